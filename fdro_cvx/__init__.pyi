@@ -1,0 +1,5 @@
+from ._base.errors import AccuracyWarning as AccuracyWarning
+from ._base.errors import CoverageWarning as CoverageWarning
+from ._base.errors import EmptySetError as EmptySetError
+from ._base.version import __version__ as __version__
+from ._logs.log import BanditLog as BanditLog

@@ -1,0 +1,1 @@
+"""Errors, checks, limits and containers that every layer shares."""

@@ -1,0 +1,100 @@
+"""Array types, and the flat layout in which every solver takes its distributions."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Distributions of any sizes, laid end to end. Each is a *cell*, and its entries are *atoms*.
+
+    Cell ``i`` owns ``values[offsets[i]:offsets[i + 1]]``, which are finite. No cell is empty, and
+    each has some mass. ``mass`` need not sum to one. It is as long as ``values``, or else is one
+    row that all cells share, of which a cell of ``m`` atoms takes the first ``m`` entries.
+    """
+
+    values: Floats
+    mass: Floats
+    offsets: NDArray[np.int64]
+
+    @classmethod
+    def dense(cls, values: Floats, mass: Floats) -> Self:
+        """The rows of a matrix, with a matrix or one shared row of masses."""
+        offsets = np.arange(0, values.size + 1, values.shape[-1], dtype=np.int64)
+        return cls(values.ravel(), mass.ravel(), offsets)
+
+    @classmethod
+    def of_sizes(cls, values: Floats, mass: Floats, sizes: Integers) -> Self:
+        """Cells of the given numbers of atoms."""
+        return cls(values, mass, np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def sizes(self) -> Integers:
+        """The number of atoms in each cell."""
+        return np.diff(self.offsets)
+
+    @cached_property
+    def cell(self) -> Integers:
+        """The cell of each atom."""
+        return self.spread(np.arange(len(self)))
+
+    @cached_property
+    def position(self) -> Integers:
+        """The place of each atom in its cell."""
+        return np.arange(len(self.values)) - self.spread(self.offsets[:-1])
+
+    @cached_property
+    def nominal(self) -> Floats:
+        """The probability of each atom."""
+        mass = self.mass if len(self.mass) == len(self.values) else self.mass[self.position]
+        return mass / self.spread(self.sum(mass))
+
+    def span(self, cell: int) -> slice:
+        """The atoms of one cell."""
+        return slice(self.offsets[cell], self.offsets[cell + 1])
+
+    def spread(self, per_cell: Array) -> Array:
+        """Repeat each cell's entry for its atoms."""
+        return np.repeat(per_cell, self.sizes, axis=0)
+
+    def sum(self, per_atom: Array) -> Array:
+        """The sum within each cell."""
+        return np.add.reduceat(per_atom, self.offsets[:-1])
+
+    def min(self, per_atom: Array) -> Array:
+        """The smallest entry of each cell."""
+        return np.minimum.reduceat(per_atom, self.offsets[:-1])
+
+    def max(self, per_atom: Array) -> Array:
+        """The largest entry of each cell."""
+        return np.maximum.reduceat(per_atom, self.offsets[:-1])
+
+    def mean(self, per_atom: Floats) -> Floats:
+        """The nominal mean within each cell."""
+        return self.sum(self.nominal * per_atom)
+
+    def atoms_of(self, cells: Integers) -> Integers:
+        """The indices of these cells' atoms, in order."""
+        sizes = self.sizes[cells]
+        return np.arange(sizes.sum()) + np.repeat(self.offsets[cells] - (np.cumsum(sizes) - sizes), sizes)
+
+    def take(self, cells: Integers) -> Self:
+        """A batch of the given cells."""
+        atoms = self.atoms_of(cells)
+        mass = self.mass[atoms] if len(self.mass) == len(self.values) else self.nominal[atoms]
+        return self.of_sizes(self.values[atoms], mass, self.sizes[cells])
+
+    def with_values(self, values: Floats) -> Self:
+        """The same nominal distributions over other values."""
+        return replace(self, values=values)

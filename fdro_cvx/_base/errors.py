@@ -1,0 +1,44 @@
+"""The package's own error and warnings."""
+
+import inspect
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+
+class EmptySetError(ValueError):
+    """No distribution meets all the conditions of an uncertainty set."""
+
+
+class AccuracyWarning(UserWarning):
+    """A number could not be certified, or says less than it seems to."""
+
+
+class CoverageWarning(UserWarning):
+    """The log holds too few rows where the answer depends on them."""
+
+
+_recorders: ContextVar[tuple[list[str], ...]] = ContextVar("recorders", default=())
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's line, and note the message for every result being built."""
+    for messages in _recorders.get():
+        if message not in messages:
+            messages.append(message)
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("fdro_cvx.", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Collect the package's warnings, which are still shown, so that a result can carry them."""
+    messages: list[str] = []
+    token = _recorders.set((*_recorders.get(), messages))
+    try:
+        yield messages
+    finally:
+        _recorders.reset(token)

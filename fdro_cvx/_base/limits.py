@@ -1,0 +1,14 @@
+"""The sizes past which work is refused before anything is allocated."""
+
+ROWS = 1_000_000_000
+CELLS = 100_000_000
+PADDED_ENTRIES = 200_000_000
+PRIMAL_ATOMS = 200_000
+TRANSPORT_ATOMS = 10_000
+TRANSPORT_PRIMAL_ATOMS = 1_000
+
+
+def refuse_above(limit: int, size: int, what: str, remedy: str) -> None:
+    """Raise if ``size`` of ``what`` is past the limit, and say what to do instead."""
+    if size > limit:
+        raise ValueError(f"This needs {size:,} {what}, and the limit is {limit:,}. {remedy}")

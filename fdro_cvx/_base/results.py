@@ -1,0 +1,100 @@
+"""The names that results use, and the one function that builds a result."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import xarray as xr
+
+from .version import __version__
+
+LONG_NAMES = {
+    # One distribution
+    "value": "worst-case expected value",
+    "nominal_value": "expected value with no shift",
+    "probability": "worst-case probability",
+    "nominal_probability": "probability with no shift",
+    "multiplier": "loss of value for each further unit of radius",
+    "divergence": "part of the radius that the worst case uses",
+    "shadow_price": "change in value for each unit that the bound rises",
+    # Certificates
+    "primal_value": "mean under a distribution checked to be feasible",
+    "dual_value": "bound recomputed from the multipliers",
+    "gap": "distance between primal and dual, over the range of the values",
+    "certified": "whether the gap is within the tolerance",
+    "primal_probability": "worst-case probability from the primal",
+    "dual_probability": "worst-case probability from the dual",
+    "reward_gap": "distance between the pair's primal and dual, over the range of its rewards",
+    # Reward tables
+    "reward": "reward, after the action's cost",
+    "nominal_reward_probability": "probability of the reward with no shift",
+    "reward_probability": "worst-case probability of the reward",
+    "nominal_context_probability": "share of the population with no shift",
+    "sample_size": "number of logged rows",
+    "logging_policy": "probability of the action under the policy that wrote the log",
+    "higher_is_better": "whether a higher reward is better",
+    "q_value": "worst-case expected reward of the action in the context",
+    "nominal_q_value": "expected reward of the action in the context, with no shift",
+    "reward_multiplier": "loss of the pair's value for each further unit of reward radius",
+    # Policies
+    "policy": "probability of taking the action in the context",
+    "reward_loss": "value lost to the shift of rewards",
+    "context_loss": "further value lost to the shift of the population",
+    "context_multiplier": "loss of value for each further unit of context radius",
+    "context_probability": "share of the worst-case population",
+    "context_value": "policy's worst-case expected reward in the context",
+    "context_shadow_price": "change in value for each unit that the bound rises",
+    "optimality_gap": "most that any other table could gain",
+    "mean_cost": "mean cost for each person, with no shift",
+    "estimate": "worst-case value, corrected for sampling bias",
+    "lower": "lower end of the confidence interval",
+    "upper": "upper end of the confidence interval",
+    # Parameters of policies
+    "softmax_coefficient": "weight of the standardised feature in the action's score",
+    "softmax_intercept": "constant in the action's score",
+    "table_probability": "probability of taking the action at this level",
+    "table_context": "a context that has this level",
+}
+
+DIMENSIONS = {
+    "action",
+    "budget",
+    "constraint",
+    "context",
+    "context_radius",
+    "feature_center",
+    "feature_column",
+    "feature_level",
+    "feature_scale",
+    "outcome",
+    "policy_name",
+    "reward_radius",
+    "softmax_feature",
+    "table_level",
+}
+
+
+def coordinate_names(columns: Iterable[str]) -> dict[str, str]:
+    """Each column's name in a result: its own, with underscores added if the result uses it."""
+    names = {column: column for column in columns}
+    for column in names:
+        if column in LONG_NAMES or column in DIMENSIONS:
+            while names[column] == column or list(names.values()).count(names[column]) > 1:
+                names[column] += "_"
+    return names
+
+
+def result(
+    variables: Mapping[str, tuple[Any, Any]],
+    coords: Mapping[Any, Any] | None = None,
+    *,
+    warnings: Iterable[str] = (),
+    **attrs: str | float,
+) -> xr.Dataset:
+    """A Dataset of ``name: (dims, data)``, with long names, the version and any warnings."""
+    data = {
+        name: xr.Variable(dims, values, {"long_name": LONG_NAMES[name]})
+        for name, (dims, values) in variables.items()
+    }
+    if text := "\n".join(warnings):
+        attrs["warnings"] = text
+    return xr.Dataset(data, coords, {**attrs, "fdro_cvx_version": __version__})

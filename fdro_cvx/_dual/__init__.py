@@ -1,0 +1,1 @@
+"""Fast duals on plain arrays."""

@@ -1,0 +1,1 @@
+"""Logs, their readers, and the reduction of rows to cells."""

@@ -1,0 +1,1 @@
+"""Evaluation and learning, with one file for each policy class."""

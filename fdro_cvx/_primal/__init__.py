@@ -1,0 +1,1 @@
+"""CVXPY programs on plain arrays, and the bounds that check them."""

@@ -1,0 +1,1 @@
+"""The nominal rewards of every (context, action) pair, and their worst case."""

@@ -1,0 +1,1 @@
+"""What may shift: one file for each uncertainty set."""

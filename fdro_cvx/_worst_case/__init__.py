@@ -1,0 +1,1 @@
+"""The worst expected value over a set: alignment, choice of method and certificates."""
