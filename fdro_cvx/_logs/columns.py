@@ -1,58 +1,175 @@
-"""One standard form for every column of labels or numbers, and matching by value.
+"""One standard form for every column of labels or numbers.
 
 A standard column is a NumPy array of integers, floats (NaN if missing), booleans, ``datetime64[ns]``
 (NaT if missing) or text. All of these survive a netCDF file unchanged.
 """
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from .._base.arrays import Array, Integers
+from .codes import BLOCK, code_type, recode, renumber
+from .labels import MISSING, label, match
 
-MISSING = "(missing)"
+__all__ = ["MISSING", "combine", "factorize", "gaps", "is_numeric", "label", "match", "standard"]
+
+_KIND_OF_CONTENT = {
+    "boolean": "b",
+    "integer": "i",
+    "floating": "f",
+    "mixed-integer-float": "f",
+    "decimal": "f",
+    "date": "M",
+    "datetime": "M",
+    "datetime64": "M",
+    "timedelta": "m",
+}
 
 
-def label(value: Any) -> str:
-    """The text by which a value is matched, so that 1, 1.0 and "1" are one label."""
-    if pd.isna(value):
-        return MISSING
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    if isinstance(value, np.datetime64):
-        return str(pd.Timestamp(value))
-    return str(value).strip()
+def kind(column: pd.Series) -> str:
+    """NumPy's letter for what the column holds, however it is stored. Labels are "O"."""
+    if column.dtype.kind in "biufMm":
+        return column.dtype.kind
+    return _KIND_OF_CONTENT.get(pd.api.types.infer_dtype(column, skipna=True), "O")
 
 
 def is_numeric(column: pd.Series) -> bool:
     """Whether the column's type has an order and distances: numbers and dates, but not booleans."""
-    return column.dtype.kind in "iufM"
+    return kind(column) in "iufMm"
 
 
-def factorize(column: pd.Series, categorical: bool) -> tuple[Integers, Array]:
-    """Each row's level, and the levels in order and in standard form."""
-    codes, uniques = pd.factorize(column, sort=True, use_na_sentinel=False)
-    levels = pd.Series(np.asarray(uniques, dtype=object)).infer_objects()
-    gaps = levels.isna().any()
-    if levels.dtype.kind in "iufbM" and not (gaps and categorical):
-        return codes, levels.to_numpy()
-    merged, labels = pd.factorize(np.array([label(level) for level in levels], dtype=object))
-    return merged[codes], labels
+def gaps(column: Array) -> Array:
+    """Where a standard column is missing."""
+    return column == MISSING if column.dtype.kind in "OU" else pd.isna(column)
 
 
-def match(levels: Array, values: Any) -> Integers:
-    """The position of each value among the distinct ``levels``, or -1."""
-    codes, uniques = pd.factorize(pd.Series(values), use_na_sentinel=False)
-    places = {label(level): place for place, level in enumerate(levels)}
-    return np.array([places.get(label(value), -1) for value in uniques], dtype=np.int64)[codes]
+def _dates(column: pd.Series) -> Array:
+    """Moments in UTC. Those without a time zone are taken as they stand."""
+    try:
+        moments = pd.DatetimeIndex(pd.to_datetime(column.to_numpy(), utc=True))
+        return moments.tz_localize(None).as_unit("ns").to_numpy(copy=True)
+    except pd.errors.OutOfBoundsDatetime:
+        raise ValueError(
+            f"Column {column.name!r} holds a date outside the years 1678 to 2261. If it stands for "
+            "'never' or 'unknown', leave it empty."
+        ) from None
 
 
-def combine(codes: list[Integers], rows: int) -> tuple[Integers, Integers]:
-    """Number the distinct combinations of codes in order: each row's number, and a row for each."""
-    key = np.zeros(rows, dtype=np.int64)
+def _numbers(column: pd.Series) -> Array:
+    """A copy of numbers, booleans or dates in standard form. Durations become days."""
+    letter = kind(column)
+    if letter == "M":
+        return _dates(column)
+    if letter == "m":
+        return (pd.to_timedelta(column.to_numpy()) / pd.Timedelta(days=1)).to_numpy(float, copy=True)
+    if letter == "f" or column.hasnans:
+        single = getattr(column.dtype, "numpy_dtype", column.dtype) == np.float32
+        return column.to_numpy(np.float32 if single else float, na_value=np.nan, copy=True)
+    numbers = column.infer_objects().to_numpy(copy=True)
+    return numbers.astype(float) if numbers.dtype == object else numbers
+
+
+def _distinct_integers(values: Integers) -> Integers | None:
+    """Each value's distance from the least, if all distances are small."""
+    low = values.min()
+    if (size := int(values.max()) - int(low) + 1) > max(BLOCK, len(values)):
+        return None
+    return np.subtract(values, low, dtype=code_type(size), casting="unsafe")
+
+
+def _hashed(column: pd.Series) -> tuple[Integers, int]:
+    """A code for each row, which is -1 if the value is missing, and a bound on the codes."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array.codes, len(column.cat.categories)
+    if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python":
+        encoded = pa.chunked_array(pa.array(column.array)).dictionary_encode().combine_chunks()
+        size = len(encoded.dictionary)
+        return encoded.indices.fill_null(-1).to_numpy().astype(code_type(size)), size
+    try:
+        codes, uniques = pd.factorize(column.to_numpy() if column.dtype == object else column)
+    except (TypeError, NotImplementedError):
+        raise TypeError(
+            f"Column {column.name!r} holds lists or records. Give each of their parts a column of its own."
+        ) from None
+    return codes.astype(code_type(len(uniques))), len(uniques)
+
+
+def distinct(column: pd.Series) -> tuple[Integers, pd.Series]:
+    """Each row's code, and the values as they are written, with a missing one last."""
+    codes = None
+    if len(column) and isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+        codes = _distinct_integers(column.to_numpy())
+    if codes is not None:
+        size = int(codes.max()) + 1
+    else:
+        codes, size = _hashed(column)
+        if codes.min(initial=0) < 0:
+            codes, size = recode(codes, np.arange(size + 1)), size + 1
+    codes, example = renumber(codes, size)
+    return codes, column.iloc[example]
+
+
+def _levels(values: pd.Series, categorical: bool) -> tuple[Integers, Array]:
+    """The level of each distinct value, and the levels. Values that differ only in spaces share one."""
+    ordered = isinstance(values.dtype, pd.CategoricalDtype)
+    if ordered:
+        values = values.astype(object)
+    letter = kind(values)
+    if letter != "O" and not (values.hasnans and (categorical or letter == "b")):
+        levels, place = np.unique(_numbers(values), return_inverse=True)
+        return place, levels
+    if letter == "O":
+        texts = [label(value) for value in values.to_numpy(object)]
+        names = list(dict.fromkeys(texts)) if ordered else sorted(set(texts))
+    else:
+        numbers = _numbers(values.dropna())
+        known = iter(numbers)
+        texts = [MISSING if gap else label(next(known)) for gap in values.isna()]
+        names = [*dict.fromkeys(label(number) for number in np.sort(numbers)), MISSING]
+    levels = np.array(sorted(names, key=MISSING.__eq__), dtype=object)
+    return pd.Index(levels, dtype=object).get_indexer(texts), levels
+
+
+def factorize(column: pd.Series, categorical: bool, *, narrow: bool = False) -> tuple[Integers, Array]:
+    """Each row's level, and the levels in order and in standard form. A missing level is last.
+
+    ``narrow`` codes have the smallest type that holds them, and not 64 bits.
+    """
+    codes, values = distinct(column)
+    place, levels = _levels(values, categorical)
+    if not np.array_equal(place, np.arange(len(place))):
+        codes = recode(codes, place)
+    # A categorical column's own codes are read-only, and the user can still change them.
+    return codes.astype(codes.dtype if narrow else np.int64, copy=not codes.flags.writeable), levels
+
+
+def standard(column: pd.Series, categorical: bool) -> Array:
+    """A copy of the column in standard form."""
+    if not categorical and is_numeric(column):
+        return _numbers(column)
+    codes, levels = factorize(column, categorical, narrow=True)
+    return levels[codes]
+
+
+def combine(codes: Iterable[Integers], rows: int, *, narrow: bool = False) -> tuple[Integers, Integers]:
+    """Number the distinct combinations of codes in order: each row's number, and a row for each.
+
+    Once all rows differ, no more columns are drawn from ``codes``.
+    """
+    key: Integers = np.zeros(rows, dtype=np.int8)
+    size = 1
     for column in codes:
-        key = pd.factorize(key * (int(column.max()) + 1) + column, sort=True)[0]
-    example = np.empty(int(key.max()) + 1, dtype=np.int64)
-    example[key] = np.arange(rows)
-    return key, example
+        levels = int(column.max(initial=0)) + 1
+        size *= levels
+        key = key.astype(code_type(size), copy=False)
+        key *= levels
+        key += column
+        if size > BLOCK:
+            key, example = renumber(key, size)
+            if (size := len(example)) == rows:
+                break
+    key, example = renumber(key, size)
+    return key if narrow else key.astype(np.int64), example

@@ -11,10 +11,20 @@ import xarray as xr
 from .._base.arrays import Array, Integers
 from .._base.checks import shown, suggestion
 from .._base.results import coordinate_names
-from .columns import combine, factorize, is_numeric, match
+from .columns import combine, factorize, is_numeric, kind, match, standard
+from .frames import as_frame, find_columns, first_row, pick
+from .text import Texts, measurement
 
 # A numeric column with more distinct values than this is continuous.
 MOST_DISCRETE_VALUES = 20
+
+
+def _refuse_infinite(column: pd.Series, values: Array, context: Integers | slice, numeric: bool) -> None:
+    if numeric and values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+        raise ValueError(
+            f"Column {column.name!r} must hold finite numbers; {first_row(column, infinite[context])}. "
+            "Cap it, or leave it empty if it is missing."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +39,26 @@ class Contexts:
     def distinct(cls, frame: pd.DataFrame, categorical: Iterable[str] = ()) -> tuple[Self, Integers]:
         """The distinct rows of a frame, in order, and the context of each row."""
         numeric = frozenset(name for name in frame if is_numeric(frame[name])) - set(categorical)
-        factors = {name: factorize(frame[name], name not in numeric) for name in frame}
-        context, example = combine([codes for codes, _ in factors.values()], len(frame))
-        columns = {name: levels[codes[example]] for name, (codes, levels) in factors.items()}
+        codes = (factorize(frame[name], name not in numeric, narrow=True)[0] for name in frame)
+        context, example = combine(codes, len(frame), narrow=True)
+        columns = {name: standard(frame[name].iloc[example], name not in numeric) for name in frame}
+        for name in frame:
+            _refuse_infinite(frame[name], columns[name], context, name in numeric)
         return cls(columns, numeric, len(example)), context
+
+    @classmethod
+    def like(cls, frame: Any, names: Iterable[str], numeric: Iterable[str]) -> Self:
+        """One context for each row of a user's frame, from the named columns, read as a log's are."""
+        frame = as_frame(frame)
+        frame = pick(frame, find_columns(frame.columns, names))
+        numeric, columns = frozenset(numeric) & set(frame.columns), {}
+        for name in frame:
+            column = frame[name]
+            if name in numeric and kind(column) == "O":
+                column = measurement(Texts.of(column))
+            columns[name] = standard(column, name not in numeric)
+            _refuse_infinite(column, columns[name], slice(None), name in numeric)
+        return cls(columns, numeric, len(frame))
 
     @classmethod
     def from_coords(cls, labelled: xr.Dataset | xr.DataArray) -> Self:
@@ -49,8 +75,7 @@ class Contexts:
             column, series = str(coord.attrs.get("column", name)), pd.Series(coord.data)
             if is_numeric(series) and coord.attrs.get("kind") != "label":
                 numeric.add(column)
-            codes, levels = factorize(series, column not in numeric)
-            columns[column] = levels[codes]
+            columns[column] = standard(series, column not in numeric)
         return cls(columns, frozenset(numeric), labelled.sizes["context"])
 
     def coords(self) -> dict[str, Any]:
@@ -88,9 +113,8 @@ class Contexts:
 
     def levels(self) -> tuple[Integers, Integers]:
         """Number the distinct rows: each context's level, and one context of each level."""
-        codes = [
-            pd.factorize(column, sort=True, use_na_sentinel=False)[0] for column in self.columns.values()
-        ]
+        columns = self.columns.values()
+        codes = (pd.factorize(column, sort=True, use_na_sentinel=False)[0] for column in columns)
         return combine(codes, self.size)
 
     def locate(self, other: "Contexts") -> Integers:

@@ -1,22 +1,109 @@
 """A log of (context, action, reward)."""
 
+import copy
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Floats
-from .._base.checks import column_names, flag
+from .._base import limits
+from .._base.arrays import Array, Floats
+from .._base.checks import flag, listed, number, shown, suggestion
 from .cells import Cells, reduce_rows
-from .columns import factorize, match
+from .codes import renumber
+from .columns import factorize, is_numeric, match, standard
 from .contexts import Contexts
+from .frames import as_frame, candidates, counted, find_columns, pick
+from .mistakes import check_actions, check_context, missing_notes
+from .roles import Roles, checked_columns
 from .rows import Rows
+from .sources import Source
+
+
+def refuse_long(rows: int) -> None:
+    """Refuse more rows than the limit."""
+    remedy = "Merge identical rows and name their number as count (--count), or take a sample."
+    limits.refuse_above(limits.ROWS, rows, "rows", remedy)
+
+
+def _costs(action_cost: Any, actions: Array) -> Floats:
+    cost = np.zeros(len(actions))
+    if action_cost is None:
+        return cost
+    if not isinstance(action_cost, Mapping | pd.Series):
+        raise TypeError(
+            f"action_cost must be a dict from actions to costs, not {type(action_cost).__name__}."
+        )
+    seen = set()
+    for action, value in action_cost.items():
+        (place,) = match(actions, [action])
+        if place < 0:
+            raise ValueError(
+                f"action_cost names {shown(action)}, which the log never holds. {suggestion(action, actions)}"
+            )
+        if place in seen:
+            raise ValueError(f"action_cost names the action {shown(actions[place])} twice. Give it one cost.")
+        seen.add(place)
+        cost[place] = number(value, f"action_cost[{shown(action)}]")
+    return cost
 
 
 class BanditLog:
-    """A log of decisions: who was seen, what was done, and what came of it."""
+    """A log of decisions: who was seen, what was done, and what came of it.
+
+    The log keeps its own copy of the data, and ``len(log)`` is the number of rows that it kept.
+    Columns are found whatever their letter case, and labels lose the spaces around them.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame, polars.DataFrame or pyarrow.Table
+        One row for each decision.
+    context : list of str
+        Columns that were known before the action was chosen; the list may be empty. Numbers and
+        dates are measurements, and all else is labels. A missing value is kept as its own level.
+    action : str
+        The column of actions taken.
+    reward : str
+        The column of outcomes: numbers, yes/no or true/false.
+    propensity : str, optional
+        The probability, in (0, 1], with which the logged action was chosen.
+    count : str, optional
+        How many identical rows each row stands for.
+    weight : str, optional
+        A survey weight. It gives the same values as a count, and different intervals.
+    cluster : str, optional
+        Units that were randomised together, such as households.
+    action_cost : dict, optional
+        A cost for each action (0 if left out), in the reward's units, that makes its reward worse.
+    higher_is_better : bool
+        False if the reward is a loss.
+    categorical : list of str
+        Columns that are labels as they stand, such as numeric codes.
+    drop_missing : bool
+        Leave out rows that lack the action, reward, propensity, count, weight or cluster.
+        Otherwise they are refused.
+
+    See Also
+    --------
+    read_log : The same from a file.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import fdro_cvx as fd
+    >>> frame = pd.DataFrame(
+    ...     {"area": ["city", "city", None], "sent": ["mail", "none", "mail"], "voted": ["yes", "no", "no"]}
+    ... )
+    >>> fd.BanditLog(frame, context=["area"], action="sent", reward="voted")
+    BanditLog of 3 rows
+      context  'area' (2 distinct)
+      action   'sent': 'mail', 'none'
+      reward   'voted', from 0 to 1, higher is better
+      Context column 'area' is missing in 1 row, kept as a level of its own.
+    """
 
     def __init__(
         self,
@@ -34,28 +121,110 @@ class BanditLog:
         categorical: Iterable[str] = (),
         drop_missing: bool = False,
     ) -> None:
-        def numbers(name: str | None) -> Floats | None:
-            return None if name is None else frame[name].to_numpy(float)
-
-        self.context = column_names(context, "context")
-        self.action, self.reward = action, reward
+        optional = {"propensity": propensity, "count": count, "weight": weight, "cluster": cluster}
+        roles = self._roles = Roles.of(context, categorical, action=action, reward=reward, **optional)
+        self.context, self.action, self.reward = roles.context, roles.single["action"], roles.single["reward"]
         self.higher_is_better = flag(higher_is_better, "higher_is_better")
-        self._contexts, context_codes = Contexts.distinct(frame[list(self.context)], categorical)
-        action_codes, self._actions = factorize(frame[action], categorical=True)
-        self._cost = np.zeros(len(self._actions))
-        if action_cost:
-            self._cost[match(self._actions, list(action_cost))] = list(action_cost.values())
-        self._rows = Rows(
-            context_codes,
-            action_codes,
-            frame[reward].to_numpy(float),
-            numbers(propensity),
-            numbers(count),
-            numbers(weight),
-            None if cluster is None else pd.factorize(frame[cluster])[0],
-        )
+        frame = as_frame(frame)
+        if not len(frame):
+            raise ValueError("The log is empty: it has no rows. Check the export or the filter that made it.")
+        refuse_long(len(frame))
+        places, marked = roles.find(frame.columns)
+        self._read(pick(frame, places), marked, flag(drop_missing, "drop_missing"))
+        self._cost = _costs(action_cost, self._actions)
+        self._source = Source.of_frame(frame, self._own(places))
         self._fitted: dict[Any, Any] = {}
+
+    def _read(self, frame: pd.DataFrame, marked: set[str], drop_missing: bool) -> None:
+        columns, self._actions, self._kept, notes = checked_columns(frame, self._roles, drop_missing)
+        if self._kept is not None:
+            frame = frame.iloc[self._kept]
+            columns = {role: column[self._kept] for role, column in columns.items()}
+            # Levels that only the dropped rows held must go, and the rest may be numbers again.
+            columns["action"], self._actions = factorize(frame[self.action], True, narrow=True)
+            if "cluster" in columns:
+                columns["cluster"] = renumber(columns["cluster"], int(columns["cluster"].max()) + 1)[0]
+        contexts = pick(frame, {name: place for place, name in enumerate(self.context)})
+        self._contexts, codes = Contexts.distinct(contexts, marked)
+        self._rows = Rows(context=codes, **columns).widened()
+        notes += check_actions(frame[self.action], self._actions, self._rows, self.action in marked)
+        for name in self.context:
+            notes += check_context(frame[name], self._contexts, self._rows, name in marked)
+        self._refuse_wide()
+        self._notes: list[str] = notes + missing_notes(self._contexts, self._rows)
+
+    def _refuse_wide(self) -> None:
+        if (pairs := self._contexts.size * len(self._actions)) <= limits.CELLS:
+            return
+        levels = {name: len(pd.unique(column)) for name, column in self._contexts.columns.items()}
+        levels[self.action] = len(self._actions)
+        widest = max(levels, key=levels.__getitem__)
+        remedy = (
+            f"Column {widest!r} has {levels[widest]:,} distinct values. Leave it out if it is an ID, "
+            "or else round or group it."
+        )
+        limits.refuse_above(limits.CELLS, pairs, "pairs of context and action", remedy)
+
+    def _own(self, places: Mapping[str, int]) -> dict[int, str]:
+        return {places[name]: name for name in (*self.context, self.action, self.reward)}
 
     @cached_property
     def _cells(self) -> Cells:
         return reduce_rows(self._rows, self._contexts.size, len(self._actions))
+
+    def _column(self, name: str) -> pd.Series:
+        """Any column of the frame or file, in standard form, with one entry for each of ``_rows``."""
+        header = self._source.header
+        place = find_columns(header, [name])[name]
+        own = self._source.own.get(place)
+        if own == self.action:
+            values = self._actions[self._rows.action]
+        elif own == self.reward:
+            values = self._rows.reward.copy()
+        elif own is not None:
+            values = self._contexts.columns[own][self._rows.context]
+        else:
+            marked = any(place in candidates(header, other) for other in self._roles.categorical)
+            column = self._source.load(place, marked)
+            column = column if self._kept is None else column.iloc[self._kept]
+            values = standard(column, marked or not is_numeric(column))
+        return pd.Series(values, name=name, dtype=values.dtype, copy=False)
+
+    def _take(self, rows: Array) -> Self:
+        """The log of some rows, by index or by mask. It keeps every action, even one left without rows."""
+        index = np.arange(len(self))[np.asarray(rows)] if len(rows) else np.empty(0, dtype=int)
+        if not len(index):
+            raise ValueError("This part of the log has no rows.")
+        taken = self._rows.take(index)
+        context, example = renumber(taken.context, self._contexts.size)
+        cluster = None if taken.cluster is None else renumber(taken.cluster, int(taken.cluster.max()) + 1)[0]
+        part = copy.copy(self)
+        vars(part).pop("_cells", None)
+        part._rows = replace(taken, context=context, cluster=cluster).widened()
+        part._contexts = self._contexts.take(taken.context[example])
+        part._kept = index if self._kept is None else self._kept[index]
+        part._notes = missing_notes(part._contexts, part._rows)
+        part._fitted = {}
+        return part
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        rows = self._rows
+        lines = {
+            "context": f"{listed(self.context)} ({self._contexts.size:,} distinct)"
+            if self.context
+            else "none",
+            "action": f"{self.action!r}: {listed(self._actions)}",
+            "reward": f"{self.reward!r}, from {rows.reward.min():g} to {rows.reward.max():g}, "
+            f"{'higher' if self.higher_is_better else 'lower'} is better",
+        }
+        lines |= {role: repr(name) for role, name in self._roles.single.items() if role not in lines}
+        if len(costly := np.flatnonzero(self._cost)):
+            costs = [f"{shown(self._actions[place])} {self._cost[place]:g}" for place in costly[:8]]
+            lines["cost"] = ", ".join(costs) + (", ..." if len(costly) > 8 else "")
+        total = "" if rows.count is None else f", which stand for {rows.count.sum():,.0f}"
+        width = max(map(len, lines))
+        body = [*(f"{role:{width}}  {text}" for role, text in lines.items()), *self._notes]
+        return "\n  ".join([f"BanditLog of {counted(len(self), 'row')}{total}", *body])

@@ -1,0 +1,55 @@
+"""Passes over arrays of codes that stay in the cache and make no copy as wide as the rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._base.arrays import Floats, Integers
+
+BLOCK = 1 << 16
+
+
+def blocks(rows: int, least: int = 0) -> Iterator[slice]:
+    """Runs of rows. Work that costs ``least`` for each run gets runs at least that long."""
+    step = max(BLOCK, least)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def code_type(size: int) -> np.dtype:
+    """The smallest signed integer type that holds ``size``."""
+    return np.min_scalar_type(-size - 1)
+
+
+def recode(codes: Integers, table: Integers) -> Integers:
+    """``table[codes]``, in the smallest type."""
+    table = table.astype(code_type(int(table.max(initial=0)) + 1))
+    recoded = np.empty(len(codes), table.dtype)
+    for block in blocks(len(codes)):
+        table.take(codes[block], out=recoded[block], mode="wrap")
+    return recoded
+
+
+def renumber(codes: Integers, size: int) -> tuple[Integers, Integers]:
+    """Close the gaps in codes below ``size``: the new codes, in the same order, and a row for each.
+
+    Codes without gaps are returned as they are, and not copied.
+    """
+    if size > max(BLOCK, len(codes)):
+        present, codes = np.unique(codes, return_inverse=True)
+        size = len(present)
+        codes = codes.astype(code_type(size))
+    example = np.full(size, -1)
+    for block in blocks(len(codes), size):
+        example[codes[block]] = np.arange(block.start, block.stop)
+        if example.min() >= 0:
+            return codes, example
+    found = example >= 0
+    return recode(codes, np.cumsum(found) - 1), example[found]
+
+
+def tally(codes: Integers, size: int, weights: Floats | None = None) -> Floats:
+    """The number of rows that have each code, or their total weight."""
+    total = np.zeros(size)
+    for block in blocks(len(codes), size):
+        total += np.bincount(codes[block], None if weights is None else weights[block], size)
+    return total

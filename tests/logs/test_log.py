@@ -1,0 +1,214 @@
+import datetime
+import decimal
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import fdro_cvx as fd
+from fdro_cvx._base import limits
+
+
+def frame(**changes):
+    columns = {"area": ["b", "a", "b", "a"], "arm": ["x", "y", "y", "x"], "r": [1.0, 2.0, 3.0, 4.0]}
+    return pd.DataFrame(columns | changes, index=[10, 11, 12, 13])
+
+
+def log_of(data, **roles):
+    return fd.BanditLog(data, **{"context": ["area"], "action": "arm", "reward": "r"} | roles)
+
+
+def long_frame(column, name="x"):
+    return pd.DataFrame({name: column, "arm": np.arange(len(column)) % 2, "r": 1.0})
+
+
+def test_rows_point_at_their_contexts_and_actions():
+    log = log_of(frame(), action_cost={"y": 0.5})
+    assert len(log) == 4
+    assert log._contexts.columns["area"].tolist() == ["a", "b"]
+    assert log._rows.context.tolist() == [1, 0, 1, 0]
+    assert log._actions[log._rows.action].tolist() == ["x", "y", "y", "x"]
+    assert log._cost.tolist() == [0, 0.5]
+    assert log._notes == []
+
+
+@pytest.mark.parametrize(
+    ("data", "roles", "message"),
+    [
+        (frame(), {"reward": "rr"}, "no column 'rr'. Did you mean 'r'"),
+        (frame(), {"categorical": ["aera"]}, "no column 'aera'. Did you mean 'area'"),
+        (frame().iloc[:0], {}, "log is empty"),
+        (frame(r=[1, None, None, 2]), {}, "2 rows with no reward in column 'r'; the first is row 11.*drop_m"),
+        (frame(r=[None] * 4), {"drop_missing": True}, "log is empty.*Dropped 4 rows"),
+        (frame(arm=["x", "y", " ", None]), {}, "2 rows with no action.*row 12"),
+        (frame(r=[1, 2, -np.inf, 2]), {"drop_missing": True}, "finite rewards; row 12 holds -inf"),
+        (frame(r=["yes", "no", "maybe", "no"]), {}, "yes or no.*row 12 holds 'maybe'"),
+        (frame(r=["3", "4", "n", "1"]), {}, "must hold numbers; row 12 holds 'n'"),
+        (frame(r=pd.date_range("2024", periods=4)), {}, "holds dates"),
+        (frame(p=[1, 50, 1, 1]), {"propensity": "p"}, r"\(0, 1\]; row 11 holds 50.*divide by 100"),
+        (frame(p=[1, 1, 0, 1]), {"propensity": "p"}, r"\(0, 1\]; row 12 holds 0"),
+        (frame(p=[1, 1, None, 1]), {"propensity": "p"}, "1 row with no propensity"),
+        (frame(n=[1, -1, 1, 1]), {"count": "n"}, "0 or more; row 11"),
+        (frame(n=[1, 1.5, 1, 1]), {"count": "n"}, "whole numbers; row 11.*use weight"),
+        (frame(n=[1, np.inf, 1, 1]), {"weight": "n"}, "finite weights"),
+        (frame(n=0), {"weight": "n"}, "log is empty.*4 rows whose weight is zero"),
+        (frame(h=[1, 1, None, 2]), {"cluster": "h"}, "1 row with no cluster"),
+        (frame(), {"action_cost": {"z": 1}}, "action_cost names 'z'.*'x', 'y'"),
+        (frame(), {"action_cost": {"x": np.nan}}, r"action_cost\['x'\] must be a finite"),
+        (frame(), {"action_cost": {"x": 1, " x": 2}}, "'x' twice"),
+        (frame(), {"context": ["ARM"]}, "both the action and a context"),
+        (frame(), {"context": ["r"]}, "both the reward and a context"),
+        (frame(), {"context": ["area", "Area"]}, "twice"),
+        (frame(), {"weight": "r"}, "both the reward and the weight"),
+        (frame(**{"area ": 1}), {}, "2 columns answer to the name 'area'"),
+        (frame(area=[1, np.inf, 2, 3]), {}, "finite numbers; row 11"),
+        (frame(area=["a", "A", "b", "b"]), {}, "'A' and 'a', which differ only in letter case.*categorical"),
+        (frame(arm=["x", "X", "y", "y"]), {}, "'X' and 'x'.*--categorical arm"),
+        (frame(area=[datetime.date(9999, 12, 31)] * 4), {}, "outside the years"),
+    ],
+)
+def test_bad_input_is_named(data, roles, message):
+    with pytest.raises(ValueError, match=message):
+        log_of(data, **roles)
+
+
+@pytest.mark.parametrize(
+    ("data", "roles", "message"),
+    [
+        ("log.csv", {}, "use read_log"),
+        (frame(), {"action": ["arm"]}, "action must be the name of one column"),
+        (frame(), {"action_cost": [1, 2]}, "dict from actions to costs"),
+        (frame(), {"higher_is_better": "False"}, "True or False"),
+        (frame(area=[[1], [2], [3], [4]]), {}, "'area' holds lists"),
+    ],
+)
+def test_wrong_types_are_named(data, roles, message):
+    with pytest.raises(TypeError, match=message):
+        log_of(data, **roles)
+
+
+@pytest.mark.parametrize(
+    "reward",
+    [
+        ["Yes", " no", "TRUE", "0"],
+        [True, False, True, False],
+        [True, "no", 1, 0.0],
+        pd.array([True, False, True, False], dtype="boolean"),
+        pd.array([1, 0, 1, 0], dtype="Int8"),
+        pd.Categorical(["yes", "no", "yes", "no"], categories=["yes", "no", "unused"]),
+        pd.Categorical([1, 0, 1, 0]),
+        [decimal.Decimal(number) for number in "1010"],
+    ],
+)
+def test_rewards_of_every_type_become_numbers(reward):
+    assert log_of(frame(r=reward))._rows.reward.tolist() == [1, 0, 1, 0]
+
+
+def test_dropped_and_massless_rows_leave_no_levels_behind():
+    data = frame(area=["a", "b", "c", "a"], arm=[1, 2, None, 3], r=[1, None, 3, 4], n=[2, 0, 1, 5])
+    log = log_of(data.assign(site=list("pqrs")), count="n", cluster="site", drop_missing=True)
+    assert log._contexts.columns["area"].tolist() == ["a"]
+    assert log._actions.tolist() == [1, 3]
+    assert log._cells.size.tolist() == [[2, 5]]
+    assert log._rows.cluster.tolist() == [0, 1]
+    assert log._column("site").tolist() == ["p", "s"]
+    assert log._notes == [
+        "Left out 1 row whose count is zero.",
+        "Dropped 1 row with no action in column 'arm'; the first is row 12.",
+    ]
+    assert all(note in repr(log) for note in log._notes)
+
+
+def test_missing_contexts_are_kept_and_counted():
+    data = frame(area=["a", None, "", "a"], age=[1, 2, 2, np.nan], n=[1, 10, 100, 1000])
+    log = log_of(data, context=["area", "age"], count="n")
+    assert log._contexts.size == 3
+    assert "'area' is missing in 110 rows" in log._notes[0]
+    assert "'age' is missing in 1,000 rows" in log._notes[1]
+
+
+def test_no_context_is_one_context():
+    assert log_of(frame(), context=[])._cells.size.tolist() == [[2, 2]]
+
+
+def test_names_may_be_numbers_and_the_index_may_repeat():
+    data = frame().set_axis([0, 1, 2], axis=1).set_axis([7] * 4)
+    assert fd.BanditLog(data, context=[0], action=1, reward=2)._cells.size.tolist() == [[1, 1], [1, 1]]
+
+
+def test_the_log_and_the_frame_do_not_change_each_other(monkeypatch):
+    monkeypatch.setattr("fdro_cvx._logs.rows._MOST_WIDE_ROWS", 0)
+    data = frame(arm=pd.Categorical(list("xyyx")), area=[0, 1, 2, 3], site=[5, 6, 7, 8])
+    before = data.copy()
+    log = log_of(data)
+    pd.testing.assert_frame_equal(data, before)
+    data.loc[10, "arm"], data.loc[10, "r"], data.loc[10, "site"], data.loc[10, "area"] = "y", 9, 9, 9
+    assert [log._column(name)[0] for name in ("arm", "r", "site", "area")] == ["x", 1, 5, 0]
+
+
+def test_a_part_of_a_log_renumbers_contexts_and_keeps_actions():
+    log = log_of(frame(site=list("pqrs")), action_cost={"x": 2})
+    assert log._cells.size.sum() == 4
+    part = pickle.loads(pickle.dumps(log._take(np.array([True, False, True, True]))._take(np.array([1]))))
+    assert part._contexts.columns["area"].tolist() == ["b"]
+    assert part._cells.size.tolist() == [[0, 1]]
+    assert part._cost.tolist() == [2, 0]
+    assert part._column(" Site").tolist() == ["r"]
+    assert log._cells.size.sum() == 4
+    with pytest.raises(ValueError, match="no rows"):
+        log._take(np.zeros(4, dtype=bool))
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+def test_polars_and_arrow_give_the_same_log(convert):
+    data = frame(
+        arm=pd.Categorical(list("yxxy"), categories=["y", "x"]),
+        n=pd.array([1, None, 2, 2], dtype="Int64"),
+        flag=pd.array([True, None, False, True], dtype="boolean"),
+        day=[datetime.date(2024, 1, day) for day in (1, 2, 3, 4)],
+    )
+    names = ["area", "n", "flag", "day"]
+    log, expected = log_of(convert(data), context=names), log_of(data, context=names)
+    pd.testing.assert_frame_equal(log._contexts.frame(), expected._contexts.frame())
+    assert log._contexts.numeric == {"n", "day"}
+    assert log._column("arm").tolist() == list("yxxy")
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [("user_id", np.arange(200)), ("hhId", np.arange(200) * 2 // 3), ("who", [f"u{n}" for n in range(200)])],
+)
+def test_an_id_is_refused_as_context_or_action(name, column):
+    data = long_frame(column, name)
+    with pytest.raises(ValueError, match=f"'{name}' has .* in 200 rows, so it looks like an ID"):
+        log_of(data, context=[name])
+    with pytest.raises(ValueError, match="looks like an ID. The action"):
+        log_of(data, context=[], action=name)
+    assert "looks like an ID" in log_of(data, context=[name], categorical=[name])._notes[0]
+    assert log_of(data.assign(n=30), context=[name], count="n")._notes == []
+
+
+def test_measurements_are_not_taken_for_ids():
+    assert log_of(long_frame(np.linspace(0, 1, 200)), context=["x"])._notes == []
+    assert log_of(long_frame(np.arange(200) ** 2, "paid"), context=["paid"])._contexts.size == 200
+    assert "If it is one" in log_of(long_frame(np.arange(200)), context=["x"])._notes[0]
+
+
+def test_one_word_does_not_turn_numbers_into_labels():
+    ages = [str(age) for age in range(20, 70)] * 4
+    with pytest.raises(ValueError, match="seems to hold numbers, but row 200 holds 'refused'"):
+        log_of(long_frame([*ages, "refused"]), context=["x"])
+    assert "numbers as text" in log_of(long_frame(ages), context=["x"])._notes[0]
+    assert log_of(long_frame(["1", "2", "3+"] * 4), context=["x"])._contexts.size == 3
+
+
+def test_limits_refuse_and_say_what_to_do(monkeypatch):
+    monkeypatch.setattr(limits, "CELLS", 7)
+    with pytest.raises(ValueError, match="8 pairs of context and action.*'area' has 4 distinct"):
+        log_of(frame(area=[1, 2, 3, 4]))
+    monkeypatch.setattr(limits, "ROWS", 3)
+    with pytest.raises(ValueError, match="4 rows, and the limit is 3.*count"):
+        log_of(frame())
