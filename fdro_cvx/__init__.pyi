@@ -4,3 +4,14 @@ from ._base.errors import EmptySetError as EmptySetError
 from ._base.version import __version__ as __version__
 from ._logs.log import BanditLog as BanditLog
 from ._logs.read import read_log as read_log
+from ._sets.chi_square import ChiSquareBall as ChiSquareBall
+from ._sets.constraints import Constraints as Constraints
+from ._sets.group_shift import GroupShift as GroupShift
+from ._sets.kl import KLBall as KLBall
+from ._sets.moment import Moment as Moment
+from ._sets.ratio import RatioBound as RatioBound
+from ._sets.total_variation import TotalVariationBall as TotalVariationBall
+from ._sets.wasserstein import WassersteinBall as WassersteinBall
+from ._worst_case.calls import certify as certify
+from ._worst_case.calls import primal_problem as primal_problem
+from ._worst_case.calls import worst_case as worst_case

@@ -1,0 +1,45 @@
+"""An exponential that the compiler can inline and vectorise, which the C library's is not."""
+
+import math
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
+
+from .._base.compiled import compiled
+
+_LOG2_E = 1 / math.log(2)
+# log 2 in two parts; the first ends in zero bits, so that its product with an exponent is exact.
+_LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+# Adding this rounds to an integer, and leaves that integer plus the exponent bias in the low bits.
+_ROUNDER = 1.5 * 2.0**52 + 1023
+_C = tuple(1 / math.factorial(power) for power in range(14))
+
+
+@intrinsic
+def _power_of_two(_: Any, rounded: Any) -> Any:
+    """Move the low bits of a float into its exponent."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], context.get_value_type(types.int64))
+        return builder.bitcast(builder.shl(bits, bits.type(52)), arguments[0].type)
+
+    return types.float64(types.float64), generate
+
+
+# Reassociation would undo the rounding and the split of log 2, so only fused products are allowed.
+@compiled(fastmath={"contract"}, forceinline=True)
+def exp_and_expm1(t: float) -> tuple[float, float]:
+    """exp(t) and exp(t) − 1 for |t| ≤ 700, each to about one unit in the last place."""
+    rounded = t * _LOG2_E + _ROUNDER
+    k = rounded - _ROUNDER
+    r = t - k * _LOG_2_HIGH - k * _LOG_2_LOW
+    r2 = r * r
+    r4 = r2 * r2
+    # The Taylor series in pairs, which are independent and so run side by side.
+    first = (_C[2] + _C[3] * r) + (_C[4] + _C[5] * r) * r2
+    second = (_C[6] + _C[7] * r) + (_C[8] + _C[9] * r) * r2
+    third = (_C[10] + _C[11] * r) + (_C[12] + _C[13] * r) * r2
+    tail = r + r2 * (first + r4 * (second + r4 * third))
+    scale = _power_of_two(rounded)
+    return scale * tail + scale, scale * tail + (scale - 1.0)

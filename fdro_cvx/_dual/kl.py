@@ -1,0 +1,211 @@
+"""The scalar dual of a KL ball (Eq. 5 to 7).
+
+    min { p·v : KL(p ‖ p0) ≤ δ }  =  max over α > 0 of  −α log Σ p0 exp(−v/α) − α δ
+
+The minimiser is the tilt p ∝ p0 exp(−v/α) whose divergence is δ. Below, x is the values scaled to
+[0, 1] and β is the range over α, so that the tilt is p0 exp(−β x).
+"""
+
+import math
+
+import numpy as np
+
+from .._base.arrays import Batch, Floats, Integers
+from .._base.compiled import compiled, on_all_cores
+from .._base.solution import Solution
+from .exponential import exp_and_expm1
+
+_SUMS = {"reassoc", "contract", "nsz"}
+_HUGE = 1e300
+# Below this β, two terms of the cumulant series are exact to rounding.
+_SERIES_BELOW = 1e-5
+# A last step of this size in the exponents leaves an error of about its cube.
+_LAST_STEP = 1e-4
+_LARGEST_SHIFT = 40.0
+
+
+@compiled(fastmath=True, forceinline=True)
+def _extent(values: Floats, mass: Floats) -> tuple[float, float, float, float]:
+    """The smallest and largest value that have mass, the total mass, and a rough mean."""
+    low, high, total, moment = _HUGE, -_HUGE, 0.0, 0.0
+    for i in range(len(values)):
+        below = values[i] if mass[i] > 0 else _HUGE
+        above = values[i] if mass[i] > 0 else -_HUGE
+        low = below if below < low else low
+        high = above if above > high else high
+        total += mass[i]
+        moment += mass[i] * values[i]
+    return low, high, total, min(max(moment / total, low), high)
+
+
+@compiled(fastmath=_SUMS, forceinline=True)
+def _moments(
+    values: Floats, mass: Floats, low: float, center: float, scale: float
+) -> tuple[float, float, float, float, float]:
+    """Three moments of (values − center) × scale, and the mass at and above the smallest value."""
+    first = second = third = at_low = above = 0.0
+    for i in range(len(values)):
+        y = (values[i] - center) * scale if mass[i] > 0 else 0.0
+        first += mass[i] * y
+        second += mass[i] * y * y
+        third += mass[i] * y * y * y
+        at_low += mass[i] if values[i] == low else 0.0
+        above += 0.0 if values[i] == low else mass[i]
+    return first, second, third, at_low, above
+
+
+@compiled(fastmath={"contract"}, forceinline=True)
+def _exponent(value: float, low: float, slope: float, shift: float) -> float:
+    u = (value - low) * slope - shift
+    u = u if u < 700.0 else 700.0
+    return u if u > -2 * _LARGEST_SHIFT else -2 * _LARGEST_SHIFT
+
+
+@compiled(fastmath=_SUMS, forceinline=True)
+def _tilted_sums(
+    values: Floats, mass: Floats, low: float, slope: float, shift: float
+) -> tuple[float, float, float, float, float]:
+    """Σ mass (exp(−u) − 1), and Σ mass exp(−u) uᵏ for k = 0…3, with u = β x − shift."""
+    excess = zeroth = first = second = third = 0.0
+    for i in range(len(values)):
+        u = _exponent(values[i], low, slope, shift)
+        factor, factor_less_one = exp_and_expm1(-u)
+        weight = mass[i] * factor
+        excess += mass[i] * factor_less_one
+        zeroth += weight
+        first += weight * u
+        second += weight * u * u
+        third += weight * u * u * u
+    return excess, zeroth, first, second, third
+
+
+@compiled(fastmath=_SUMS)
+def _write_tilt(values: Floats, mass: Floats, low: float, slope: float, shift: float, out: Floats) -> None:
+    total = 0.0
+    for i in range(len(values)):
+        out[i] = mass[i] * exp_and_expm1(-_exponent(values[i], low, slope, shift))[0]
+        total += out[i]
+    for i in range(len(values)):
+        out[i] /= total
+
+
+@compiled(forceinline=True)
+def _steps(divergence: float, variance: float, skew: float, target: float) -> tuple[float, float]:
+    """Newton's and Halley's relative steps in β for √(2 KL(β)) = target, which is nearly linear."""
+    root = math.sqrt(2 * divergence)
+    newton = (target - root) * root / variance
+    damping = 1 + 0.5 * newton * (1 - skew / variance - 0.5 * variance / divergence)
+    return newton, newton / damping if 0.3 < damping < 3 else newton
+
+
+@compiled(forceinline=True)
+def _search(
+    values: Floats,
+    mass: Floats,
+    low: float,
+    span: float,
+    total: float,
+    mean: float,
+    beta: float,
+    radius: float,
+) -> tuple[float, float]:
+    """The worst mean of x and its β, from a first guess of β."""
+    target, largest = math.sqrt(2 * radius), _HUGE * min(span, 1.0)
+    under, over, growth = 0.0, math.inf, 4.0
+    for iteration in range(400):
+        # Centring the exponents at the mean keeps a tiny divergence clear of cancellation.
+        shift = min(beta * mean, _LARGEST_SHIFT)
+        excess, zeroth, first, second, third = _tilted_sums(values, mass, low, beta / span, shift)
+        log_sum = math.log1p(excess / total) if abs(excess) < 0.01 * total else math.log(zeroth / total)
+        first, second, third = first / zeroth, second / zeroth, third / zeroth
+        divergence, variance = -first - log_sum, second - first * first
+        skew = third - first * (3 * variance + first * first)
+        newton, step = _steps(divergence, variance, skew, target)
+        bound = shift - log_sum - radius
+        if variance > 0 and abs(newton) * (1 + min(beta, 60.0)) < _LAST_STEP:
+            return (bound + 0.5 * (radius - divergence) * step) / beta, beta * (1 + step)
+        if divergence < radius:
+            under = beta
+        else:
+            over = beta
+        at_rounding = abs(radius - divergence) <= 4e-16 * (abs(first) + abs(log_sum))
+        if at_rounding or over - under <= 1e-15 * under or under >= largest:
+            return bound / beta, beta
+        proposal = beta * (1 + step)
+        trusted = max(under, beta / growth) < proposal < min(over, beta * growth)
+        if trusted and (iteration < 12 or iteration % 2):
+            beta = min(proposal, largest)
+        elif under > 0 and over < math.inf:
+            beta = math.sqrt(under) * math.sqrt(over)
+        else:
+            # Nearly tied values leave long plateaus, which only ever larger leaps can cross.
+            beta = min(beta * growth, largest) if under > 0 else beta / growth
+            growth = min(growth * growth, 1e30)
+    return math.nan, math.nan
+
+
+@compiled()
+def _solve_cells(
+    all_values: Floats,
+    all_mass: Floats,
+    offsets: Integers,
+    radii: Floats,
+    first_cell: int,
+    last_cell: int,
+    out: Floats,
+    probability: Floats,
+) -> None:
+    """Fill ``out`` with rows of value, nominal value, multiplier and divergence."""
+    shared = len(all_mass) != len(all_values)
+    for cell in range(first_cell, last_cell):
+        start, stop = offsets[cell], offsets[cell + 1]
+        mass_start = 0 if shared else start
+        values, mass = all_values[start:stop], all_mass[mass_start : mass_start + stop - start]
+        radius = radii[cell if len(radii) > 1 else 0]
+        low, high, total, center = _extent(values, mass)
+        span = max(high - low, 1 / _HUGE)
+        first, second, third, at_low, above = _moments(values, mass, low, center, 1 / span)
+        first, second, third = first / total, second / total, third / total
+        mean, variance = (center - low) / span + first, second - first * first
+        skew = third - first * (3 * variance + first * first)
+        nominal_value = min(max(center + first * span, low), high)
+        saturation = math.log1p(above / at_low) if above <= radius * total else math.inf
+        beta, divergence = math.sqrt(2 * radius / variance), radius
+        if radius == 0:
+            value, beta = nominal_value, 0.0
+        elif radius >= saturation:
+            value, beta, divergence = low, math.inf, saturation
+        elif beta < _SERIES_BELOW:
+            value = nominal_value - span * (beta * variance - beta * beta * skew / 6)
+            beta *= 1 + beta * skew / (3 * variance)
+        else:
+            guess = beta / (1 - min(beta * skew / (3 * variance), 0.5)) if beta < 1e100 else 1.0
+            worst, beta = _search(values, mass, low, span, total, mean, guess, radius)
+            value = low if worst < 0 else nominal_value if worst > mean else low + span * worst
+        out[0, cell], out[1, cell], out[2, cell], out[3, cell] = value, nominal_value, span / beta, divergence
+        if not len(probability):
+            continue
+        if beta == math.inf:
+            for i in range(len(values)):
+                probability[start + i] = mass[i] / at_low if values[i] == low else 0.0
+        else:
+            shift = min(beta * mean, _LARGEST_SHIFT)
+            _write_tilt(values, mass, low, beta / span, shift, probability[start:stop])
+
+
+def _frozen(array: Floats) -> Floats:
+    """One array type for every input, so that the kernel is compiled once."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def solve_kl(batch: Batch, radius: Floats, distribution: bool = True) -> Solution:
+    """The smallest mean of each cell within its KL ball. ``radius`` has one entry, or one for each cell."""
+    out = np.empty((4, len(batch)))
+    probability = np.empty(len(batch.values) if distribution else 0)
+    arrays = [_frozen(array) for array in (batch.values, batch.mass, batch.offsets, radius)]
+    on_all_cores(lambda first, last: _solve_cells(*arrays, first, last, out, probability), batch.offsets)
+    if np.isnan(out[0]).any():
+        raise FloatingPointError("The KL dual did not converge. Use method='primal', and report this input.")
+    return Solution(out[0], out[1], probability if distribution else None, out[2], out[3])

@@ -1,0 +1,135 @@
+"""Uncertainty sets, their intersection, and what balls have in common."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base.checks import number, shown
+from .._base.solution import Solution
+from .._primal.region import Region
+from .support import Supports
+
+
+class UncertaintySet:
+    """The distributions that a nominal one may shift to. ``a & b`` allows what both allow.
+
+    A new set defines ``_region`` for the primal and, if it has a fast dual, ``_dual``.
+    """
+
+    # Whether atoms with no nominal mass stay without mass.
+    _keeps_support: ClassVar[bool] = False
+    # Whether the set treats atoms alike, so that pooling them in their nominal mix changes nothing.
+    _can_pool: ClassVar[bool] = False
+
+    @property
+    def _parts(self) -> tuple["UncertaintySet", ...]:
+        return (self,)
+
+    def _region(self, supports: Supports, radius: Any) -> Region:
+        """The set laid on a batch. For a ball, ``radius`` has one entry or one for each cell."""
+        raise NotImplementedError
+
+    def _dual(self, supports: Supports, radius: Any, distribution: bool) -> Solution | None:
+        """The set alone solved by its fast dual, or None if it has none."""
+        return None
+
+    def __and__(self, other: "UncertaintySet") -> "UncertaintySet":
+        if not isinstance(other, UncertaintySet):
+            raise TypeError(f"& joins two uncertainty sets, not a set and {type(other).__name__}.")
+        return Intersection(self._parts + other._parts)
+
+    def __bool__(self) -> bool:
+        raise TypeError("Intersect uncertainty sets with `a & b`. `a and b` would keep only one of them.")
+
+
+@dataclass(frozen=True, repr=False)
+class Intersection(UncertaintySet):
+    """The distributions that every part allows."""
+
+    parts: tuple[UncertaintySet, ...]
+
+    def __post_init__(self) -> None:
+        if sum(isinstance(part, Ball) and isinstance(part.radius, tuple) for part in self.parts) > 1:
+            raise ValueError(f"At most one ball in a set takes a list of radii, but {self!r} has more.")
+
+    @property
+    def _parts(self) -> tuple[UncertaintySet, ...]:
+        return self.parts
+
+    def __repr__(self) -> str:
+        return " & ".join(map(repr, self.parts))
+
+
+def _checked_radius(radius: Any) -> float | tuple[float, ...] | xr.DataArray:
+    if isinstance(radius, pd.Series):
+        radius = xr.DataArray(radius)
+    if isinstance(radius, xr.DataArray | np.ndarray) and radius.ndim == 0:
+        radius = radius.item()
+    if isinstance(radius, xr.DataArray):
+        for entry in np.unique(radius.values):
+            number(entry, "Each radius", least=0, infinite=True)
+        radius = radius.astype(float).copy(deep=True)
+        radius.values.flags.writeable = False
+        return radius
+    if isinstance(radius, dict | set | str) or not isinstance(radius, Iterable):
+        if isinstance(radius, dict | set):
+            raise TypeError(
+                "A radius is a number, a list, or a DataArray. For one radius for each action, write "
+                "xr.DataArray([0.1, 0.2], coords={'action': ['a', 'b']})."
+            )
+        return number(radius, "The radius", least=0, infinite=True)
+    radii = tuple(number(entry, "Each radius", least=0, infinite=True) for entry in radius)
+    if not radii or len(set(radii)) < len(radii):
+        raise ValueError(
+            f"A list of radii needs at least one entry and no repeats, not {shown(list(radii))}."
+        )
+    return radii
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ball(UncertaintySet):
+    """The distributions within a distance of the nominal."""
+
+    radius: Any
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "radius", _checked_radius(self.radius))
+
+    def _arguments(self) -> str:
+        if isinstance(self.radius, xr.DataArray):
+            low, high = float(self.radius.min()), float(self.radius.max())
+            return f"<{low:g} to {high:g} by {', '.join(map(str, self.radius.dims))}>"
+        return repr(list(self.radius) if isinstance(self.radius, tuple) else self.radius)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._arguments()})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Ball) or repr(self) != repr(other):
+            return False
+        same_radius = not isinstance(self.radius, xr.DataArray) or self.radius.equals(other.radius)
+        return same_radius and np.array_equal(getattr(self, "cost", 0), getattr(other, "cost", 0))
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+def check_set(candidate: Any, name: str) -> UncertaintySet:
+    """The argument, if it is an uncertainty set."""
+    if not isinstance(candidate, UncertaintySet):
+        hint = (
+            f"KLBall({candidate})"
+            if isinstance(candidate, int | float)
+            else "KLBall(0.1), or KLBall(0) for no shift"
+        )
+        raise TypeError(f"{name} must be an uncertainty set, not {type(candidate).__name__}. Write {hint}.")
+    return candidate
+
+
+def function_name(function: Any) -> str:
+    """A callback's name for a ``repr``, without the address that changes from run to run."""
+    return getattr(function, "__name__", type(function).__name__)

@@ -1,0 +1,97 @@
+"""Shifts of the shares of groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.arrays import Batch, Floats
+from .._base.checks import column_names
+from .._base.grouping import Grouping
+from .._primal.region import Region
+from .base import UncertaintySet
+from .support import Supports
+
+if TYPE_CHECKING:
+    from .._primal.decision import Decision
+
+
+@dataclass(frozen=True, repr=False)
+class GroupShift(UncertaintySet):
+    """Only the shares of these columns' levels move. Within a level, the mix stays as it is.
+
+    Alone it gives the worst group. With a ball, the radius applies to the groups' shares.
+
+    Parameters
+    ----------
+    columns
+        One column name or several. Each combination of their values is a group.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd, xarray as xr
+    >>> values = xr.DataArray([0, 4, 1, 2], dims="person", coords={"town": ("person", list("aabb"))})
+    >>> fd.worst_case(values, fd.GroupShift("town")).value.item()
+    1.5
+    """
+
+    columns: str | Iterable[str]
+
+    _keeps_support = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "columns", column_names(self.columns, "columns"))
+
+    def __repr__(self) -> str:
+        return f"GroupShift({list(self.columns)})"
+
+    def _grouping(self, supports: Supports) -> Grouping:
+        key = np.zeros(len(supports.batch.values), dtype=np.int64)
+        for name in self.columns:
+            codes, levels = pd.factorize(supports.column(name), use_na_sentinel=False)
+            key = pd.factorize(key * len(levels) + codes)[0]
+        return Grouping(supports.batch, key)
+
+    def _region(self, supports: Supports, radius: None) -> Region:
+        return _GroupRegion(supports.batch, self._grouping(supports))
+
+
+class _GroupRegion(Region):
+    keeps_support = True
+
+    def __init__(self, batch: Batch, grouping: Grouping) -> None:
+        super().__init__(batch)
+        self.grouping, self.slope = grouping, None
+
+    def write(self, p: Any) -> list[Any]:
+        import cvxpy as cp
+
+        shares = cp.Variable(len(self.grouping.pooled.values), name="group_share")
+        return [p == cp.multiply(self.grouping.share, shares[self.grouping.group])]
+
+    def pose(self, decision: Decision) -> list[Any]:
+        import cvxpy as cp
+
+        groups, group = np.unique(self.grouping.group[decision.free], return_inverse=True)
+        factor = self.grouping.share[decision.free] / decision.scale
+        factor /= (np.bincount(group, factor) / np.bincount(group))[group]
+        self._decision = decision
+        self._constraint = cp.multiply(factor, cp.Variable(len(groups))[group]) == decision.x
+        return [self._constraint]
+
+    def read(self) -> None:
+        self.slope = self._decision.on_all_atoms(np.ravel(self._constraint.dual_value) / self._decision.scale)
+
+    def violation(self, probability: Floats) -> Floats:
+        return self.batch.sum(
+            np.abs(probability - self.grouping.expand(np.bincount(self.grouping.group, probability)))
+        )
+
+    def relax(self, values: Floats) -> tuple[Floats, Floats]:
+        """Any slope whose mean is 0 in every group has mean 0 on the set. By default, flatten the groups."""
+        slope = values if self.slope is None else self.slope
+        return values - slope + self.grouping.mean(slope)[self.grouping.group], np.zeros(len(self.batch))

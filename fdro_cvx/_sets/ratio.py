@@ -1,0 +1,87 @@
+"""Bounds on how much any atom may grow or shrink."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._base.arrays import Batch, Floats
+from .._base.checks import number
+from .._base.errors import EmptySetError
+from .._base.solution import Solution
+from .._primal.region import Neighbourhood, Region, bisect
+from .base import UncertaintySet
+from .support import Supports
+
+if TYPE_CHECKING:
+    from .._primal.decision import Decision
+
+
+@dataclass(frozen=True, kw_only=True)
+class RatioBound(UncertaintySet):
+    """The distributions p with lower ≤ p / p0 ≤ upper on every atom.
+
+    Parameters
+    ----------
+    lower, upper
+        ``upper=2`` says that no group more than doubles. Alone, ``upper=1/a`` gives the mean of the
+        worst share ``a`` of outcomes, which is CVaR.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd
+    >>> fd.worst_case([0, 1, 2, 3], fd.RatioBound(upper=2)).value.item()
+    0.5
+    """
+
+    lower: float = 0.0
+    upper: float = math.inf
+
+    _keeps_support = _can_pool = True
+
+    def __post_init__(self) -> None:
+        for name in ("lower", "upper"):
+            object.__setattr__(self, name, number(getattr(self, name), name, least=0, infinite=True))
+        if not self.lower <= 1 <= self.upper:
+            raise EmptySetError(
+                f"{self!r} is empty: p and p0 both sum to one, so it needs lower <= 1 <= upper."
+            )
+
+    def _region(self, supports: Supports, radius: None) -> Region:
+        return _RatioRegion(supports.batch, self.lower, self.upper)
+
+    def _dual(self, supports: Supports, radius: None, distribution: bool) -> Solution:
+        from .._dual.ordered import solve_ratio
+
+        return solve_ratio(supports.batch, self.lower, self.upper)
+
+
+class _RatioRegion(Neighbourhood):
+    keeps_support = True
+
+    def __init__(self, batch: Batch, lower: float, upper: float) -> None:
+        super().__init__(batch)
+        self.least, self.most = lower * batch.nominal, np.minimum(min(upper, 1e300) * batch.nominal, 1.0)
+
+    def write(self, p: Any) -> list[Any]:
+        return [p >= self.least, p <= self.most]
+
+    def pose(self, decision: Decision) -> list[Any]:
+        least, most = (limit[decision.free] / decision.scale for limit in (self.least, self.most))
+        return [decision.x >= least, decision.x <= most]
+
+    def violation(self, probability: Floats) -> Floats:
+        return self.batch.sum(np.abs(probability - np.clip(probability, self.least, self.most)))
+
+    def floor(self, values: Floats) -> Floats:
+        """η + Σ min(least (v − η), most (v − η)), for the η below which the atoms are full."""
+        batch = self.batch
+
+        def filled(level: Floats) -> Floats:
+            return np.where(values < batch.spread(level), self.most, self.least)
+
+        level = bisect(lambda level: batch.sum(filled(level)) < 1, batch.min(values), batch.max(values))
+        return level + batch.sum(filled(level) * (values - batch.spread(level)))

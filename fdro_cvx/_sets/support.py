@@ -1,0 +1,106 @@
+"""What a set's callbacks may read about the atoms of a distribution."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .._base.arrays import Array, Batch, Floats, Integers
+from .._base.checks import suggestion
+
+# A column's entries for the given cell numbers and places along the distribution.
+Column = Callable[[Integers, Integers], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Supports:
+    """A batch of values to minimise, with the labels of its cells and atoms.
+
+    The user's values are ``sign`` times the batch's. ``numbers`` says which cell of the whole
+    problem each one is, and ``places`` where each atom lies along the dimension ``dim`` of length
+    ``length``; by default both count from 0.
+    """
+
+    batch: Batch
+    sign: float = 1.0
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    describe: Callable[[int], str] | None = None
+    of_contexts: bool = False
+    numbers: Integers | None = None
+    places: Integers | None = None
+    dim: str | None = None
+    length: int | None = None
+
+    @cached_property
+    def cell_numbers(self) -> Integers:
+        """The number of each cell in the whole problem."""
+        return np.arange(len(self.batch)) if self.numbers is None else self.numbers
+
+    @cached_property
+    def atom_places(self) -> Integers:
+        """The place of each atom along the distribution's dimension."""
+        return self.batch.position if self.places is None else self.places
+
+    def take(self, cells: Integers) -> Self:
+        """Some of the cells, with their labels."""
+        places = None if self.places is None else self.places[self.batch.atoms_of(cells)]
+        return replace(self, batch=self.batch.take(cells), numbers=self.cell_numbers[cells], places=places)
+
+    def where(self, cell: int) -> str:
+        """Words that place a cell in a message, or nothing if there is only one."""
+        return "" if self.describe is None else f" for {self.describe(int(self.cell_numbers[cell]))}"
+
+    def values(self, atoms: slice = slice(None)) -> Floats:
+        """The values in the user's sign."""
+        if self.of_contexts:
+            raise ValueError(
+                "A context set cannot read the values, since they depend on the policy. "
+                f"Read a context column, as in support[{next(iter(self.columns), 'age')!r}]."
+            )
+        return self.sign * self.batch.values[atoms] + 0.0
+
+    def column(self, name: str, atoms: slice = slice(None)) -> Array:
+        """A column's entry for every atom. Where no column has the name, "value" means the values."""
+        if name in self.columns:
+            return self.columns[name](self.cell_numbers[self.batch.cell[atoms]], self.atom_places[atoms])
+        if name == "value":
+            return self.values(atoms)
+        choices = [*self.columns, *([] if self.of_contexts else ["value"])]
+        raise ValueError(
+            f"The set reads the column {name!r}, which the support does not have. {suggestion(name, choices)} "
+            "Write support['name'] for a column, support.nominal for p0 and support.value for the values."
+        )
+
+
+class Support:
+    """The atoms of one distribution, as NumPy arrays in the order of ``p``.
+
+    ``support["age"]`` is a column, ``support.nominal`` is p0, and ``support.value`` is the values.
+    """
+
+    def __init__(self, supports: Supports, cell: int) -> None:
+        self._supports, self._atoms = supports, supports.batch.span(cell)
+
+    def __getitem__(self, name: str) -> Array:
+        return self._supports.column(name, self._atoms)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._supports.columns
+
+    def __len__(self) -> int:
+        return int(self._atoms.stop - self._atoms.start)
+
+    @property
+    def nominal(self) -> Floats:
+        """The probabilities with no shift."""
+        return self._supports.batch.nominal[self._atoms].copy()
+
+    @property
+    def value(self) -> Floats:
+        """The values, or for a reward set the rewards, in the user's sign."""
+        return self._supports.values(self._atoms)
+
+    def __repr__(self) -> str:
+        return f"Support({len(self)} atoms, columns={list(self._supports.columns)})"

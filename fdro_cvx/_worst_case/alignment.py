@@ -1,0 +1,92 @@
+"""Checks of values and masses, and matching of labelled inputs."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base.arrays import Array, Floats, Integers
+from .._base.checks import listed, shown
+
+LARGEST_VALUE = 1e200
+
+
+def as_floats(data: Any, name: str) -> Floats:
+    """Numbers as a float array, without a copy where they already are one."""
+    try:
+        array = (
+            data.filled(np.nan) if np.ma.isMaskedArray(data) and data.dtype.kind == "f" else np.asarray(data)
+        )
+        if array.dtype.kind in "biufO":
+            return array.astype(float, copy=False)
+    except (TypeError, ValueError):
+        pass
+    raise TypeError(
+        f"{name} must be a rectangular array of real numbers. Pad uneven rows with NaN and zero mass."
+    )
+
+
+def positions(known: Any, wanted: Any, what: str, dim: Hashable) -> Integers:
+    """Where each wanted label lies among the ``known`` ones of ``what``. Both must hold the same labels."""
+    known, wanted = (
+        labels if isinstance(labels, pd.Index) else pd.Index(labels) for labels in (known, wanted)
+    )
+    if known.equals(wanted):
+        return np.arange(len(known))
+    if not known.is_unique:
+        raise ValueError(f"{what} repeats the label {shown(known[known.duplicated()][0])} along {dim!r}.")
+    places = known.get_indexer(wanted)
+    absent, extra = wanted[places < 0].unique(), known[~known.isin(wanted)]
+    if len(absent) or len(extra):
+        raise ValueError(
+            f"The labels of {what} along {dim!r} do not match the data's. Missing: {listed(absent)}. "
+            f"Not in the data: {listed(extra)}. Give exactly the data's labels, in any order."
+        )
+    return places
+
+
+def aligned(other: xr.DataArray, reference: xr.DataArray, name: str) -> xr.DataArray:
+    """``other`` in the order of the reference along shared dimensions: by label, or else as it is."""
+    for dim in other.dims:
+        if dim in other.indexes and dim in reference.indexes:
+            other = other.isel({dim: positions(other.indexes[dim], reference.indexes[dim], name, dim)})
+        elif dim in reference.dims and other.sizes[dim] != reference.sizes[dim]:
+            raise ValueError(
+                f"{name} has {other.sizes[dim]} entries along {dim!r}, but the data has {reference.sizes[dim]}."
+            )
+    return other
+
+
+def _first(bad: Array) -> tuple[int, ...]:
+    return tuple(int(index) for index in np.unravel_index(np.argmax(bad), bad.shape))
+
+
+def checked_mass(mass: Floats, name: str, where: Callable[[tuple[int, ...]], str]) -> Floats:
+    """Masses along the last axis that are finite, not negative and not all zero, on a safe scale."""
+    least, most = mass.min(), mass.max()
+    if not (least >= 0 and most < np.inf):
+        index = _first(~((mass >= 0) & (mass < np.inf)))
+        raise ValueError(f"{name} must be finite and not negative, but is {mass[index]} at {where(index)}.")
+    if least > 1e-30 and most < 1e30:
+        return mass
+    largest = mass.max(axis=-1, keepdims=True)
+    if not largest.all():
+        place = f" at {where(_first(largest[..., 0] == 0))}" if mass.size > mass.shape[-1] else ""
+        raise ValueError(f"{name} is all zero{place}. Give some entry a positive mass.")
+    return mass / largest
+
+
+def padding(values: Floats, mass: Floats, name: str, where: Callable[[tuple[int, ...]], str]) -> Array | None:
+    """Which values are padding, if any: NaN where there is no mass. Any other odd value is refused."""
+    if values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE:
+        return None
+    is_padding = np.isnan(values) & (mass == 0)
+    if (bad := ~(np.abs(values) <= LARGEST_VALUE) & ~is_padding).any():
+        index = _first(bad)
+        raise ValueError(
+            f"{name} must be finite and at most {LARGEST_VALUE:g} in size, but is {values[index]} at {where(index)}. "
+            "Only NaN with zero nominal mass is allowed, as padding."
+        )
+    return is_padding
