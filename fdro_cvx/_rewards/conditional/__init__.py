@@ -1,0 +1,26 @@
+"""Estimates of the distribution of the reward given the context and the action."""
+
+from typing import Any, Protocol
+
+from ..._base.arrays import Floats
+from ..._logs.contexts import Contexts
+from ..._logs.rows import Rows
+
+
+class Conditional(Protocol):
+    """An estimated distribution of the reward, as logged, for any context and every action."""
+
+    @property
+    def atoms(self) -> int:
+        """The number of outcomes of each pair. Some may have no probability."""
+
+    def predict(self, contexts: Contexts) -> tuple[Floats, Floats]:
+        """Outcomes, and probabilities (context, action, atom) to whose shape the outcomes broadcast."""
+
+
+def fit_conditional(rows: Rows, contexts: Contexts, actions: int, estimator: Any = None) -> Conditional:
+    """Fit the built-in model, or a scikit-learn ``estimator``, to rows whose codes point into ``contexts``."""
+    from .distribution import fit_distribution
+    from .sample import Sample
+
+    return fit_distribution(Sample.of(rows), contexts, actions, estimator)

@@ -1,0 +1,191 @@
+"""A user's scikit-learn estimator, fitted once for each action.
+
+Separate fits let even a linear model prefer different actions in different contexts.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from ..._base.arrays import Array, Floats
+from ..._base.limits import PADDED_ENTRIES, refuse_above
+from ..._logs.contexts import Contexts
+from ..._logs.encoding import Encoder
+from .atoms import ATOMS, quantise
+from .sample import Sample
+
+# An action with fewer rows than this gets the model of all rows together.
+_LEAST_ROWS = 10
+_MOST_REPEATED = 2_000_000
+_CLASSES = 16
+_FOLDS = 3
+
+
+def check_estimator(estimator: Any, name: str = "reward_model") -> None:
+    """Raise unless this is a regressor, or a classifier that gives probabilities."""
+    if isinstance(estimator, type):
+        raise TypeError(f"{name} must be an instance: write {estimator.__name__}(), with the brackets.")
+    kind = type(estimator).__name__
+    if not isinstance(estimator, BaseEstimator) or not (is_classifier(estimator) or is_regressor(estimator)):
+        raise TypeError(f"{name} must be a scikit-learn classifier or regressor, and {kind} is neither.")
+    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+        raise TypeError(
+            f"{name} must give probabilities, and this {kind} has no predict_proba. "
+            "Wrap it in sklearn.calibration.CalibratedClassifierCV."
+        )
+
+
+def reader(estimator: Any, contexts: Contexts, sample: Sample) -> Callable[[Contexts], Any]:
+    """What the estimator sees: the columns as they are if it picks them itself, and else numbers."""
+    first = estimator
+    while isinstance(first, Pipeline) or hasattr(first, "refit"):
+        if (inner := first[0] if isinstance(first, Pipeline) else getattr(first, "estimator", None)) is None:
+            break
+        first = inner
+    if isinstance(first, ColumnTransformer):
+        return Contexts.frame
+    encoder = Encoder.fit(contexts, np.bincount(sample.context, sample.mass, contexts.size))
+    refuse_above(
+        PADDED_ENTRIES,
+        len(sample) * len(encoder.features),
+        "entries (rows × features, with one feature for each label)",
+        'Use reward_model="fitted", or a Pipeline that starts with a ColumnTransformer.',
+    )
+    return encoder.transform if encoder.features else lambda contexts: np.zeros((contexts.size, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class PerAction:
+    """One fitted copy of an estimator for each action."""
+
+    read: Callable[[Contexts], Any]
+    models: list[Any]
+
+    @classmethod
+    def fit(cls, estimator: Any, sample: Sample, contexts: Contexts, actions: int, target: Array) -> Self:
+        read = reader(estimator, contexts, sample)
+        enough = np.bincount(sample.action, sample.count, actions) >= _LEAST_ROWS
+
+        def fit_on(chosen: Array) -> Any:
+            return _fit_one(estimator, sample.take(chosen), contexts, read, target[chosen])
+
+        pooled = None if enough.all() else fit_on(np.ones(len(sample), bool))
+        return cls(
+            read, [fit_on(sample.action == each) if enough[each] else pooled for each in range(actions)]
+        )
+
+    def each(self, method: str, contexts: Contexts) -> list[Floats]:
+        """Every action's predictions."""
+        features = self.read(contexts)
+        with _explained(self.models[0], "predict"):
+            predictions = [np.asarray(getattr(model, method)(features), float) for model in self.models]
+        if not all(np.isfinite(prediction).all() for prediction in predictions):
+            raise ValueError(
+                "The reward model predicted NaN or infinity. Check its settings, or use another."
+            )
+        return predictions
+
+
+@contextmanager
+def _explained(estimator: Any, work: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(
+            f"The reward model {type(estimator).__name__}, which is fitted to each action's rows "
+            f"separately, could not {work}: {error}"
+        ) from error
+
+
+def _fit_one(
+    estimator: Any, sample: Sample, contexts: Contexts, read: Callable[[Contexts], Any], target: Array
+) -> Any:
+    if (target == target[0]).all():
+        dummy = DummyClassifier() if is_classifier(estimator) else DummyRegressor()
+        return dummy.fit(np.zeros((1, 1)), target[:1])
+    model = clone(estimator)
+    unseeded = [
+        key for key, value in model.get_params().items() if key.endswith("random_state") and value is None
+    ]
+    model.set_params(**dict.fromkeys(unseeded, 0))
+    # Repeating counted rows keeps the meaning of settings such as a leaf's size or a number of neighbours.
+    repeats = np.ones(len(sample), np.int64)
+    if sample.count.sum() <= _MOST_REPEATED:
+        repeats = np.ceil(sample.count).astype(np.int64)
+    # The sample is sorted, which would spoil an estimator's own folds.
+    rows = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sample)), repeats))
+    weight, options = (sample.mass / repeats)[rows], {}
+    if np.ptp(weight) > 1e-9 * weight.max():
+        options[_weight_argument(model)] = weight
+    features = read(contexts.take(sample.context[rows]))
+    with _explained(model, f"be fitted to {len(rows):,} rows"):
+        return model.fit(features, target[rows], **options)
+
+
+def _weight_argument(model: Any) -> str:
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return f"{name}__{_weight_argument(last)}"
+    if has_fit_parameter(model, "sample_weight"):
+        return "sample_weight"
+    # Searches and other wrappers hand their arguments on.
+    if (inner := getattr(model, "estimator", None)) is not None:
+        return _weight_argument(inner)
+    raise ValueError(
+        f"{type(model).__name__} takes no sample_weight, which this log's weights or counts need. "
+        'Use an estimator that does, or reward_model="fitted".'
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Classified:
+    """A classifier's probabilities of the distinct rewards, or of bins of equal mass if they are many."""
+
+    outcomes: Floats
+    classifiers: PerAction
+
+    @classmethod
+    def fit(cls, estimator: Any, sample: Sample, contexts: Contexts, actions: int) -> Self:
+        most = ATOMS if len(np.unique(sample.reward)) <= ATOMS else _CLASSES
+        outcomes, atom = quantise(sample.reward, sample.mass, most, tails=False)
+        return cls(outcomes, PerAction.fit(estimator, sample, contexts, actions, atom))
+
+    @property
+    def atoms(self) -> int:
+        return len(self.outcomes)
+
+    def predict(self, contexts: Contexts) -> tuple[Floats, Floats]:
+        models = self.classifiers.models
+        probability = np.zeros((contexts.size, len(models), self.atoms))
+        for action, chances in enumerate(self.classifiers.each("predict_proba", contexts)):
+            probability[:, action, models[action].classes_] = chances / chances.sum(axis=1, keepdims=True)
+        return self.outcomes, probability
+
+
+def fit_regressor(
+    estimator: Any, sample: Sample, contexts: Contexts, actions: int, held_out: bool
+) -> tuple[Callable[[Contexts], Floats], Floats]:
+    """A function from contexts to mean rewards (context, action), and each entry's ``held_out`` mean.
+
+    A flexible regressor all but memorises its rows, so only held-out residuals show the true noise.
+    """
+
+    def fit(part: Sample) -> Callable[[Contexts], Floats]:
+        regressors = PerAction.fit(estimator, part, contexts, actions, part.reward)
+        return lambda contexts: np.column_stack(regressors.each("predict", contexts))
+
+    means = np.full(len(sample), sample.mean(sample.reward))
+    fold = np.random.default_rng(0).permutation(len(sample)) % _FOLDS
+    for each in range(_FOLDS if held_out else 0):
+        part = sample.take(fold == each)
+        table = fit(sample.take(fold != each))(contexts.take(part.context))
+        means[fold == each] = table[np.arange(len(part)), part.action]
+    return fit(sample), means

@@ -1,0 +1,80 @@
+"""A log's rows in one canonical form, so that no fit depends on their order or on how they are counted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from ..._base.arrays import Array, Floats, Integers
+from ..._logs.rows import Rows
+
+BLOCK = 8192
+
+# A pair with this many rows shows its own noise, so its rows may fall on both sides of a split.
+_LEAST_DIVISIBLE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The distinct (action, context, reward) of a log, sorted in that order.
+
+    ``count`` is the number of rows behind each. ``mass`` includes survey weights, and is scaled to
+    sum to Kish's effective number of rows, so that it also says how much evidence there is.
+    """
+
+    action: Integers
+    context: Integers
+    reward: Floats
+    count: Floats
+    mass: Floats
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        """Merge identical rows."""
+        count = np.ones(len(rows)) if rows.count is None else rows.count
+        weight = np.ones(len(rows)) if rows.weight is None else rows.weight / rows.weight.max()
+        pair = rows.action.astype(np.int64) * (int(rows.context.max()) + 1) + rows.context
+        order = np.lexsort((rows.reward, pair) if rows.weight is None else (weight, rows.reward, pair))
+        count, weight, reward = count[order], weight[order], rows.reward[order]
+        starts = np.flatnonzero(np.r_[True, (np.diff(pair[order]) != 0) | (reward[1:] != reward[:-1])])
+        mass, first = np.add.reduceat(count * weight, starts), order[starts]
+        mass *= mass.sum() / (count * weight**2).sum()
+        return cls(
+            rows.action[first], rows.context[first], reward[starts], np.add.reduceat(count, starts), mass
+        )
+
+    def __len__(self) -> int:
+        return len(self.reward)
+
+    def take(self, rows: Array) -> Self:
+        """Some of the entries, by mask or by increasing index."""
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def mean(self, values: Floats) -> float:
+        """The mean over the log."""
+        return float(np.average(values, weights=self.mass))
+
+    def by_action(self) -> Iterator[tuple[int, list[slice]]]:
+        """Each logged action, with its entries in blocks."""
+        edges = np.flatnonzero(np.r_[True, self.action[1:] != self.action[:-1], True]).tolist()
+        for first, last in pairwise(edges):
+            yield int(self.action[first]), blocks(last, first)
+
+    def held_out(self, share: float) -> Floats:
+        """The part of each entry that lies in a fixed random ``share`` of the log.
+
+        A pair with few rows stays whole: its rows may be copies, which a model would memorise.
+        """
+        random = np.random.default_rng(0)
+        pair = np.cumsum(np.r_[False, (np.diff(self.context) != 0) | (np.diff(self.action) != 0)])
+        whole = (random.random(pair[-1] + 1) < share)[pair]
+        count = np.ceil(self.count).astype(np.int64)
+        divisible = np.bincount(pair, self.count)[pair] >= _LEAST_DIVISIBLE
+        return np.where(divisible, random.binomial(count, share) / count, whole)
+
+
+def blocks(last: int, first: int = 0, size: int = BLOCK) -> list[slice]:
+    """Slices that cover ``first`` to ``last``."""
+    return [slice(start, min(start + size, last)) for start in range(first, last, size)]
