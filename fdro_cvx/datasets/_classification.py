@@ -1,0 +1,121 @@
+"""A classification set as a contextual bandit."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base.arrays import Array
+from .._base.checks import column_names, shown
+from .._base.limits import CELLS, refuse_above
+from .._logs.columns import factorize
+from .._logs.log import BanditLog
+from ._environment import by_row_and_action, generator, policy_on, require_columns, shares
+
+_ADDED = ("action", "reward", "propensity")
+
+
+class ClassificationBandit:
+    """Labelled rows as a bandit: each class is an action, which earns 1 if it is right and else 0.
+
+    A log shows the reward of one drawn action for each row. The labels give every policy's true value.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        The labelled rows.
+    context : list of str
+        The columns that describe a row.
+    label : str or list of str
+        One column of classes; or a list with one column of 0 and 1 for each class, in which case
+        a row may have several.
+    logging : list of float, optional
+        The chance that the log takes each action, in the order of :meth:`mean_reward`. Default: equal.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fdro_cvx.datasets import ClassificationBandit
+    >>> frame = pd.DataFrame({"legs": [2, 4, 4, 4], "animal": ["hen", "cow", "cow", "pig"]})
+    >>> bandit = ClassificationBandit(frame, context=["legs"], label="animal")
+    >>> list(bandit.sample())
+    ['legs', 'action', 'reward', 'propensity']
+    >>> bandit.true_value("cow")
+    0.5
+    """
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        *,
+        context: Iterable[str],
+        label: str | Iterable[str],
+        logging: Sequence[float] | None = None,
+    ) -> None:
+        context, labels = list(column_names(context, "context")), list(column_names(label, "label"))
+        require_columns(frame, context + labels)
+        if not len(frame) or not labels:
+            raise ValueError("frame must have at least one row, and label at least one column.")
+        for name in context:
+            if name in labels:
+                raise ValueError(f"Column {name!r} is a label, so it cannot be in context too.")
+            if name in _ADDED:
+                raise ValueError(f"The log needs the name {name!r} for itself. Rename that context column.")
+        self._frame = frame[context].copy()
+        self._actions, self._right = (
+            _classes(frame[label]) if isinstance(label, str) else _marks(frame[labels])
+        )
+        size = len(self._actions)
+        self._logging = np.full(size, 1 / size) if logging is None else shares(logging, "logging", size)
+
+    def sample(self, *, seed: int = 0) -> pd.DataFrame:
+        """Every row with one drawn ``action``, its ``reward`` and its ``propensity``."""
+        rows = len(self._frame)
+        action = generator(seed).choice(len(self._actions), rows, p=self._logging)
+        reward = self._right[np.arange(rows), action].astype(float)
+        return self._frame.assign(
+            action=self._actions[action], reward=reward, propensity=self._logging[action]
+        )
+
+    def log(self, *, seed: int = 0) -> BanditLog:
+        """The rows of :meth:`sample` as a log."""
+        frame, context = self.sample(seed=seed), list(self._frame)
+        return BanditLog(frame, context=context, action="action", reward="reward", propensity="propensity")
+
+    def mean_reward(self) -> xr.DataArray:
+        """The reward (row, action) of every action for each row."""
+        table = by_row_and_action(self._right.astype(float), self._frame, "mean_reward", "true mean reward")
+        return table.assign_coords(action=self._actions)
+
+    def true_value(self, policy: Any) -> float:
+        """The mean reward on these rows of anything that ``evaluate_policy`` takes."""
+        table = policy_on(policy, self._frame, self._actions, self._logging)
+        return float((table * self._right).sum(axis=1).mean())
+
+    def __repr__(self) -> str:
+        return f"ClassificationBandit of {len(self._frame):,} rows and {len(self._actions):,} actions"
+
+
+def _classes(column: pd.Series) -> tuple[Array, Array]:
+    """The classes in order, and whether each is right (row, class)."""
+    if column.hasnans:
+        row = shown(column.index[column.isna()][0])
+        raise ValueError(f"Column {column.name!r} has no class in row {row}. Leave such rows out.")
+    codes, classes = factorize(column, categorical=True)
+    refuse_above(CELLS, len(codes) * len(classes), "pairs of row and class", "Is the label an ID?")
+    return classes, codes[:, None] == np.arange(len(classes))
+
+
+def _marks(columns: pd.DataFrame) -> tuple[Array, Array]:
+    """The same from one column for each class."""
+    for name in columns:
+        if len(stray := columns[name][~columns[name].astype(object).isin([0, 1])]):
+            row, value = shown(stray.index[0]), shown(stray.iloc[0])
+            raise ValueError(
+                f"Column {name!r} must hold 0 or 1; row {row} holds {value}. "
+                "For one column of classes, give label its name and not a list."
+            )
+    names = sorted(columns)
+    return np.array(names, dtype=object), columns[names].to_numpy(bool, copy=True)
