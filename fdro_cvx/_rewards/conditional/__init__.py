@@ -19,7 +19,7 @@ class Conditional(Protocol):
 
 
 def fit_conditional(rows: Rows, contexts: Contexts, actions: int, estimator: Any = None) -> Conditional:
-    """Fit the built-in model, or a scikit-learn ``estimator``, to rows whose codes point into ``contexts``."""
+    """Fit the built-in model, or a scikit-learn ``estimator``, to rows of these ``contexts``."""
     from .distribution import fit_distribution
     from .sample import Sample
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ..._base.arrays import Floats, Integers
+from ..._base.arrays import Array, Floats, Integers
 
 ATOMS = 32
 
@@ -12,7 +12,7 @@ _SPIKE_ROWS = 10
 _MOST_SPIKES = 3
 
 
-def spikes(mass: Floats) -> Integers:
+def spikes(mass: Array) -> Integers:
     """Which of the distinct values are so common that they must stay atoms, as zero is in revenue."""
     heaviest = np.argsort(-mass, kind="stable")[:_MOST_SPIKES]
     return heaviest[mass[heaviest] >= max(_SPIKE_SHARE * mass.sum(), _SPIKE_ROWS)]

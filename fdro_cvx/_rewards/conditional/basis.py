@@ -126,7 +126,7 @@ class Basis:
     @classmethod
     def fit(cls, contexts: Contexts, sample: Sample) -> Self:
         """The basis that suits the logged contexts."""
-        mass = np.bincount(sample.context, sample.mass, contexts.size)
+        mass = sample.context_mass(contexts.size)
         logged = np.flatnonzero(mass)
         axes, parts, mass = [], [], mass[logged]
         for place, (name, column) in enumerate(contexts.take(logged).columns.items()):

@@ -12,7 +12,7 @@ from .sample import Sample
 
 _HELD_OUT = 0.25
 _LEAST_ROWS = 200
-# With more entries than this, the held-out quarter adds too little to be worth a second fit.
+# With more entries than this, the held-out quarter is not worth a second fit, nor are small steps.
 _MOST_REFITTED = 100_000
 
 
@@ -77,9 +77,10 @@ class Trees:
             return None
         features = _features(positions[columns], sample.action, mean)
         labels = [not basis.axes[place].numeric for place in columns] + [sample.action.max() < 255, False]
+        small = len(sample) <= _MOST_REFITTED
         model = HistGradientBoostingRegressor(
-            learning_rate=0.15,
-            max_iter=most,
+            learning_rate=0.15 if small else 0.3,
+            max_iter=most if small else most // 2,
             max_leaf_nodes=int(np.clip(np.sqrt(sample.mass.sum()) / 12, 6, 40)),
             min_samples_leaf=int(np.ceil(30 * len(sample) / sample.count.sum())),
             l2_regularization=30.0,
@@ -91,11 +92,12 @@ class Trees:
         )
         check = {"X_val": features[test], "y_val": residual[test], "sample_weight_val": held[test]}
         model.fit(features[train], residual[train], _weights(kept[train]), **check)
-        gain = residual[test] ** 2 - (residual[test] - model.predict(features[test])) ** 2
+        errors = residual[test] - model.predict(features[test])
+        gain = residual[test] ** 2 - errors**2
         best = int(np.argmax(model.validation_score_))
         if not best or held[test] @ gain <= np.sqrt(held[test] @ gain**2):
             return None
-        if len(sample) <= _MOST_REFITTED:
+        if small:
             model.set_params(early_stopping=False, max_iter=best).fit(
                 features, residual, _weights(sample.mass)
             )

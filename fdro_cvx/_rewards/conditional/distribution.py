@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from threadpoolctl import ThreadpoolController
 
-from ..._base.arrays import Floats, Integers
+from ..._base.arrays import Array, Floats, Integers
 from ..._base.progress import progress
 from ..._logs.contexts import Contexts
 from . import Conditional
@@ -139,9 +139,7 @@ def _fit_by_mean(sample: Sample, contexts: Contexts, actions: int, estimator: An
         return Distribution(basis, actions, bounds, outcomes, mean, spread, tilted)
 
 
-def _shape_features(
-    positions: Floats, action: Integers, actions: int, mean: Floats, spread: Floats
-) -> Floats:
+def _shape_features(positions: Floats, action: Integers, actions: int, mean: Floats, spread: Floats) -> Array:
     """What a stratum may depend on. The ratios tell how near a pair is to either bound."""
     which = action == np.arange(actions)[:, None] if actions <= MOST_INDICATORS else action
     derived = [mean, np.log(spread), mean / spread, (1 - mean) / spread]

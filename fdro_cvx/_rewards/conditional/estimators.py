@@ -6,9 +6,11 @@ Separate fits let even a linear model prefer different actions in different cont
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -16,7 +18,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._base.arrays import Array, Floats
+from ..._base.checks import listed
 from ..._base.limits import PADDED_ENTRIES, refuse_above
+from ..._logs.columns import gaps, match
 from ..._logs.contexts import Contexts
 from ..._logs.encoding import Encoder
 from .atoms import ATOMS, quantise
@@ -43,23 +47,44 @@ def check_estimator(estimator: Any, name: str = "reward_model") -> None:
         )
 
 
+def check_regressor(regressor: Any) -> None:
+    """Raise unless this is a regressor."""
+    if isinstance(regressor, BaseEstimator) and is_classifier(regressor):
+        raise TypeError(f"regressor must predict numbers, and {type(regressor).__name__} is a classifier.")
+    check_estimator(regressor, "regressor")
+
+
 def reader(estimator: Any, contexts: Contexts, sample: Sample) -> Callable[[Contexts], Any]:
     """What the estimator sees: the columns as they are if it picks them itself, and else numbers."""
-    first = estimator
-    while isinstance(first, Pipeline) or hasattr(first, "refit"):
-        if (inner := first[0] if isinstance(first, Pipeline) else getattr(first, "estimator", None)) is None:
-            break
-        first = inner
-    if isinstance(first, ColumnTransformer):
+    if _picks_columns(estimator):
         return Contexts.frame
-    encoder = Encoder.fit(contexts, np.bincount(sample.context, sample.mass, contexts.size))
+    encoder = Encoder.fit(contexts, sample.context_mass(contexts.size))
     refuse_above(
         PADDED_ENTRIES,
         len(sample) * len(encoder.features),
         "entries (rows × features, with one feature for each label)",
         'Use reward_model="fitted", or a Pipeline that starts with a ColumnTransformer.',
     )
-    return encoder.transform if encoder.features else lambda contexts: np.zeros((contexts.size, 1))
+    return partial(_encoded, encoder)
+
+
+def _picks_columns(estimator: Any) -> bool:
+    inner = estimator[0] if isinstance(estimator, Pipeline) else getattr(estimator, "estimator", None)
+    return isinstance(estimator, ColumnTransformer) or (inner is not None and _picks_columns(inner))
+
+
+def _encoded(encoder: Encoder, contexts: Contexts) -> Floats:
+    for name in encoder.columns:
+        features = [feature for feature in encoder.features if feature.column == name]
+        column = contexts.columns[name]
+        column = column[gaps(column)] if features[0].scale else column
+        levels = np.array([feature.level for feature in features if not feature.scale], dtype=object)
+        if len(unseen := column[match(levels, column) < 0]):
+            raise ValueError(
+                f"Column {name!r} holds {listed(pd.unique(unseen))}, which the reward model never saw. "
+                'Leave those rows out, or use reward_model="fitted", which pools over them.'
+            )
+    return encoder.transform(contexts) if encoder.features else np.zeros((contexts.size, 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._base.arrays import Floats, Integers
+from ..._base.arrays import Array, Floats, Integers
 
 FIRST_VARIANCE = 0.03
 _VARIANCE_RANGE = (1e-9, 1e3)
@@ -24,8 +24,8 @@ class Normal:
 
     gram: Floats
     moment: Floats
-    square: Floats
-    size: Floats
+    square: Array
+    size: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ def solve(normal: Normal, group: Integers, prior: Prior, known_noise: bool) -> t
         squares = np.stack([np.bincount(group, shared**2), np.bincount(group, (own**2).sum(axis=0))])
         freedom = np.stack([np.bincount(group, shared_freedom), np.bincount(group, own_freedom.sum(axis=0))])
         # One imagined observation keeps the actions' means from ever being tied by the prior alone.
-        squares[:, 0] += (100.0, 0.1)
+        squares[:, 0] = squares[:, 0] + (100.0, 0.1)
         freedom[:, 0] += 1
         variance = np.clip(squares / np.maximum(freedom, 1e-12), *_VARIANCE_RANGE)
         used = own_freedom.sum(axis=1) + shared_freedom.sum() * normal.size / normal.size.sum()

@@ -42,7 +42,11 @@ class Sample:
         mass, first = np.add.reduceat(count * weight, starts), order[starts]
         mass *= mass.sum() / (count * weight**2).sum()
         return cls(
-            rows.action[first], rows.context[first], reward[starts], np.add.reduceat(count, starts), mass
+            rows.action[first].astype(np.int64),
+            rows.context[first],
+            reward[starts],
+            np.add.reduceat(count, starts),
+            mass,
         )
 
     def __len__(self) -> int:
@@ -55,6 +59,10 @@ class Sample:
     def mean(self, values: Floats) -> float:
         """The mean over the log."""
         return float(np.average(values, weights=self.mass))
+
+    def context_mass(self, contexts: int) -> Array:
+        """The mass of each context."""
+        return np.bincount(self.context, self.mass, contexts)
 
     def by_action(self) -> Iterator[tuple[int, list[slice]]]:
         """Each logged action, with its entries in blocks."""

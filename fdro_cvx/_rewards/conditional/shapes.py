@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.tree import DecisionTreeRegressor
 
-from ..._base.arrays import Floats, Integers
+from ..._base.arrays import Array, Floats, Integers
 from .atoms import ATOMS, quantise
 from .sample import Sample
 
@@ -31,7 +31,7 @@ class Strata:
     leaves: Integers
 
     @classmethod
-    def fit(cls, features: Floats, values: Floats, mass: Floats) -> Self:
+    def fit(cls, features: Floats, values: Array, mass: Floats) -> Self:
         """Split on the first four Legendre polynomials of the values' ranks, as in Neyman's smooth test."""
         if len(values) > _MOST_SEARCHED:
             some = np.random.default_rng(0).choice(len(values), _MOST_SEARCHED, replace=False)

@@ -102,5 +102,5 @@ def fitting(candidates: Sequence[Term], room: int) -> list[Term]:
 
 def significant(scores: dict[Term, float]) -> list[Term]:
     """The terms that score above what chance gives the best of so many, strongest first."""
-    threshold = max(1.5, np.sqrt(2 * np.log(len(scores) + 1)) - 0.5)
+    threshold = np.sqrt(2 * np.log(len(scores) + 1)) + 0.25
     return sorted((term for term in scores if scores[term] > threshold), key=lambda term: -scores[term])
