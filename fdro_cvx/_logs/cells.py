@@ -122,6 +122,7 @@ def reduce_rows(rows: Rows, contexts: int, actions: int) -> Cells:
     size, effective = (
         (mass, mass) if rows.weight is None else _weighted_sizes(rows, rows.weight, pairs, actions)
     )
-    size, mass, effective = (table.reshape(contexts, actions) for table in (size, mass, effective))
     few = outcomes is not None and len(outcomes) <= MOST_OUTCOMES
-    return Cells(size, mass, effective, logged, rewards, outcomes if few else None)
+    shape = (contexts, actions)
+    tables = size.reshape(shape), mass.reshape(shape), effective.reshape(shape)
+    return Cells(*tables, logged, rewards, outcomes if few else None)

@@ -33,6 +33,8 @@ def kind(column: pd.Series) -> str:
     """NumPy's letter for what the column holds, however it is stored. Labels are "O"."""
     if column.dtype.kind in "biufMm":
         return column.dtype.kind
+    if len(column) and isinstance(column.iloc[0], str):
+        return "O"
     return _KIND_OF_CONTENT.get(pd.api.types.infer_dtype(column, skipna=True), "O")
 
 
@@ -80,12 +82,18 @@ def _distinct_integers(values: Integers) -> Integers | None:
     return np.subtract(values, low, dtype=code_type(size), casting="unsafe")
 
 
+def arrow_text(column: pd.Series) -> pa.ChunkedArray:
+    """A column of pandas' string type in Arrow's form, without a copy if it is stored so."""
+    texts = pa.array(column.array)
+    return texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts])
+
+
 def _hashed(column: pd.Series) -> tuple[Integers, int]:
     """A code for each row, which is -1 if the value is missing, and a bound on the codes."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.array.codes, len(column.cat.categories)
-    if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python":
-        encoded = pa.chunked_array(pa.array(column.array)).dictionary_encode().combine_chunks()
+    if len(column) and isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python":
+        encoded = arrow_text(column).dictionary_encode().combine_chunks()
         size = len(encoded.dictionary)
         return encoded.indices.fill_null(-1).to_numpy().astype(code_type(size)), size
     try:

@@ -14,6 +14,11 @@ from .._base.checks import listed, shown, suggestion
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    for place, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type) and pa.types.is_unsigned_integer(field.type.index_type):
+            # Polars numbers its categories without a sign, which older PyArrow cannot hand to pandas.
+            signed = pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered)
+            table = table.set_column(place, field.name, table.column(place).cast(signed))
     # As floats, long integers with gaps would lose digits.
     frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
     for place, dtype in enumerate(frame.dtypes):

@@ -102,7 +102,7 @@ class BanditLog:
       context  'area' (2 distinct)
       action   'sent': 'mail', 'none'
       reward   'voted', from 0 to 1, higher is better
-      Context column 'area' is missing in 1 row, kept as a level of its own.
+      Context column 'area' is missing in 1 row, kept as its own level.
     """
 
     def __init__(
@@ -146,6 +146,8 @@ class BanditLog:
                 columns["cluster"] = renumber(columns["cluster"], int(columns["cluster"].max()) + 1)[0]
         contexts = pick(frame, {name: place for place, name in enumerate(self.context)})
         self._contexts, codes = Contexts.distinct(contexts, marked)
+        # Views of the frame are copied only now, so that the copies and the work above do not overlap.
+        columns = {role: np.require(column, requirements=["O", "W"]) for role, column in columns.items()}
         self._rows = Rows(context=codes, **columns).widened()
         notes += check_actions(frame[self.action], self._actions, self._rows, self.action in marked)
         for name in self.context:

@@ -66,9 +66,10 @@ def _check_text(column: pd.Series, values: Array, context: Integers) -> list[str
         )
     if texts.matches(CODE).any():
         return []
+    date = texts.matches(ISO_DATE)
     for noun, plain, near in (
         ("numbers", number, number | texts.matches(f"{_DRESSED_NUMBER}|{number_pattern(',')}")),
-        ("dates", *[texts.matches(ISO_DATE)] * 2),
+        ("dates", date, date),
     ):
         if near.sum() <= known.sum() / 2:
             continue
@@ -101,6 +102,12 @@ def check_actions(column: pd.Series, actions: Array, rows: Rows, marked: bool) -
     if actions.dtype != object or isinstance(column.dtype, pd.CategoricalDtype):
         return []
     _refuse_near_twins(name, actions)
+    last = rows.action[-1]
+    if actions[last].lower() in ("total", "totals", "grand total") and (rows.action == last).sum() == 1:
+        raise ValueError(
+            f"The last row seems to sum up the others: its {name!r} is {actions[last]!r}. Remove it. If "
+            f"that is an action, pass {option('categorical', [name])}."
+        )
     words = [action for action in actions if action.lower() in GAP_WORDS]
     if words and len(words) < len(actions) and all(action.isdigit() or action in words for action in actions):
         return [f"{words[0]!r} in column {name!r} counts as an action. A missing action is an empty cell."]
@@ -143,6 +150,6 @@ def missing_notes(contexts: Contexts, rows: Rows) -> list[str]:
         return []
     size = tally(rows.context, contexts.size, rows.count)
     return [
-        f"Context column {name!r} is missing in {counted(size[gap].sum(), 'row')}, kept as a level of its own."
+        f"Context column {name!r} is missing in {counted(size[gap].sum(), 'row')}, kept as its own level."
         for name, gap in missing.items()
     ]

@@ -10,13 +10,15 @@ import pandas as pd
 
 from .._base.checks import column_names, whole_number
 from .._base.progress import progress
+from .delimited import Delimited
 from .files import File
-from .formats import FORMATS, Delimited, Options, Table, Workbook
+from .formats import FORMATS, Workbook
 from .formats import as_text as spelled
 from .frames import candidates, find_columns, tidy
 from .log import BanditLog
 from .roles import QUANTITIES, Roles
 from .sources import Source
+from .tables import Options, Table
 from .text import Notation, Texts, notations, quantity, typed
 
 

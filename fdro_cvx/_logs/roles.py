@@ -61,15 +61,16 @@ class Roles:
 
 
 def _floats(column: pd.Series, role: str) -> Floats:
+    """The column's numbers, which may be a view of the frame's."""
     letter = kind(column)
     if letter in "Mm":
         raise ValueError(
-            f"Column {column.name!r}, the {role}, holds dates or durations. Convert them to numbers, such as days."
+            f"Column {column.name!r}, the {role}, holds dates or durations. Convert them to numbers."
         )
     if letter == "O":
         return quantity(Texts.of(column), Notation(), words=role == "reward").to_numpy(copy=True)
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
-        return column.to_numpy().astype(float)
+        return column.to_numpy(float).view()
     return column.to_numpy(float, na_value=np.nan, copy=True)
 
 

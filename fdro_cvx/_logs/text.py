@@ -1,6 +1,5 @@
 """Numbers, truth values and dates from text, with a refusal where text has two readings."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._base.arrays import Array, Floats, Integers
-from .columns import distinct, label
+from .columns import arrow_text, distinct, label
 from .frames import first_row, option
 from .labels import GAP_WORDS, ISO_DATE
 
 _TRUE, _FALSE = "yes|true|y|t", "no|false|n|f"
-_GAP = "|".join(re.escape(word) for word in sorted(GAP_WORDS))
+_SAMPLE = 1000
 _SPACE = "[ '\u00a0\u202f]"
 # Digits that a number would not keep: a leading zero, or more of them than a float holds.
 CODE = r"0\d+|\d{16,}"
@@ -48,7 +47,7 @@ class Notation:
 
 @dataclass(frozen=True, eq=False)
 class Texts:
-    """A column of text as its distinct ``values``, without spaces around them, and each row's code."""
+    """A column of text as its ``values``, without spaces around them, and each row's place among them."""
 
     column: pd.Series
     codes: Integers
@@ -57,11 +56,20 @@ class Texts:
     @classmethod
     def of(cls, column: pd.Series) -> Self:
         """The texts of any column."""
-        codes, values = distinct(column)
-        if not isinstance(values.dtype, pd.StringDtype):
-            values = pd.Series([label(value) for value in values], dtype=object)
-        texts = pa.chunked_array([pa.array(values.to_numpy(object, na_value=""), pa.large_string())])
-        return cls(column, codes, pc.utf8_trim_whitespace(texts.combine_chunks()))
+        codes: Integers
+        if (
+            len(column) > _SAMPLE
+            and isinstance(column.dtype, pd.StringDtype)
+            and column.iloc[:_SAMPLE].is_unique
+        ):
+            codes, values = np.arange(len(column)), column  # Merging them would save nothing.
+        else:
+            codes, values = distinct(column)
+        if isinstance(values.dtype, pd.StringDtype):
+            texts = arrow_text(values).combine_chunks().fill_null("")
+        else:
+            texts = pa.array([label(value) for value in values], pa.large_string())
+        return cls(column, codes, pc.utf8_trim_whitespace(texts))
 
     def matches(self, pattern: str) -> Array:
         """Which values are wholly of this pattern, in any letter case."""
@@ -71,7 +79,10 @@ class Texts:
     @cached_property
     def gap(self) -> Array:
         """Which values are empty, or a word for a gap."""
-        return self.matches(_GAP)
+        short = pc.binary_length(self.values).to_numpy() <= max(map(len, GAP_WORDS))
+        gap = short.copy()
+        gap[short] = pc.is_in(pc.ascii_lower(self.values.filter(short)), pa.array(sorted(GAP_WORDS)))
+        return gap
 
     def first(self, values: Array) -> str:
         """The first row that holds one of these values, in words."""
@@ -161,7 +172,7 @@ def measurement(texts: Texts) -> pd.Series:
 
 def _respelled(texts: Texts, numbers: Floats) -> bool:
     """Whether a number would lose its spelling, as the label 1.10 would. 12.0 is still 12."""
-    fractions = ~texts.matches(r"-?\d+(?:[.,]0*)?") & ~texts.gap
+    fractions = ~texts.matches(r"-?\d+(?:[.,]0*|e\+0\d)?") & ~texts.gap
     written = texts.values.filter(fractions).to_pylist()
     return any(
         text.replace(",", ".") != label(number)

@@ -185,7 +185,7 @@ def test_an_id_is_refused_as_context_or_action(name, column):
     data = long_frame(column, name)
     with pytest.raises(ValueError, match=f"'{name}' has .* in 200 rows, so it looks like an ID"):
         log_of(data, context=[name])
-    with pytest.raises(ValueError, match="looks like an ID. The action"):
+    with pytest.raises(ValueError, match=r"looks like an ID. The action"):
         log_of(data, context=[], action=name)
     assert "looks like an ID" in log_of(data, context=[name], categorical=[name])._notes[0]
     assert log_of(data.assign(n=30), context=[name], count="n")._notes == []
@@ -199,7 +199,7 @@ def test_measurements_are_not_taken_for_ids():
 
 def test_one_word_does_not_turn_numbers_into_labels():
     ages = [str(age) for age in range(20, 70)] * 4
-    with pytest.raises(ValueError, match="seems to hold numbers, but row 200 holds 'refused'"):
+    with pytest.raises(ValueError, match=r"seems to hold numbers, but row 200 holds 'refused'"):
         log_of(long_frame([*ages, "refused"]), context=["x"])
     assert "numbers as text" in log_of(long_frame(ages), context=["x"])._notes[0]
     assert log_of(long_frame(["1", "2", "3+"] * 4), context=["x"])._contexts.size == 3
@@ -207,8 +207,8 @@ def test_one_word_does_not_turn_numbers_into_labels():
 
 def test_limits_refuse_and_say_what_to_do(monkeypatch):
     monkeypatch.setattr(limits, "CELLS", 7)
-    with pytest.raises(ValueError, match="8 pairs of context and action.*'area' has 4 distinct"):
+    with pytest.raises(ValueError, match=r"8 pairs of context and action.*'area' has 4 distinct"):
         log_of(frame(area=[1, 2, 3, 4]))
     monkeypatch.setattr(limits, "ROWS", 3)
-    with pytest.raises(ValueError, match="4 rows, and the limit is 3.*count"):
+    with pytest.raises(ValueError, match=r"4 rows, and the limit is 3.*count"):
         log_of(frame())

@@ -82,7 +82,8 @@ ORDINARY = {
     "quotes after spaces": each_line(lambda line: ", ".join(f'"{field}"' for field in line.split(","))),
     "header case": CLEAN.replace("region,age", "REGION,Age"),
     "blank rows": "\n" + CLEAN.replace("x\n", "x\n\n  \n,,,,,,,\n") + "\n\n",
-    "trailing separators": CLEAN.replace("x\n", "x,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n").replace("note,", "note"),
+    "no last line end": CLEAN.rstrip(),
     "unnamed columns": each_line(lambda line: line + ",,"),
     "separate accents": CLEAN.replace("ü", "u\u0308"),
     "words for gaps": CLEAN.replace("h,,", "h,N/A,"),
@@ -158,6 +159,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
         (CLEAN.replace("0.25", "12%"), "log.csv", "row 3 holds '12%'.*percentages"),
         (CLEAN.replace("x\n", "x\n\n").replace("0.25", "n/a"), "log.csv", "1 row with no reward.*row 4"),
         (CLEAN.replace("-1200", "-1,200"), "log.csv", "Row 4 .* more fields"),
+        (CLEAN.replace("0.25", "1,200"), "log.csv", "Row 3 .* more fields"),
         (CLEAN.replace("-1200", "-1,200,000"), "log.csv", "Row 4 .* more fields"),
         (CLEAN.replace("1.5", "1,500,000"), "log.csv", "Row 2 .* more fields"),
         (CLEAN.replace("Mail", '"Mail'), "log.csv", "unclosed quotation mark"),
@@ -167,6 +169,8 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
         (re.sub(r"2024-(..)-(..)", r"\2/\1/2024", CLEAN), "log.csv", "'05/01/2024'.*year-month-day"),
         (CLEAN.replace("None", "mail"), "log.csv", "'Mail' and 'mail'.*--categorical arm"),
         (CLEAN + "Total,,,,,,-1198.25,\n", "log.csv", "no action.*row 5"),
+        (CLEAN + ",,,,,Total,-1198.25,\n", "log.csv", "last row seems to sum up"),
+        (CLEAN.replace(",x", ',"x'), "log.csv", "Row 2 .* unclosed quotation mark"),
         (gzip.compress(CLEAN.encode())[:-20], "log.csv.gz", "damaged, cut short"),
         (CLEAN, "log.csv.xz", "not what its extension says"),
         (CLEAN, "log.parquet", "not what its extension says"),
@@ -223,15 +227,15 @@ def test_numbers_are_read_exactly(write):
 
 
 def test_rows_keep_their_numbers_from_chunk_to_chunk(write, monkeypatch):
-    monkeypatch.setattr("fdro_cvx._logs.formats._FIELDS_AT_ONCE", 9)
+    monkeypatch.setattr("fdro_cvx._logs.delimited._ROWS_AT_ONCE", 3)
     for row in range(2, 10):
-        for extra in (",2", ",2,3"):
+        for extra in (",", ",2", ",2,3"):
             lines = ["a,r"] + ["x,1" + extra * (number == row) for number in range(2, 10)]
-            with pytest.raises(ValueError, match=f"Row {row} of"):
+            with pytest.raises(ValueError, match=f"Row {row} "):
                 read_table(write("\n".join(lines)))
     assert read_table(write("a,r\nx,1\n" + "\n" * 9 + "y,2\n")).r.tolist() == [1, 2]
     monkeypatch.setattr(limits, "ROWS", 4)
-    with pytest.raises(ValueError, match="6 rows, and the limit is 4"):
+    with pytest.raises(ValueError, match=r"needs \d rows, and the limit is 4"):
         read_table(write("a,r\n" + "x,1\n" * 100))
 
 
@@ -241,7 +245,7 @@ def test_a_workbook_names_its_sheets_and_its_header_row(tmp_path):
         pd.DataFrame({"About": ["offers"]}).to_excel(book, sheet_name="Notes", index=False)
         TYPED.to_excel(book, sheet_name="Log", index=False, startrow=3)
         book.sheets["Log"]["A2"] = "Offers"
-    with pytest.raises(ValueError, match="sheets 'Notes', 'Log'.*--sheet"):
+    with pytest.raises(ValueError, match=r"sheets 'Notes', 'Log'.*--sheet"):
         fd.read_log(path, **ROLES)
     with pytest.raises(ValueError, match="Did you mean 'Log'"):
         fd.read_log(path, **ROLES, sheet="logs")
@@ -292,7 +296,7 @@ def test_star_reads_with_its_gaps(public_data):
     assert log._actions.tolist() == [1, 2, 3]
     np.testing.assert_array_equal(log._rows.reward, scored.gktreadss)
     np.testing.assert_array_equal(log._column("birthyear"), scored.birthyear)
-    with pytest.raises(ValueError, match="'stdntid'.*looks like an ID"):
+    with pytest.raises(ValueError, match=r"'stdntid'.*looks like an ID"):
         fd.read_log(path, **roles | {"context": ["stdntid"]}, drop_missing=True)
 
 
