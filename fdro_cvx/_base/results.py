@@ -23,6 +23,7 @@ LONG_NAMES = {
     "certified": "whether the gap is within the tolerance",
     "primal_probability": "worst-case probability from the primal",
     "dual_probability": "worst-case probability from the dual",
+    "context_gap": "distance between the context layer's primal and dual, over the range of its values",
     "reward_gap": "distance between the pair's primal and dual, over the range of its rewards",
     # Reward tables
     "reward": "reward, after the action's cost",
@@ -51,8 +52,6 @@ LONG_NAMES = {
     # Parameters of policies
     "softmax_coefficient": "weight of the standardised feature in the action's score",
     "softmax_intercept": "constant in the action's score",
-    "table_probability": "probability of taking the action at this level",
-    "table_context": "a context that has this level",
 }
 
 DIMENSIONS = {
@@ -69,7 +68,6 @@ DIMENSIONS = {
     "policy_name",
     "reward_radius",
     "softmax_feature",
-    "table_level",
 }
 
 

@@ -103,7 +103,7 @@ class Program:
             for region in self.regions:
                 region.read()
             for region, link in self._links:
-                slope = decision.on_all_atoms(-np.ravel(link.dual_value) / decision.scale)
+                slope = decision.on_all_atoms(np.ravel(link.dual_value) / decision.scale)
                 region.slope = at_top(decision.batch, decision.free, slope)
         return status
 

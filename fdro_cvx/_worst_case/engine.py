@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base import limits
-from .._base.arrays import Floats
+from .._base.arrays import Array, Floats
 from .._base.errors import AccuracyWarning, warn
 from .._base.grouping import Grouping
 from .._base.solution import Solution
@@ -17,7 +17,8 @@ from .problem import Problem, keeps_support
 TOLERANCE = 1e-6
 
 
-def _free(problem: Problem) -> Floats:
+def free_atoms_of(problem: Problem) -> Array:
+    """Which atoms can get mass."""
     return (problem.batch.nominal > 0) | (not keeps_support(problem.uncertainty_set))
 
 
@@ -74,7 +75,8 @@ def _checked_primal(problem: Problem, solver: str | None) -> Solution:
     solution = _solve_primal(problem, solver, TOLERANCE / 10)
     assert solution.bound is not None
     warn_of_gaps(
-        relative_gap(solution.value, solution.bound, extent(problem.batch, _free(problem))[1]), TOLERANCE
+        relative_gap(solution.value, solution.bound, extent(problem.batch, free_atoms_of(problem))[1]),
+        TOLERANCE,
     )
     return solution
 
@@ -109,7 +111,7 @@ class Certificate:
 
 def _recomputed(problem: Problem, dual: Solution) -> Floats:
     """The bound that a fast dual's multipliers prove, by formulas that share no code with it."""
-    batch, regions, free = problem.batch, problem.regions(), _free(problem)
+    batch, regions, free = problem.batch, problem.regions(), free_atoms_of(problem)
     low, span = extent(batch, free)
     unit = span + (span == 0)
     for (place, name), price in dual.prices.items():
@@ -124,7 +126,7 @@ def _recomputed(problem: Problem, dual: Solution) -> Floats:
 def check(problem: Problem, solver: str | None, tolerance: float) -> Certificate:
     """Solve the primal, and set it against the fast dual or, without one, against its own multipliers."""
     dual = solve_dual(problem, distribution=True)
-    primal, span = _solve_primal(problem, solver, tolerance), extent(problem.batch, _free(problem))[1]
+    primal, span = _solve_primal(problem, solver, tolerance), extent(problem.batch, free_atoms_of(problem))[1]
     assert primal.bound is not None
     assert primal.probability is not None
     bound = primal.bound

@@ -1,0 +1,141 @@
+"""Results as netCDF files."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+FORMAT_VERSION = 1
+_VERSION_KEY, _LAYOUT_KEY = "fdro_cvx_format", "fdro_cvx_layout"
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A place to write that replaces ``path`` only once all has gone well."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {str(path)!r}: its folder does not exist.")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"Cannot write {str(path)!r}: it is not a regular file. Give a file name.")
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".fdro-") as folder:
+        draft = Path(folder) / target.name
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def _storable(variable: xr.Variable, name: Any) -> xr.Variable:
+    """netCDF holds numbers, dates and text. Categories and intervals are stored as their labels."""
+    values = variable.values
+    if values.dtype.kind in "OT":
+        flat = values.ravel().tolist()
+        if flat and all(isinstance(item, bool | int | float) for item in flat):
+            values = np.array(flat).reshape(values.shape)
+        else:
+            values = np.array([str(item) for item in flat], dtype=object if flat else str).reshape(
+                values.shape
+            )
+            if any("\0" in text for text in values.ravel()):
+                raise ValueError(f"{name!r} holds a NUL character, which netCDF cannot store. Remove it.")
+    return xr.Variable(variable.dims, values, variable.attrs)
+
+
+def _safe_names(result: xr.Dataset) -> dict[Any, str]:
+    """Stand-ins for the names that netCDF does not allow, such as those with a slash or a space."""
+    names = dict.fromkeys([*result.variables, *result.dims])
+    odd = [name for name in names if not (isinstance(name, str) and name.isidentifier() and name[0] != "_")]
+    return {name: f"fdro_cvx_name_{index}" for index, name in enumerate(odd)}
+
+
+def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
+    """Write a result to a netCDF file. If that fails, any file already there is left whole.
+
+    The file holds only numbers and text, so opening one runs no code.
+
+    Parameters
+    ----------
+    result
+        Any result of this package.
+    path
+        The file, usually ending in ``.nc``.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd, pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder) / "result.nc"
+    ...     fd.save(fd.worst_case([0, 1], fd.KLBall(0)), path)
+    ...     fd.load(path).value.item()
+    0.5
+    """
+    if not isinstance(result, xr.Dataset):
+        raise TypeError(
+            f"save takes a result and then a path, but its first argument is a {type(result).__name__}."
+        )
+    nested = {
+        dim: list(index.names)
+        for dim, index in result.indexes.items()
+        if index.nlevels > 1 and dim in result.dims
+    }
+    flat = result.reset_index(list(nested)) if nested else result
+    names = _safe_names(flat)
+    parts = [
+        {name: _storable(flat.variables[name], name) for name in part}
+        for part in (flat.data_vars, flat.coords)
+    ]
+    layout = {"names": {safe: name for name, safe in names.items()}, "nested": nested}
+    attrs = {**flat.attrs, _VERSION_KEY: FORMAT_VERSION, _LAYOUT_KEY: json.dumps(layout)}
+    with replacing(path) as draft:
+        xr.Dataset(parts[0], parts[1], attrs).rename(names).to_netcdf(draft, engine="h5netcdf")
+
+
+def load(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Read a result that :func:`save` wrote, with this or any earlier version.
+
+    Parameters
+    ----------
+    path
+        The file. It is read whole and closed.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd
+    >>> fd.load("absent.nc")
+    Traceback (most recent call last):
+    FileNotFoundError: There is no file 'absent.nc'.
+    """
+    file, name = Path(path).expanduser(), repr(str(path))
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no file {name}.")
+    try:
+        stored = xr.load_dataset(file, engine="h5netcdf", phony_dims="sort", decode_timedelta=True)
+    except PermissionError:
+        raise
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        cause = "is truncated or damaged" if "signature" not in str(error) else "is not a netCDF-4 file"
+        raise ValueError(f"{name} {cause}, so it holds no saved result. Save or copy it again.") from error
+    version = stored.attrs.pop(_VERSION_KEY, None)
+    if not isinstance(version, int | np.integer):
+        raise ValueError(
+            f"{name} was not written by fdro_cvx.save. To read it anyway, use xarray.load_dataset."
+        )
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{name} has format version {version}, newer than the {FORMAT_VERSION} that this fdro_cvx reads. Upgrade it."
+        )
+    layout = json.loads(stored.attrs.pop(_LAYOUT_KEY))
+    stored = stored.drop_encoding().rename(layout["names"])
+    stored.attrs = {
+        key: value.item() if isinstance(value, np.generic) else value for key, value in stored.attrs.items()
+    }
+    return stored.set_index(layout["nested"]) if layout["nested"] else stored

@@ -1,0 +1,60 @@
+"""The worst-case value of a given policy."""
+
+from typing import Any
+
+import xarray as xr
+
+from .._base.errors import recorded_warnings
+from .._logs.log import BanditLog
+from .._rewards.choice import rewards_of
+from .._sets.base import UncertaintySet
+from .given import policy_name, policy_table
+from .outcome import Shift, policy_outcome, policy_result
+
+
+def evaluate_policy(
+    data: BanditLog | xr.Dataset,
+    policy: Any,
+    *,
+    context_set: UncertaintySet,
+    reward_set: UncertaintySet,
+    reward_model: Any = "auto",
+) -> xr.Dataset:
+    """A policy's worst expected reward when the population and the rewards may both shift (Eq. 2).
+
+    Parameters
+    ----------
+    data
+        A log or a reward table.
+    policy
+        An action's label; ``"logging"``, the policy that wrote the log; a result of
+        :func:`learn_policy`; a ``DataArray`` over ``action`` and any context columns; or a function
+        from a frame of contexts to labels or to a frame of probabilities.
+    context_set, reward_set
+        How far the population may shift, and how far each pair's rewards may.
+    reward_model
+        As for :func:`fit_rewards`, or ``"taylor"`` or a :class:`Taylor`.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``value`` and ``nominal_value``; ``reward_loss`` and ``context_loss``, which make up their
+        distance; the worst-case population ``context_probability``; ``q_value``; and the multipliers.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd, pandas as pd
+    >>> frame = pd.DataFrame({"area": list("aabb"), "sent": "mail", "voted": [0, 1, 0, 1], "n": [80, 20, 40, 60]})
+    >>> log = fd.BanditLog(frame, context=["area"], action="sent", reward="voted", count="n")
+    >>> result = fd.evaluate_policy(log, "mail", context_set=fd.KLBall(0.1), reward_set=fd.KLBall(0))
+    >>> round(result.nominal_value.item(), 3), round(result.value.item(), 3)
+    (0.4, 0.312)
+    """
+    shift = Shift(context_set, reward_set)
+    with recorded_warnings() as warnings:
+        rewards = rewards_of(data, reward_model)
+        table = policy_table(
+            policy, rewards.layout.contexts, rewards.layout.actions, lambda: rewards.logging_policy
+        )
+        variables, coords = policy_outcome(rewards, rewards.worst(reward_set), shift, table)
+    return policy_result(rewards, shift, variables, coords, warnings, policy_name=policy_name(policy))

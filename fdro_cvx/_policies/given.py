@@ -1,0 +1,119 @@
+"""Every form in which a user may give a policy, as a (context, action) table."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base.arrays import Array, Floats
+from .._base.checks import listed
+from .._logs.columns import match
+from .._logs.contexts import Contexts
+from .._rewards.layout import action_places, by_pair
+from .._worst_case.alignment import as_floats
+from .predict import refuse_sweep, rule_of
+
+_SUM_TOLERANCE = 1e-6
+
+
+def _on_actions(table: Floats, labels: Any, actions: Array) -> Floats:
+    """Columns under their own labels, on the data's actions. An action that is never taken need not be one."""
+    taken = (table != 0).any(axis=0)
+    full = np.zeros((len(table), len(actions)))
+    full[:, action_places(actions, np.asarray(labels, dtype=object)[taken], "The policy")] = table[:, taken]
+    return full
+
+
+def _of_function(function: Callable[[pd.DataFrame], Any], contexts: Contexts, actions: Array) -> Floats:
+    frame = contexts.frame()
+    try:
+        chosen = function(frame.copy())
+    except KeyError as error:
+        raise ValueError(
+            f"The policy's function reads {error}, but the context columns are {listed(frame)}."
+        ) from error
+    if isinstance(chosen, xr.DataArray):
+        chosen = (
+            chosen.transpose(..., "action").to_pandas()
+            if "action" in chosen.coords and chosen.ndim == 2
+            else chosen.values
+        )
+    if np.ndim(chosen) == 0:
+        chosen = [chosen] * contexts.size
+    if len(chosen) != contexts.size or np.ndim(chosen) > 2:
+        raise ValueError(
+            f"The policy's function must return a label or a row of probabilities for each of the "
+            f"{contexts.size:,} contexts, but its result has the shape {np.shape(chosen)}."
+        )
+    if isinstance(chosen, pd.Series | pd.DataFrame) and frame.index.isin(chosen.index).all():
+        chosen = chosen.loc[frame.index]
+    if isinstance(chosen, pd.DataFrame):
+        return _on_actions(as_floats(chosen, "The policy"), chosen.columns, actions)
+    if np.ndim(chosen) == 2:
+        return by_pair(xr.DataArray(chosen, dims=("context", "action")), contexts, actions, "The policy")
+    codes, labels = pd.factorize(pd.Series(chosen), use_na_sentinel=False)
+    return _on_actions(codes[:, None] == np.arange(len(labels)), labels, actions)
+
+
+def _unchecked(policy: Any, contexts: Contexts, actions: Array, logging: Any) -> Floats:
+    if isinstance(policy, xr.Dataset):
+        rule = rule_of(policy)
+        table = rule.probabilities(contexts.select(rule.columns, "The policy"))
+        return _on_actions(table, policy["action"].values, actions)
+    if isinstance(policy, dict | pd.Series):
+        policy = xr.DataArray(list(dict(policy).values()), coords={"action": list(policy.keys())})
+    if isinstance(policy, xr.DataArray) and policy.ndim:
+        refuse_sweep(policy)
+        if "action" not in policy.dims:
+            raise ValueError(
+                f"A policy needs the dimension 'action', but this one has {listed(policy.dims)}."
+            )
+        return by_pair(policy, contexts, actions, "The policy")
+    if callable(policy):
+        return _of_function(policy, contexts, actions)
+    if np.ndim(policy) in (1, 2):
+        dims = ("context", "action")[-np.ndim(policy) :]
+        if isinstance(policy, pd.DataFrame):
+            raise TypeError(
+                "A frame is not a policy. Give a DataArray over action and context columns, or a function."
+            )
+        return by_pair(
+            xr.DataArray(as_floats(policy, "The policy"), dims=dims), contexts, actions, "The policy"
+        )
+    label = policy.item() if isinstance(policy, xr.DataArray) else policy
+    if (
+        isinstance(label, str)
+        and label == "logging"
+        and logging is not None
+        and match(actions, [label])[0] < 0
+    ):
+        return logging() if callable(logging) else logging
+    return _on_actions(np.ones((contexts.size, 1)), [label], actions)
+
+
+def policy_table(
+    policy: Any, contexts: Contexts, actions: Array, logging: Floats | Callable[[], Floats] | None
+) -> Floats:
+    """The checked table of a label, ``"logging"``, a fit, a ``DataArray`` or a function."""
+    table = _unchecked(policy, contexts, actions, logging)
+    total = table.sum(axis=1)
+    if (bad := ~((table >= 0).all(axis=1) & (np.abs(total - 1) <= _SUM_TOLERANCE))).any():
+        row = int(np.argmax(bad))
+        raise ValueError(
+            f"The policy's probabilities must not be negative and must sum to one, but at {contexts.describe(row)} "
+            f"they are {listed(table[row].round(6))}, with sum {total[row]:.6g}."
+        )
+    return table / np.where(np.abs(total - 1) > 1e-14, total, 1.0)[:, None]
+
+
+def policy_name(policy: Any) -> str:
+    """A given policy in a few words, for a result's attributes."""
+    if isinstance(policy, xr.Dataset):
+        return str(policy.attrs.get("policy_class", policy.attrs.get("policy_name", "table")))
+    if callable(policy):
+        return f"function {getattr(policy, '__name__', type(policy).__name__)}"
+    if isinstance(policy, dict) or np.ndim(policy):
+        return "table"
+    return "logging" if str(policy) == "logging" else f"always {np.asarray(policy).item()}"

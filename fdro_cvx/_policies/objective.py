@@ -1,0 +1,64 @@
+"""What learning maximises: a function of the policy's table, with its gradient."""
+
+import numpy as np
+
+from .._base.arrays import Floats
+from .._base.solution import Solution
+from .._rewards.layout import Layout
+from .._sets.base import UncertaintySet
+from .._worst_case.engine import solve
+from .._worst_case.problem import Problem, Radii, resolve_radii
+
+
+class Objective:
+    """A value to maximise, in the package's sign. ``scale`` is about the range of its values."""
+
+    layout: Layout
+    scale: float
+
+    def __call__(self, policy: Floats) -> tuple[float, Floats]:
+        """The value of a (context, action) table, and its gradient in the same shape."""
+        raise NotImplementedError
+
+
+def context_radii(context_set: UncertaintySet) -> list[Radii]:
+    """The context set's radii at each step of its sweep."""
+
+    def refuse(_: object) -> Floats:
+        raise ValueError(
+            "There is one distribution of contexts, so its radius is a number or a list, not a DataArray. "
+            "To bound groups one by one, use Moment or RatioBound."
+        )
+
+    return resolve_radii(context_set, refuse)
+
+
+def context_problem(layout: Layout, context_set: UncertaintySet, radii: Radii, values: Floats) -> Problem:
+    """The context layer, for each row of the contexts' ``values``."""
+    return Problem(context_set, layout.context_supports(values), radii)
+
+
+class RobustObjective(Objective):
+    """V(π) = min over p in the context set of Σ p(x) Σ π(a|x) Q(x, a)  (Eq. 7).
+
+    It is concave in π, and its gradient is p*(x) Q(x, a), with p* the worst-case contexts.
+    """
+
+    def __init__(self, layout: Layout, q: Floats, context_set: UncertaintySet, radii: Radii) -> None:
+        if np.isnan(q).any():
+            raise ValueError(
+                f"The worst-case reward of {layout.describe(int(np.argmax(np.isnan(q))))} could not be found, so "
+                "no policy can be learned. Loosen the reward set, which may be barely feasible."
+            )
+        self.layout, self.q, self.scale = layout, q, float(np.ptp(q)) or 1.0
+        self.problem = context_problem(layout, context_set, radii, np.zeros(len(q)))
+
+    def worst(self, values: Floats) -> Solution:
+        """The worst-case contexts for the given values of the contexts."""
+        return solve(self.problem.with_batch(self.problem.batch.with_values(values)))
+
+    def __call__(self, policy: Floats) -> tuple[float, Floats]:
+        solution = self.worst(np.einsum("xa,xa->x", policy, self.q))
+        if solution.probability is None or np.isnan(solution.value[0]):
+            raise ValueError("No feasible population was found in the context set. Loosen its constraints.")
+        return float(solution.value[0]), solution.probability[:, None] * self.q

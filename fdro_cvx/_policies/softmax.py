@@ -1,0 +1,110 @@
+"""The linear softmax policy (Eq. 13)."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from .._base import limits
+from .._base.arrays import Floats
+from .._base.checks import number, whole_number
+from .._logs.contexts import Contexts
+from .._logs.encoding import Encoder, Feature
+from .budget import Budget, scaled_budgets
+from .objective import Objective
+from .rule import PolicyClass, Rule
+from .softmax_search import Search, softmax
+
+_FEATURE_FIELDS = {"column": object, "level": object, "center": float, "scale": float}
+
+
+@dataclass(frozen=True)
+class Softmax(PolicyClass):
+    """π(a | x) ∝ exp(intercept[a] + features(x) · coefficient[a]), found by gradient ascent.
+
+    A label column gives one feature for each level, and a numeric column is standardised. The
+    problem is not concave, so the result is the best of several starts and may be a local optimum.
+
+    Parameters
+    ----------
+    columns
+        The context columns that the policy may look at. By default, all.
+    penalty
+        The objective loses ``penalty / 2`` times the squared coefficients, in units of the range
+        of Q. A smaller penalty gives a sharper policy.
+    restarts
+        The number of starts. The first is the uniform policy.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd
+    >>> fd.Softmax(["age", "sex"], restarts=4)
+    Softmax(columns=('age', 'sex'), penalty=0.0001, restarts=4)
+    """
+
+    _: KW_ONLY
+    penalty: float = 1e-4
+    restarts: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "penalty", number(self.penalty, "penalty", least=0))
+        object.__setattr__(self, "restarts", whole_number(self.restarts, "restarts", least=1))
+
+    def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
+        if not all(isinstance(item, Budget) for item in constraints):
+            raise ValueError("A Softmax takes only a Budget as a constraint. For functions, use Table(...).")
+        layout, contexts = objective.layout, self._visible(objective)
+        budgets = scaled_budgets(constraints, layout.actions)
+        level, example = contexts.levels()
+        encoder = Encoder.fit(contexts, layout.context_probability)
+        limits.refuse_above(
+            limits.FEATURE_ENTRIES,
+            len(example) * len(encoder.features),
+            "entries in the softmax's matrix of contexts and features",
+            "Leave out or group the columns that have many labels, with Softmax(columns=[...]).",
+        )
+        search = Search(objective, encoder.transform(contexts.take(example)), level, budgets)
+        weights = search.best(self.penalty, self.restarts, random)
+        return SoftmaxRule(encoder, weights[:, 1:].T, weights[:, 0])
+
+
+class SoftmaxRule(Rule):
+    """A coefficient for each (feature, action), and an intercept for each action."""
+
+    marker = "softmax_intercept"
+
+    def __init__(self, encoder: Encoder, coefficient: Floats, intercept: Floats) -> None:
+        self.encoder, self.coefficient, self.intercept = encoder, coefficient, intercept
+        self.columns = encoder.columns
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        table, step = np.empty((contexts.size, len(self.intercept))), 10**7 // (len(self.coefficient) + 1)
+        for rows in (slice(first, first + step) for first in range(0, contexts.size, step)):
+            scores = self.encoder.transform(contexts.take(rows)) @ np.ascontiguousarray(self.coefficient)
+            table[rows] = softmax((scores + self.intercept).T).T
+        return table
+
+    def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        return {
+            "softmax_coefficient": (("softmax_feature", "action"), self.coefficient),
+            "softmax_intercept": (("action",), self.intercept),
+        }
+
+    def coords(self) -> dict[str, Any]:
+        return {
+            f"feature_{name}": (
+                "softmax_feature",
+                np.array([getattr(f, name) for f in self.encoder.features], kind),
+            )
+            for name, kind in _FEATURE_FIELDS.items()
+        }
+
+    @classmethod
+    def of_fit(cls, fit: xr.Dataset) -> Self:
+        fields = zip(*(fit[f"feature_{name}"].values.tolist() for name in _FEATURE_FIELDS), strict=True)
+        coefficient = fit["softmax_coefficient"].transpose("softmax_feature", "action").values
+        return cls(
+            Encoder(tuple(Feature(*field) for field in fields)), coefficient, fit["softmax_intercept"].values
+        )

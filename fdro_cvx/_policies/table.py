@@ -1,0 +1,83 @@
+"""A table of randomised rules, learned to the global optimum."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from .._base.arrays import Floats
+from .._logs.contexts import Contexts
+from .objective import Objective, RobustObjective
+from .rule import PolicyClass, Rule
+
+
+@dataclass(frozen=True)
+class Table(PolicyClass):
+    """One randomised rule for each level of the columns, learned as one convex program.
+
+    The fit's ``optimality_gap`` is the most that any other such table could gain, in the units of
+    the reward. Among tables with the same guarantee, one with a high nominal value is preferred.
+
+    In ``learn_policy``, ``constraints`` may hold functions ``(policy, support)`` that return convex
+    CVXPY constraints. ``policy`` is an expression over (context, action). ``support["sex"]`` and
+    ``support.nominal`` run along its rows, and ``support.actions`` lists its columns.
+
+    Parameters
+    ----------
+    columns
+        The context columns that the policy may look at: by default all, and ``[]`` for one rule
+        for everybody.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd
+    >>> fd.Table(["sex"])
+    Table(columns=('sex',))
+    """
+
+    def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
+        from .table_search import best_table
+
+        assert isinstance(objective, RobustObjective)
+        contexts = self._visible(objective)
+        level, example = contexts.levels()
+        if self.columns is None and not contexts.columns:
+            # A table written by hand may have contexts and no columns. Each is then its own level.
+            level = example = np.arange(contexts.size)
+        return TableRule(contexts.take(example), *best_table(objective, level, constraints))
+
+
+class TableRule(Rule):
+    """A row of probabilities for each of some contexts. In a fit, the variable ``policy`` is the table."""
+
+    marker = "policy"
+
+    def __init__(self, levels: Contexts, table: Floats, gap: float | None = None) -> None:
+        self.levels, self.table, self.gap, self.columns = levels, table, gap, list(levels.columns)
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        contexts = contexts.select(self.columns, "The policy")
+        own, other = self.levels.columns, contexts.columns
+        if self.levels.size == contexts.size and all(np.array_equal(own[name], other[name]) for name in own):
+            return self.table.copy()
+        if not own and np.ptp(self.table, axis=0).any():
+            raise ValueError(
+                "The policy's contexts have no columns, so it applies only to the table that it came from."
+            )
+        if ((places := self.levels.locate(contexts)) < 0).any():
+            raise ValueError(
+                f"The policy has no rule for {contexts.describe(int(np.argmax(places < 0)))}, which it never saw. "
+                "Map the new values to known ones, or learn a Softmax or a Tree, which carry over to new numbers."
+            )
+        return self.table[places]
+
+    def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        return {} if self.gap is None else {"optimality_gap": ((), self.gap)}
+
+    @classmethod
+    def of_fit(cls, fit: xr.Dataset) -> Self:
+        columns = json.loads(fit.attrs.get("policy_columns", "null"))
+        levels = Contexts.from_coords(fit).select(columns, "The policy")
+        return cls(levels, fit["policy"].transpose("context", "action").values)

@@ -1,0 +1,68 @@
+"""The empirical reward model: each pair's own rewards (Eq. 6, with the observed count)."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from .._base.arrays import Batch, Floats, Integers
+from .._base.grouping import Grouping
+from .._logs.log import BanditLog
+from .layout import Layout
+from .model import BLOCK_ATOMS, Block, Rewards
+
+
+class EmpiricalRewards(Rewards):
+    """A pair that was never logged counts as the log's worst reward, less its action's cost."""
+
+    name = "empirical"
+
+    def __init__(self, log: BanditLog) -> None:
+        self.cells, self.cost = log._cells, log._cost
+        self.layout, self.sample_size = Layout.of_log(log, self.cells.mass.sum(axis=1)), self.cells.size
+
+    @cached_property
+    def evidence(self) -> Floats:
+        return self.cells.effective_size
+
+    @cached_property
+    def logging_policy(self) -> Floats:
+        return self.cells.mass / self.cells.mass.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _outcomes(self) -> Floats:
+        """What every pair's support includes: the log's distinct rewards, or its two extremes."""
+        values = self.cells.rewards.values
+        return np.array([values.min(), values.max()]) if self.cells.outcomes is None else self.cells.outcomes
+
+    def _block(self, pairs: Integers, batch: Batch, unlogged: bool = False) -> Block:
+        if self.layout.sign < 0 or self.cost.any():
+            batch = batch.with_values(
+                self.layout.sign * batch.values - batch.spread(self.cost[pairs % len(self.cost)])
+            )
+        return Block(self.layout.reward_supports(pairs, batch), unlogged)
+
+    def _completed(self, batch: Batch) -> Batch:
+        """Each cell's distinct rewards in order, with the shared outcomes among them."""
+        shared = np.tile(self._outcomes, len(batch))
+        cell = np.concatenate([batch.cell, np.repeat(np.arange(len(batch)), len(self._outcomes))])
+        order = np.argsort(cell, kind="stable")
+        values, mass = (
+            np.append(batch.values, shared)[order],
+            np.append(batch.nominal, 0 * np.abs(shared))[order],
+        )
+        return Grouping(Batch.of_sizes(values, mass, batch.sizes + len(self._outcomes)), values).pooled
+
+    def blocks(self, whole_support: bool) -> Iterator[Block]:
+        unlogged = np.flatnonzero(self.cells.mass == 0)
+        sources = [(self.cells.logged, self.cells.rewards, False)]
+        if len(unlogged):
+            worst = np.full((len(unlogged), 1), self._outcomes[0 if self.layout.sign > 0 else -1])
+            sources.append((unlogged, Batch.dense(worst, np.ones(1)), True))
+        for pairs, batch, stand_in in sources:
+            if not whole_support:
+                yield self._block(pairs, batch, stand_in)
+                continue
+            starts = batch.offsets[:-1] + len(self._outcomes) * np.arange(len(batch))
+            for cells in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(starts // BLOCK_ATOMS)) + 1):
+                yield self._block(pairs[cells], self._completed(batch.take(cells)), stand_in)

@@ -1,0 +1,71 @@
+"""The fitted reward model: an estimated conditional distribution, solved exactly."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._base.arrays import Batch, Floats
+from .._base.progress import progress
+from .._logs.contexts import Contexts
+from .._logs.log import BanditLog
+from .._logs.rows import Rows
+from .conditional import Conditional, fit_conditional
+from .layout import Layout
+from .model import BLOCK_ATOMS, Block, Rewards
+
+
+def estimate_logging_policy(rows: Rows, contexts: Contexts, actions: int) -> Floats:
+    """The chance of each action in each context, smoothed over contexts by the built-in model."""
+    chances = []
+    for action in range(actions):
+        chosen = replace(
+            rows, action=np.zeros_like(rows.action), reward=(rows.action == action).astype(float)
+        )
+        outcomes, probability = fit_conditional(chosen, contexts, 1).predict(contexts)
+        chances.append((outcomes * probability).sum(axis=(1, 2)))
+    return np.column_stack(chances) / np.sum(chances, axis=0)[:, None]
+
+
+class ModelledRewards(Rewards):
+    """What models that share rows between contexts have in common."""
+
+    def __init__(self, log: BanditLog) -> None:
+        self.rows, self.cost, cells = log._rows, log._cost, log._cells
+        self.layout, self.sample_size = Layout.of_log(log, cells.mass.sum(axis=1)), cells.size
+
+    @cached_property
+    def evidence(self) -> Floats:
+        assert self.sample_size is not None
+        return self.sample_size.sum(axis=0, keepdims=True)
+
+    @cached_property
+    def logging_policy(self) -> Floats:
+        with progress("Estimating the logging policy"):
+            return estimate_logging_policy(self.rows, self.layout.contexts, len(self.layout.actions))
+
+
+class FittedRewards(ModelledRewards):
+    """The built-in model or a scikit-learn ``estimator``, unless a fitted ``conditional`` is given."""
+
+    def __init__(self, log: BanditLog, estimator: Any = None, conditional: Conditional | None = None) -> None:
+        super().__init__(log)
+        self.estimator = estimator
+        self.name = "fitted" if estimator is None else " ".join(repr(estimator).split())
+        with progress("Fitting the rewards"):
+            self.conditional = conditional or fit_conditional(
+                log._rows, log._contexts, len(self.cost), estimator
+            )
+
+    def blocks(self, whole_support: bool) -> Iterator[Block]:
+        (contexts, actions), atoms = self.layout.shape, self.conditional.atoms
+        step = max(BLOCK_ATOMS // (actions * atoms), 1)
+        for first in range(0, contexts, step):
+            outcomes, probability = self.conditional.predict(
+                self.layout.contexts.take(slice(first, first + step))
+            )
+            values = np.broadcast_to(self.layout.sign * outcomes - self.cost[:, None], probability.shape)
+            pairs = first * actions + np.arange(len(probability) * actions)
+            yield Block(self.layout.reward_supports(pairs, Batch.dense(values, probability)))

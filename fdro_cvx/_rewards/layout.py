@@ -1,0 +1,174 @@
+"""The contexts and actions of a problem, and the matching of labelled inputs to them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base.arrays import Array, Batch, Floats, Integers
+from .._base.checks import listed, shown, suggestion
+from .._base.results import coordinate_names
+from .._logs.columns import match
+from .._logs.contexts import Contexts
+from .._logs.log import BanditLog
+from .._sets.support import Column, Supports
+from .._worst_case.alignment import as_floats
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Who may be seen and what may be done. A pair's number is ``context * len(actions) + action``.
+
+    Inside the package, rewards are multiplied by ``sign`` so that higher is always better.
+    ``index`` is a hand-written table's own labels for its contexts, and ``attrs`` go into results.
+    """
+
+    contexts: Contexts
+    actions: Array
+    context_probability: Floats
+    sign: float
+    index: Array | None = None
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of_log(cls, log: BanditLog, mass: Floats) -> "Layout":
+        """A log's layout, given the mass of each of its contexts."""
+        attrs = {"action_column": log.action, "reward_column": log.reward, "rows": len(log)}
+        attrs |= {"notes": "\n".join(log._notes)} if log._notes else {}
+        sign = 1.0 if log.higher_is_better else -1.0
+        return cls(log._contexts, log._actions, mass / mass.sum(), sign, attrs=attrs)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of contexts and of actions."""
+        return self.contexts.size, len(self.actions)
+
+    def signed(self, array: Any) -> Any:
+        """From the package's sign to the user's, or back."""
+        return self.sign * array + 0.0
+
+    def coords(self) -> dict[str, Any]:
+        """The coordinates of a result."""
+        coords = self.contexts.coords() | {"action": self.actions.copy()}
+        if self.index is not None:
+            coords["context"] = self.index.copy()
+            coords.pop(coordinate_names(self.contexts.columns).get("context", ""), None)
+        return coords
+
+    def describe(self, pair: int) -> str:
+        """A pair in words."""
+        context, action = divmod(int(pair), len(self.actions))
+        return f"action {shown(self.actions[action])} at {self.contexts.describe(context)}"
+
+    def _columns(self, context_of: Column) -> dict[str, Column]:
+        def column(values: Array) -> Column:
+            return lambda cells, places: values[context_of(cells, places)]
+
+        columns = {name: column(values) for name, values in self.contexts.columns.items()}
+        return {alias: columns[name] for name, alias in coordinate_names(columns).items()} | columns
+
+    def context_supports(self, values: Floats) -> Supports:
+        """One distribution over the contexts for each row of ``values``."""
+        batch, columns = (
+            Batch.dense(values, self.context_probability),
+            self._columns(lambda _, places: places),
+        )
+        return Supports(batch, self.sign, columns, of_contexts=True, dim="context", length=self.contexts.size)
+
+    def reward_supports(self, pairs: Integers, batch: Batch, **labels: Any) -> Supports:
+        """The rewards of some pairs, in the package's sign."""
+        actions = len(self.actions)
+        columns = self._columns(lambda cells, _: cells // actions) | labels.pop("columns", {})
+        columns["action"] = lambda cells, _: self.actions[cells % actions]
+        return Supports(batch, self.sign, columns, self.describe, numbers=pairs, dim="outcome", **labels)
+
+
+def action_places(actions: Array, labels: Any, what: str) -> Integers:
+    """Where each label stands among the actions. One that is no action, or comes twice, is refused."""
+    labels = np.asarray(labels, dtype=object)
+    places = match(actions, labels)
+    if (places < 0).any():
+        unknown = labels[places < 0][0]
+        raise ValueError(
+            f"{what} names the action {shown(unknown)}, which was never logged. {suggestion(unknown, actions)}"
+        )
+    if len(np.unique(places)) < len(places):
+        raise ValueError(f"{what} names an action twice: {listed(labels)}.")
+    return places
+
+
+def _along_actions(array: xr.DataArray, actions: Array, what: str) -> Integers:
+    if "action" not in array.coords:
+        if array.sizes["action"] != len(actions):
+            raise ValueError(
+                f"{what} has {array.sizes['action']} actions, but the data has {listed(actions)}."
+            )
+        return np.arange(len(actions))
+    places = action_places(actions, array["action"].values, what)
+    if len(places) < len(actions):
+        raise ValueError(
+            f"{what} has no entry for the actions {listed(np.delete(actions, places))}. Give one for each."
+        )
+    return np.argsort(places)
+
+
+def _along_contexts(array: xr.DataArray, contexts: Contexts, what: str) -> Integers:
+    own = Contexts.from_coords(array)
+    if not own.columns:
+        if own.size != contexts.size:
+            raise ValueError(
+                f"{what} has {own.size} contexts, but the data has {contexts.size}. Give it the context "
+                "columns as coordinates, so that they can be matched by value."
+            )
+        numbers = array["context"].values
+        return (
+            np.argsort(numbers)
+            if np.array_equal(np.sort(numbers), np.arange(own.size))
+            else np.arange(own.size)
+        )
+    own = own.select([name for name in own.columns if name in contexts.columns] or list(own.columns), what)
+    wanted = contexts.select(own.columns, what)
+    if own.size == wanted.size and all(
+        np.array_equal(own.columns[n], wanted.columns[n]) for n in own.columns
+    ):
+        return np.arange(own.size)
+    level, example = own.levels()
+    if not array.variable.equals(array.variable.isel(context=example[level])):
+        raise ValueError(
+            f"{what} differs between contexts that agree in {listed(own.columns)}, so it depends on a column "
+            "that the data lacks. Use the same context columns for both."
+        )
+    if ((places := own.locate(wanted)) < 0).any():
+        raise ValueError(
+            f"{what} has no entry for {wanted.describe(int(np.argmax(places < 0)))}. Give one for each."
+        )
+    return places
+
+
+def _along_column(array: xr.DataArray, dim: str, contexts: Contexts, what: str) -> Integers:
+    (column,) = contexts.select([dim], what).columns.values()
+    if dim not in array.coords or not array.indexes[dim].is_unique:
+        raise ValueError(
+            f"{what} needs distinct labels along {dim!r}, to be matched to that column's values."
+        )
+    if ((places := match(array[dim].values, column)) < 0).any():
+        raise ValueError(
+            f"{what} has no entry for {dim} = {listed(pd.unique(column[places < 0]))}. Give one for each."
+        )
+    return places
+
+
+def by_pair(array: xr.DataArray, contexts: Contexts, actions: Array, what: str) -> Floats:
+    """A ``DataArray`` over ``action``, context columns or ``context``, as a (context, action) table."""
+    picks = {}
+    for dim in map(str, array.dims):
+        if dim == "action":
+            picks[dim] = xr.Variable("action", _along_actions(array, actions, what))
+        elif dim == "context":
+            picks[dim] = xr.Variable("context", _along_contexts(array, contexts, what))
+        else:
+            picks[dim] = xr.Variable("context", _along_column(array, dim, contexts, what))
+    table = array.variable.isel(picks).set_dims({"context": contexts.size, "action": len(actions)})
+    return as_floats(table.values, what)

@@ -1,0 +1,137 @@
+"""A reward table, from ``fit_rewards`` or written by hand."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base import limits
+from .._base.arrays import Array, Batch, Floats
+from .._base.checks import listed, shown, suggestion
+from .._logs.contexts import Contexts
+from .._sets.support import Column
+from .._worst_case.alignment import as_floats, checked_mass, padding
+from .layout import Layout
+from .model import BLOCK_ATOMS, Block, Rewards
+
+DIMS = ("context", "action", "outcome")
+_VARIABLES = {"reward": DIMS, "nominal_reward_probability": DIMS, "nominal_context_probability": DIMS[:1]}
+_CARRIED_ATTRS = ("action_column", "reward_column", "rows", "notes")
+
+
+def refuse_large_table(entries: int) -> None:
+    """Refuse a padded table past the limit."""
+    remedy = (
+        "Pass the log itself to evaluate_policy or learn_policy, which never build it, or round the rewards."
+    )
+    limits.refuse_above(
+        limits.PADDED_ENTRIES, entries, "entries in a (context, action, outcome) table", remedy
+    )
+
+
+def _check_variables(table: xr.Dataset) -> None:
+    for name, dims in _VARIABLES.items():
+        if name not in table.variables:
+            raise ValueError(
+                f"A reward table needs the variable {name!r}. {suggestion(name, table.variables)}"
+            )
+        if extra := [dim for dim in table[name].dims if dim not in dims]:
+            raise ValueError(
+                f"{name!r} may run along {listed(dims)}, but not {listed(extra)}. Select or rename it."
+            )
+    if absent := [dim for dim in DIMS if not table.sizes.get(dim)]:
+        raise ValueError(f"A reward table needs the dimensions {listed(DIMS)}, but lacks {listed(absent)}.")
+    for dim in DIMS[:2]:
+        if dim in table.indexes and not table.indexes[dim].is_unique:
+            raise ValueError(f"The reward table repeats a label along {dim!r}. Give each one once.")
+    refuse_large_table(table.sizes["context"] * table.sizes["action"] * table.sizes["outcome"])
+
+
+def table_layout(table: xr.Dataset) -> Layout:
+    """The layout of a reward table or of a policy's result."""
+    contexts, index = Contexts.from_coords(table), table.indexes.get("context")
+    mass = table["nominal_context_probability"].variable.set_dims({"context": contexts.size}).values
+    name = "nominal_context_probability"
+    mass = checked_mass(as_floats(mass, name), name, lambda at: contexts.describe(at[0]))
+    is_better = table.get("higher_is_better", xr.DataArray(True))
+    if is_better.ndim or is_better.item() not in (True, False):
+        raise ValueError("higher_is_better must be a scalar variable that is True or False.")
+    actions = table["action"].values
+    return Layout(
+        contexts,
+        actions.astype(object) if actions.dtype.kind == "U" else actions,
+        mass / mass.sum(),
+        1.0 if is_better.item() else -1.0,
+        None if index is None or isinstance(index, pd.MultiIndex) else np.asarray(index),
+        {key: table.attrs[key] for key in _CARRIED_ATTRS if key in table.attrs},
+    )
+
+
+class TableRewards(Rewards):
+    """Checked rewards and masses over (context, action, outcome). NaN rewards are padding."""
+
+    def __init__(self, table: xr.Dataset) -> None:
+        _check_variables(table)
+        self.table, self.layout = table, table_layout(table)
+        self.name = str(table.attrs.get("reward_model", "table"))
+        self._sizes = {dim: table.sizes[dim] for dim in DIMS}
+        name = "nominal_reward_probability"
+        self._mass = checked_mass(as_floats(self._everywhere(name), name), name, self._where)
+        self._reward = as_floats(self._everywhere("reward"), "reward")
+        self._padding = padding(self._reward, self._mass, "reward", self._where)
+        if "sample_size" in table:
+            self.sample_size = as_floats(self._by_pair("sample_size"), "sample_size")
+
+    def _everywhere(self, name: Any) -> Array:
+        return self.table[name].variable.set_dims(self._sizes).values
+
+    def _by_pair(self, name: str) -> Array:
+        return self.table[name].variable.set_dims(dict(zip(DIMS, self.layout.shape, strict=False))).values
+
+    def _where(self, index: tuple[int, ...]) -> str:
+        pair = self.layout.describe(index[0] * len(self.layout.actions) + index[1])
+        return pair + "".join(
+            f", outcome {shown(self.table['outcome'].values[place])}" for place in index[2:]
+        )
+
+    @cached_property
+    def evidence(self) -> Floats | None:
+        if self.sample_size is None or self.name in ("empirical", "table"):
+            return self.sample_size
+        return self.sample_size.sum(axis=0, keepdims=True)
+
+    @cached_property
+    def logging_policy(self) -> Floats:
+        if "logging_policy" not in self.table:
+            return super().logging_policy
+        return as_floats(self._by_pair("logging_policy"), "logging_policy")
+
+    def _column(self, name: Any) -> Column:
+        return lambda pairs, places: self._everywhere(name)[
+            (*np.divmod(pairs, len(self.layout.actions)), places)
+        ]
+
+    def blocks(self, whole_support: bool) -> Iterator[Block]:
+        (contexts, actions), length = self.layout.shape, self._sizes["outcome"]
+        unlogged = np.zeros(contexts * actions, dtype=bool)
+        if self.name == "empirical" and self.sample_size is not None:
+            # A pair whose stand-in the user has replaced by a distribution shifts like any other.
+            unlogged = ((self.sample_size == 0) & (np.count_nonzero(self._mass, axis=-1) == 1)).ravel()
+        along = [name for name, coord in self.table.coords.items() if set() < set(coord.dims) <= set(DIMS)]
+        columns = {str(name): self._column(name) for name in along if self.table[name].dims != DIMS[:1]}
+        step = max(BLOCK_ATOMS // length, 1)
+        for stand_in in (False, True):
+            chosen = np.flatnonzero(unlogged == stand_in)
+            for pairs in (chosen[first : first + step] for first in range(0, len(chosen), step)):
+                at = np.divmod(pairs, actions)
+                kept = (
+                    np.ones((len(pairs), length), dtype=bool) if self._padding is None else ~self._padding[at]
+                )
+                batch = Batch.of_sizes(
+                    self.layout.sign * self._reward[at][kept], self._mass[at][kept], kept.sum(axis=1)
+                )
+                labels = {"places": np.nonzero(kept)[1], "length": length, "columns": dict(columns)}
+                yield Block(self.layout.reward_supports(pairs, batch, **labels), stand_in)

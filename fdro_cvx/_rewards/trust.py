@@ -1,0 +1,84 @@
+"""Warnings for answers that rest on too few rows, or on saturated balls."""
+
+import numpy as np
+
+from .._base.arrays import Array, Floats
+from .._base.errors import AccuracyWarning, CoverageWarning, warn
+from .._sets.base import UncertaintySet
+from .model import RewardLayer, Rewards
+
+# A pair with fewer rows than this is thin.
+THIN_ROWS = 5
+# A softmax gives every action some weight, so less than this does not count as using a pair.
+_USED = 0.01
+_SATURATED_SHARE = 0.1
+
+
+def percent(share: float) -> str:
+    """A share for a message, never rounded to nothing."""
+    return f"{share:.0%}" if share >= 0.095 else f"{100 * share:.2g}%"
+
+
+def warn_of_thin_pairs(rewards: Rewards, policy: Floats, worst_contexts: Floats) -> None:
+    """Name the unlogged and thin pairs that a policy uses, with their share of its decisions."""
+    layout, evidence = rewards.layout, rewards.evidence
+    if evidence is None or evidence.min() >= THIN_ROWS - 1e-9:
+        return
+    evidence = np.broadcast_to(evidence, layout.shape)
+    stand_in = ", which count as the log's worst reward" if rewards.name == "empirical" else ""
+    kinds = {
+        f"were never logged{stand_in}": evidence == 0,
+        f"have fewer than {THIN_ROWS} rows, whose rewards are mostly noise": (evidence > 0)
+        & (evidence < THIN_ROWS - 1e-9),
+    }
+    for description, thin in kinds.items():
+        weight = np.where(thin, policy, 0.0)
+        decisions = layout.context_probability[:, None] * weight
+        if weight.sum(axis=1).max() < _USED:
+            continue
+        used = np.flatnonzero(weight >= min(_USED, weight.max()))
+        largest = used[np.argsort(-decisions.ravel()[used], kind="stable")[:3]]
+        names = "; ".join(map(layout.describe, largest)) + (
+            f"; and {len(used) - 3:,} more" if len(used) > 3 else ""
+        )
+        warn(
+            f"{percent(decisions.sum())} of the policy's decisions ({percent(worst_contexts @ weight.sum(axis=1))} "
+            f"in the worst case) fall on pairs that {description}: {names}. Use fewer or coarser context "
+            "columns, reward_model='fitted', or more data.",
+            CoverageWarning,
+        )
+
+
+def saturated_pairs(layer: RewardLayer, reward_set: UncertaintySet) -> Array:
+    """(step, context, action): where the worst case is the worst reward, whatever its probability."""
+    if layer.multiplier is None:
+        return np.zeros(layer.q.shape, dtype=bool)
+    # Beside other constraints, a ball may be slack without the rewards having reached their worst.
+    return (layer.multiplier == 0) & (
+        len(reward_set._parts) == 1 or layer.q <= layer.q.min() + 1e-7 * np.ptp(layer.nominal_q)
+    )
+
+
+def warn_of_saturation(
+    rewards: Rewards, layer: RewardLayer, reward_set: UncertaintySet, policy: Floats | None = None
+) -> None:
+    """Warn where the reward set is so large that it erases the differences between actions."""
+    saturated, nominal = saturated_pairs(layer, reward_set), rewards.layout.context_probability
+    lost = layer.q < layer.nominal_q
+    # Pairs with a single reward have nothing to lose, so they count for neither side.
+    informative = np.maximum(lost.any(axis=-1) @ nominal, 1e-300)
+    alike = ((saturated.all(axis=-1) & lost.any(axis=-1)) @ nominal / informative).max()
+    used = (
+        0.0 if policy is None else ((policy * (saturated & lost)).sum(axis=-1) @ nominal / informative).max()
+    )
+    if alike >= _SATURATED_SHARE:
+        effect = f"every action looks alike in {percent(alike)} of the population whose rewards vary"
+    elif used >= 0.5:
+        effect = f"the value of {percent(used)} of the policy's decisions ignores how often they succeed"
+    else:
+        return
+    warn(
+        f"The reward set {reward_set!r} is saturated: it lets all mass move to the worst reward, so {effect}. "
+        "Use a smaller reward radius; a KL ball saturates near the rate of a rare success.",
+        AccuracyWarning,
+    )
