@@ -125,9 +125,7 @@ class Parquet(Table):
             return pd.DataFrame(index=index)
         with self.file.open(seekable=True) as stream:
             table = pq.ParquetFile(stream).read([self.header[place] for place in places], use_threads=False)
-        # Without pandas' metadata, a saved index is a column like any other.
-        frame = as_frame(table.replace_schema_metadata())
-        return frame.set_axis(index).set_axis(list(places), axis=1)
+        return as_frame(table).set_axis(index).set_axis(list(places), axis=1)
 
 
 FORMATS: dict[str, type[Table]] = {

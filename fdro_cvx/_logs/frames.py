@@ -14,6 +14,8 @@ from .._base.checks import listed, shown, suggestion
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    # Without pandas' metadata, a saved index is a column like any other.
+    table = table.replace_schema_metadata()
     for place, field in enumerate(table.schema):
         if pa.types.is_dictionary(field.type) and pa.types.is_unsigned_integer(field.type.index_type):
             # Polars numbers its categories without a sign, which older PyArrow cannot hand to pandas.

@@ -177,6 +177,10 @@ def test_polars_and_arrow_give_the_same_log(convert):
     assert log._column("arm").tolist() == list("yxxy")
 
 
+def test_an_index_saved_in_an_arrow_table_is_a_column():
+    assert log_of(pa.Table.from_pandas(frame().set_index("area")))._column("area").tolist() == list("baba")
+
+
 @pytest.mark.parametrize(
     ("name", "column"),
     [("user_id", np.arange(200)), ("hhId", np.arange(200) * 2 // 3), ("who", [f"u{n}" for n in range(200)])],
