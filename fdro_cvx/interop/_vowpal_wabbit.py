@@ -1,0 +1,186 @@
+"""Vowpal Wabbit's ``--cb`` text: ``action:cost:probability [tag]|namespace features ...``."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base import limits
+from .._base.arrays import Array
+from .._base.checks import column_names
+from .._base.progress import progress
+from .._logs.files import File
+from .._logs.frames import find_columns
+from .._logs.log import BanditLog, refuse_long
+
+_ROLES = ("action", "reward", "propensity")
+
+# A feature's name and, if its value is a word, that word; and its total in each row that has it.
+Features = Mapping[tuple[str, str | None], Mapping[int, float]]
+
+
+def _number(text: str) -> float | None:
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        return None
+
+
+def _logged(head: str, before_bar: bool) -> tuple[float, float, float]:
+    """The action, reward and propensity of the label that has a probability, or NaNs if none has."""
+    words = head.split()
+    if words and (words[-1].startswith("'") or (before_bar and not head[-1].isspace())):
+        tag = words.pop()
+        if not words and tag.count(":") == 2 and not tag.startswith("'"):
+            raise ValueError(f"{tag!r} touches the bar, which makes it a tag. Put a space after it")
+    logged = []
+    for word in words:
+        if word == "shared":
+            raise ValueError(
+                "'shared' belongs to --cb_adf. Only --cb, with one line for each decision, is read"
+            )
+        action, *rest = word.split(":")
+        numbers = [number for text in rest if (number := _number(text)) is not None]
+        if not action.isdecimal() or int(action) < 1 or len(rest) > 2 or len(numbers) < len(rest):
+            raise ValueError(f"{word!r} is not action:cost:probability, with actions numbered from 1")
+        if len(numbers) == 2 and numbers[1] != 0:
+            logged.append((int(action), 0.0 - numbers[0], numbers[1]))
+    if len(logged) > 1:
+        raise ValueError("several actions have a probability. Only the one that was taken may")
+    return logged[0] if logged else (math.nan, math.nan, math.nan)
+
+
+def _features(section: str) -> Iterator[tuple[str, str | None, float]]:
+    """The name, word and value of each feature between two bars."""
+    words, prefix, scale, anonymous = section.split(), "", 1.0, count()
+    if words and not section[0].isspace():
+        namespace, colon, text = words.pop(0).partition(":")
+        if (factor := _number(text) if colon else 1.0) is None:
+            raise ValueError(f"the scale of the namespace {namespace!r} must be a number, not {text!r}")
+        prefix, scale = f"{namespace}^", factor
+    for word in words:
+        name, colon, text = word.partition(":")
+        value = _number(text) if colon else 1.0
+        if value is None:
+            yield prefix + name or "^", text, 1.0
+        else:
+            yield prefix + (name or str(next(anonymous))), None, scale * value
+
+
+def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features]:
+    labels: dict[int, tuple[float, float, float]] = {}
+    features: dict[tuple[str, str | None], dict[int, float]] = defaultdict(dict)
+    with file.text(encoding) as stream:
+        for number, line in enumerate(stream, 1):
+            if not (line := line.lstrip("\ufeff")).strip():
+                continue
+            row, (head, *sections) = len(labels), line.split("|")
+            refuse_long(row + 1)
+            try:
+                labels[number] = _logged(head, bool(sections))
+                for section in sections:
+                    for name, word, value in _features(section):
+                        totals = features[f"{name}_" if name in _ROLES else name, word]
+                        totals[row] = totals.get(row, 0.0) + value
+            except ValueError as error:
+                raise ValueError(f"Row {number} of {file.name!r} cannot be read: {error}.") from None
+    return pd.DataFrame(list(labels.values()), list(labels), _ROLES, dtype=float), features
+
+
+def _layout(features: Features) -> dict[str, dict[str | None, Mapping[int, float]]]:
+    """The features that make up each column. Words share one if no row has two of them."""
+    by_name: dict[str, dict[str | None, Mapping[int, float]]] = defaultdict(dict)
+    for (name, word), totals in features.items():
+        by_name[name][word] = totals
+    columns = {}
+    for name, words in by_name.items():
+        rows = [row for totals in words.values() for row in totals]
+        if None not in words and len(set(rows)) == len(rows):
+            columns[name] = words
+        else:
+            columns |= {name if word is None else f"{name}^{word}": {None: words[word]} for word in words}
+    return columns
+
+
+def _column(words: Mapping[str | None, Mapping[int, float]], rows: int) -> Array:
+    column = np.zeros(rows) if None in words else np.full(rows, None)
+    for word, totals in words.items():
+        column[list(totals)] = list(totals.values()) if word is None else word
+    return column
+
+
+def read_vowpal_wabbit(
+    path: str | PathLike[str],
+    *,
+    context: Iterable[str] | None = None,
+    action_cost: Mapping[Any, float] | None = None,
+    drop_missing: bool = False,
+    encoding: str = "utf-8",
+) -> BanditLog:
+    """Read a log in Vowpal Wabbit's ``--cb`` format, compressed or not.
+
+    Actions keep their numbers, from 1, and the reward is minus the cost. Of several labels on a
+    line, the logged one is that with a probability. Tags are ignored.
+
+    Each feature is a context column, named ``feature`` or ``namespace^feature``. It is 1 if it has
+    no value and 0 where it is absent; repeats add up, and a namespace's scale applies. A feature
+    whose values are words, such as ``city:paris``, is a column of labels, or one column for each
+    word (``city^paris``) if a line has several.
+
+    Parameters
+    ----------
+    path : str or path
+        The text file.
+    context : list of str, optional
+        The columns to keep. By default all.
+    action_cost : dict, optional
+        As in `BanditLog`.
+    drop_missing : bool
+        Leave out lines on which no action has a probability. Otherwise they are refused.
+    encoding : str
+        The text encoding.
+
+    Returns
+    -------
+    BanditLog
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from fdro_cvx import interop
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "log.vw")
+    ...     _ = path.write_text("1:2:0.4 |user age:31 new\\n1 2:0.5:0.6 |user age:45\\n")
+    ...     interop.read_vowpal_wabbit(path)
+    BanditLog of 2 rows
+      context     'user^age', 'user^new' (2 distinct)
+      action      'action': 1, 2
+      reward      'reward', from -2 to -0.5, higher is better
+      propensity  'propensity'
+    """
+    with progress("Reading the log"):
+        labels, features = _parse(File(path), encoding)
+    layout = _layout(features)
+    if context is not None:
+        parts = list(layout.values())
+        places = find_columns(layout, column_names(context, "context"))
+        layout = {name: parts[place] for name, place in places.items()}
+    remedy = "Name the features to keep with context."
+    limits.refuse_above(limits.PADDED_ENTRIES, len(labels) * len(layout), "feature values", remedy)
+    columns = {name: _column(words, len(labels)) for name, words in layout.items()}
+    action = labels["action"].astype("Int64")
+    return BanditLog(
+        pd.DataFrame({**columns, **labels, "action": action}, labels.index),
+        context=list(columns),
+        action="action",
+        reward="reward",
+        propensity="propensity",
+        action_cost=action_cost,
+        categorical=["action", *(name for name, words in layout.items() if None not in words)],
+        drop_missing=drop_missing,
+    )

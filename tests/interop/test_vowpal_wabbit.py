@@ -1,0 +1,81 @@
+import gzip
+
+import pytest
+
+from fdro_cvx import interop
+from fdro_cvx._base import limits
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "log.vw.gz").write_bytes(gzip.compress(text.encode()))
+        return interop.read_vowpal_wabbit(tmp_path / "log.vw.gz", **options)
+
+    return read
+
+
+def columns(log):
+    return {name: log._column(name).tolist() for name in log.context}
+
+
+def test_the_logged_label_is_the_one_with_a_probability(read):
+    log = read("\ufeff1:2:0.4 | a\r\n\n1 3:-0.5:0.2 4:7 'tag | a\n2:0:1 7|n a\n1:9:0 2:1:0.5\n")
+    assert log._column("action").tolist() == [1, 3, 2, 2]
+    assert log._rows.reward.tolist() == [-2, 0.5, 0, -1]
+    assert log._rows.propensity.tolist() == [0.4, 0.2, 1, 0.5]
+
+
+def test_features_follow_the_format(read):
+    log = read("1:0:1 |u:2 age:1.5 new |v age | x x reward:3 :7\n2:0:1 |u age:4 | X:-1e1\n")
+    assert columns(log) == {
+        "u^age": [3, 4],
+        "u^new": [2, 0],
+        "v^age": [1, 0],
+        "x": [2, 0],
+        "reward_": [3, 0],
+        "0": [7, 0],
+        "X": [0, -10],
+    }
+
+
+def test_words_are_labels_unless_a_line_has_several(read):
+    log = read("1:0:1 | city:paris likes:tea likes:jam\n1:0:1 | city:rome likes:tea\n1:0:1 |\n")
+    assert columns(log) == {
+        "city": ["paris", "rome", "(missing)"],
+        "likes^tea": [1, 1, 0],
+        "likes^jam": [1, 0, 0],
+    }
+
+
+def test_features_can_be_chosen_and_unlabelled_lines_dropped(read, monkeypatch):
+    text = "1:0:1 | a b:2\n| a b:3\n2:0:1 | c\n"
+    monkeypatch.setattr(limits, "PADDED_ENTRIES", 8)
+    with pytest.raises(ValueError, match=r"9 feature values.*context"):
+        read(text)
+    assert columns(read(text, context=["b"], drop_missing=True)) == {"b": [2, 0]}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("| a", "1 row with no action.*row 2"),
+        ("1:2 | a", "1 row with no action.*row 2"),
+        ("1:2:40 | a", r"\(0, 1\]; row 2"),
+        ("1:nan:0.5 | a", "no reward"),
+        ("0:2:0.5 | a", "Row 2 .* numbered from 1"),
+        ("1:x:0.5 | a", "Row 2 .* not action:cost:probability"),
+        ("1:2:0.5 2:1:0.5 | a", "several actions have a probability"),
+        ("1:2:0.5| a", "touches the bar"),
+        ("shared | a", "--cb_adf"),
+        ("1:2:0.5 |n:big a", "scale of the namespace 'n'"),
+    ],
+)
+def test_a_bad_line_is_named(line, message, read):
+    with pytest.raises(ValueError, match=message):
+        read(f"1:0:1 | a\n{line}\n")
+
+
+def test_an_empty_file_is_an_empty_log(read):
+    with pytest.raises(ValueError, match="log is empty"):
+        read("")
