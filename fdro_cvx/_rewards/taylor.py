@@ -1,0 +1,117 @@
+"""The paper's practical algorithm (section 5): regress a few moments, and expand Eq. 5 in them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._base.arrays import Floats
+from .._base.checks import whole_number
+from .._base.errors import AccuracyWarning, warn
+from .._base.progress import tracked
+from .._logs.log import BanditLog
+from .._sets.base import UncertaintySet
+from .._sets.kl import KLBall
+from .._sets.support import Supports
+from .conditional.expansion import solve_expansion
+from .fitted import ModelledRewards
+from .model import Block, RewardLayer, RewardModel, Rewards
+from .trust import percent
+
+_HIGHEST_ORDER = 20
+_REMEDY = "Use reward_model='fitted', which estimates the distribution and solves it exactly."
+
+
+@dataclass(frozen=True)
+class Taylor(RewardModel):
+    """The paper's reward model: E[exp(−R/α)] ≈ Σ (−1/α)ʲ E[Rʲ] / j!, up to j = ``order`` (Eq. 11).
+
+    It is accurate at small reward radii. At larger ones the expansion often has no minimum; such
+    pairs get mean − sd √(2 radius), and an ``AccuracyWarning`` gives their share. It has no reward
+    distribution, so it takes only a ``KLBall`` as the reward set, and cannot be certified.
+
+    Parameters
+    ----------
+    order : int
+        The number of moments, from 2 to 20.
+    regressor : scikit-learn regressor, optional
+        Predicts the moments, and is fitted to each action's rows separately. One that has a single
+        output is fitted once for each moment. Default: exponential-kernel ridge regression that
+        tunes its own length scales and penalties.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd, pandas as pd
+    >>> frame = pd.DataFrame({"sent": "mail", "voted": [0, 1], "n": [70, 30]})
+    >>> log = fd.BanditLog(frame, context=[], action="sent", reward="voted", count="n")
+    >>> shift = dict(context_set=fd.KLBall(0), reward_set=fd.KLBall(0.02))
+    >>> round(fd.evaluate_policy(log, "mail", reward_model=fd.Taylor(order=5), **shift).value.item(), 4)
+    0.2114
+    """
+
+    order: int = 5
+    regressor: Any = None
+
+    def __post_init__(self) -> None:
+        if whole_number(self.order, "order", least=2) > _HIGHEST_ORDER:
+            raise ValueError(f"order must be at most {_HIGHEST_ORDER}, not {self.order}. {_REMEDY}")
+        if self.regressor is not None:
+            from .conditional.estimators import check_regressor
+
+            check_regressor(self.regressor)
+
+    def _fit(self, log: BanditLog) -> Rewards:
+        return TaylorRewards(log, self)
+
+
+class TaylorRewards(ModelledRewards):
+    """Moments in place of distributions. They are fitted on first use, so that a refusal is quick."""
+
+    def __init__(self, log: BanditLog, model: Taylor) -> None:
+        super().__init__(log)
+        self.model = model
+        self.name = "taylor" if model == Taylor() else " ".join(repr(model).split())
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, float, float, float]:
+        """Moments (order, pair) of (signed reward − center) / scale, its least value, center and scale."""
+        from .conditional.moments import fit_moments
+
+        contexts, sign, order = self.layout.contexts, self.layout.sign, self.model.order
+        fitted = fit_moments(self.rows, contexts, len(self.cost), order, self.model.regressor)
+        moments = fitted.predict(contexts).reshape(order, -1) * sign ** np.arange(1, order + 1)[:, None]
+        ends = np.array([self.rows.reward.min(), self.rows.reward.max()])
+        lowest, highest = np.sort(sign * (ends - fitted.center) / fitted.scale)
+        moments[0] = np.clip(moments[0], lowest, highest)
+        return moments, lowest, sign * fitted.center, fitted.scale
+
+    def blocks(self, whole_support: bool) -> Iterator[Block]:
+        raise ValueError(f"This needs the rewards' distribution, and Taylor gives only moments. {_REMEDY}")
+
+    def worst(
+        self, reward_set: UncertaintySet, keep: Callable[[int, Supports, Any], None] | None = None
+    ) -> RewardLayer:
+        """Q from Eq. 12."""
+        if keep is not None:
+            self.blocks(whole_support=True)
+        if not isinstance(reward_set, KLBall):
+            raise ValueError(f"Taylor takes only a KLBall as reward_set, not {reward_set!r}. {_REMEDY}")
+        steps, shape = self.radii(reward_set), self.layout.shape
+        moments, lowest, center, scale = self._moments
+        solved = [
+            solve_expansion(moments, np.broadcast_to(np.asarray(radius, float), moments.shape[1]), lowest)
+            for (radius,) in tracked(steps, "Worst-case rewards")
+        ]
+        q, multiplier, fell_back = (np.reshape(part, (-1, *shape)) for part in zip(*solved, strict=True))
+        if fell_back.any():
+            shares = ", ".join(percent(share) for share in fell_back.mean(axis=(1, 2)))
+            warn(
+                f"Taylor's expansion of order {self.model.order} had no valid minimum in {shares} of the "
+                f"(context, action) pairs at {reward_set!r}. Those use mean − sd·√(2·radius), which may be "
+                f"too high or too low. {_REMEDY}",
+                AccuracyWarning,
+            )
+        offset = center - self.cost
+        return RewardLayer(offset + scale * q, offset + scale * moments[0].reshape(shape), scale * multiplier)
