@@ -1,0 +1,1 @@
+"""Comparison, cross-validation, calibration and diagnostics."""

@@ -1,0 +1,57 @@
+"""How much better one policy is than another, when both meet the same shift of rewards."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from .._base.arrays import Batch, Floats
+from .._rewards.empirical import EmpiricalRewards
+from .._rewards.model import Block, RewardLayer, Rewards
+from .._sets.base import UncertaintySet
+
+# Two probabilities closer than this differ only by rounding.
+_ROUNDING = 1e-12
+
+
+class _Mirrored(Rewards):
+    """The rewards with their sign turned, so that the worst case of these is the best case of those."""
+
+    def __init__(self, rewards: Rewards) -> None:
+        self.rewards, self.layout = rewards, rewards.layout
+
+    def _best_reward(self, batch: Batch) -> Floats:
+        if isinstance(self.rewards, EmpiricalRewards):
+            # The stand-in may come alone, without the log's other rewards.
+            return batch.min(batch.values) + np.ptp(self.rewards.cells.rewards.values)
+        return batch.max(batch.values)
+
+    def blocks(self, whole_support: bool) -> Iterator[Block]:
+        for block in self.rewards.blocks(whole_support):
+            supports, batch = block.supports, block.supports.batch
+            values = batch.spread(self._best_reward(batch)) if block.unlogged else batch.values
+            # With the sign turned too, callbacks read the same ``support.value`` as before.
+            mirrored = replace(supports, batch=batch.with_values(-values), sign=-supports.sign)
+            yield Block(mirrored, block.unlogged)
+
+
+def best_case(rewards: Rewards, reward_set: UncertaintySet) -> RewardLayer:
+    """Q⁺(x, a) = the largest mean reward of each pair over the set, in the package's sign.
+
+    A pair that was never logged counts as the log's best reward, in ``nominal_q`` too. A model
+    that has no distribution is refused.
+    """
+    layer = _Mirrored(rewards).worst(reward_set)
+    return RewardLayer(0.0 - layer.q, 0.0 - layer.nominal_q, layer.multiplier)
+
+
+def worst_advantage(policy: Floats, baseline: Floats, q: Floats, q_best: Floats) -> Floats:
+    """d(x) = Σ max(Δ, 0) Q − max(−Δ, 0) Q⁺, with Δ = policy − baseline and actions on the last axis.
+
+    Leading axes, such as a sweep's, broadcast. An advantage that is only rounding is exactly 0.
+    """
+    change = policy - baseline
+    terms = np.where(np.abs(change) > _ROUNDING, change * np.where(change > 0, q, q_best), 0.0)
+    advantage = terms.sum(axis=-1)
+    size = np.where(terms != 0, np.abs(np.where(change > 0, q, q_best)), 0.0).max(axis=-1)
+    return np.where(np.abs(advantage) <= _ROUNDING * size, 0.0, advantage)
