@@ -1,0 +1,152 @@
+"""A policy result as plain data and sentences, for the terminal and the report.
+
+A sweep is described at its largest radii. Labels are the user's text, unescaped.
+"""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from .._base.arrays import Floats
+from .._logs.contexts import Contexts
+from ..plots._levels import Levels, column_levels, contexts_of, written
+
+SWEEPS = ("context_radius", "reward_radius")
+_RANGES = 4
+_FEW_ROWS = 8
+_FEW_ACTIONS = 5
+# Shares are written in whole percents, so a smaller one would not show.
+_VISIBLE = 0.005
+
+
+class Change(NamedTuple):
+    """The share of the people who have one level of one column, with no shift and in the worst case."""
+
+    column: str
+    level: str
+    nominal_share: float
+    worst_share: float
+
+
+def at_largest_radii(result: xr.Dataset) -> xr.Dataset:
+    """The last word of a sweep, or the result itself if it is not one."""
+    return result.isel({dim: int(np.argmax(result[dim].values)) for dim in SWEEPS if dim in result.dims})
+
+
+def population_changes(result: xr.Dataset, most: int = 4) -> list[Change]:
+    """The groups that the worst case adds and removes most, half of each, with the largest change first."""
+    result = at_largest_radii(result)
+    nominal, worst = result["nominal_context_probability"].values, result["context_probability"].values
+    changes = []
+    for column, levels in column_levels(contexts_of(result), nominal, _RANGES).items():
+        before, after = levels.total(nominal), levels.total(worst)
+        order = np.argsort(before - after, kind="stable")
+        for place in dict.fromkeys([*order[:most], *order[::-1][:most]]):
+            changes.append(Change(column, levels.names[place], float(before[place]), float(after[place])))
+
+    def rise(change: Change) -> float:
+        return round(change.worst_share - change.nominal_share, 12)
+
+    added = sorted((change for change in changes if rise(change) > 1e-6), key=rise, reverse=True)
+    removed = sorted((change for change in changes if rise(change) < -1e-6), key=rise)
+    added = added[: most - min(most // 2, len(removed))]
+    return sorted(added + removed[: most - len(added)], key=lambda change: -abs(rise(change)))
+
+
+def _table(result: xr.Dataset) -> tuple[Floats, Floats]:
+    return result["policy"].transpose("context", "action").values, result[
+        "nominal_context_probability"
+    ].values
+
+
+def action_shares(result: xr.Dataset) -> dict[Any, float]:
+    """The share of today's population that gets each action, largest first."""
+    policy, weight = _table(at_largest_radii(result))
+    shares = zip(result["action"].values.tolist(), (weight @ policy).tolist(), strict=True)
+    return dict(sorted(shares, key=lambda item: -item[1]))
+
+
+def action_name(action: Any) -> str:
+    """An action's label for a sentence, where a bare number would read as an amount."""
+    return f"action {written(action)}" if written(action).isdigit() else written(action)
+
+
+def _mix(row: Floats, actions: list[str]) -> str:
+    """One context's probabilities in words."""
+    if row.max() >= 1 - _VISIBLE:
+        return actions[int(row.argmax())]
+    order = [place for place in np.argsort(-row, kind="stable")[:_FEW_ACTIONS] if row[place] >= _VISIBLE]
+    if not order:
+        return f"one of {np.count_nonzero(row):,} actions, at random"
+    parts = [f"{actions[place]} ({row[place]:.0%})" for place in order]
+    if (rest := 1 - row[order].sum()) >= _VISIBLE:
+        parts.append(f"another action ({rest:.0%})")
+    return f"{', '.join(parts[:-1])} or {parts[-1]}, at random"
+
+
+def _deciding(contexts: Contexts, policy: Floats) -> Contexts:
+    """The columns that are left once those that make no visible difference are dropped."""
+    if contexts.size * len(contexts.columns) ** 2 > 10**7:
+        return contexts
+    for name in reversed(list(contexts.columns)):
+        fewer = contexts.select([other for other in contexts.columns if other != name], "The policy")
+        level, example = fewer.levels()
+        if np.abs(policy - policy[example[level]]).max() < _VISIBLE:
+            contexts = fewer
+    return contexts
+
+
+def _recipients(columns: dict[str, Levels], given: Floats, weight: Floats) -> str:
+    """The column that says most about who gets an action, and its two extreme levels."""
+    best, words, share = 0.0, "", weight @ given
+    for name, levels in columns.items():
+        mass, rate = levels.total(weight), levels.mean(given[:, None], weight)[:, 0]
+        held = np.flatnonzero(mass >= min(0.01, mass.max() / 10))
+        high, low = held[rate[held].argmax()], held[rate[held].argmin()]
+        if (explained := mass @ (rate - share) ** 2) > best and rate[high] - rate[low] >= 0.05:
+            best = explained
+            words = (
+                f": to {rate[high]:.0%} of those whose {name} is {levels.names[high]}, "
+                f"and to {rate[low]:.0%} of those whose {name} is {levels.names[low]}"
+            )
+    return words
+
+
+def _who_gets_what(contexts: Contexts, policy: Floats, weight: Floats, actions: list[str]) -> list[str]:
+    shares, columns = weight @ policy, column_levels(contexts, weight, _RANGES)
+    order = np.argsort(-shares, kind="stable")[:_FEW_ACTIONS]
+    order = order[: max(int((shares[order] >= _VISIBLE).sum()), 1)]
+    lines = [
+        f"{actions[place]} goes to {shares[place]:.0%} of people"
+        f"{_recipients(columns, policy[:, place], weight)}."
+        for place in order
+    ]
+    if (rest := 1 - shares[order].sum()) >= _VISIBLE:
+        lines.append(f"The other {rest:.0%} get another action.")
+    return lines
+
+
+def policy_lines(result: xr.Dataset) -> list[str]:
+    """What the policy does: a tree's rules, a small table's rows, or else who gets which action."""
+    result = at_largest_radii(result)
+    if "rules" in result:
+        return str(result["rules"].item()).splitlines()
+    (policy, weight), actions = _table(result), [action_name(action) for action in result["action"].values]
+    if np.ptp(policy, axis=0).max() < _VISIBLE:
+        return [f"Everybody gets {_mix(weight @ policy, actions)}."]
+    visible = json.loads(result.attrs.get("policy_columns", "null")) or None
+    contexts = _deciding(contexts_of(result).select(visible, "The policy"), policy)
+    level, example = contexts.levels()
+    if len(example) > _FEW_ROWS or len(contexts.columns) > _FEW_ROWS:
+        return _who_gets_what(contexts, policy, weight, actions)
+    conditions = [
+        " and ".join(f"{name} is {written(column[row])}" for name, column in contexts.columns.items())
+        for row in example
+    ]
+    rows = Levels(level, conditions).mean(policy, weight)
+    return [
+        f"If {condition}: {_mix(row, actions)}." if condition else f"Everybody gets {_mix(row, actions)}."
+        for condition, row in zip(conditions, rows, strict=True)
+    ]
