@@ -1,7 +1,12 @@
+from . import baselines as baselines
+from . import datasets as datasets
+from . import interop as interop
 from ._base.errors import AccuracyWarning as AccuracyWarning
 from ._base.errors import CoverageWarning as CoverageWarning
 from ._base.errors import EmptySetError as EmptySetError
 from ._base.version import __version__ as __version__
+from ._decisions.break_even import break_even_radius as break_even_radius
+from ._decisions.diagnose import diagnose as diagnose
 from ._logs.log import BanditLog as BanditLog
 from ._logs.read import read_log as read_log
 from ._output.files import load as load

@@ -10,8 +10,9 @@ from .._rewards.empirical import EmpiricalRewards
 from .._rewards.model import Block, RewardLayer, Rewards
 from .._sets.base import UncertaintySet
 
-# Two probabilities closer than this differ only by rounding.
-_ROUNDING = 1e-12
+# Probabilities this close differ only by rounding: a policy may come in single precision, or from a solver.
+_SAME_PROBABILITY = 1e-6
+_ROUNDING = 1e-13
 
 
 class _Mirrored(Rewards):
@@ -51,7 +52,7 @@ def worst_advantage(policy: Floats, baseline: Floats, q: Floats, q_best: Floats)
     Leading axes, such as a sweep's, broadcast. An advantage that is only rounding is exactly 0.
     """
     change = policy - baseline
-    terms = np.where(np.abs(change) > _ROUNDING, change * np.where(change > 0, q, q_best), 0.0)
-    advantage = terms.sum(axis=-1)
-    size = np.where(terms != 0, np.abs(np.where(change > 0, q, q_best)), 0.0).max(axis=-1)
-    return np.where(np.abs(advantage) <= _ROUNDING * size, 0.0, advantage)
+    changed = (change != 0) & (np.abs(change).max(axis=-1, keepdims=True) > _SAME_PROBABILITY)
+    reward = np.where(changed, np.where(change > 0, q, q_best), 0.0)
+    advantage = (change * reward).sum(axis=-1)
+    return np.where(np.abs(advantage) <= _ROUNDING * np.abs(reward).max(axis=-1), 0.0, advantage)

@@ -1,0 +1,62 @@
+"""The radius of a KL ball in plain words."""
+
+import math
+
+_GROUP = 0.2
+
+
+def _moved(share: float, radius: float, end: float) -> float:
+    """How far a share can move toward ``end``, which is 0 or 1, within the radius."""
+    near, far = share, end
+    for _ in range(50):
+        p = (near + far) / 2
+        if p in (near, far):
+            break
+        divergence = p * math.log(p / share) + (1 - p) * math.log((1 - p) / (1 - share))
+        near, far = (p, far) if divergence <= radius else (near, p)
+    return near
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def _rounded(share: float, start: float) -> str:
+    """A share with just the digits that tell it from ``start``, from nothing and from all."""
+    room = 100 * max(min(abs(share - start) / 2, share / 10, 1 - share), 1e-6)
+    digits = max(0, -math.floor(math.log10(room)))
+    figure = round(100 * share, digits)
+    return f"{'almost' if start < share < figure / 100 else 'about'} {figure:.{digits}f}%"
+
+
+def radius_in_words(radius: float) -> str:
+    """What a context radius allows, as a clause.
+
+    >>> radius_in_words(0.1)
+    'at 0.1, a group of 20% could grow to almost 40%'
+    """
+    if math.isnan(radius):
+        return "the context radius is unknown"
+    if radius == 0:
+        return "at 0, the population stays as it is"
+    if math.isinf(radius):
+        return "at an infinite radius, any group could become the whole population"
+    if radius >= -math.log(_GROUP):
+        return f"at {radius:.3g}, a group of {_percent(math.exp(-radius))} could become the whole population"
+    grown = _rounded(_moved(_GROUP, radius, 1.0), _GROUP)
+    return f"at {radius:.3g}, a group of {_percent(_GROUP)} could grow to {grown}"
+
+
+def reward_radius_in_words(radius: float, rate: float = 0.3) -> str:
+    """What a reward radius allows for a success ``rate`` strictly between 0 and 1, as a clause.
+
+    >>> reward_radius_in_words(0.001)
+    'at 0.001, a success rate of 30% could fall to about 28%'
+    """
+    if math.isnan(radius):
+        return "the reward radius is unknown"
+    if radius == 0:
+        return "at 0, the rewards stay as they are"
+    start = "at an infinite radius" if math.isinf(radius) else f"at {radius:.3g}"
+    fallen = "zero" if radius >= -math.log1p(-rate) else _rounded(_moved(rate, radius, 0.0), rate)
+    return f"{start}, a success rate of {_percent(rate)} could fall to {fallen}"
