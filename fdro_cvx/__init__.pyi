@@ -1,11 +1,14 @@
 from . import baselines as baselines
 from . import datasets as datasets
 from . import interop as interop
+from . import plots as plots
 from ._base.errors import AccuracyWarning as AccuracyWarning
 from ._base.errors import CoverageWarning as CoverageWarning
 from ._base.errors import EmptySetError as EmptySetError
 from ._base.version import __version__ as __version__
 from ._decisions.break_even import break_even_radius as break_even_radius
+from ._decisions.compare import compare_policies as compare_policies
+from ._decisions.cross_validation import cross_validate as cross_validate
 from ._decisions.diagnose import diagnose as diagnose
 from ._logs.log import BanditLog as BanditLog
 from ._logs.read import read_log as read_log
@@ -18,6 +21,7 @@ from ._policies.learn import learn_policy as learn_policy
 from ._policies.predict import action_probabilities as action_probabilities
 from ._policies.softmax import Softmax as Softmax
 from ._policies.table import Table as Table
+from ._policies.tree import Tree as Tree
 from ._rewards.calls import fit_rewards as fit_rewards
 from ._rewards.calls import worst_rewards as worst_rewards
 from ._rewards.taylor import Taylor as Taylor

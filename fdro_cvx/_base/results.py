@@ -63,8 +63,24 @@ LONG_NAMES = {
     "held_out_r2": "share of the squared error of each action's mean that the reward model removes",
     "saturated_pair": "whether the reward set moves all of the pair's mass to its worst reward",
     "saturated_share": "share of the decisions that fall on saturated pairs",
+    # Comparisons and held-out values
+    "advantage": "least gain over the baseline when both meet the same shift",
+    "nominal_advantage": "gain over the baseline with no shift",
+    "advantage_estimate": "advantage, corrected for sampling bias",
+    "advantage_lower": "lower end of the advantage's confidence interval",
+    "advantage_upper": "upper end of the advantage's confidence interval",
+    "in_sample_value": "worst-case value on the rows that the policy was learned from",
+    "in_sample_nominal_value": "value with no shift on the rows that the policy was learned from",
+    "fold_size": "number of rows in the fold",
+    "fold_value": "worst-case value as the fold's held-out rows show it",
+    "fold_nominal_value": "value on the fold's held-out rows, with no shift",
+    "fold_advantage": "advantage as the fold's held-out rows show it",
+    "fold_nominal_advantage": "gain over the baseline on the fold's held-out rows, with no shift",
+    "fold_in_sample_value": "worst-case value of the fold's policy on the rows that it was learned from",
     # Parameters of policies
     "softmax_coefficient": "weight of the standardised feature in the action's score",
+    "rules": "the tree as text, with each leaf's share of the population",
+    "tree_nodes": "the tree as JSON",
     "softmax_intercept": "constant in the action's score",
 }
 

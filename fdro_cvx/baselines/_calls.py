@@ -1,0 +1,138 @@
+"""Evaluate and learn policies by a baseline."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._base.arrays import Floats
+from .._base.checks import whole_number
+from .._base.errors import recorded_warnings
+from .._base.results import result
+from .._logs.columns import match
+from .._logs.log import BanditLog
+from .._policies.budget import Budget, check_constraints
+from .._policies.given import policy_name, policy_table
+from .._policies.learn import fit_attrs
+from .._policies.rule import PolicyClass, check_policy_class
+from .._policies.softmax import Softmax
+from .._policies.table import Table
+from .._rewards.choice import check_log
+from ._method import Estimate, Method, check_method
+from ._sample import Sample, logging_policy
+from ._table import best_table
+
+_DEFAULT_CLASS = Softmax()
+
+
+def _variables(estimate: Estimate, policy: Floats) -> dict[str, Any]:
+    layout, size = estimate.layout, estimate.sample.effective_size(policy)
+    return {
+        **{name: ((), number) for name, number in estimate.variables(policy).items()},
+        "effective_sample_size": ((), size),
+        "nominal_context_probability": (("context",), layout.context_probability),
+        "policy": (("context", "action"), np.array(policy)),
+        "higher_is_better": ((), layout.sign > 0),
+    }
+
+
+def _attrs(method: Method, sample: Sample) -> dict[str, Any]:
+    name = " ".join(repr(method).split())
+    return {"method": name, "propensities": sample.propensities, **sample.layout.attrs}
+
+
+def evaluate_policy(log: BanditLog, policy: Any, *, method: Method) -> xr.Dataset:
+    """A policy's value by a baseline.
+
+    The log's propensities are used if it has them, and otherwise estimated. A ``CoverageWarning``
+    gives the effective sample size when the importance weights cannot carry the estimate.
+
+    Parameters
+    ----------
+    log
+        The logged decisions.
+    policy
+        As for :func:`fdro_cvx.evaluate_policy`. With ``"logging"``, every weight is one.
+    method
+        :class:`ImportanceSampling`, :class:`POEM`, :class:`JointDRO` or :class:`DoublyRobustJointDRO`.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``value``, the method's objective; ``nominal_value``, the same with no radius or penalty;
+        ``effective_sample_size``; ``policy``; and for a joint ball, its ``multiplier``.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd, pandas as pd
+    >>> frame = pd.DataFrame({"sent": ["mail", "mail", "none"], "voted": [0, 1, 0], "n": [70, 30, 100]})
+    >>> log = fd.BanditLog(frame, context=[], action="sent", reward="voted", count="n")
+    >>> result = fd.baselines.evaluate_policy(log, "mail", method=fd.baselines.JointDRO(0.02))
+    >>> round(result.nominal_value.item(), 4), round(result.value.item(), 4)
+    (0.3, 0.2114)
+    """
+    log, method = check_log(log), check_method(method)
+    is_logging = isinstance(policy, str) and policy == "logging" and match(log._actions, [policy])[0] < 0
+    with recorded_warnings() as warnings:
+        table = policy_table(policy, log._contexts, log._actions, lambda: logging_policy(log))
+        # The logging policy is known only as an estimate, and only against that are its weights one.
+        sample = Sample(log, estimate_propensity=is_logging)
+        variables = _variables(method._estimate(sample), table)
+    attrs = _attrs(method, sample) | {"policy_name": policy_name(policy)}
+    return result(variables, sample.layout.coords(), warnings=warnings, **attrs)
+
+
+def learn_policy(
+    log: BanditLog,
+    policy_class: PolicyClass = _DEFAULT_CLASS,
+    *,
+    method: Method,
+    constraints: Iterable[Any] = (),
+    seed: int = 0,
+) -> xr.Dataset:
+    """The policy of a class that a baseline values most.
+
+    The fit can be applied, saved and evaluated like one of :func:`fdro_cvx.learn_policy`. Its ``value``
+    is measured on the rows that it was learned from, and so is optimistic.
+
+    Parameters
+    ----------
+    log, method
+        As for :func:`evaluate_policy`.
+    policy_class, constraints, seed
+        As for :func:`fdro_cvx.learn_policy`.
+
+    Returns
+    -------
+    xarray.Dataset
+        What :func:`evaluate_policy` returns, with the policy's parameters and the ``mean_cost`` of each
+        budget. A ``Table`` has an ``optimality_gap`` only where the objective is concave: for plain
+        importance sampling, and for POEM with no clipping. A joint ball may end at a local optimum.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd
+    >>> log = fd.datasets.Simulation().log(5000)
+    >>> fit = fd.baselines.learn_policy(log, fd.Table(["group"]), method=fd.baselines.ImportanceSampling())
+    >>> fit.policy.groupby("group").mean().argmax("action").values.tolist()
+    [1, 2, 1, 2]
+    """
+    log, method, policy_class = check_log(log), check_method(method), check_policy_class(policy_class)
+    constraints, seed = check_constraints(constraints), whole_number(seed, "seed")
+    with recorded_warnings() as warnings:
+        estimate = method._estimate(sample := Sample(log))
+        layout = estimate.layout
+        rule = (
+            best_table(estimate, policy_class, constraints)
+            if isinstance(policy_class, Table)
+            else policy_class._learn(estimate, constraints, np.random.default_rng(seed))
+        )
+        policy = rule.probabilities(layout.contexts)
+        variables, coords = _variables(estimate, policy) | rule.variables(), layout.coords() | rule.coords()
+    if budgets := [item for item in constraints if isinstance(item, Budget)]:
+        costs = np.column_stack([budget._by_action(layout.actions) for budget in budgets])
+        variables["mean_cost"] = (("budget",), layout.context_probability @ policy @ costs)
+        coords["budget"] = [repr(budget) for budget in budgets]
+    attrs = _attrs(method, sample) | fit_attrs(policy_class, rule, constraints, seed)
+    return result(variables, coords, warnings=warnings, **attrs)

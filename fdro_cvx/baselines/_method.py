@@ -1,0 +1,38 @@
+"""What a baseline has to provide."""
+
+from typing import Any
+
+from .._base.arrays import Floats
+from .._policies.objective import Objective
+from ._sample import Sample
+
+
+class Estimate(Objective):
+    """A baseline's estimate on one log, as a function of the policy."""
+
+    # Only then does a linearisation bound what any other policy could gain.
+    is_concave = False
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample, self.layout, self.scale = sample, sample.layout, sample.scale
+
+    def variables(self, policy: Floats) -> dict[str, float]:
+        """The policy's ``value``, ``nominal_value`` and any other numbers, in the user's sign."""
+        raise NotImplementedError
+
+
+class Method:
+    """A baseline's settings. A new one defines ``_estimate``."""
+
+    def _estimate(self, sample: Sample) -> Estimate:
+        raise NotImplementedError
+
+
+def check_method(candidate: Any) -> Method:
+    """The argument, if it is a baseline."""
+    if not isinstance(candidate, Method):
+        raise TypeError(
+            "method must be ImportanceSampling(), POEM(penalty), JointDRO(radius) or "
+            f"DoublyRobustJointDRO(radius), with brackets, not {candidate!r}."
+        )
+    return candidate
