@@ -105,7 +105,7 @@ def _recipients(columns: dict[str, Levels], given: Floats, weight: Floats) -> st
         mass, rate = levels.total(weight), levels.mean(given[:, None], weight)[:, 0]
         held = np.flatnonzero(mass >= min(0.01, mass.max() / 10))
         high, low = held[rate[held].argmax()], held[rate[held].argmin()]
-        if (explained := mass @ (rate - share) ** 2) > best and rate[high] - rate[low] >= 0.05:
+        if (explained := float(mass @ (rate - share) ** 2)) > best and rate[high] - rate[low] >= 0.05:
             best = explained
             words = (
                 f": to {rate[high]:.0%} of those whose {name} is {levels.names[high]}, "

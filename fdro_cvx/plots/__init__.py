@@ -1,1 +1,8 @@
-"""Plots of results."""
+"""Plots of results. Each function takes a result and an optional ``ax``, and returns the axes."""
+
+from ._comparison import comparison
+from ._contexts import distribution_shift, policy, q_values
+from ._dual import dual_curve
+from ._radius import value_by_radius
+
+__all__ = ["comparison", "distribution_shift", "dual_curve", "policy", "q_values", "value_by_radius"]

@@ -15,13 +15,12 @@ from .._logs.labels import MISSING, label
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Each entry's level in ``codes``, and the levels' ``names``. ``ordered`` ones are numbers or dates."""
+    """Each entry's level in ``codes``, and the levels' ``names``."""
 
     codes: Integers
     names: list[str]
-    ordered: bool = False
 
-    def total(self, amount: Floats) -> Floats:
+    def total(self, amount: Floats) -> Array:
         """The sum over each level, of a vector or of each column of a matrix."""
         if amount.ndim == 2:
             return np.column_stack([self.total(column) for column in amount.T])
@@ -34,12 +33,12 @@ class Levels:
         return self.total(weighted) / self.total(weight)[:, None]
 
 
-def written(value: Any) -> str:
+def written(value: Any, decimals: int = 12) -> str:
     """A label, number or date as a person would write it."""
     if isinstance(value, np.datetime64) and not np.isnat(value):
         return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
     if isinstance(value, float | np.floating) and np.isfinite(value) and not float(value).is_integer():
-        return str(value) if isinstance(value, np.float32) else f"{value:.12g}"
+        return np.format_float_positional(value, decimals, fractional=abs(float(value)) >= 1, trim="-")
     return label(value)
 
 
@@ -55,7 +54,7 @@ def _roundest(low: Any, high: Any) -> Any:
     return next((option for option in options if low < option <= high), high)
 
 
-def _ranges(values: Array, weight: Floats, count: int) -> tuple[Integers, list[str]]:
+def _ranges(values: Array, weight: Array, count: int) -> tuple[Integers, list[str]]:
     """Cut distinct sorted values into at most ``count`` ranges of about equal weight, at round numbers."""
     below = (np.cumsum(weight) - weight / 2) / (weight.sum() or 1.0)
     slack = 0.1 / count
@@ -85,10 +84,12 @@ def levels_of(column: Array, numeric: bool, weight: Floats, ranges: int) -> Leve
         order = sorted(range(len(values)), key=lambda place: (values[place] == MISSING, values[place]))
         codes, names = np.argsort(order)[codes], [values[place] for place in order]
     else:
-        names = [written(value) for value in values]
+        names = [written(value, 4) for value in values]
+        if len(set(names)) < len(names):
+            names = [written(value) for value in values]
     if not known.all():
         codes, names = np.where(known, codes, len(names)), [*names, MISSING]
-    return Levels(codes, names, numeric)
+    return Levels(codes, names)
 
 
 def contexts_of(result: xr.Dataset) -> Contexts:

@@ -1,0 +1,74 @@
+"""Policies side by side, with their intervals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from .._base.checks import flag
+from ._canvas import (
+    NOMINAL,
+    PLAIN,
+    WORST,
+    drawing,
+    label_rows,
+    legend,
+    refuse_other_dims,
+    require,
+    value_label,
+)
+from ._levels import written
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def comparison(result: xr.Dataset, *, advantage: bool = False, ax: Axes | None = None) -> Axes:
+    """Each policy's worst-case value as a dot, with its confidence interval as a line.
+
+    Parameters
+    ----------
+    result
+        A result of ``compare_policies``.
+    advantage
+        Show each policy's advantage over the baseline. Those intervals are paired, so they can
+        exclude zero where the values' own intervals overlap.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd, pandas as pd
+    >>> frame = pd.DataFrame({"sent": list("aabb"), "voted": [0, 1] * 2, "n": [60, 40, 70, 30]})
+    >>> log = fd.BanditLog(frame, context=[], action="sent", reward="voted", count="n")
+    >>> shift = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0)}
+    >>> result = fd.compare_policies(log, {"new": "a", "old": "b"}, baseline="old", **shift)
+    >>> fd.plots.comparison(result).lines[0].get_xdata().round(2)
+    array([0.4, 0.3])
+    """
+    name, prefix = ("advantage", "advantage_") if flag(advantage, "advantage") else ("value", "")
+    require(result, [name, "policy_name"], "compare_policies")
+    refuse_other_dims(result[name], ["policy_name"])
+    names = [written(label) for label in np.atleast_1d(result["policy_name"].values)]
+    rows = np.arange(len(names))
+    with drawing(ax) as ax:
+        entries: list[tuple[Any, str]] = [
+            (ax.plot(result[name].values, rows, "o", color=WORST, zorder=3)[0], "worst case")
+        ]
+        if f"{prefix}lower" in result:
+            ends = result[f"{prefix}lower"].values, result[f"{prefix}upper"].values
+            level = f"{100 * result.attrs['confidence']:g}% " if "confidence" in result.attrs else ""
+            entries.append((ax.hlines(rows, *ends, color=WORST, alpha=0.5, lw=3), f"{level}interval"))
+        if advantage:
+            ax.axvline(0, color=NOMINAL, zorder=1)
+        elif "nominal_value" in result:
+            entries.append(
+                (ax.plot(result["nominal_value"].values, rows, "D", color=NOMINAL, ms=5)[0], "no shift")
+            )
+        label_rows(ax, names)
+        ax.locator_params(axis="x", nbins=5)
+        ax.set_xlabel("Advantage over the baseline" if advantage else value_label(result), **PLAIN)
+        legend(ax, *zip(*entries, strict=True))
+    return ax

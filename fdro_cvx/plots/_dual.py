@@ -1,0 +1,124 @@
+"""The dual function of a KL ball, which touches the primal value at its best multiplier."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from .._base.arrays import Floats
+from .._worst_case.alignment import as_floats
+from ._canvas import (
+    COLOURS,
+    PLAIN,
+    WORST,
+    drawing,
+    higher_is_better,
+    legend,
+    refuse_other_dims,
+    require,
+    value_label,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def _radius(result: xr.Dataset, text: str, sweep: str) -> float:
+    if not (ball := re.fullmatch(r"KLBall\(([^()<]*)\)", text)):
+        raise ValueError(
+            f"dual_curve draws the dual of a KLBall alone, with one radius, but the set is {text}."
+        )
+    if np.isinf(radius := float(result[sweep] if ball[1].startswith("[") else ball[1])):
+        raise ValueError(
+            "At an infinite radius every multiplier above 0 gives an infinite bound. Use a finite one."
+        )
+    return radius
+
+
+def _given_values(result: xr.Dataset, values: Any) -> Floats:
+    if values is None:
+        raise ValueError("A result of worst_case does not hold its values. Write dual_curve(result, values).")
+    values, nominal = as_floats(values, "values"), result["nominal_probability"].values
+    if values.shape == nominal.shape:
+        values = np.where(np.isnan(values) & (nominal == 0), 0.0, values)
+        means = nominal @ values, result["probability"].values @ values
+        known = result["nominal_value"].item(), result["value"].item()
+        if np.allclose(means, known, rtol=1e-9, atol=1e-5 * np.ptp(values)):
+            return values
+    raise ValueError(
+        "These are not the values that the result came from. Give the same ones, in the same order."
+    )
+
+
+def _layer(result: Any, values: Any) -> tuple[Floats, Floats, Floats, float, float]:
+    """The values, their nominal and worst-case probabilities, the radius and the multiplier."""
+    is_policy = isinstance(result, xr.Dataset) and "context_value" in result
+    prefix = "context_" if is_policy else ""
+    require(
+        result, [f"{prefix}probability", "value"], "worst_case (with its distribution) or a policy's result"
+    )
+    refuse_other_dims(result["value"], [])
+    radius = _radius(
+        result, result.attrs["context_set" if is_policy else "uncertainty_set"], f"{prefix}radius"
+    )
+    if is_policy and values is not None:
+        raise ValueError("A policy's result holds its own values, as context_value. Leave out values.")
+    values = result["context_value"].values if is_policy else _given_values(result, values)
+    nominal, worst = result[f"nominal_{prefix}probability"].values, result[f"{prefix}probability"].values
+    held = nominal > 0
+    return values[held], nominal[held], worst[held], radius, result[f"{prefix}multiplier"].item()
+
+
+def _dual(values: Floats, nominal: Floats, radius: float, multiplier: float) -> float:
+    """−α log Σ p0 exp(−v/α) − α δ (Eq. 5), from the smallest value so that nothing overflows."""
+    low = values.min()
+    return float(low - multiplier * (np.log(nominal @ np.exp((low - values) / multiplier)) + radius))
+
+
+def dual_curve(result: xr.Dataset, values: Any = None, *, ax: Axes | None = None) -> Axes:
+    """The dual bound of a KL ball at each multiplier, with the primal value that it rises to meet.
+
+    The primal value is the mean under the result's worst-case distribution. Every multiplier gives
+    a bound on it, and the best one touches it.
+
+    Parameters
+    ----------
+    result
+        A result of ``worst_case`` for one distribution, or a policy's result, whose context layer
+        is drawn. The set must be a ``KLBall`` alone.
+    values
+        For a result of ``worst_case``, the values that it was given, in the same order.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd
+    >>> values = [0, 1, 2, 3, 4]
+    >>> ax = fd.plots.dual_curve(fd.worst_case(values, fd.KLBall(0.1)), values)
+    >>> round(float(ax.lines[0].get_ydata().max()), 4)
+    1.3745
+    """
+    values, nominal, worst, radius, best = _layer(result, values)
+    sign, spread = 1.0 if higher_is_better(result) else -1.0, float(np.ptp(values)) or 1.0
+    # At radius 0 and in a saturated ball, the bound meets the primal only at an end of the axis.
+    if inside := 0 < best < np.inf:
+        multipliers = best * np.logspace(-1, 1, 101)
+    else:
+        multipliers = spread * (np.logspace(-1, 2, 101) if best else np.logspace(-3, 0, 101))
+    bounds = [sign * _dual(sign * values, nominal, radius, multiplier) for multiplier in multipliers]
+    with drawing(ax) as ax:
+        handles = [
+            ax.plot(multipliers, bounds, color=WORST)[0],
+            ax.axhline(worst @ values, color=COLOURS[1], ls="--"),
+        ]
+        if inside:
+            handles += ax.plot([best], [bounds[50]], "o", color=WORST)
+        ax.set_xscale("log")
+        ax.set_xlabel("Multiplier α")
+        ax.set_ylabel(value_label(result, "Bound on the"), **PLAIN)
+        legend(ax, handles, ["dual", "primal", "best α"][: len(handles)])
+    return ax
