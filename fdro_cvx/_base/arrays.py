@@ -12,6 +12,11 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 
 
+def totals(index: Integers, weights: Floats, size: int = 0) -> Floats:
+    """The sum of the weights that have each index."""
+    return np.bincount(index, weights, size).astype(float, copy=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Distributions of any sizes, laid end to end. Each is a *cell*, and its entries are *atoms*.

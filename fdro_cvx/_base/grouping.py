@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Array, Batch, Floats
+from .arrays import Array, Batch, Floats, totals
 
 
 class Grouping:
@@ -15,14 +15,14 @@ class Grouping:
         self.group = np.empty(len(keys), dtype=np.int64)
         self.group[order] = np.cumsum(starts) - 1
         self._first = order[starts]
-        mass = np.bincount(self.group, batch.nominal)
+        mass = totals(self.group, batch.nominal)
         self.share = batch.nominal / np.where(mass > 0, mass, 1.0)[self.group]
         self.pooled = Batch.of_sizes(self.mean(batch.values), mass, batch.sum(starts.astype(np.int64)))
 
     def mean(self, per_atom: Floats) -> Floats:
         """The nominal mean within each group, which is exact where its entries are all equal."""
         first = per_atom[self._first]
-        return first + np.bincount(self.group, self.share * (per_atom - first[self.group]))
+        return first + totals(self.group, self.share * (per_atom - first[self.group]))
 
     def expand(self, probability: Floats) -> Floats:
         """Share each group's probability among its atoms."""

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
+from .._base.arrays import Array, Batch, Floats, Integers
 from .._base.compiled import compiled, on_all_cores
 from .._base.solution import Solution
 from .exponential import exp_and_expm1
@@ -193,7 +193,7 @@ def _solve_cells(
             _write_tilt(values, mass, low, beta / span, shift, probability[start:stop])
 
 
-def _frozen(array: Floats) -> Floats:
+def _frozen(array: Array) -> Array:
     """One array type for every input, so that the kernel is compiled once."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False

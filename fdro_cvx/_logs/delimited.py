@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from .files import File
 from .log import refuse_long
+from .spreadsheet import unguarded
 from .tables import ROWS_SEARCHED, Options, Table
 
 _SEPARATORS = ",;\t|"
@@ -40,7 +41,7 @@ class Delimited(Table):
         super().__init__(file, options)
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
         with file.text(options.encoding) as stream:
-            self.header = next(self._records(stream))
+            self.header = unguarded(pd.Series(next(self._records(stream)), dtype="string")).tolist()
         self.doubt = {",": None, ";": ""}.get(self.sep, ".")
 
     def _records(self, stream: IO[str]) -> Iterator[list[str]]:
@@ -111,4 +112,5 @@ class Delimited(Table):
                 for place, part in parts.items():
                     part.append(pa.array([fields[place] for fields in rows], pa.large_string()))
         columns = {place: pd.arrays.ArrowStringArray(pa.concat_arrays(parts.pop(place))) for place in places}
-        return pd.DataFrame(columns, np.concatenate(index), copy=False)
+        frame = pd.DataFrame(columns, np.concatenate(index), copy=False)
+        return pd.DataFrame({place: unguarded(frame[place]) for place in places}, frame.index, copy=False)

@@ -131,7 +131,8 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         )
     if version > FORMAT_VERSION:
         raise ValueError(
-            f"{name} has format version {version}, newer than the {FORMAT_VERSION} that this fdro_cvx reads. Upgrade it."
+            f"{name} has format version {version}, newer than the {FORMAT_VERSION} that this fdro_cvx reads. "
+            "Upgrade the package."
         )
     layout = json.loads(stored.attrs.pop(_LAYOUT_KEY))
     stored = stored.drop_encoding().rename(layout["names"])

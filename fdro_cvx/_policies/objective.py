@@ -20,6 +20,14 @@ class Objective:
         """The value of a (context, action) table, and its gradient in the same shape."""
         raise NotImplementedError
 
+    def for_climbing(self) -> "Objective":
+        """What to give a method that needs hundreds of gradients: itself, or a quick stand-in from above."""
+        return self
+
+    def tighten(self, policy: Floats) -> float:
+        """Make a stand-in exact at this policy, and return by how much it was too high there."""
+        return 0.0
+
 
 def context_radii(context_set: UncertaintySet) -> list[Radii]:
     """The context set's radii at each step of its sweep."""
@@ -52,13 +60,52 @@ class RobustObjective(Objective):
             )
         self.layout, self.q, self.scale = layout, q, float(np.ptp(q)) or 1.0
         self.problem = context_problem(layout, context_set, radii, np.zeros(len(q)))
+        self.is_pairwise = any(part._is_pairwise for part in context_set._parts)
 
     def worst(self, values: Floats) -> Solution:
         """The worst-case contexts for the given values of the contexts."""
         return solve(self.problem.with_batch(self.problem.batch.with_values(values)))
 
-    def __call__(self, policy: Floats) -> tuple[float, Floats]:
-        solution = self.worst(np.einsum("xa,xa->x", policy, self.q))
+    def population(self, values: Floats) -> tuple[float, Floats]:
+        """The worst mean of the contexts' values, and the population that has it."""
+        solution = self.worst(values)
         if solution.probability is None or np.isnan(solution.value[0]):
             raise ValueError("No feasible population was found in the context set. Loosen its constraints.")
-        return float(solution.value[0]), solution.probability[:, None] * self.q
+        return float(solution.value[0]), solution.probability
+
+    def context_values(self, policy: Floats) -> Floats:
+        """Σ π(a|x) Q(x, a) for each context."""
+        return np.einsum("xa,xa->x", policy, self.q)
+
+    def __call__(self, policy: Floats) -> tuple[float, Floats]:
+        value, population = self.population(self.context_values(policy))
+        return value, population[:, None] * self.q
+
+    def for_climbing(self) -> Objective:
+        is_slow = self.is_pairwise or self.worst(self.q.mean(axis=1)).bound is not None
+        return _KnownPopulations(self) if is_slow else self
+
+
+class _KnownPopulations(Objective):
+    """The worst of the populations found so far, for a set whose every solve is slow."""
+
+    # A soft minimum rounds the kinks. This is its width, as a share of the range of Q.
+    _SOFTNESS = 2e-5
+
+    def __init__(self, exact: RobustObjective) -> None:
+        self.exact, self.layout, self.scale = exact, exact.layout, exact.scale
+        self.populations = exact.population(exact.q.mean(axis=1))[1][None]
+
+    def __call__(self, policy: Floats) -> tuple[float, Floats]:
+        means, width = self.populations @ self.exact.context_values(policy), self._SOFTNESS * self.scale
+        weights = np.exp((means.min() - means) / width)
+        population = weights @ self.populations / weights.sum()
+        return means.min() - width * np.log(weights.sum()), population[:, None] * self.exact.q
+
+    def tighten(self, policy: Floats) -> float:
+        believed, (value, population) = (
+            self(policy)[0],
+            self.exact.population(self.exact.context_values(policy)),
+        )
+        self.populations = np.vstack([self.populations, population])
+        return believed - value

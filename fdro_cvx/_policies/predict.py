@@ -12,9 +12,10 @@ from .._logs.frames import as_frame
 from .rule import Rule
 from .softmax import SoftmaxRule
 from .table import TableRule
+from .tree_rule import TreeRule
 
 # Any policy result holds a table, so that kind comes last.
-_RULES: tuple[type[Rule], ...] = (SoftmaxRule, TableRule)
+_RULES: tuple[type[Rule], ...] = (SoftmaxRule, TreeRule, TableRule)
 
 
 def refuse_sweep(policy: xr.DataArray) -> None:
@@ -35,6 +36,11 @@ def rule_of(fit: Any) -> Rule:
         raise TypeError(f"A result of learn_policy is needed, but {what}. For a saved fit, use load(path).")
     refuse_sweep(fit["policy"])
     return next(kind for kind in _RULES if kind.marker in fit).of_fit(fit)
+
+
+def numeric_columns(fit: xr.Dataset) -> list[str]:
+    """The context columns that a fit takes as numbers, and not as labels."""
+    return [coord.attrs["column"] for coord in fit.coords.values() if coord.attrs.get("kind") == "number"]
 
 
 def action_probabilities(fit: xr.Dataset, frame: Any) -> xr.DataArray:
@@ -62,12 +68,9 @@ def action_probabilities(fit: xr.Dataset, frame: Any) -> xr.DataArray:
     ['call', 'mail']
     """
     rule, frame = rule_of(fit), as_frame(frame)
-    numeric = [
-        c.attrs.get("column", name) for name, c in fit.coords.items() if c.attrs.get("kind") == "number"
-    ]
     table = np.empty((0, fit.sizes["action"]))
     if len(frame):
-        table = rule.probabilities(Contexts.like(frame, rule.columns, numeric))
+        table = rule.probabilities(Contexts.like(frame, rule.columns, numeric_columns(fit)))
     index = frame.index.to_flat_index() if isinstance(frame.index, pd.MultiIndex) else frame.index
     coords = {"row": xr.Variable("row", index.rename("row")), "action": fit["action"].values}
     return xr.DataArray(table, coords, ("row", "action"), "policy", {"long_name": LONG_NAMES["policy"]})

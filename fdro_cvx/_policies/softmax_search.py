@@ -9,8 +9,9 @@ from .objective import Objective
 # Starts are compared after a short climb under at least this penalty. It also holds the intercepts,
 # which would otherwise run to a constant policy, where the gradient vanishes.
 _SCOUTING_PENALTY = 1e-4
-_SCOUTING_STEPS = 40
-_FINAL_STEPS = 500
+_SCOUTING_STEPS, _FINAL_STEPS = 40, 500
+_SCOUTING_ROUNDS, _FINAL_ROUNDS = 3, 60
+_SETTLED = 1e-6
 _BUDGET_TOLERANCE = 1e-11
 
 
@@ -31,7 +32,7 @@ class Search:
     def __init__(
         self, objective: Objective, features: Floats, level: Integers, budgets: tuple[Floats, Floats]
     ) -> None:
-        self.objective, self.level, (self.costs, self.limits) = objective, level, budgets
+        self.objective, self.level, (self.costs, self.limits) = objective.for_climbing(), level, budgets
         self.features = np.vstack([np.ones(len(features)), features.T])
         self.share = np.bincount(level, objective.layout.context_probability)
         self.is_one_to_one = np.array_equal(level, np.arange(len(level)))
@@ -103,8 +104,26 @@ class Search:
         found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options)
         return origin - found.fun, found.x.reshape(self.shape)
 
+    def _settle(self, start: Floats, penalty: Floats, steps: int, rounds: int) -> tuple[float, Floats]:
+        """Climb, and where the objective is a stand-in that was too high at the top, correct it and repeat."""
+        best = (-np.inf, start)
+        for _ in range(rounds):
+            height, weights = self._climb(best[1], penalty, steps)
+            policy = softmax(self._within_budgets(weights) @ self.features).T[self.level]
+            excess = self.objective.tighten(policy) / self.objective.scale
+            best = max(best, (height - excess, weights), key=lambda found: found[0])
+            if excess <= _SETTLED:
+                break
+        return best
+
+    def _within_budgets(self, weights: Floats) -> Floats:
+        """The weights with the budgets' prices folded into the intercepts."""
+        return weights - np.outer(
+            self._prices(weights @ self.features) @ self.costs, np.eye(1, self.shape[1])
+        )
+
     def best(self, penalty: float, restarts: int, random: np.random.Generator) -> Floats:
-        """The best weights found, with the budgets' prices folded into the intercepts."""
+        """The best weights found from all starts."""
         from threadpoolctl import threadpool_limits
 
         scouting = np.full(self.shape[1], max(penalty, _SCOUTING_PENALTY))
@@ -116,8 +135,7 @@ class Search:
         with progress("Learning the policy", restarts + 2) as advance, threadpool_limits(1, "blas"):
             scouts = []
             for start in starts:
-                scouts.append(self._climb(start, scouting, _SCOUTING_STEPS))
+                scouts.append(self._settle(start, scouting, _SCOUTING_STEPS, _SCOUTING_ROUNDS))
                 advance()
-            weights = self._climb(max(scouts, key=lambda scout: scout[0])[1], final, _FINAL_STEPS)[1]
-        weights[:, 0] -= self._prices(weights @ self.features) @ self.costs
-        return weights
+            start = max(scouts, key=lambda scout: scout[0])[1]
+            return self._within_budgets(self._settle(start, final, _FINAL_STEPS, _FINAL_ROUNDS)[1])

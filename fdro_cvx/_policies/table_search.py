@@ -13,7 +13,6 @@ from .._base.progress import progress
 from .._rewards.layout import Layout
 from .._sets.base import function_name
 from .._sets.support import Support
-from .._sets.wasserstein import WassersteinBall
 from .._worst_case.engine import TOLERANCE
 from .budget import Budget, scaled_budgets
 from .objective import RobustObjective
@@ -111,8 +110,7 @@ class _Search:
         """One convex program nearly always closes the gap. If not, try its other forms, then cutting planes."""
         from .._primal.program import LADDER
 
-        contexts, parts = len(self.q), self.objective.problem.uncertainty_set._parts
-        entries = contexts**2 if any(isinstance(part, WassersteinBall) for part in parts) else contexts
+        entries = len(self.q) ** (2 if self.objective.is_pairwise else 1)
         whole: list[Callable[[], Candidate]] = [partial(self.whole, rung) for rung in LADDER]
         whole = whole if entries <= limits.PRIMAL_ATOMS else []
         cuts = [self.cut] * _MOST_CUTS

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._base.arrays import Batch, Floats
+from .._base.arrays import Batch, Floats, totals
 from .cones import Cones
 from .decision import Decision
 from .region import Region, without_noise
@@ -53,7 +53,7 @@ class ConicForm:
 
     def __init__(self, x: Any, constraints: Sequence[Any]) -> None:
         is_scalar = [isinstance(item, _COMPARISONS) and item.size == 1 for item in constraints]
-        self.scalars = np.flatnonzero(is_scalar)
+        self.scalars = [index for index, scalar in enumerate(is_scalar) if scalar]
         posed = [item for item, scalar in zip(constraints, is_scalar, strict=True) if not scalar]
         # Each scalar bound gets a variable that shifts it. The objective only marks the columns.
         shift, marks = cp.Variable(len(self.scalars) + 1), x.size + 1 + np.arange(len(self.scalars) + 1)
@@ -111,7 +111,9 @@ class ConicRegion(Region):
 
     def pose(self, decision: Decision) -> list[Any]:
         vectors = [cp.Variable(size, nonneg=True, name="p") for size in self.batch.sizes]
-        built = [(cell, *pair) for cell, p in enumerate(vectors) for pair in self._build(cell, p).items()]
+        built: list[Any] = [
+            (cell, *pair) for cell, p in enumerate(vectors) for pair in self._build(cell, p).items()
+        ]
         self._form = form = ConicForm(cp.hstack(vectors), [item for _, _, item in built])
         self._priced = [built[index][:2] for index in form.scalars]
         self._decision = decision
@@ -154,5 +156,5 @@ class ConicRegion(Region):
         form, cells = self._form, len(self.batch)
         by_cone, by_extra = form.doubt(self._z, self._at, self._u)
         by_cone += np.add.reduceat(form.b * self._z, form.cones.starts)
-        loss = np.bincount(self._cone_cell, by_cone, cells) + np.bincount(self._extra_cell, by_extra, cells)
+        loss = totals(self._cone_cell, by_cone, cells) + totals(self._extra_cell, by_extra, cells)
         return values + form.A.T @ self._z, -loss

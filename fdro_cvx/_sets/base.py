@@ -24,6 +24,8 @@ class UncertaintySet:
     _keeps_support: ClassVar[bool] = False
     # Whether the set treats atoms alike, so that pooling them in their nominal mix changes nothing.
     _can_pool: ClassVar[bool] = False
+    # Whether a solve looks at every pair of atoms.
+    _is_pairwise: ClassVar[bool] = False
 
     @property
     def _parts(self) -> tuple["UncertaintySet", ...]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Batch, Floats
+from .._base.arrays import Batch, Floats, totals
 from .._base.checks import column_names
 from .._base.grouping import Grouping
 from .._primal.region import Region
@@ -65,7 +65,8 @@ class _GroupRegion(Region):
 
     def __init__(self, batch: Batch, grouping: Grouping) -> None:
         super().__init__(batch)
-        self.grouping, self.slope = grouping, None
+        self.grouping = grouping
+        self.slope: Floats | None = None
 
     def write(self, p: Any) -> list[Any]:
         import cvxpy as cp
@@ -88,7 +89,7 @@ class _GroupRegion(Region):
 
     def violation(self, probability: Floats) -> Floats:
         return self.batch.sum(
-            np.abs(probability - self.grouping.expand(np.bincount(self.grouping.group, probability)))
+            np.abs(probability - self.grouping.expand(totals(self.grouping.group, probability)))
         )
 
     def relax(self, values: Floats) -> tuple[Floats, Floats]:

@@ -103,9 +103,10 @@ class Moment(UncertaintySet):
                 [self._feature_of(Support(supports, cell), self.feature) for cell in cells]
             )
         if feature.dtype.kind not in "biuf":
+            column = self.feature if isinstance(self.feature, str) else "column"
             raise TypeError(
                 f"The feature of {self!r} must be numeric, but it holds {shown(feature[0])}. For a level's share, "
-                f"write lambda s: s[{self.feature if isinstance(self.feature, str) else 'column'!r}] == {shown(feature[0])}."
+                f"write lambda s: s[{column!r}] == {shown(feature[0])}."
             )
         if not np.isfinite(feature).all():
             raise ValueError(

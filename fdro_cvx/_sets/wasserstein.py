@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from .._base import limits
-from .._base.arrays import Batch, Floats
+from .._base.arrays import Batch, Floats, totals
 from .._base.solution import Solution
 from .._primal.region import BallRegion, Region
 from .base import Ball, function_name
@@ -56,6 +56,8 @@ class WassersteinBall(Ball):
 
     cost: Any = field(default=None, kw_only=True)
 
+    _is_pairwise = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         cost = self.cost.to_pandas() if isinstance(self.cost, xr.DataArray) else self.cost
@@ -78,7 +80,7 @@ class WassersteinBall(Ball):
         if self.cost is None:
             return np.abs(support.value[:, None] - support.value)
         if isinstance(self.cost, pd.DataFrame):
-            labels = support[supports.dim] if supports.dim in support else supports.atom_places[atoms]
+            labels = support[str(supports.dim)] if supports.dim in support else supports.atom_places[atoms]
             if ((places := self.cost.index.get_indexer(labels)) < 0).any():
                 raise ValueError(f"cost has no row for {labels[places < 0][0]!r}{supports.where(cell)}.")
             return self.cost.to_numpy()[np.ix_(places, places)]
@@ -165,13 +167,13 @@ class _TransportRegion(BallRegion):
     def _progress(self, probability: Floats) -> tuple[Floats, Floats]:
         """How much of the solver's plan ``probability`` carries out, and how much mass that leaves unexplained."""
         batch = self.batch
-        planned = np.bincount(self.target, self._moved(), len(probability)) - batch.nominal
+        planned = totals(self.target, self._moved(), len(probability)) - batch.nominal
         change = probability - batch.nominal
         share = np.clip(batch.sum(change * planned) / np.maximum(batch.sum(planned**2), 1e-300), 0, 1)
         return share, batch.sum(np.abs(change - batch.spread(share) * planned))
 
     def distance(self, probability: Floats) -> Floats:
-        whole = np.bincount(self.batch.cell[self.source], self._moved() * self.cost)
+        whole = totals(self.batch.cell[self.source], self._moved() * self.cost)
         return self._progress(probability)[0] * whole
 
     def reach(self, probability: Floats) -> Floats:
@@ -190,4 +192,4 @@ class _TransportRegion(BallRegion):
         best = np.minimum.reduceat(
             values[self.target] + multiplier[batch.cell[self.source]] * self.cost, self.starts
         )
-        return np.bincount(batch.cell[self.sources], batch.nominal[self.sources] * best)
+        return totals(batch.cell[self.sources], batch.nominal[self.sources] * best)

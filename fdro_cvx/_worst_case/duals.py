@@ -1,6 +1,6 @@
 """Which sets have a fast dual, and its call."""
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .problem import Problem
 
 
 def _with_moments(
-    problem: Problem, batch: Batch, radius: Floats, moments: dict[int, Moment], features: list[Floats]
+    problem: Problem, batch: Batch, radius: Any, moments: dict[int, Moment], features: list[Floats]
 ) -> Solution:
     from .._dual.moments import solve_kl_moments
 
@@ -49,7 +49,7 @@ def solve_dual(problem: Problem, distribution: bool) -> Solution | None:
     # Where only the groups' shares move, each group is one atom with its nominal means.
     grouping = groups[0]._grouping(supports) if groups else None
     if grouping:
-        supports = replace(Supports(grouping.pooled), sign=supports.sign)
+        supports = Supports(grouping.pooled)
         features = [grouping.mean(feature) for feature in features]
     solution = (
         _with_moments(problem, supports.batch, radius, moments, features)

@@ -99,7 +99,8 @@ class Problem:
         """The error for a cell whose set is empty, with the radius that would cure it, if known."""
         remedy = "Loosen or remove a constraint."
         if np.isfinite(needed_radius):
-            remedy = f"The constraints need a radius of at least {needed_radius:.4g} ({needed_radius:.7g}). Raise it, or loosen them."
+            least = f"{needed_radius:.4g} ({needed_radius:.7g})"
+            remedy = f"The constraints need a radius of at least {least}. Raise it, or loosen them."
         elif needed_radius == np.inf:
             remedy = "No radius is large enough: loosen or remove a constraint."
         return EmptySetError(

@@ -1,0 +1,42 @@
+# Every target sets up what it needs in .venv, from a bare Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# A folder with the public data sets that docs/paper.md lists. Without it, their tests are skipped.
+DATA ?= $(FDRO_DATA)
+export FDRO_DATA := $(DATA)
+WITH_DATA := $(if $(DATA),--data $(DATA))
+
+.PHONY: demo test lint bench paper clean
+
+demo: $(VENV)/installed
+	$(BIN)/fdro demo
+
+test: $(VENV)/installed-dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.speed $(WITH_DATA)
+
+paper: $(VENV)/installed
+	$(BIN)/python -m paper $(WITH_DATA) $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist site
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/installed

@@ -1,0 +1,165 @@
+"""From the text of options to logs, sets and policies."""
+
+import csv
+import math
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from .._base.checks import listed, number, suggestion
+from .._logs.columns import match
+from .._logs.frames import find_columns
+from .._logs.log import BanditLog
+from .._logs.read import read_log
+from .._output.files import load
+from .._policies.budget import Budget
+from .._policies.rule import PolicyClass
+from .._policies.softmax import Softmax
+from .._policies.table import Table
+from .._sets.base import UncertaintySet
+from .._sets.group_shift import GroupShift
+from .._sets.kl import KLBall
+from .._sets.moment import Moment
+from .._sets.ratio import RatioBound
+from .options import ClassOptions, FileOptions, LogOptions, PolicyClassName, ShiftOptions
+
+
+def names(text: str) -> list[str]:
+    """Comma-separated names. One that holds a comma goes in double quotes."""
+    return [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row if name.strip()]
+
+
+def _context_columns(log: BanditLog, wanted: list[str], flag: str) -> list[str]:
+    try:
+        places = find_columns(log.context, wanted)
+    except ValueError as error:
+        raise ValueError(f"{flag} must name columns of --context. {error}") from None
+    return [log.context[places[name]] for name in wanted]
+
+
+def _number(text: str, flag: str, form: str) -> float:
+    try:
+        return number(float(text), flag)
+    except ValueError:
+        raise ValueError(f"{flag} needs a number where it has {text!r}. Write {flag} {form}.") from None
+
+
+def _split(text: str, flag: str, form: str) -> tuple[str, str]:
+    left, sign, right = text.rpartition("=")
+    if not sign:
+        raise ValueError(f"{flag} {text!r} lacks an '='. Write {flag} {form}.")
+    return left.strip(), right
+
+
+def _bounds(text: str, flag: str, form: str) -> dict[str, float]:
+    if ":" not in text:
+        return {"equals": _number(text, flag, form)}
+    ends = zip(("lower", "upper"), text.split(":", 1), strict=True)
+    return {side: _number(end, flag, form) for side, end in ends if end.strip()} or _bounds("", flag, form)
+
+
+def _costs(texts: list[str] | None, flag: str) -> dict[str, float]:
+    pairs = [_split(text, flag, "letter=0.5") for text in texts or []]
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError(f"{flag} names an action twice: {listed(texts or [])}.")
+    return {action: _number(cost, flag, "letter=0.5") for action, cost in pairs}
+
+
+def file_options(options: FileOptions) -> dict[str, Any]:
+    """The readers' keyword arguments."""
+    return {field.name: getattr(options, field.name) for field in fields(FileOptions)}
+
+
+def open_log(options: LogOptions, path: Path | None = None) -> BanditLog:
+    """The log that the options name, or another with the same columns."""
+    same = ("action", "reward", "propensity", "count", "weight", "cluster", "drop_missing")
+    return read_log(
+        path or options.log,
+        context=names(options.context),
+        action_cost=_costs(options.action_cost, "--action-cost") or None,
+        higher_is_better=not options.lower_is_better,
+        categorical=names(options.categorical),
+        **{name: getattr(options, name) for name in same},
+        **file_options(options),
+    )
+
+
+def _mean(text: str, log: BanditLog) -> Moment:
+    name, bounds = _split(text, "--mean", "age=40:45")
+    (column,) = _context_columns(log, [name], "--mean")
+    if log._contexts.columns[column].dtype.kind not in "biuf":
+        raise ValueError(f"--mean needs a numeric column, and {column!r} is not. Use --share for a level.")
+    return Moment(column, name=f"mean of {column}", **_bounds(bounds, "--mean", "age=40:45"))
+
+
+def _share(text: str, log: BanditLog) -> Moment:
+    form = "sex=female=0.45:0.55"
+    subject, limits = _split(text, "--share", form)
+    name, sign, level = subject.partition("=")
+    if not sign:
+        raise ValueError(f"--share {text!r} needs a column, a level and bounds. Write --share {form}.")
+    (column,), bounds = _context_columns(log, [name.strip()], "--share"), _bounds(limits, "--share", form)
+    if not all(0 <= bound <= 1 for bound in bounds.values()):
+        raise ValueError(
+            f"--share {text!r} needs bounds from 0 to 1. If these are percentages, divide by 100."
+        )
+    levels = log._contexts.select([column], "--share")
+    example = levels.levels()[1]
+    known = levels.columns[column][example]
+    if (place := match(known, [level.strip()])[0]) < 0:
+        raise ValueError(f"Column {column!r} has no level {level!r}. {suggestion(level, known)}")
+
+    def has_level(support: Any) -> Any:
+        return match(known, support[column]) == place
+
+    return Moment(has_level, name=f"share of {column}={level.strip()}", **bounds)
+
+
+def shift_arguments(options: ShiftOptions, log: BanditLog) -> dict[str, Any]:
+    """The keyword arguments ``context_set``, ``reward_set`` and ``reward_model``."""
+    context_set: UncertaintySet = KLBall(
+        number(options.context_radius, "--context-radius", least=0, infinite=True)
+    )
+    reward_set = KLBall(number(options.reward_radius, "--reward-radius", least=0, infinite=True))
+    if columns := names(options.group_shift):
+        context_set &= GroupShift(_context_columns(log, columns, "--group-shift"))
+    if options.ratio is not None:
+        bounds = _bounds(options.ratio, "--ratio", "0.5:2")
+        if "equals" in bounds:
+            raise ValueError("--ratio needs a colon: ':2' says that no context more than doubles.")
+        context_set &= RatioBound(lower=bounds.get("lower", 0.0), upper=bounds.get("upper", math.inf))
+    for text in options.mean or []:
+        context_set &= _mean(text, log)
+    for text in options.share or []:
+        context_set &= _share(text, log)
+    return {"context_set": context_set, "reward_set": reward_set, "reward_model": options.reward_model.value}
+
+
+def policy_argument(text: str, log: BanditLog) -> Any:
+    """An action's label comes first, then ``logging``, then a saved fit."""
+    is_file = text.endswith(".nc") or Path(text).is_file()
+    return load(text) if is_file and text != "logging" and match(log._actions, [text])[0] < 0 else text
+
+
+def policy_class(options: ClassOptions, log: BanditLog) -> PolicyClass:
+    """The class that the options describe."""
+    columns = None
+    if options.policy_columns is not None:
+        columns = _context_columns(log, names(options.policy_columns), "--policy-columns")
+    if options.policy_class is PolicyClassName.tree:
+        from .._policies.tree import Tree
+
+        return Tree(columns) if options.max_depth is None else Tree(columns, max_depth=options.max_depth)
+    if options.max_depth is not None:
+        raise ValueError("--max-depth is for --policy-class tree.")
+    return Table(columns) if options.policy_class is PolicyClassName.table else Softmax(columns)
+
+
+def budgets(options: ClassOptions) -> list[Budget]:
+    """The budget that the options describe, if any."""
+    cost = _costs(options.budget_cost, "--budget-cost")
+    if (options.budget is None) == bool(cost):
+        raise ValueError(
+            "A budget needs both its limit and its costs, as in --budget 0.25 --budget-cost letter=1."
+        )
+    return [] if options.budget is None else [Budget(cost, number(options.budget, "--budget"))]

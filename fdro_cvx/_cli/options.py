@@ -1,0 +1,133 @@
+"""The groups of options that commands share. Nothing here loads a heavy library."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from enum import StrEnum
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def option(text: str, metavar: str | None = None, *flags: str) -> Any:
+    """An option with its help."""
+    return Option(*flags, help=text, metavar=metavar)
+
+
+class RewardModelName(StrEnum):
+    auto = "auto"
+    empirical = "empirical"
+    fitted = "fitted"
+    taylor = "taylor"
+
+
+class PolicyClassName(StrEnum):
+    softmax = "softmax"
+    table = "table"
+    tree = "tree"
+
+
+Json = Annotated[bool, option("Print one JSON object and nothing else to standard output.", None, "--json")]
+Policy = Annotated[str, option("An action's label, 'logging', or a saved fit.", "POLICY")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    sep: Annotated[str | None, option("The separator, if the header does not show it.", "SIGN")] = None
+    decimal: Annotated[str | None, option("The decimal mark, '.' or ','.", "SIGN")] = None
+    encoding: Annotated[str, option("The text encoding, such as cp1252.", "NAME")] = "utf-8"
+    skiprows: Annotated[int, option("The number of rows above the header.", "N")] = 0
+    sheet: Annotated[str | None, option("The name of a workbook's sheet.", "NAME")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOptions(FileOptions):
+    log: Annotated[Path, Argument(metavar="LOG", help="A CSV, TSV, Parquet, JSON Lines or xlsx file.")]
+    context: Annotated[str, option("The columns known before the action, or '' for none.", "A,B")]
+    action: Annotated[str, option("The column of actions taken.", "COLUMN")]
+    reward: Annotated[str, option("The column of rewards: numbers, yes/no or true/false.", "COLUMN")]
+    propensity: Annotated[str | None, option("The chance that the logged action had.", "COLUMN")] = None
+    count: Annotated[str | None, option("How many identical rows each row stands for.", "COLUMN")] = None
+    weight: Annotated[str | None, option("A survey weight.", "COLUMN")] = None
+    cluster: Annotated[str | None, option("Units randomised together, such as households.", "COLUMN")] = None
+    action_cost: Annotated[
+        list[str] | None, option("A cost that makes an action's reward worse. Repeatable.", "ACTION=COST")
+    ] = None
+    lower_is_better: Annotated[bool, option("The reward is a loss.", None, "--lower-is-better")] = False
+    categorical: Annotated[str, option("Columns whose numbers are labels.", "A,B")] = ""
+    drop_missing: Annotated[
+        bool, option("Leave out rows with no reward or action.", None, "--drop-missing")
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShiftOptions:
+    context_radius: Annotated[float, option("How far the population may shift: KL, in nats.", "X")]
+    reward_radius: Annotated[float, option("How far each pair's rewards may shift: KL, in nats.", "Y")]
+    mean: Annotated[
+        list[str] | None,
+        option("Bounds on a column's mean: age=40:45, age=:45 or age=42. Repeatable.", "COLUMN=LOW:HIGH"),
+    ] = None
+    share: Annotated[
+        list[str] | None,
+        option("Bounds on a level's share: sex=female=0.45:0.55. Repeatable.", "COLUMN=LEVEL=LOW:HIGH"),
+    ] = None
+    ratio: Annotated[
+        str | None, option("Bounds on how much any context may shrink or grow: 0.5:2 or :2.", "LOW:HIGH")
+    ] = None
+    group_shift: Annotated[str, option("Only the shares of these columns' levels move.", "A,B")] = ""
+    reward_model: Annotated[RewardModelName, option("How the rewards are estimated.")] = RewardModelName.auto
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassOptions:
+    policy_class: Annotated[PolicyClassName, option("The kind of policy.")] = PolicyClassName.softmax
+    policy_columns: Annotated[
+        str | None, option("The columns that the policy may see: by default all, or '' for none.", "A,B")
+    ] = None
+    max_depth: Annotated[int | None, option("The depth of a tree. By default 2.", "N")] = None
+    budget: Annotated[float | None, option("The largest mean cost for each person.", "LIMIT")] = None
+    budget_cost: Annotated[
+        list[str] | None,
+        option("An action's cost against --budget; others cost 0. Repeatable.", "ACTION=COST"),
+    ] = None
+    seed: Annotated[int, option("For the random starts and the folds.", "N")] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions:
+    out: Annotated[Path | None, option("Save the result as netCDF.", "FILE")] = None
+    report: Annotated[Path | None, option("Write a self-contained HTML report.", "FILE")] = None
+    baseline: Annotated[str, option("The status quo to compare with, given like --policy.", "POLICY")] = (
+        "logging"
+    )
+    json: Json = False
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a command's dataclass arguments as options of their own."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: item.annotation for name, item in own.items() if is_dataclass(item.annotation)
+    }
+    flat = [
+        entry.replace(kind=entry.KEYWORD_ONLY)
+        for name, item in own.items()
+        for entry in (inspect.signature(groups[name]).parameters.values() if name in groups else [item])
+    ]
+    rarely_needed = {field.name for field in fields(FileOptions)}
+    flat.sort(key=lambda entry: (entry.default is not entry.empty, entry.name in rarely_needed))
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        built = {
+            name: group(**{f.name: given.pop(f.name) for f in fields(group)})
+            for name, group in groups.items()
+        }
+        command(**built, **given)
+
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {entry.name: entry.annotation for entry in flat}
+    return run

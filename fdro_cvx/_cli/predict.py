@@ -1,0 +1,60 @@
+"""The command ``fdro predict``."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._logs.read import read_table
+from .._logs.spreadsheet import guarded
+from .._output.files import load, replacing
+from .._policies.predict import action_probabilities, numeric_columns, rule_of
+
+
+def _unused(name: str, taken: Any) -> str:
+    folded = {str(column).strip().casefold() for column in taken}
+    while name.casefold() in folded:
+        name += "_"
+    return name
+
+
+def _drawn(probability: Any, seed: int) -> tuple[Any, Any]:
+    """One action for each row, and its probability."""
+    cumulative = np.cumsum(probability, axis=1)
+    level = np.random.default_rng(seed).random((len(probability), 1)) * cumulative[:, -1:]
+    choice = (cumulative <= level).sum(axis=1)
+    return choice, probability[np.arange(len(choice)), choice]
+
+
+def predictions(fit_path: Path, rows: Path, seed: int | None, options: dict[str, Any]) -> pd.DataFrame:
+    """The input's rows as they were written, each action's probability and, with a seed, a drawn action."""
+    fit = load(fit_path)
+    columns, table = rule_of(fit).columns, read_table(rows, as_text=True, **options)
+    labels = [name for name in columns if name not in numeric_columns(fit)]
+    frame = read_table(rows, columns=columns, categorical=labels, **options) if columns else table[[]]
+    probability, actions = action_probabilities(fit, frame).values, fit["action"].values
+    added = {f"probability_{action}": probability[:, place] for place, action in enumerate(actions)}
+    if seed is not None:
+        choice, propensity = _drawn(probability, seed)
+        added |= {"action": actions[choice].astype(str), "propensity": propensity}
+    header = list(table.columns)
+    for name in added:
+        header.append(_unused(name, header))
+    texts = [guarded(table.iloc[:, place]) for place in range(table.shape[1])]
+    own = [guarded(pd.Series(data)) if name == "action" else pd.Series(data) for name, data in added.items()]
+    return pd.concat([*texts, *own], axis=1).set_axis(guarded(pd.Series(header)), axis=1)
+
+
+def write_csv(table: pd.DataFrame, out: Path | None) -> None:
+    """Write to a file, or else to standard output, where a terminal gets no control characters."""
+    if out is not None:
+        with replacing(out) as draft:
+            table.to_csv(draft, index=False)
+    elif sys.stdout.isatty():
+        from .terminal import say
+
+        say(table.to_csv(index=False, lineterminator="\n").rstrip("\n").split("\n"))
+    else:
+        table.to_csv(sys.stdout, index=False, lineterminator="\n")

@@ -1,0 +1,54 @@
+"""Plain text and JSON on standard output, and messages on standard error."""
+
+import json
+import math
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def inert(text: str) -> str:
+    """Text with its control characters spelled out, so that a label cannot steer the terminal."""
+    return "".join(repr(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cf") else sign for sign in text)
+
+
+def say(lines: Iterable[str]) -> None:
+    """Print lines of the result."""
+    print("\n".join(map(inert, lines)))
+
+
+def tell(kind: str, message: object) -> None:
+    """Print an error, a warning or a note."""
+    print(f"{kind}: {inert(' '.join(str(message).splitlines()))}", file=sys.stderr)
+
+
+def section(title: str, rows: Iterable[Sequence[str] | str]) -> list[str]:
+    """A title over sentences, and over rows whose columns line up. Empty without rows."""
+    rows = [row if isinstance(row, str) else [inert(cell) for cell in row] for row in rows]
+    table = [row for row in rows if not isinstance(row, str)]
+    widths = [
+        max(len(row[k]) for row in table if k < len(row)) for k in range(max(map(len, table), default=0))
+    ]
+    body = [row if isinstance(row, str) else "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["", title, *(f"  {line}" for line in body)] if body else []
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def scalars(result: Any) -> dict[str, Any]:
+    """A result's scalar variables."""
+    return {str(name): variable.item() for name, variable in result.data_vars.items() if not variable.ndim}
+
+
+def say_json(content: dict[str, Any]) -> None:
+    """Print one object, with null for what is infinite or unknown."""
+    print(json.dumps(_plain(content), indent=2, default=str))

@@ -1,0 +1,112 @@
+import multiprocessing
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import kl_div
+
+import fdro_cvx as fd
+from fdro_cvx._dual.exponential import exp_and_expm1
+from models import scalar_dual
+
+
+def value(values, nominal, radius, **more):
+    return fd.worst_case(values, fd.KLBall(radius), nominal=nominal, **more).value.values
+
+
+def test_reference_cases(cases):
+    for case in cases("kl_ball"):
+        found = value(case["values"], case["nominal"], case["radius"])
+        assert abs(found - case["value"]) <= 1e-10 * np.ptp(case["values"]), case["name"]
+
+
+def test_the_exponential_is_accurate_to_rounding():
+    points = np.concatenate(
+        [np.linspace(-700, 700, 2001), np.geomspace(1e-30, 1, 200), -np.geomspace(1e-30, 1, 200)]
+    )
+    found = np.array([exp_and_expm1(point) for point in points])
+    np.testing.assert_allclose(found, np.column_stack([np.exp(points), np.expm1(points)]), rtol=1e-15)
+
+
+def test_the_distribution_lies_in_the_ball_and_attains_the_value(hard_problem):
+    random = np.random.default_rng(0)
+    for _ in range(1000):
+        values, nominal, radius = hard_problem(random)
+        result = fd.worst_case(values, fd.KLBall(radius), nominal=nominal)
+        p = result.probability.values
+        assert p.min() >= 0
+        assert p.sum() == pytest.approx(1, abs=1e-13)
+        assert kl_div(p, nominal).sum() <= radius * (1 + 1e-9) + 1e-14
+        assert abs(p @ (values - values.min()) - (result.value - values.min())) <= 1e-10 * np.ptp(values)
+
+
+def test_the_value_falls_with_the_radius_and_follows_the_values(hard_problem):
+    random = np.random.default_rng(1)
+    for _ in range(300):
+        values, nominal, radius = hard_problem(random)
+        span, base, order = np.ptp(values), value(values, nominal, radius), random.permutation(len(values))
+        assert np.diff(value(values, nominal, list(np.geomspace(1e-12, 40, 25)))).max() <= 1e-12 * span
+        near = {"abs": 1e-10 * span, "rel": 1e-15}
+        assert value(values + 5 * span, nominal, radius) == pytest.approx(base + 5 * span, **near)
+        assert value(values * 37.0, nominal, radius) / 37 == pytest.approx(base, **near)
+        assert value(values[order], nominal[order], radius) == pytest.approx(base, **near)
+        assert -value(-values, nominal, radius, higher_is_better=False) == pytest.approx(base, **near)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(
+    st.lists(st.tuples(st.floats(-1e100, 1e100), st.floats(1e-100, 1e100)), min_size=1, max_size=6),
+    st.floats(0, 1e3),
+)
+def test_any_input_gives_a_value_between_the_least_and_the_mean(atoms, radius):
+    values, mass = np.array(atoms).T
+    rounding = 1e-12 * np.abs(values).max() + 1e-300
+    assert values.min() <= value(values, mass, radius) <= values @ (mass / mass.sum()) + rounding
+
+
+def test_the_multiplier_is_the_slope_in_the_radius():
+    random = np.random.default_rng(2)
+    values, nominal = random.normal(size=12), random.dirichlet(np.ones(12))
+    result = fd.worst_case(values, fd.KLBall([0, 0.2 - 1e-5, 0.2, 0.2 + 1e-5, 50]), nominal=nominal)
+    assert result.multiplier[2] == pytest.approx(float(result.value[1] - result.value[3]) / 2e-5, rel=1e-7)
+    assert result.multiplier[2] == pytest.approx(scalar_dual.solve(values, nominal, 0.2)[1], rel=1e-5)
+    assert result.multiplier.values[[0, -1]].tolist() == [np.inf, 0]
+    assert result.divergence.values[[0, 2, -1]] == pytest.approx([0, 0.2, -np.log(nominal[values.argmin()])])
+
+
+def test_a_tiny_radius_costs_the_root_of_twice_radius_times_variance():
+    for radius in (1e-14, 1e-20, 1e-40):
+        result = fd.worst_case([-1, 1], fd.KLBall(radius))
+        assert result.multiplier == pytest.approx(1 / np.sqrt(2 * radius), rel=1e-9)
+        assert result.value == pytest.approx(-np.sqrt(2 * radius), rel=1e-9)
+
+
+def large_batch(_=None):
+    return value(np.random.default_rng(3).random((20_000, 17)), None, 0.3)
+
+
+def test_a_batch_on_many_threads_equals_its_cells():
+    values = np.random.default_rng(3).random((20_000, 17))
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(large_batch, range(4))
+    assert all(np.array_equal(first, other) for other in others)
+    for cell in (0, 9_999, 10_000, 19_999):
+        assert first[cell] == pytest.approx(
+            scalar_dual.solve(values[cell], np.full(17, 1 / 17), 0.3)[0], abs=1e-9
+        )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_the_kernel_works_after_a_fork():
+    expected = large_batch()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(not np.array_equal(large_batch(), expected))
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0

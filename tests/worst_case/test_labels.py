@@ -1,0 +1,116 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import fdro_cvx as fd
+from models import scalar_dual
+
+BALL = fd.KLBall(0.1)
+VALUES = xr.DataArray(
+    [[1.0, 4], [2, 0], [5, 3]], {"state": list("xyz"), "site": ["east", "west"]}, name="profit"
+)
+MASS = np.array([0.5, 0.3, 0.2])
+
+
+def expected(radii=(0.1, 0.1)):
+    return [scalar_dual.solve(VALUES.values[:, site], MASS, radius)[0] for site, radius in enumerate(radii)]
+
+
+@pytest.mark.parametrize(
+    "nominal",
+    [
+        [50, 30, 20],
+        pd.Series([2, 5, 3], list("zxy")),
+        xr.DataArray([0.3, 0.2, 0.5], {"state": list("yzx")}),
+        xr.DataArray([[2, 3, 5], [4, 6, 10]], {"site": ["west", "east"], "state": list("zyx")}),
+        MASS[:, None] * 1e-200,
+        np.column_stack([MASS, MASS * 1e200]),
+    ],
+)
+def test_masses_are_matched_by_label_or_else_in_order(nominal):
+    result = fd.worst_case(VALUES, BALL, nominal=nominal, dim="state")
+    assert result.value.values == pytest.approx(expected())
+    assert result.probability.dims == ("state", "site")
+    xr.testing.assert_allclose((result.probability * VALUES).sum("state"), result.value)
+
+
+def test_a_radius_for_each_cell_is_matched_by_label():
+    sites = VALUES.assign_coords(region=("site", ["e", "w"]))
+    for radius in (
+        xr.DataArray([0.3, 0.0], {"site": ["west", "east"]}),
+        xr.DataArray([0.3, 0.0], {"region": ["w", "e"]}),
+    ):
+        result = fd.worst_case(sites, fd.KLBall(radius), nominal=MASS, dim="state")
+        assert result.value.values == pytest.approx(expected([0.0, 0.3]))
+
+
+def test_a_sweep_adds_a_dimension_and_every_variable_is_described():
+    result = fd.worst_case(VALUES, fd.KLBall([0.1, 0.3]), nominal=MASS, dim="state")
+    assert type(result) is xr.Dataset
+    assert result.value.sel(radius=0.3).values == pytest.approx(expected([0.3, 0.3]))
+    assert (result.value.dims, result.nominal_value.dims) == (("radius", "site"), ("site",))
+    assert all(variable.long_name for variable in result.data_vars.values())
+    assert result.attrs["fdro_cvx_version"] == fd.__version__
+
+
+def test_unlabelled_input_and_values_only():
+    assert fd.worst_case([[1, 2], [3, 4]], BALL).probability.dims == ("dim_0", "outcome")
+    assert fd.worst_case([1, 2], BALL, nominal=[[1, 1], [1, 3], [0, 1]]).nominal_value.values.tolist() == [
+        1.5,
+        1.75,
+        2,
+    ]
+    lean = fd.worst_case(VALUES, BALL, distribution=False)
+    assert set(lean.data_vars) == {"value", "nominal_value", "multiplier", "divergence"}
+    assert set(lean.dims) == {"state"}
+
+
+def test_pandas_labels_are_kept():
+    series = pd.Series([1, 2, 5], pd.Index(list("xyz"), name="state"), dtype="Int64")
+    assert fd.worst_case(series, BALL).probability.idxmax("state") == "x"
+    nested = VALUES.to_series()
+    worst = fd.worst_case(nested, fd.GroupShift("site"), nominal=nested.iloc[::-1] * 0 + 1)
+    assert worst.value == pytest.approx(7 / 3)
+
+
+def test_a_coordinate_named_like_a_result_gets_an_underscore():
+    result = fd.worst_case(xr.DataArray([1.0, 2], {"value": ["low", "high"]}), BALL)
+    assert result.probability.dims == ("value_",)
+
+
+def test_inputs_are_not_modified():
+    values, nominal = np.array([3.0, np.nan, 1]), np.array([2.0, 0, 2])
+    result = fd.worst_case(values, BALL, nominal=nominal, higher_is_better=False)
+    assert result.probability[1] == 0
+    np.testing.assert_array_equal([values, nominal], [[3, np.nan, 1], [2, 0, 2]])
+
+
+@pytest.mark.parametrize(
+    ("values", "given", "error", "words"),
+    [
+        ([1, np.nan], {}, ValueError, "is nan at outcome=1"),
+        ([1, np.inf], {"nominal": [1, 0]}, ValueError, "is inf at outcome=1"),
+        ([1, 2], {"nominal": [1, -1]}, ValueError, "not negative, but is -1.0 at outcome=1"),
+        ([1, 2], {"nominal": [1, np.nan]}, ValueError, "nominal must be finite"),
+        ([1, 2], {"nominal": [0, 0]}, ValueError, "nominal is all zero"),
+        (VALUES, {"nominal": [[1, 1], [0, 0], [1, 1]]}, ValueError, "all zero at state='y'"),
+        ([1, 2], {"nominal": [1, 2, 3]}, ValueError, "3 entries along 'outcome'"),
+        (
+            VALUES,
+            {"nominal": pd.Series([1, 1], ["east", "north"])},
+            ValueError,
+            "Missing: 'west'.*data: 'north'",
+        ),
+        (VALUES, {"dim": "stat"}, ValueError, "Did you mean 'state'"),
+        ([], {}, ValueError, "at least one"),
+        (3.0, {}, ValueError, "Give an array"),
+        (["a", "b"], {}, TypeError, "real numbers"),
+        ([[1, 2], [3]], {}, TypeError, "Pad uneven rows"),
+        ([1, 2], {"method": "duel"}, ValueError, "Did you mean 'dual'"),
+        ([1, 2], {"higher_is_better": "no"}, TypeError, "True or False"),
+    ],
+)
+def test_bad_input(values, given, error, words):
+    with pytest.raises(error, match=words):
+        fd.worst_case(values, BALL, **given)
