@@ -5,10 +5,12 @@ from typing import Any
 import xarray as xr
 
 from .._base.errors import recorded_warnings
+from .._intervals.choice import Intervals, check_confidence
 from .._logs.log import BanditLog
 from .._rewards.choice import rewards_of
 from .._sets.base import UncertaintySet
-from .given import policy_name, policy_table
+from .given import policy_name
+from .interval import given_contrast, signed_interval
 from .outcome import Shift, policy_outcome, policy_result
 
 
@@ -19,6 +21,7 @@ def evaluate_policy(
     context_set: UncertaintySet,
     reward_set: UncertaintySet,
     reward_model: Any = "auto",
+    confidence: float | None = None,
 ) -> xr.Dataset:
     """A policy's worst expected reward when the population and the rewards may both shift (Eq. 2).
 
@@ -34,12 +37,17 @@ def evaluate_policy(
         How far the population may shift, and how far each pair's rewards may.
     reward_model
         As for :func:`fit_rewards`, or ``"taylor"`` or a :class:`Taylor`.
+    confidence
+        The level of a two-sided interval for the true worst-case value, such as 0.95. The policy
+        must not have been learned from this log: for that, see :func:`cross_validate`.
 
     Returns
     -------
     xarray.Dataset
         ``value`` and ``nominal_value``; ``reward_loss`` and ``context_loss``, which make up their
         distance; the worst-case population ``context_probability``; ``q_value``; and the multipliers.
+        With ``confidence``, also the bias-corrected ``estimate``, ``lower`` and ``upper``. Where no
+        interval is valid, these three are NaN and a warning says why.
 
     Examples
     --------
@@ -50,11 +58,16 @@ def evaluate_policy(
     >>> round(result.nominal_value.item(), 3), round(result.value.item(), 3)
     (0.4, 0.312)
     """
-    shift = Shift(context_set, reward_set)
+    shift, confidence = Shift(context_set, reward_set), check_confidence(confidence)
+    attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
     with recorded_warnings() as warnings:
         rewards = rewards_of(data, reward_model)
-        table = policy_table(
-            policy, rewards.layout.contexts, rewards.layout.actions, lambda: rewards.logging_policy
-        )
-        variables, coords = policy_outcome(rewards, rewards.worst(reward_set), shift, table)
-    return policy_result(rewards, shift, variables, coords, warnings, policy_name=policy_name(policy))
+        contrast = given_contrast(policy, rewards)
+        variables, coords = policy_outcome(rewards, rewards.worst(reward_set), shift, contrast.tables[0])
+        if confidence is not None:
+            intervals = Intervals(data, rewards, context_set, shift.context_steps, reward_set, confidence)
+            for name, values in signed_interval(rewards, intervals.of(contrast, "the value")).items():
+                variables[name] = shift.variable((), values)
+    return policy_result(
+        rewards, shift, variables, coords, warnings, policy_name=policy_name(policy), **attrs
+    )

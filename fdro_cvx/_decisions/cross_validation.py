@@ -1,0 +1,187 @@
+"""The value of a learning procedure on rows that it has not seen."""
+
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._base.arrays import Array, Floats
+from .._base.checks import shown, whole_number
+from .._base.errors import recorded_warnings
+from .._base.progress import progress
+from .._intervals.choice import Intervals, check_confidence, estimator_of, judge
+from .._intervals.estimator import Contrast, Estimator
+from .._intervals.sides import NO_SHIFT, Step
+from .._logs.log import BanditLog
+from .._policies.budget import check_constraints
+from .._policies.given import policy_name
+from .._policies.interval import given_contrast
+from .._policies.objective import RobustObjective
+from .._policies.outcome import Shift, policy_result
+from .._policies.rule import PolicyClass, Rule, check_policy_class
+from .._rewards.choice import check_log, rewards_of
+from .._rewards.model import Rewards
+from .._sets.base import UncertaintySet
+from .cross_validation_folds import (
+    carried_over,
+    folds_by_column,
+    random_folds,
+    warn_of_absent_actions,
+    warn_of_unseen_levels,
+)
+
+
+class _Procedure:
+    """How policies are learned. Lists over the sweeps run through (context step, reward step) in order."""
+
+    def __init__(
+        self, policy_class: Any, shift: Shift, reward_model: Any, constraints: Any, seed: int
+    ) -> None:
+        self.policy_class, self.constraints = check_policy_class(policy_class), check_constraints(constraints)
+        self.shift, self.reward_model, self.seed = shift, reward_model, seed
+
+    def learn(self, rewards: Rewards) -> tuple[list[Rule], Floats]:
+        """The rule at each step, and (step, worst-case or nominal) its value on the same rows."""
+        layout, layer, rules, values = rewards.layout, rewards.worst(self.shift.reward_set), [], []
+        for radii, q in product(self.shift.context_steps, layer.q):
+            objective = RobustObjective(layout, q, self.shift.context_set, radii)
+            rules.append(
+                self.policy_class._learn(objective, self.constraints, np.random.default_rng(self.seed))
+            )
+            table = rules[-1].probabilities(layout.contexts)
+            values.append(
+                [objective(table)[0], layout.context_probability @ (table * layer.nominal_q).sum(axis=1)]
+            )
+        return rules, np.array(values)
+
+    def learn_without(self, part: BanditLog, name: str) -> tuple[list[Rule], Floats]:
+        """The same for the rows outside a fold, which an error names."""
+        try:
+            return self.learn(rewards_of(part, self.reward_model))
+        except ValueError as error:
+            raise ValueError(f"No policy could be learned without {name}. {error}") from error
+
+
+def _held_out(
+    intervals: Intervals, estimator: Estimator, policy: Contrast, baseline: Contrast, steps: tuple[Step, Step]
+) -> dict[str, Any]:
+    """The held-out figures at one step of the sweeps, in the package's sign."""
+    figures = {}
+    for name, contrast in {"value": policy, "advantage": policy - baseline}.items():
+        shifted = intervals.at(estimator, contrast, *steps, f"the held-out {name}")
+        nominal = estimator.estimate(contrast, NO_SHIFT, NO_SHIFT, None)
+        for prefix, estimate in {"": shifted, "nominal_": nominal}.items():
+            figures |= {f"{prefix}{name}": estimate.value, f"fold_{prefix}{name}": estimate.by_fold}
+        prefix = "advantage_" if contrast.is_difference else ""
+        ends = sorted([shifted.lower, shifted.upper], reverse=not prefix and estimator.layout.sign < 0)
+        figures |= dict(zip([f"{prefix}lower", f"{prefix}upper"], ends, strict=True))
+    return figures
+
+
+def cross_validate(
+    log: BanditLog,
+    policy_class: PolicyClass,
+    *,
+    context_set: UncertaintySet,
+    reward_set: UncertaintySet,
+    folds: int = 5,
+    by: str | None = None,
+    baseline: Any = "logging",
+    confidence: float | None = 0.95,
+    reward_model: Any = "auto",
+    constraints: Iterable[Any] = (),
+    seed: int = 0,
+) -> xr.Dataset:
+    """The worst-case value of learning a policy, measured on rows that the policy has not seen.
+
+    Each row is scored by the policy that was learned without its fold. No worst case is taken on one
+    fold alone, where it would seek out noise. Under the empirical model the scores of all folds
+    are pooled first. Under any other, the held-out rows correct the value that the other folds predict.
+
+    Parameters
+    ----------
+    log, policy_class, context_set, reward_set, reward_model, constraints
+        As for :func:`learn_policy`.
+    folds
+        The number of random folds. Clusters stay whole, and the copies of a counted row are shared out.
+    by
+        A column, such as a site or a period, whose levels are left out in turn instead.
+    baseline
+        The policy to beat, in any form that :func:`evaluate_policy` takes. It also acts where a
+        fold's policy meets a level that it never saw, with a warning.
+    confidence
+        The level of the two-sided intervals, or None for none.
+    seed
+        For the folds and the random starts.
+
+    Returns
+    -------
+    xarray.Dataset
+        The held-out ``value``, with ``lower``, ``upper`` and ``nominal_value``; ``in_sample_value`` and
+        ``in_sample_nominal_value``, as :func:`learn_policy` reports them; and the held-out ``advantage``
+        as in :func:`compare_policies`, with ``advantage_lower``, ``advantage_upper`` and
+        ``nominal_advantage``. Over ``fold``: ``fold_size``, ``fold_in_sample_value`` (what the other
+        folds promised), and the fold's own ``fold_value``, ``fold_nominal_value``, ``fold_advantage``
+        and ``fold_nominal_advantage``.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd, pandas as pd
+    >>> frame = pd.DataFrame({"sent": ["mail", "none"] * 2, "voted": [1, 1, 0, 0], "n": [600, 400, 400, 600]})
+    >>> log = fd.BanditLog(frame, context=[], action="sent", reward="voted", count="n")
+    >>> held_out = fd.cross_validate(log, fd.Table(), context_set=fd.KLBall(0), reward_set=fd.KLBall(0))
+    >>> round(held_out.value.item(), 3), round(held_out.advantage.item(), 3), held_out.advantage_lower.item() > 0
+    (0.6, 0.1, True)
+    """
+    log, shift, confidence = check_log(log), Shift(context_set, reward_set), check_confidence(confidence)
+    folds, seed = whole_number(folds, "folds", least=2), whole_number(seed, "seed")
+    procedure = _Procedure(policy_class, shift, reward_model, constraints, seed)
+    with recorded_warnings() as warnings, progress("Cross-validating"):
+        units, labels = random_folds(log, folds, seed) if by is None else folds_by_column(log, by)
+        names = [f"fold {label}" if by is None else f"{by}={shown(label)}" for label in labels]
+        rewards = rewards_of(log, reward_model)
+        contexts, old = rewards.layout.contexts, given_contrast(baseline, rewards)
+        intervals = Intervals(log, rewards, context_set, shift.context_steps, reward_set, confidence)
+        in_sample = procedure.learn(rewards)[1]
+        warn_of_absent_actions(units, names)
+        fits, models = [], []
+        for fold, name in enumerate(names):
+            part = units.without(fold)
+            fits.append((part._contexts, *procedure.learn_without(part, name)))
+            models.append(judge(rewards, part))
+        estimator = estimator_of(rewards, units, models)
+        steps = []
+        for number, step in enumerate(product(intervals.context_steps, intervals.reward_steps)):
+            carried = [carried_over(rules[number], seen, contexts, old.tables[0]) for seen, rules, _ in fits]
+            tables, unseen = map(np.array, zip(*carried, strict=True))
+            warn_of_unseen_levels(units, unseen)
+            figures = _held_out(intervals, estimator, Contrast(tables), old, step)
+            figures["in_sample_value"], figures["in_sample_nominal_value"] = in_sample[number]
+            steps.append(figures | {"fold_in_sample_value": [values[number, 0] for *_, values in fits]})
+    variables = _variables(rewards, shift, intervals.shape, steps, confidence is not None)
+    variables["fold_size"] = (("fold",), np.bincount(units.fold, units.count))
+    attrs: dict[str, Any] = {
+        "policy_class": repr(policy_class),
+        "baseline": policy_name(baseline),
+        "folds": len(names),
+        "seed": seed,
+    }
+    attrs |= {
+        name: value for name, value in {"by": by, "confidence": confidence}.items() if value is not None
+    }
+    return policy_result(rewards, shift, variables, shift.coords | {"fold": labels}, warnings, **attrs)
+
+
+def _variables(
+    rewards: Rewards, shift: Shift, shape: tuple[int, int], steps: list[dict[str, Any]], intervals: bool
+) -> dict[str, Any]:
+    """The steps' figures as variables, in the user's sign."""
+    variables = {"higher_is_better": ((), rewards.layout.sign > 0)}
+    for name, first in steps[0].items():
+        if intervals or not name.endswith(("lower", "upper")):
+            data: Array = np.reshape([step[name] for step in steps], (*shape, *np.shape(first)))
+            data = data if "advantage" in name else rewards.layout.signed(data)
+            variables[name] = shift.variable(("fold",) * np.ndim(first), data)
+    return variables

@@ -1,0 +1,1 @@
+"""Standard errors, bias corrections and confidence intervals."""

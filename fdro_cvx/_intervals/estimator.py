@@ -1,0 +1,110 @@
+"""What is estimated, what comes back, and what the two estimators share."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._base.arrays import Floats
+from .._base.solution import Solution
+from .._rewards.model import Rewards
+from .._worst_case.engine import solve
+from .._worst_case.problem import Problem
+from .sides import Step, reward_ends
+from .units import Units
+
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """A policy, or the difference Δ of two, as (fold, context, action); one table may serve all folds.
+
+    Its value in a context is Σ max(Δ, 0) Q − max(−Δ, 0) Q⁺. ``logging`` is the multiple of the
+    logging policy that it holds, which is itself an estimate.
+    """
+
+    tables: Floats
+    logging: int = 0
+    is_difference: bool = False
+
+    def __sub__(self, other: Self) -> "Contrast":
+        change = self.tables - other.tables
+        return Contrast(np.where(np.abs(change) > _ROUNDING, change, 0.0), self.logging - other.logging, True)
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """The sides of the reward layer that it reads."""
+        return (1, -1) if self.is_difference else (1,)
+
+    def weights(self, direction: int) -> Floats:
+        """What multiplies one side's Q."""
+        return np.maximum(direction * self.tables, 0.0)
+
+    def instability(self) -> Floats:
+        """(context, action): the jackknife variance of a learned table, up to its mean square.
+
+        Each fold's policy is learned from the rows that judge the others. That correlates the folds,
+        and counts the variance of this unstable part of the policy a second time.
+        """
+        return np.minimum((len(self.tables) - 1) * self.tables.var(axis=0), np.mean(self.tables**2, axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """In the package's sign. ``by_fold`` is each fold's own view of ``value``.
+
+    Where there is no interval, its ends are NaN and ``obstacle`` says why.
+    """
+
+    value: float
+    by_fold: Floats
+    corrected: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    obstacle: str | None = None
+
+
+def quantile(confidence: float, freedom: float = np.inf) -> float:
+    """The half-width of a two-sided interval, in standard errors."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(min(max(freedom, 1.0), 1e9), (1 + confidence) / 2))
+
+
+class Estimator:
+    """Estimates the worst-case value of contrasts from a log's rows."""
+
+    def __init__(self, rewards: Rewards, units: Units) -> None:
+        self.rewards, self.layout, self.units = rewards, rewards.layout, units
+
+    def estimate(
+        self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
+    ) -> Estimate:
+        """The value under the two sets, with an interval if a ``confidence`` is given."""
+        raise NotImplementedError
+
+    def _worst(self, step: Step, values: Floats) -> tuple[Problem, Solution]:
+        """The context layer, for each row of ``values``."""
+        problem = Problem(step.uncertainty_set, self.layout.context_supports(values), step.radii)
+        return problem, solve(problem)
+
+    def _at_rows(self, tables: Floats) -> Floats:
+        """Each row's entry in its own fold's table."""
+        return tables.reshape(len(tables), -1)[self.units.fold if len(tables) > 1 else 0, self.units.pair]
+
+    def _logging_influence(self, contrast: Contrast, q: dict[int, Floats]) -> Floats:
+        """How each row's action moves its context's value, through the estimate of the logging policy."""
+        if not contrast.logging:
+            return np.zeros(len(self.units.rows))
+        slope = np.where(contrast.tables < 0, -q[-1], q[1]) if contrast.is_difference else q[1]
+        centred = slope - (slope * self.rewards.logging_policy).sum(axis=-1, keepdims=True)
+        return contrast.logging * self._at_rows(centred)
+
+    def _possible(self, contrast: Contrast) -> tuple[float, float]:
+        """The range of the value, which is known only where rewards have two outcomes."""
+        outcomes = self.units.log._cells.outcomes
+        if outcomes is None or len(outcomes) != 2:
+            return -np.inf, np.inf
+        ends = sum(contrast.weights(side) @ reward_ends(self.units, side).T for side in contrast.directions)
+        return float(np.min(ends)), float(np.max(ends))

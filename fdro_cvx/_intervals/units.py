@@ -1,0 +1,124 @@
+"""A log's rows in a form that depends neither on their order nor on how they are counted, and its folds."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .._base.arrays import Array, Floats, Integers
+from .._logs.codes import renumber
+from .._logs.log import BanditLog
+from .._logs.rows import Rows
+
+# So many copies of a row are dealt to the folds in turn, and any more are drawn.
+_MOST_DEALT = 20
+
+
+def numbered(*keys: Array | None) -> tuple[Integers, Integers]:
+    """Number the distinct combinations of the keys in order: each row's number, and a row of each."""
+    number = None
+    for key in (key for key in keys if key is not None):
+        codes = np.unique(key, return_inverse=True)[1] if key.dtype.kind == "f" else key.astype(np.int64)
+        codes = codes if number is None else number.astype(np.int64) * (int(codes.max()) + 1) + codes
+        number, example = renumber(codes, int(codes.max()) + 1)
+    assert number is not None
+    return number.astype(np.int64), example
+
+
+def kish(total: Floats, squares: Floats) -> Floats:
+    """The effective number (Σ w)² / Σ w², or 0 where there is no weight."""
+    return np.divide(total**2, squares, out=np.zeros(np.shape(total)), where=squares > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Distinct rows, sorted by pair, each in one ``fold``. Every copy of a row, or every cluster, is independent."""
+
+    log: BanditLog
+    rows: Rows
+    count: Floats
+    fold: Integers
+
+    @classmethod
+    def of(cls, log: BanditLog, fold: Integers | None = None) -> Self:
+        """Merge a log's identical rows. Without a ``fold`` for each row, all are in one."""
+        fold = np.zeros(len(log), dtype=np.int64) if fold is None else fold
+        return cls._merged(
+            log, log._rows, np.ones(len(log)) if log._rows.count is None else log._rows.count, fold
+        )
+
+    @classmethod
+    def _merged(cls, log: BanditLog, rows: Rows, count: Floats, fold: Integers) -> Self:
+        pair = rows.pair(len(log._actions))
+        number, example = numbered(pair, rows.cluster, rows.reward, rows.weight, rows.propensity, fold)
+        count = np.bincount(number, count)
+        return cls(log, replace(rows.take(example), count=count).widened(), count, fold[example])
+
+    @property
+    def folds(self) -> int:
+        """The number of folds."""
+        return int(self.fold.max()) + 1
+
+    @property
+    def size(self) -> int:
+        """The number of independent units."""
+        return int(self.count.sum()) if self.rows.cluster is None else int(self.rows.cluster.max()) + 1
+
+    @cached_property
+    def pair(self) -> Integers:
+        """Each row's pair."""
+        return self.rows.pair(len(self.log._actions))
+
+    @cached_property
+    def mass(self) -> Floats:
+        """Each row's share of the log, with all its copies."""
+        return self.rows.mass / self.rows.mass.sum()
+
+    def squares(self, term: Floats) -> Floats:
+        """For a sum of each row's ``term``, what every independent unit adds to the variance."""
+        return (
+            term**2 / self.count if self.rows.cluster is None else np.bincount(self.rows.cluster, term) ** 2
+        )
+
+    def squares_by(self, term: Floats, group: Integers, groups: int) -> Floats:
+        """The variance of such a sum within each group."""
+        if self.rows.cluster is None:
+            return np.bincount(group, self.squares(term), groups)
+        part, example = numbered(group, self.rows.cluster)
+        return np.bincount(group[example], np.bincount(part, term) ** 2, groups)
+
+    def effective_size(self, weight: Floats) -> float:
+        """How many equally weighted units are as informative as the rows with these weights."""
+        return float(kish(weight.sum(), self.squares(weight).sum()))
+
+    def freedom(self, weight: Floats) -> float:
+        """Satterthwaite's degrees of freedom for the variance of a sum whose terms have these sizes."""
+        squares = self.squares(weight / (np.abs(weight).max() or 1.0))
+        fourth = squares**2 / self.count if self.rows.cluster is None else squares**2
+        return float(kish(squares.sum(), fourth.sum()))
+
+    def dealt(self, folds: int, random: np.random.Generator) -> Self:
+        """Random folds. Clusters stay whole; without them, each context and pair is spread evenly."""
+        rows = self.rows
+        if rows.cluster is not None:
+            return replace(self, fold=(random.permutation(self.size) % folds)[rows.cluster])
+        count = self.count.astype(np.int64)
+        dealt = np.minimum(count, max(_MOST_DEALT, folds))
+        row = np.repeat(np.arange(len(rows)), dealt)
+        context = random.permutation(self.log._contexts.size)[rows.context]
+        action = random.permutation(len(self.log._actions))[rows.action]
+        row = row[np.lexsort((random.random(len(row)), action[row], context[row]))]
+        large = np.flatnonzero(count > dealt)
+        drawn = random.multinomial((count - dealt)[large], np.full(folds, 1 / folds)).ravel()
+        fold = np.concatenate([np.arange(len(row)) % folds, np.tile(np.arange(folds), len(large))])
+        copies, row = np.append(np.ones(len(row)), drawn), np.append(row, np.repeat(large, folds))
+        kept = copies > 0
+        return self._merged(self.log, rows.take(row[kept]), copies[kept], fold[kept])
+
+    def without(self, fold: int) -> BanditLog:
+        """The log of all the other folds."""
+        merged = copy.copy(self.log)
+        merged._rows, merged._kept = self.rows, None
+        return merged._take(self.fold != fold)
