@@ -54,6 +54,6 @@ def on_all_cores(task: Callable[[int, int], Any], offsets: Integers) -> list[Any
     if parts < 2:
         return [task(0, cells)]
     edges = np.searchsorted(offsets, np.linspace(0, atoms, parts + 1)).tolist()
-    own, *others = pairwise(edges)
+    own, *others = pairwise(dict.fromkeys(edges))
     futures = [_pool().submit(task, *run) for run in others]
     return [task(*own), *(future.result() for future in futures)]

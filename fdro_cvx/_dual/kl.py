@@ -13,15 +13,15 @@ import numpy as np
 from .._base.arrays import Array, Batch, Floats, Integers
 from .._base.compiled import compiled, on_all_cores
 from .._base.solution import Solution
-from .exponential import exp_and_expm1
+from . import kl_lanes
+from .elementary import exp_and_expm1
+from .kl_steps import LAST_STEP, SERIES_BELOW, first_guess, steps
 
 _SUMS = {"reassoc", "contract", "nsz"}
 _HUGE = 1e300
-# Below this β, two terms of the cumulant series are exact to rounding.
-_SERIES_BELOW = 1e-5
-# A last step of this size in the exponents leaves an error of about its cube.
-_LAST_STEP = 1e-4
 _LARGEST_SHIFT = 40.0
+# With fewer cells than this, compiling the kernel for small cells would not pay.
+_MANY_CELLS = 10_000
 
 
 @compiled(fastmath=True, forceinline=True)
@@ -90,15 +90,6 @@ def _write_tilt(values: Floats, mass: Floats, low: float, slope: float, shift: f
 
 
 @compiled(forceinline=True)
-def _steps(divergence: float, variance: float, skew: float, target: float) -> tuple[float, float]:
-    """Newton's and Halley's relative steps in β for √(2 KL(β)) = target, which is nearly linear."""
-    root = math.sqrt(2 * divergence)
-    newton = (target - root) * root / variance
-    damping = 1 + 0.5 * newton * (1 - skew / variance - 0.5 * variance / divergence)
-    return newton, newton / damping if 0.3 < damping < 3 else newton
-
-
-@compiled(forceinline=True)
 def _search(
     values: Floats,
     mass: Floats,
@@ -110,7 +101,7 @@ def _search(
     radius: float,
 ) -> tuple[float, float]:
     """The worst mean of x and its β, from a first guess of β."""
-    target, largest = math.sqrt(2 * radius), _HUGE * min(span, 1.0)
+    largest = _HUGE * min(span, 1.0)
     under, over, growth = 0.0, math.inf, 4.0
     for iteration in range(400):
         # Centring the exponents at the mean keeps a tiny divergence clear of cancellation.
@@ -120,9 +111,9 @@ def _search(
         first, second, third = first / zeroth, second / zeroth, third / zeroth
         divergence, variance = -first - log_sum, second - first * first
         skew = third - first * (3 * variance + first * first)
-        newton, step = _steps(divergence, variance, skew, target)
+        newton, step = steps(divergence, variance, skew, radius)
         bound = shift - log_sum - radius
-        if variance > 0 and abs(newton) * (1 + min(beta, 60.0)) < _LAST_STEP:
+        if variance > 0 and abs(newton) * (1 + min(beta, 60.0)) < LAST_STEP:
             return (bound + 0.5 * (radius - divergence) * step) / beta, beta * (1 + step)
         if divergence < radius:
             under = beta
@@ -155,9 +146,11 @@ def _solve_cells(
     out: Floats,
     probability: Floats,
 ) -> None:
-    """Fill ``out`` with rows of value, nominal value, multiplier and divergence."""
+    """Fill ``out`` with rows of value, nominal value, multiplier and divergence, where the value is NaN."""
     shared = len(all_mass) != len(all_values)
     for cell in range(first_cell, last_cell):
+        if not math.isnan(out[0, cell]):
+            continue
         start, stop = offsets[cell], offsets[cell + 1]
         mass_start = 0 if shared else start
         values, mass = all_values[start:stop], all_mass[mass_start : mass_start + stop - start]
@@ -175,11 +168,11 @@ def _solve_cells(
             value, beta = nominal_value, 0.0
         elif radius >= saturation:
             value, beta, divergence = low, math.inf, saturation
-        elif beta < _SERIES_BELOW:
+        elif beta < SERIES_BELOW:
             value = nominal_value - span * (beta * variance - beta * beta * skew / 6)
             beta *= 1 + beta * skew / (3 * variance)
         else:
-            guess = beta / (1 - min(beta * skew / (3 * variance), 0.5)) if beta < 1e100 else 1.0
+            guess = first_guess(variance, skew, radius) if beta < 1e100 else 1.0
             worst, beta = _search(values, mass, low, span, total, mean, guess, radius)
             value = low if worst < 0 else nominal_value if worst > mean else low + span * worst
         out[0, cell], out[1, cell], out[2, cell], out[3, cell] = value, nominal_value, span / beta, divergence
@@ -205,7 +198,14 @@ def solve_kl(batch: Batch, radius: Floats, distribution: bool = True) -> Solutio
     out = np.empty((4, len(batch)))
     probability = np.empty(len(batch.values) if distribution else 0)
     arrays = [_frozen(array) for array in (batch.values, batch.mass, batch.offsets, radius)]
-    on_all_cores(lambda first, last: _solve_cells(*arrays, first, last, out, probability), batch.offsets)
+
+    def solve(first: int, last: int) -> None:
+        out[0, first:last] = np.nan
+        if len(batch) >= _MANY_CELLS and not distribution:
+            kl_lanes.solve_small_cells(*arrays, first, last, out)
+        _solve_cells(*arrays, first, last, out, probability)
+
+    on_all_cores(solve, batch.offsets)
     if np.isnan(out[0]).any():
         raise FloatingPointError("The KL dual did not converge. Use method='primal', and report this input.")
     return Solution(out[0], out[1], probability if distribution else None, out[2], out[3])

@@ -11,6 +11,8 @@ from .._base.arrays import Array, Floats, Integers
 from .._base.checks import listed, shown
 
 LARGEST_VALUE = 1e200
+# A piece of this many floats is still in the cache when it is read a second time.
+_IN_CACHE = 250_000
 
 
 def as_floats(data: Any, name: str) -> Floats:
@@ -59,13 +61,28 @@ def aligned(other: xr.DataArray, reference: xr.DataArray, name: str) -> xr.DataA
     return other
 
 
+def _extremes(array: Floats) -> tuple[float, float]:
+    """The least and the greatest entry, both NaN if any entry is."""
+    if array.size < 4 * _IN_CACHE or not array.flags.c_contiguous:
+        return array.min(), array.max()
+    from .._base.compiled import on_all_cores
+
+    flat, edges = array.ravel(), np.append(np.arange(0, array.size, _IN_CACHE), array.size)
+
+    def scan(first: int, last: int) -> list[tuple[float, float]]:
+        return [(piece.min(), piece.max()) for piece in np.split(flat, edges[1:-1])[first:last]]
+
+    found = np.concatenate(on_all_cores(scan, edges))
+    return found.min(), found.max()
+
+
 def _first(bad: Array) -> tuple[int, ...]:
     return tuple(int(index) for index in np.unravel_index(np.argmax(bad), bad.shape))
 
 
 def checked_mass(mass: Floats, name: str, where: Callable[[tuple[int, ...]], str]) -> Floats:
     """Masses along the last axis that are finite, not negative and not all zero, on a safe scale."""
-    least, most = mass.min(), mass.max()
+    least, most = _extremes(mass)
     if not (least >= 0 and most < np.inf):
         index = _first(~((mass >= 0) & (mass < np.inf)))
         raise ValueError(f"{name} must be finite and not negative, but is {mass[index]} at {where(index)}.")
@@ -80,7 +97,8 @@ def checked_mass(mass: Floats, name: str, where: Callable[[tuple[int, ...]], str
 
 def padding(values: Floats, mass: Floats, name: str, where: Callable[[tuple[int, ...]], str]) -> Array | None:
     """Which values are padding, if any: NaN where there is no mass. Any other odd value is refused."""
-    if values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE:
+    least, most = _extremes(values)
+    if least >= -LARGEST_VALUE and most <= LARGEST_VALUE:
         return None
     is_padding = np.isnan(values) & (mass == 0)
     if (bad := ~(np.abs(values) <= LARGEST_VALUE) & ~is_padding).any():

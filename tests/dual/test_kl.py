@@ -4,12 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import kl_div
 
 import fdro_cvx as fd
-from fdro_cvx._dual.exponential import exp_and_expm1
+from fdro_cvx._dual.elementary import exp_and_expm1, log1p
 from models import scalar_dual
 
 
@@ -110,3 +111,26 @@ def test_the_kernel_works_after_a_fork():
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_the_logarithm_is_accurate_to_rounding():
+    points = np.concatenate([np.linspace(-0.25, 9, 1001), np.geomspace(1e-30, 1e300, 1000)])
+    np.testing.assert_allclose([log1p(point) for point in points], np.log1p(points), rtol=1e-15)
+
+
+def test_many_small_cells_at_once_equal_the_general_kernel(hard_problem, cases):
+    random = np.random.default_rng(4)
+    problems = [(case["values"], case["nominal"], case["radius"]) for case in cases("kl_ball")]
+    problems += [problem for _ in range(14_000) if len((problem := hard_problem(random))[0]) <= 30]
+    values, nominal = np.full((len(problems), 30), np.nan), np.zeros((len(problems), 30))
+    for cell, (own_values, own_nominal, _) in enumerate(problems):
+        values[cell, : len(own_values)], nominal[cell, : len(own_values)] = own_values, own_nominal
+    span = np.nanmax(values, axis=1) - np.nanmin(values, axis=1)
+    for radius in (xr.DataArray([radius for *_, radius in problems]), 0.05, 0.7):
+        lanes, general = (
+            fd.worst_case(values, fd.KLBall(radius), nominal=nominal, distribution=d) for d in (False, True)
+        )
+        assert (abs(lanes.value - general.value) <= 1e-11 * span).all()
+        assert (abs(lanes.nominal_value - general.nominal_value) <= 1e-14 * span).all()
+        np.testing.assert_allclose(lanes.multiplier, general.multiplier, rtol=1e-5)
+        np.testing.assert_allclose(lanes.divergence, general.divergence)

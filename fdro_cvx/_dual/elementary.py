@@ -1,4 +1,4 @@
-"""An exponential that the compiler can inline and vectorise, which the C library's is not."""
+"""An exponential and a logarithm that the compiler can inline and vectorise, unlike the C library's."""
 
 import math
 from typing import Any
@@ -13,6 +13,7 @@ _LOG2_E = 1 / math.log(2)
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 # Adding this rounds to an integer, and leaves that integer plus the exponent bias in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023
+_ONE_BITS, _ROOT_HALF_BITS, _ROUNDER_BITS = 0x3FF0000000000000, 0x3FE6A09E667F3BCD, 0x4338000000000000
 _C = tuple(1 / math.factorial(power) for power in range(14))
 
 
@@ -43,3 +44,28 @@ def exp_and_expm1(t: float) -> tuple[float, float]:
     tail = r + r2 * (first + r4 * (second + r4 * third))
     scale = _power_of_two(rounded)
     return scale * tail + scale, scale * tail + (scale - 1.0)
+
+
+@intrinsic
+def _nearest_exponent(_: Any, number: Any) -> Any:
+    """The k for which number / 2ᵏ lies between √½ and √2, added to the rounder."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], context.get_value_type(types.int64))
+        biased = builder.lshr(builder.add(bits, bits.type(_ONE_BITS - _ROOT_HALF_BITS)), bits.type(52))
+        return builder.bitcast(builder.or_(biased, bits.type(_ROUNDER_BITS)), arguments[0].type)
+
+    return types.float64(types.float64), generate
+
+
+@compiled(fastmath={"contract"}, forceinline=True)
+def log1p(x: float) -> float:
+    """log(1 + x) for −0.25 ≤ x ≤ 1e300, from the series of 2 artanh(s) with s = f / (2 + f)."""
+    k = _nearest_exponent(1.0 + x) - _ROUNDER
+    scale = _power_of_two(_ROUNDER - k)
+    f = x * scale + (scale - 1.0)
+    s = f / (2.0 + f)
+    z = s * s
+    series = 1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19 + z * (1 / 21)))))
+    series = 1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * series)))
+    return k * _LOG_2_HIGH + (2 * s + (2 * s * z * series + k * _LOG_2_LOW))
