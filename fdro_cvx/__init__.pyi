@@ -14,6 +14,7 @@ from ._logs.log import BanditLog as BanditLog
 from ._logs.read import read_log as read_log
 from ._output.files import load as load
 from ._output.files import save as save
+from ._output.report import write_report as write_report
 from ._policies.budget import Budget as Budget
 from ._policies.certificate import certify_policy as certify_policy
 from ._policies.evaluate import evaluate_policy as evaluate_policy

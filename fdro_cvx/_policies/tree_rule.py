@@ -1,0 +1,114 @@
+"""A learned tree: how it decides, how it prints, and how a fit holds it.
+
+A node is a dict, so that a fit can hold the tree as one JSON text of the same shape at every radius.
+A leaf has ``action`` and ``share``. A question has ``column``, the nodes ``yes`` and ``no``, and either
+``labels`` and ``other_labels``, or ``at_most`` (None for no number), ``date`` and ``missing`` (the answer
+for a gap, or None if there were no gaps).
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base.arrays import Array, Floats, Integers
+from .._base.checks import listed, shown
+from .._logs.columns import MISSING, match
+from .._logs.contexts import Contexts
+from .._logs.encoding import as_numbers
+from .._rewards.trust import percent
+from .rule import Rule
+
+Node = dict[str, Any]
+
+
+def _answers(node: Node, values: Array) -> Array:
+    name = node["column"]
+    if "labels" in node:
+        known = np.array(node["labels"] + node["other_labels"], dtype=object)
+        if ((places := match(known, values)) < 0).any():
+            raise ValueError(
+                f"Column {name!r} holds {listed(pd.unique(values[places < 0]))}, which the policy never saw. "
+                f"It knows {listed(known)}. Map the new labels to those, or learn it again."
+            )
+        return places < len(node["labels"])
+    numbers = as_numbers(name, values)
+    if (gaps := np.isnan(numbers)).any() and node["missing"] is None:
+        raise ValueError(
+            f"Column {name!r} has missing values, but had none when the policy was learned. "
+            "Fill them in or leave those rows out."
+        )
+    return np.where(gaps, bool(node["missing"]), node["at_most"] is not None and numbers <= node["at_most"])
+
+
+def _threshold(node: Node) -> str:
+    if not node["date"]:
+        return repr(node["at_most"]).removesuffix(".0")
+    moment = pd.Timestamp(round(node["at_most"] * 86_400e3), unit="ms")
+    return str(moment).removesuffix(" 00:00:00")
+
+
+def _question(node: Node) -> str:
+    name = node["column"] if node["column"].isprintable() else repr(node["column"])
+    if "labels" in node:
+        named = [shown(label) for label in node["labels"] if label != MISSING]
+        test = f"{name} is {named[0]}" if len(named) == 1 else f"{name} in ({', '.join(named)})"
+        has_test, missing = bool(named), MISSING in node["labels"]
+    else:
+        has_test, missing = node["at_most"] is not None, node["missing"]
+        test = f"{name} <= {_threshold(node)}" if has_test else ""
+    return " or ".join([test] * has_test + [f"{name} is missing"] * bool(missing))
+
+
+def _lines(node: Node) -> Iterator[str]:
+    if "action" in node:
+        yield f"{shown(node['action'])}  ({percent(node['share'])})"
+        return
+    for opening, side in ((f"if {_question(node)}:", "yes"), ("else:", "no")):
+        yield opening
+        yield from (f"    {line}" for line in _lines(node[side]))
+
+
+def _columns(node: Node) -> list[str]:
+    return [] if "action" in node else [node["column"], *_columns(node["yes"]), *_columns(node["no"])]
+
+
+class TreeRule(Rule):
+    """A tree over some ``actions``. Read from a fit, it needs only the columns that it asks about."""
+
+    marker = "tree_nodes"
+
+    def __init__(self, root: Node, actions: Array, columns: list[str] | None = None) -> None:
+        self.root, self.actions = root, actions
+        self.columns = list(dict.fromkeys(_columns(root))) if columns is None else columns
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        table = np.zeros((contexts.size, len(self.actions)))
+
+        def fill(node: Node, rows: Integers) -> None:
+            if "action" in node:
+                if (place := match(self.actions, [node["action"]])[0]) < 0:
+                    raise ValueError(
+                        f"The tree takes the action {shown(node['action'])}, which the fit lacks."
+                    )
+                table[rows, place] = 1.0
+            elif len(rows):
+                yes = _answers(node, contexts.columns[node["column"]][rows])
+                fill(node["yes"], rows[yes])
+                fill(node["no"], rows[~yes])
+
+        fill(self.root, np.arange(contexts.size))
+        return table
+
+    def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        text = (
+            f"always {shown(self.root['action'])}" if "action" in self.root else "\n".join(_lines(self.root))
+        )
+        return {"rules": ((), text), "tree_nodes": ((), json.dumps(self.root))}
+
+    @classmethod
+    def of_fit(cls, fit: xr.Dataset) -> Self:
+        return cls(json.loads(fit["tree_nodes"].item()), fit["action"].values)
