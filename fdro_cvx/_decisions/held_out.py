@@ -1,11 +1,15 @@
 """Folds of a log's rows, and the reward model's predictions for rows that it has not seen."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Array, Floats
+from .._base.arrays import Floats, Integers
+from .._logs.contexts import Contexts
 from .._logs.rows import Rows
+from .._rewards.conditional import fit_conditional
+from .._rewards.model import BLOCK_ATOMS
 
 
 def counts(rows: Rows) -> Floats:
@@ -19,15 +23,29 @@ def effective_rows(rows: Rows) -> float:
     return float((counts(rows) @ weight) ** 2 / (counts(rows) @ weight**2))
 
 
-def drawn_counts(rows: Rows, share: float, random: np.random.Generator) -> Floats:
-    """How much of each row's count falls in a random ``share`` of the log. Clusters stay whole."""
-    count = counts(rows)
+def in_folds(rows: Rows, folds: int, random: np.random.Generator) -> tuple[Rows, Integers]:
+    """The rows with each one's fold. Counted rows are parted between folds, and clusters stay whole."""
     if rows.cluster is not None:
-        return count * (random.random(int(rows.cluster.max()) + 1) < share)[rows.cluster]
-    whole = np.ceil(count)
-    return count * (random.binomial(whole.astype(np.int64), share) / whole)
+        return rows, random.permutation(int(rows.cluster.max()) + 1)[rows.cluster] % folds
+    if rows.count is None:
+        return rows, random.permutation(len(rows)) % folds
+    whole = np.ceil(rows.count)
+    parts = (
+        random.multinomial(whole.astype(np.int64), np.full(folds, 1 / folds)) * (rows.count / whole)[:, None]
+    )
+    row, fold = np.nonzero(parts)
+    return replace(rows.take(row), count=parts[row, fold]), fold
 
 
-def with_counts(rows: Rows, count: Floats) -> tuple[Rows, Array]:
-    """The rows under other counts, without those whose count is 0, and which were kept."""
-    return replace(rows, count=count).take(count > 0), count > 0
+def predicted(
+    train: Rows, contexts: Contexts, wanted: Integers, actions: int, estimator: Any = None
+) -> Floats:
+    """The mean and the spread (2, wanted context, action) of the reward, by a model fitted to ``train``."""
+    model = fit_conditional(train, contexts, actions, estimator)
+    distinct, place = np.unique(wanted, return_inverse=True)
+    step, moments = max(BLOCK_ATOMS // (actions * model.atoms), 1), np.empty((2, len(distinct), actions))
+    for part in (slice(first, first + step) for first in range(0, len(distinct), step)):
+        outcomes, probability = model.predict(contexts.take(distinct[part]))
+        moments[0, part] = mean = (outcomes * probability).sum(axis=-1)
+        moments[1, part] = np.sqrt(((outcomes - mean[..., None]) ** 2 * probability).sum(axis=-1))
+    return moments[:, place]

@@ -1,0 +1,96 @@
+"""How far the population of a target lies from the source's."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit, logsumexp
+
+from .._base.arrays import Floats, Integers
+from .._logs.encoding import as_numbers
+from .._logs.rows import Rows
+from .divergence import Estimate, divergence, quantile_bins, variance
+from .held_out import counts, effective_rows, in_folds, predicted
+from .samples import Samples
+
+FOLDS = 3
+_MOST_BINS = 30
+# Counts are trusted where the smaller side can expect this many rows.
+_RARE_ROWS = 3
+_MOST_RARE_SHARE = 0.1
+_LEAST_ROWS_TO_FIT = 30
+
+
+def _smaller_side(samples: Samples) -> float:
+    return min(effective_rows(samples.source), effective_rows(samples.target))
+
+
+def _rare_pooled(samples: Samples, code: Integers) -> tuple[Integers, float]:
+    """The codes with all rare ones as one, and the share of those."""
+    share = np.bincount(code, samples.balanced)
+    rare = share * _smaller_side(samples) < _RARE_ROWS
+    return np.where(rare[code], len(share), code), float(share[rare].sum())
+
+
+def _binned(samples: Samples, values: Floats) -> Estimate:
+    bins = int(np.clip(_smaller_side(samples) // 10, 2, _MOST_BINS))
+    return divergence(samples.source, samples.target, quantile_bins(values, samples.balanced, bins))
+
+
+def column_shifts(samples: Samples) -> list[Estimate]:
+    """The divergence of each column on its own."""
+    contexts, context, found = samples.contexts, samples.both("context"), []
+    continuous = contexts.continuous()
+    for name, column in contexts.columns.items():
+        if name in continuous:
+            found.append(_binned(samples, as_numbers(name, column)[context]))
+        else:
+            code = pd.factorize(column, use_na_sentinel=False)[0][context]
+            found.append(divergence(samples.source, samples.target, _rare_pooled(samples, code)[0]))
+    return found
+
+
+def folded(samples: Samples) -> tuple[Samples, Integers]:
+    """The samples in folds, with the fold of the source's rows and then the target's."""
+    random = np.random.default_rng(0)
+    (source, first), (target, second) = (
+        in_folds(rows, FOLDS, random) for rows in (samples.source, samples.target)
+    )
+    return replace(samples, source=source, target=target), np.concatenate([first, second])
+
+
+def _classified(samples: Samples) -> list[Estimate]:
+    """Two estimates from the cross-fitted logit f of being in the target: by its bins, and Donsker-Varadhan's."""
+    samples, fold = folded(samples)
+    source, target, context = samples.source, samples.target, samples.both("context")
+    count, is_target = np.concatenate([counts(source), counts(target)]), np.arange(len(fold)) >= len(source)
+    weight = None if source.weight is None and target.weight is None else samples.both("mass") / count
+    rows = Rows(context, np.zeros(len(fold), dtype=np.int64), is_target.astype(float), None, count, weight)
+    score = np.zeros(len(fold))
+    for held in (fold == number for number in np.unique(fold)):
+        if len(train := rows.take(~held)):
+            chance = predicted(train, samples.contexts, context[held], 1)[0, :, 0]
+            prior = np.average(train.reward, weights=train.mass)
+            score[held] = logit(np.clip(chance, 1e-9, 1 - 1e-9)) - logit(np.clip(prior, 1e-9, 1 - 1e-9))
+    own, other = source.mass.sum(), target.mass.sum()
+    mean, normaliser = (
+        target.mass @ score[is_target] / other,
+        logsumexp(score[~is_target], b=source.mass / own),
+    )
+    spread = variance(target, (score[is_target] - mean) / other)
+    spread += variance(source, np.expm1(score[~is_target] - normaliser) / own)
+    return [_binned(samples, score), Estimate(float(mean - normaliser), spread)]
+
+
+def context_shift(samples: Samples, columns: list[Estimate]) -> tuple[list[Estimate], str]:
+    """Estimates of the divergence, and their method. Where there are several, each runs low."""
+    if samples.contexts.continuous():
+        found = columns
+    else:
+        pooled, rare = _rare_pooled(samples, context := samples.both("context"))
+        if rare <= _MOST_RARE_SHARE:
+            return [divergence(samples.source, samples.target, context)], "counts"
+        found = [*columns, divergence(samples.source, samples.target, pooled)]
+    if _smaller_side(samples) < _LEAST_ROWS_TO_FIT:
+        return found, "counts"
+    return [*found, *_classified(samples)], "model"

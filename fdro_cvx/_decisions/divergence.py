@@ -1,0 +1,112 @@
+"""The KL divergence of one sample from another, without the plug-in's upward bias."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import digamma
+
+from .._base.arrays import Array, Floats, Integers
+from .._logs.rows import Rows
+from .held_out import counts
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A divergence, which may be a little below zero, and its variance."""
+
+    value: float
+    variance: float
+
+    def upper(self, z: float) -> float:
+        """The estimate, raised by ``z`` standard errors."""
+        return max(self.value, 0.0) + z * float(np.sqrt(self.variance))
+
+
+def tally(rows: Rows, key: Integers, size: int) -> tuple[Floats, Floats]:
+    """Each key's mass, and its effective count (Σ mass)² / Σ mass² over independent units."""
+    mass = np.bincount(key, rows.mass, size).astype(float)
+    if rows.cluster is not None:
+        units, unit = np.unique(rows.cluster.astype(np.int64) * size + key, return_inverse=True)
+        squares = np.bincount(units % size, np.bincount(unit, rows.mass) ** 2, size)
+    else:
+        squares = np.bincount(key, rows.mass**2 / counts(rows), size)
+    return mass, np.divide(mass**2, squares, out=np.zeros(size), where=squares > 0)
+
+
+def variance(rows: Rows, influence: Floats) -> float:
+    """The variance of Σ mass × influence, for an influence with mean zero."""
+    if rows.cluster is None:
+        return float((rows.mass * influence) ** 2 @ (1 / counts(rows)))
+    clusters = np.count_nonzero(np.bincount(rows.cluster))
+    return float(
+        np.sum(np.bincount(rows.cluster, rows.mass * influence) ** 2) * clusters / max(clusters - 1, 1)
+    )
+
+
+def quantile_bins(values: Floats, mass: Floats, bins: Array | int, group: Integers | None = None) -> Integers:
+    """Bins of about equal mass, within each group if given, which never part equal values. NaN comes last."""
+    group = np.zeros(len(values), dtype=np.int64) if group is None else group
+    order = np.lexsort((values, group))
+    ordered, own = np.nan_to_num(values[order], nan=np.inf), group[order]
+    tie = np.cumsum(np.r_[False, (ordered[1:] != ordered[:-1]) | (own[1:] != own[:-1])])
+    weight, total = np.bincount(tie, mass[order]), np.bincount(group, mass)
+    rank = ((np.cumsum(weight) - weight / 2)[tie] - (np.cumsum(total) - total)[own]) / total[own]
+    number, code = np.broadcast_to(bins, len(values))[order], np.empty(len(values), dtype=np.int64)
+    code[order] = np.where(np.isinf(ordered), number, np.clip(rank * number, 0, number - 1))
+    return code
+
+
+class _Side:
+    """One sample's share of each outcome within each cell."""
+
+    def __init__(self, rows: Rows, cell: Integers, atom: Integers, cell_of: Integers, cells: int) -> None:
+        self.rows, self.cell, self.atom = rows, cell, atom
+        self.total, self.size = tally(rows, cell, cells)
+        mass, self.count = tally(rows, atom, len(cell_of))
+        self.whole = np.maximum(self.size, 1.0)[cell_of]
+        self.share = mass / np.where(self.total > 0, self.total, 1.0)[cell_of]
+        self.smoothed = (self.share * self.whole + 0.5) / (self.whole + np.bincount(cell_of)[cell_of] / 2)
+
+    def log_share(self, extra: int) -> Floats:
+        """ψ(count + extra) − ψ(total + extra), in a form that holds for effective counts too."""
+        held = self.count > 0
+        count, share = np.where(held, self.count, 1.0), np.where(held, self.share, 1.0)
+        known = np.log(share * self.whole / count) + digamma(count + extra)
+        return np.where(held, known, digamma(1.0)) - digamma(self.whole + extra)
+
+    def variance(self, score: Floats, weight: Floats) -> float:
+        """The variance of Σ weight × (the cell's mean ``score``)."""
+        own, total = score[self.atom], self.total[self.cell]
+        centred = own - np.bincount(self.cell, self.rows.mass * own)[self.cell] / total
+        return variance(self.rows, weight[self.cell] * centred / total)
+
+
+class Divergences:
+    """KL(target ‖ source) of the outcomes in each cell ≈ Σ (t/m) [ψ(t) − ψ(m) − ψ(s+1) + ψ(n+1)].
+
+    ``cell`` and ``outcome`` are codes for the source's rows and then the target's. ``rows`` is the
+    effective number on each cell's thinner side.
+    """
+
+    def __init__(self, source: Rows, target: Rows, cell: Integers, outcome: Integers, cells: int) -> None:
+        outcomes, split = int(outcome.max()) + 1, len(source)
+        atoms, atom = np.unique(cell.astype(np.int64) * outcomes + outcome, return_inverse=True)
+        cell_of = atoms // outcomes
+        self.source = _Side(source, cell[:split], atom[:split], cell_of, cells)
+        self.target = _Side(target, cell[split:], atom[split:], cell_of, cells)
+        terms = self.target.share * (self.target.log_share(0) - self.source.log_share(1))
+        self.value = np.bincount(cell_of, terms, cells)
+        self.rows = np.minimum(self.source.size, self.target.size)
+
+    def mean(self, weight: Floats) -> Estimate:
+        """The weighted mean over the cells, or NaN if there is no weight."""
+        if not weight.any():
+            return Estimate(np.nan, np.nan)
+        weight, ratio = weight / weight.sum(), self.target.smoothed / self.source.smoothed
+        spread = self.target.variance(np.log(ratio), weight) + self.source.variance(ratio, weight)
+        return Estimate(float(weight @ self.value), spread)
+
+
+def divergence(source: Rows, target: Rows, outcome: Integers) -> Estimate:
+    """The divergence of one distribution, with ``outcome`` for the source's rows and then the target's."""
+    return Divergences(source, target, np.zeros(len(outcome), dtype=np.int64), outcome, 1).mean(np.ones(1))

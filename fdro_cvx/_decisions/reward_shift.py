@@ -1,0 +1,122 @@
+"""How far the rewards of a target lie from the source's, in the same context and under the same action.
+
+Rewards are compared within cells. With few contexts, a cell is a (context, action) pair. With many,
+it is a stratum of an action, in which cross-fitted models expect much the same reward and the same change.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._base.arrays import Floats, Integers
+from .._logs.cells import MOST_OUTCOMES
+from .._rewards.conditional.atoms import spikes
+from .context_shift import folded
+from .divergence import Divergences, Estimate, quantile_bins, tally
+from .held_out import predicted
+from .samples import Samples
+
+_DECILES = 10
+_LEAST_ROWS = 5
+_MOST_THIN_SHARE = 0.2
+_MOST_CHANGES, _MOST_MEANS = 8, 5
+
+
+@dataclass(frozen=True, eq=False)
+class RewardShift:
+    """The divergence for the policy and for each action, and each action's share of decisions without rows."""
+
+    whole: Estimate
+    by_action: list[Estimate]
+    uncovered: Floats
+    method: str
+
+
+def _rows(samples: Samples, key: Integers, size: int) -> Floats:
+    """The effective rows of each key on its thinner side."""
+    split = len(samples.source)
+    return np.minimum(
+        tally(samples.source, key[:split], size)[1], tally(samples.target, key[split:], size)[1]
+    )
+
+
+def _pairs(samples: Samples, use: Floats, least: float) -> Integers | None:
+    """Each (context, action)'s stratum: its context, or one for all thin pairs. None if too many are thin."""
+    contexts, actions = use.shape
+    pair = samples.both("context").astype(np.int64) * actions + samples.both("action")
+    thin = _rows(samples, pair, use.size).reshape(use.shape) < least
+    if use[thin].sum() > _MOST_THIN_SHARE * use.sum():
+        return None
+    return np.where(thin, contexts, np.arange(contexts)[:, None])
+
+
+def _expected(samples: Samples, fold: Integers, actions: int) -> Floats:
+    """The source's mean and spread, and the target's mean, for each (row, action), from the other folds."""
+    context, split = samples.both("context"), len(samples.source)
+    moments = np.zeros((3, len(fold), actions))
+    for held in (fold == number for number in np.unique(fold)):
+        source, target = samples.source.take(~held[:split]), samples.target.take(~held[split:])
+        if len(source) and len(target):
+            moments[:2, held] = predicted(source, samples.contexts, context[held], actions)
+            moments[2, held] = predicted(target, samples.contexts, context[held], actions)[0]
+    return moments
+
+
+def _strata(samples: Samples, room: Floats, is_smooth: bool) -> tuple[Samples, Integers, Floats]:
+    """The samples in folds, each (row, action)'s stratum among about ``room``, and the values to compare."""
+    if room.max() < 2:
+        reward = samples.both("reward")
+        return samples, np.zeros((len(reward), len(room)), dtype=np.int64), reward
+    samples, fold = folded(samples)
+    mean, spread, later = _expected(samples, fold, len(room))
+    spread = np.maximum(spread, 0.05 * spread.mean() or 1.0)
+    stratum, reward = np.empty(mean.shape, dtype=np.int64), samples.both("reward")
+    for action, own in enumerate(room):
+        # A residual is already free of the mean, so all the room goes to the change.
+        changes = int(np.clip(own if is_smooth else np.sqrt(own), 1, _MOST_CHANGES))
+        means = 1 if is_smooth else int(np.clip(own // changes, 1, _MOST_MEANS))
+        level = quantile_bins(mean[:, action], samples.balanced, means)
+        change = (later[:, action] - mean[:, action]) / spread[:, action]
+        stratum[:, action] = level * changes + quantile_bins(change, samples.balanced, changes, level)
+    taken = np.arange(len(reward)), samples.both("action")
+    return samples, stratum, (reward - mean[taken]) / spread[taken] if is_smooth else reward
+
+
+def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
+    """The cells' divergences, weighted by the target's share of each context times the policy."""
+    actions, split = policy.shape[1], len(samples.source)
+    distinct, index = np.unique(samples.both("reward"), return_inverse=True)
+    least = max(10, 3 * min(len(distinct), _DECILES))
+    by_action = _rows(samples, samples.both("action"), actions)
+    share = np.bincount(samples.target.context, samples.target.mass, len(policy))
+    use = share[:, None] * policy * (by_action >= _LEAST_ROWS)
+    pairs = None if samples.contexts.continuous() else _pairs(samples, use, least)
+    if pairs is not None:
+        stratum, values = pairs[samples.both("context"), samples.both("action")], samples.both("reward")
+        targets, mass, chance = pairs, share, policy
+    else:
+        is_smooth = len(distinct) > MOST_OUTCOMES and not len(
+            spikes(np.bincount(index, samples.both("mass")))
+        )
+        samples, table, values = _strata(samples, by_action // (5 * least), is_smooth)
+        split, stratum = len(samples.source), table[np.arange(len(table)), samples.both("action")]
+        targets, mass, chance = table[split:], samples.target.mass, policy[samples.target.context]
+    cell, cells = (
+        stratum * actions + samples.both("action"),
+        (max(stratum.max(), targets.max()) + 1) * actions,
+    )
+    if len(distinct) <= _DECILES:
+        outcome = np.searchsorted(distinct, values)
+    else:
+        bins = np.clip(_rows(samples, cell, cells) // 10, 2, 2 * _DECILES).astype(np.int64)
+        outcome = quantile_bins(values, samples.both("mass"), bins[cell], cell)
+    found = Divergences(samples.source, samples.target, cell, outcome, cells)
+    wanted, covered = (targets * actions + np.arange(actions)).ravel(), found.rows >= _LEAST_ROWS
+    weight = np.bincount(wanted, (mass[:, None] * chance).ravel(), cells) / mass.sum()
+    population, action = np.bincount(wanted, np.repeat(mass, actions), cells), np.arange(cells) % actions
+    return RewardShift(
+        found.mean(weight * covered),
+        [found.mean(population * covered * (action == each)) for each in range(actions)],
+        np.bincount(action, weight * ~covered).astype(float),
+        "model" if pairs is None else "counts",
+    )
