@@ -1,0 +1,192 @@
+"""The questions that a report opens with, and their answers."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from .._decisions.diagnose import findings
+from ..plots._canvas import higher_is_better
+from .report_parts import Parts
+
+_THIN_SHARE = 0.25
+_FEW_SUCCESSES = 25
+
+
+class Answer(NamedTuple):
+    """A short ``verdict`` and its reason. ``tone`` is good, doubtful, bad, unchecked or plain."""
+
+    tone: str
+    verdict: str
+    reason: str
+
+
+def _few_successes(result: xr.Dataset) -> list[str]:
+    """A result knows neither the rewards nor the rows' counts, so this judges only what looks like rare clicks."""
+    q, rows = result["nominal_q_value"], result.attrs.get("rows", 0)
+    rate = float((q.mean("action") * result["nominal_context_probability"]).sum())
+    if rows < 1000 or q.min() < 0 or q.max() > 1 or not 0 < rate < 0.1 or (q == 0).mean() < 0.1:
+        return []
+    if (events := rate * rows / q.sizes["action"]) >= _FEW_SUCCESSES:
+        return []
+    return [
+        f"If each row is one decision and the reward counts rare events, such as clicks, then {rows:,} rows hold "
+        f"only about {events:.2g} events for each action, which cannot tell the actions apart."
+    ]
+
+
+def thin_data(parts: Parts) -> list[str]:
+    """The reasons, if any, why the log cannot support the report. Without a diagnosis, the result's signs."""
+    if parts.diagnosis is not None:
+        lines = findings(parts.whole["diagnosis"])
+        return [line for line in lines if re.search("too thin|cannot tell|log has only", line)]
+    warnings = parts.result.attrs.get("warnings", "")
+    shares = re.findall(r"^([\d.]+)% of the policy's decisions .* fall on pairs", warnings, re.MULTILINE)
+    share = min(sum(map(float, shares)) / 100, 1.0)
+    uncovered = [f"About {share:.0%} of the policy's decisions rest on a handful of rows, or on none."]
+    return _few_successes(parts.result) + (uncovered if share >= _THIN_SHARE else [])
+
+
+def confidence_name(part: xr.Dataset) -> str:
+    """Such as "95% interval"."""
+    return f"{100 * part.attrs['confidence']:g}% interval" if "confidence" in part.attrs else "interval"
+
+
+def _with_interval(parts: Parts, part: xr.Dataset, prefix: str = "") -> str:
+    ends = parts.interval(part, prefix)
+    return f" ({confidence_name(part)}{' for the gain' if prefix else ''}: {ends})" if ends else ""
+
+
+def _guarantee(parts: Parts, thin: bool) -> Answer:
+    result, held_out, number = parts.result, parts.held_out, parts.number
+    shown = result if held_out is None or parts.other_shift(held_out) else held_out
+    reward = f"“{result.attrs['reward_column']}”" if "reward_column" in result.attrs else "reward"
+    bound = "at least" if higher_is_better(result) else "at most"
+    verdict = f"An average {reward} of {bound} {number(shown['value'])}{_with_interval(parts, shown)}."
+    reason = (
+        "That is the estimated worst case if the population and the rewards shift within the limits below. "
+        f"With no shift it is {number(shown['nominal_value'])}."
+    )
+    if shown is held_out:
+        reason += " Both were measured on rows that the policy was not learned from."
+        if parts.learned_here:
+            reason += f" Its own rows give a worst case of {number(result['value'])}, which is optimistic."
+    elif parts.learned_here:
+        reason += " Both figures are optimistic, since they were measured on the rows that the policy was learned from."
+    elif parts.learned_somewhere:
+        reason += " If the policy was learned from these same rows, both figures are optimistic."
+    if not parts.interval(shown):
+        reason += " There is no interval, so sampling error was not checked."
+    if thin:
+        return Answer(
+            "bad", "Nothing that can be relied on.", f"The calculation gives a{verdict[1:]} {reason}"
+        )
+    trusted = parts.interval(shown) and (shown is held_out or not parts.learned_somewhere)
+    return Answer("plain" if trusted else "doubtful", verdict, reason)
+
+
+def baseline_name(part: xr.Dataset) -> str:
+    """A part's baseline in words."""
+    name = str(part.attrs["baseline"])
+    return "the policy that wrote the log" if name == "logging" else f"“{name}”"
+
+
+def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, doubt: str) -> Answer:
+    """The verdict on one advantage. With a ``doubt``, it is never yes."""
+
+    def gain(name: str) -> str:
+        amount = part[name].item()
+        return f"{parts.difference(abs(amount))} {'worse' if amount < 0 else 'better'}"
+
+    reason = (
+        f"{subject} does {gain('advantage')} than {baseline_name(part)} under the shift that is least kind to it"
+        f"{_with_interval(parts, part, 'advantage_')}, and {gain('nominal_advantage')} with no shift."
+        f"{parts.other_shift(part)}"
+    )
+    if not parts.interval(part, "advantage_"):
+        return Answer("doubtful", "Not proven.", f"{reason} With no interval, this may be chance.{doubt}")
+    if part["advantage_upper"] < 0:
+        verdict = "No." if part["nominal_advantage"] <= 0 else "Not in the worst case."
+        return Answer("bad", verdict, reason)
+    if part["advantage_lower"] <= 0:
+        return Answer("doubtful", "Not proven.", f"{reason} The interval includes no gain at all.{doubt}")
+    return Answer("doubtful", "Not proven.", reason + doubt) if doubt else Answer("good", "Yes.", reason)
+
+
+def _own_names(parts: Parts, comparison: xr.Dataset) -> list[str]:
+    """The compared policies that have the result's values, and so are the same policy on the same rows."""
+    same = np.ones(comparison.sizes["policy_name"], dtype=bool)
+    for name in ["nominal_value"] if parts.other_shift(comparison) else ["nominal_value", "value"]:
+        same &= np.abs(comparison[name].values - parts.result[name].item()) <= 1e-7 * parts.scale
+    return comparison["policy_name"].values[same].tolist()
+
+
+def _status_quo(parts: Parts, thin: bool) -> Answer:
+    doubt = " The data is too thin to rely on this." if thin else ""
+    if parts.held_out is not None:
+        return _against_baseline(parts, parts.held_out, "On rows it was not learned from, the policy", doubt)
+    if (comparison := parts.comparison) is None:
+        return Answer("unchecked", "Not checked.", "The policy was not compared with a baseline.")
+    own, baseline = _own_names(parts, comparison), comparison.attrs["baseline"]
+    if own == [baseline]:
+        return Answer(
+            "plain", "It is the status quo.", "This policy is the baseline of the comparison below."
+        )
+    names = [name for name in own or comparison["policy_name"].values.tolist() if name != baseline]
+    if not own and len(names) != 1:
+        return Answer(
+            "unchecked", "Not checked.", "None of the policies compared below has this one's values."
+        )
+    if own and parts.learned_here:
+        doubt += " This is optimistic, since the policy was learned from the same rows."
+    elif own and parts.learned_somewhere:
+        doubt += " If the policy was learned from these same rows, this is optimistic."
+    subject = "The policy" if own else f"In a separate comparison, “{names[0]}”"
+    return _against_baseline(parts, comparison.sel(policy_name=names[0]), subject, doubt)
+
+
+def _enough_data(parts: Parts, thin: bool) -> Answer:
+    if thin:
+        return Answer("bad", "No.", "See the notice above.")
+    if parts.diagnosis is None:
+        return Answer("unchecked", "Not checked.", "The log was not diagnosed.")
+    if lines := findings(parts.whole["diagnosis"]):
+        return Answer("doubtful", "With reservations.", " ".join(lines))
+    rows = parts.diagnosis["sample_size"].sum().item()
+    return Answer("good", "Yes.", f"The checks of the log's {rows:,.0f} rows found nothing amiss.")
+
+
+def _certificate(parts: Parts) -> Answer:
+    if (proof := parts.certificate) is None:
+        return Answer("unchecked", "Not checked.", "The worst case was not confirmed by a second method.")
+    whole, value = parts.whole["certificate"], parts.result["value"].item()
+    gap, tolerance = whole["gap"].max(skipna=False).item(), proof.attrs["tolerance"]
+    allowed = f"{np.format_float_positional(100 * tolerance, 12, trim='-')}% of the range of the rewards"
+    if not whole["certified"].all():
+        differ = (
+            f"differ by more than {allowed} (gap {gap:.1g})"
+            if np.isfinite(gap)
+            else "could not both be completed"
+        )
+        return Answer(
+            "bad", "No.", f"Two independent methods {differ}. Do not rely on the worst-case figures."
+        )
+    ends = proof["primal_value"].item(), proof["dual_value"].item()
+    if not min(ends) - 1e-5 * parts.scale <= value <= max(ends) + 1e-5 * parts.scale:
+        reason = f"The certificate proves a value of {ends[0]:.6g}, but this result has {value:.6g}."
+        return Answer("bad", "Not for this result.", reason + parts.other_shift(proof))
+    reason = (
+        f"Two independent methods agree within {allowed} (gap {gap:.1g}). This checks only the arithmetic."
+    )
+    return Answer("good", "Yes.", reason)
+
+
+def answers(parts: Parts, thin: bool) -> dict[str, Answer]:
+    """Each question with its answer."""
+    return {
+        "What is guaranteed?": _guarantee(parts, thin),
+        "Does it beat the status quo?": _status_quo(parts, thin),
+        "Is there enough data?": _enough_data(parts, thin),
+        "Is the calculation certified?": _certificate(parts),
+    }

@@ -1,0 +1,158 @@
+"""The tables and lists of a report."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._decisions.diagnose import findings
+from .._decisions.words import radius_in_words, reward_radius_in_words
+from ..plots._canvas import higher_is_better
+from .report_answers import baseline_name, confidence_name
+from .report_parts import Parts, set_text
+from .summary import SWEEPS, action_name, action_shares
+
+Table = list[list[str]]
+
+_MOST_ACTIONS = 10
+_SETS = {
+    "RatioBound": "each share may grow or shrink only by a bounded factor",
+    "GroupShift": "only the shares of the named groups move, and the mix within each stays",
+    "Moment": "an average stays within bounds",
+    "Constraints": "further conditions, written by the analyst, hold",
+    "WassersteinBall": "shares move only as far as a total cost of moving allows",
+    "TotalVariationBall": "the radius is the largest part of the whole that may be replaced",
+}
+_MODELS = {
+    "empirical": "Each action's rewards in each group are taken from that group's own rows.",
+    "table": "The rewards come from a table that the analyst supplied.",
+}
+
+
+def _limits(result: xr.Dataset, layer: str) -> str:
+    """A set as it was written, and what its parts allow."""
+    text, clauses = set_text(result, layer), []
+    for part in text.split(" & "):
+        kind, _, argument = part.removesuffix(")").partition("(")
+        if kind != "KLBall" or argument.startswith("<"):
+            clauses.append(_SETS.get(kind, "the radius limits how far the shares may move"))
+        elif layer == "context":
+            clauses.append(radius_in_words(float(argument)))
+        else:
+            rate = float(f"{result['nominal_value'].item():.2g}")
+            is_rate = 0 < rate < 1 and higher_is_better(result)
+            clauses.append(reward_radius_in_words(float(argument), rate if is_rate else 0.3))
+    return f"{text}: {'; '.join(dict.fromkeys(clauses))}."
+
+
+def _assumptions(result: xr.Dataset) -> list[str]:
+    model = str(result.attrs["reward_model"])
+    return [
+        f"The mix of people shifts no further than {_limits(result, 'context')}",
+        f"The rewards of each action, for each kind of person, shift no further than {_limits(result, 'reward')}",
+        "No kind of person appears that the data lacks.",
+        "In the log, actions were assigned at random, or according to the context columns alone.",
+        _MODELS.get(model, f"The rewards are estimated by a model ({model}), which is taken to be right."),
+    ]
+
+
+def _shares(result: xr.Dataset) -> list[tuple[str, float]]:
+    shares = [(action_name(action), share) for action, share in action_shares(result).items()]
+    kept = [item for item in shares[:_MOST_ACTIONS] if item[1] >= 5e-4]
+    rest = sum(share for _, share in shares[len(kept) :])
+    return kept + ([("all other actions", rest)] if rest >= 5e-4 else [])
+
+
+def _values(parts: Parts) -> Table:
+    result, held_out = parts.result, parts.held_out
+    sources = {"On the rows it was learned from (optimistic)" if parts.learned_here else "Estimate": result}
+    if held_out is not None:
+        sources[f"On held-out rows{parts.other_shift(held_out) and ', under another shift'}"] = held_out
+    table = [
+        ["", *sources],
+        ["With no shift", *(parts.number(part["nominal_value"]) for part in sources.values())],
+    ]
+    for name, cause in {"reward_loss": "rewards", "context_loss": "population"}.items():
+        blanks = [""] * (len(sources) - 1)
+        table.append([f"Worsened by the shift of the {cause}", parts.difference(result[name]), *blanks])
+    table.append(["Worst case", *(parts.number(part["value"]) for part in sources.values())])
+    if measured := [part for part in sources.values() if parts.interval(part)]:
+        table.append([f"Its {confidence_name(measured[0])}", *map(parts.interval, sources.values())])
+    return table
+
+
+def _sweep(parts: Parts) -> Table:
+    """The values along one list of radii. Over two, the figure holds them."""
+    whole = parts.whole["result"]
+    if len(dims := [dim for dim in SWEEPS if dim in whole.dims]) != 1:
+        return []
+    steps = [whole.sel({dims[0]: radius}) for radius in np.sort(whole[dims[0]].values)]
+    table = [[dims[0].replace("_", " ").capitalize(), "With no shift", "Worst case", confidence_name(whole)]]
+    for step in steps:
+        values = (parts.number(step[name]) for name in ("nominal_value", "value"))
+        table.append([f"{step[dims[0]].item():g}", *values, parts.interval(step)])
+    return table if "lower" in whole else [row[:-1] for row in table]
+
+
+def _comparison(parts: Parts) -> Table:
+    if (comparison := parts.comparison) is None:
+        return []
+    table = [["Policy", "With no shift", "Worst case", "Least advantage"]]
+    for name in comparison["policy_name"].values.tolist():
+        one = comparison.sel(policy_name=name)
+        ends = parts.interval(one, "advantage_")
+        advantage = parts.difference(one["advantage"]) + (f" ({ends})" if ends else "")
+        values = (parts.number(one[key]) for key in ("nominal_value", "value"))
+        table.append([name, *values, "baseline" if name == comparison.attrs["baseline"] else advantage])
+    return table
+
+
+def _break_even(parts: Parts) -> str:
+    if (part := parts.break_even) is None:
+        return ""
+    radius, baseline = part["context_radius"].item(), baseline_name(part)
+    if radius == 0:
+        text = f"The policy is not sure to beat {baseline} even if the population stays as it is."
+    elif np.isinf(radius):
+        text = f"No shift of the population makes the policy lose to {baseline}."
+    else:
+        text = (
+            f"The policy beats {baseline} up to a context radius of {radius:.3g}: {radius_in_words(radius)}."
+        )
+    optimism = (
+        ", and is optimistic if the policy was learned from the same rows" if parts.learned_somewhere else ""
+    )
+    return f"{text} This leaves out sampling error{optimism}.{parts.other_shift(part)}"
+
+
+def _lines(parts: Parts, attribute: str) -> list[str]:
+    """Each line once. A comparison's own lines are marked, since they may be about another policy."""
+    lines: dict[str, str] = {}
+    for name, part in sorted(parts.whole.items(), key=lambda item: item[0] == "comparison"):
+        for line in filter(None, part.attrs.get(attribute, "").split("\n")):
+            lines.setdefault(
+                line, f"For a policy in the comparison: {line}" if name == "comparison" else line
+            )
+    return list(lines.values())
+
+
+def details(parts: Parts) -> dict[str, Any]:
+    """What the template needs below the opening answers. A table's first row is its header."""
+    result, whole = parts.result, parts.whole["result"]
+    diagnosed = findings(parts.whole["diagnosis"]) if parts.diagnosis is not None else []
+    return {
+        "higher_is_better": higher_is_better(result),
+        "learned_here": parts.learned_here,
+        "learned_somewhere": parts.learned_somewhere,
+        "radii": [f"{dim.replace('_', ' ')} {result[dim].item():g}" for dim in SWEEPS if dim in whole.dims],
+        "shares": _shares(result),
+        "values": _values(parts),
+        "sweep": _sweep(parts),
+        "assumptions": _assumptions(result),
+        "comparison": _comparison(parts),
+        "comparison_shift": "" if parts.comparison is None else parts.other_shift(parts.comparison),
+        "break_even": _break_even(parts),
+        "warnings": list(dict.fromkeys(diagnosed + _lines(parts, "warnings"))),
+        "notes": _lines(parts, "notes"),
+        "size": result.sizes,
+    }

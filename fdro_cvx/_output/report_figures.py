@@ -1,0 +1,52 @@
+"""A report's figures, as images within the page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from .. import plots
+from ..plots._canvas import fit_height
+from .report_parts import Parts
+from .summary import SWEEPS, population_changes
+
+_STYLE = {
+    # Text is left to the browser, which has fonts for every script.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fdro_cvx",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 11,
+}
+
+
+def _image(plot: Callable[..., Any], result: xr.Dataset, width: float = 5.0) -> str:
+    """A plot as a data URL. It is narrow, so that its text can be read on a phone."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        figure, drawn = Figure(figsize=(width, 4), layout="constrained"), io.BytesIO()
+        fit_height(plot(result, ax=figure.subplots()))
+        figure.savefig(drawn, format="svg", bbox_inches="tight", metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
+
+
+def figures(parts: Parts) -> dict[str, str]:
+    """The figures that have something to show, by name."""
+    result, images = parts.result, {}
+    if np.ptp(result["policy"].transpose("context", "action").values, axis=0).max() >= 0.01:
+        images["policy"] = _image(plots.policy, result)
+    if population_changes(result):
+        images["population"] = _image(plots.distribution_shift, result)
+    if sweeps := [dim for dim in SWEEPS if dim in parts.whole["result"].dims]:
+        images["sweep"] = _image(
+            plots.value_by_radius, parts.whole["result"], 5.0 if len(sweeps) == 1 else 7.0
+        )
+    if parts.comparison is not None:
+        images["comparison"] = _image(plots.comparison, parts.comparison)
+    return images

@@ -1,0 +1,124 @@
+"""The results that a report is made of, checked and taken at one pair of radii."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from ..plots._canvas import digits_for, figure_text
+from .summary import SWEEPS, at_largest_radii
+
+# For each argument, the call that makes it and the variables by which its result is known.
+_SOURCES = {
+    "result": ("learn_policy or evaluate_policy", {"policy", "context_value", "context_probability"}),
+    "certificate": ("certify_policy", {"certified", "reward_gap"}),
+    "comparison": ("compare_policies", {"advantage", "policy_name"}),
+    "held_out": ("cross_validate", {"advantage", "in_sample_value"}),
+    "diagnosis": ("diagnose", {"informative_rows"}),
+    "break_even": ("break_even_radius", {"context_advantage"}),
+}
+
+
+def _check(name: str, given: Any) -> None:
+    source = _SOURCES[name][0]
+    if not isinstance(given, xr.Dataset):
+        raise TypeError(f"{name} must be a result of {source}, not a {type(given).__name__}.")
+    kinds = [kind for kind, (_, variables) in _SOURCES.items() if variables <= set(given.variables)]
+    if name not in kinds:
+        remedy = (
+            f"It is one of {_SOURCES[kinds[0]][0]}, which write_report takes as {kinds[0]}=."
+            if kinds
+            else "To show another kind of result, use fdro_cvx.plots."
+        )
+        raise ValueError(f"{name} must be a result of {source}. {remedy}")
+    if name == "comparison" and given.attrs["baseline"] not in given.indexes.get("policy_name", ()):
+        raise ValueError("comparison must keep its dimension policy_name, with the baseline in it.")
+    if name == "result" and not (
+        {"context", "action"} <= set(given.dims)
+        and np.allclose(
+            (given["policy"] * given["nominal_context_probability"]).sum(["context", "action"]), 1
+        )
+    ):
+        raise ValueError("result must keep all its contexts and actions. Select only radii from it.")
+
+
+def _at_radii_of(result: xr.Dataset, part: xr.Dataset) -> xr.Dataset:
+    shared = [dim for dim in SWEEPS if dim in result.coords and dim in part.dims]
+    return at_largest_radii(
+        part.sel({dim: result[dim].item() for dim in shared if result[dim].item() in part.indexes[dim]})
+    )
+
+
+def set_text(result: xr.Dataset, layer: str) -> str:
+    """The ``context`` or ``reward`` set of a result at one step of a sweep, with that step's radius."""
+    text = str(result.attrs.get(f"{layer}_set", ""))
+    if (radius := result.coords.get(f"{layer}_radius")) is None:
+        return text
+    return re.sub(r"Ball\(\[[^\]]*\]", f"Ball({float(radius)!r}", text)
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """``whole`` holds the arguments as they were given. The others are at the result's largest radii."""
+
+    whole: dict[str, xr.Dataset]
+    result: xr.Dataset
+    certificate: xr.Dataset | None = None
+    comparison: xr.Dataset | None = None
+    held_out: xr.Dataset | None = None
+    diagnosis: xr.Dataset | None = None
+    break_even: xr.Dataset | None = None
+
+    @classmethod
+    def checked(cls, result: Any, **optional: Any) -> Self:
+        """The parts, if each is the kind of result that its name asks for."""
+        whole = {"result": result} | {name: part for name, part in optional.items() if part is not None}
+        for name, part in whole.items():
+            _check(name, part)
+        result = at_largest_radii(result)
+        return cls(whole, **{name: _at_radii_of(result, part) for name, part in whole.items()})
+
+    @property
+    def learned_here(self) -> bool:
+        """Whether the value was measured on the rows that the policy was learned from."""
+        return "policy_class" in self.result.attrs
+
+    @property
+    def learned_somewhere(self) -> bool:
+        """Whether the policy is a fit, which may or may not have seen these rows."""
+        name = str(self.result.attrs.get("policy_name", ""))
+        return self.learned_here or name.startswith(("Softmax(", "Table(", "Tree("))
+
+    @property
+    def scale(self) -> float:
+        """The size of the values, against which rounding is judged."""
+        return float(np.abs(self.result["q_value"]).max())
+
+    def number(self, value: Any) -> str:
+        """A value, with the digits that tell the worst case from no shift."""
+        ends = self.result["value"].item(), self.result["nominal_value"].item()
+        digits = min(digits_for(ends), 5) if abs(ends[0] - ends[1]) > 1e-9 * self.scale else 3
+        return figure_text(0.0 if abs(float(value)) < 1e-12 * self.scale else float(value), digits)
+
+    def difference(self, value: Any) -> str:
+        """An advantage or a loss."""
+        return figure_text(0.0 if abs(float(value)) < 1e-12 * self.scale else float(value), 2)
+
+    def interval(self, part: xr.Dataset, prefix: str = "") -> str:
+        """A part's interval in words, or nothing if it has no valid one."""
+        if f"{prefix}lower" not in part or np.isnan(part[f"{prefix}lower"].item()):
+            return ""
+        write = self.difference if prefix else self.number
+        return f"{write(part[f'{prefix}lower'])} to {write(part[f'{prefix}upper'])}"
+
+    def other_shift(self, part: xr.Dataset) -> str:
+        """A sentence if the part assumes other sets than the result does."""
+        layers = [layer for layer in ("context", "reward") if f"{layer}_set" in part.attrs]
+        sets = [
+            f"{layer} set {set_text(part, layer)}"
+            for layer in layers
+            if set_text(part, layer) != set_text(self.result, layer)
+        ]
+        return f" This was computed under another shift: {' and '.join(sets)}." if sets else ""
