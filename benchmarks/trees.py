@@ -86,6 +86,10 @@ def shortfall(table, context_set, least=0.03, budget=None):
     return (values.max() - fit.value.item()) / np.ptp(values)
 
 
+def best_action(frame):
+    return np.where(frame.x0 <= 0.3, np.where(frame.plan == "plus", 0, 1), np.where(frame.x1 <= -0.5, 1, 2))
+
+
 def large_log(rows, seed=0):
     """Ten mixed columns and three actions. The best action follows a tree of depth two."""
     random = np.random.default_rng(seed)
@@ -94,9 +98,10 @@ def large_log(rows, seed=0):
     frame["joined"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 1500, rows), unit="D")
     frame["town"] = np.char.add("town ", random.integers(0, 200, rows).astype(str))
     frame["plan"] = random.choice(["basic", "plus", "family"], rows)
-    best = np.where(frame.x0 <= 0.3, np.where(frame.plan == "plus", 0, 1), np.where(frame.x1 <= -0.5, 1, 2))
     context, frame["action"] = list(frame), random.integers(0, 3, rows)
-    frame["reward"] = random.random(rows) < 0.3 + 0.1 * np.tanh(frame.x2) + 0.2 * (frame.action == best)
+    frame["reward"] = random.random(rows) < 0.3 + 0.1 * np.tanh(frame.x2) + 0.2 * (
+        frame.action == best_action(frame)
+    )
     return fd.BanditLog(frame, context=context, action="action", reward="reward")
 
 
@@ -110,7 +115,9 @@ def measure(runs):
     shift = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.001)}
     fd.evaluate_policy(log, 0, **shift)
     middle, fit = time.process_time(), fd.learn_policy(log, fd.Tree(), **shift)
-    seconds = f"{middle - start:.1f} s for the reward model and {time.process_time() - middle:.1f} s for the tree"
+    seconds = (
+        f"{middle - start:.1f} s for the reward model and {time.process_time() - middle:.1f} s for the tree"
+    )
     print(f"100,000 rows, 10 columns: {seconds} (CPU)\n{fit.rules.item()}")
 
 

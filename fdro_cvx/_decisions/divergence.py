@@ -37,7 +37,7 @@ def variance(rows: Rows, influence: Floats) -> float:
     """The variance of Σ mass × influence, for an influence with mean zero."""
     if rows.cluster is None:
         return float((rows.mass * influence) ** 2 @ (1 / counts(rows)))
-    clusters = np.count_nonzero(np.bincount(rows.cluster))
+    clusters = int(np.count_nonzero(np.bincount(rows.cluster)))
     return float(
         np.sum(np.bincount(rows.cluster, rows.mass * influence) ** 2) * clusters / max(clusters - 1, 1)
     )

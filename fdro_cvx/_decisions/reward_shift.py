@@ -88,9 +88,11 @@ def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
     distinct, index = np.unique(samples.both("reward"), return_inverse=True)
     least = max(10, 3 * min(len(distinct), _DECILES))
     by_action = _rows(samples, samples.both("action"), actions)
-    share = np.bincount(samples.target.context, samples.target.mass, len(policy))
+    share = np.bincount(samples.target.context, samples.target.mass, len(policy)).astype(float)
     use = share[:, None] * policy * (by_action >= _LEAST_ROWS)
-    pairs = None if samples.contexts.continuous() else _pairs(samples, use, least)
+    # In a small cell, the few bins that there is room for would hide much of a change in continuous rewards.
+    least_in_pair = least if len(distinct) <= _DECILES else 10 * _DECILES
+    pairs = None if samples.contexts.continuous() else _pairs(samples, use, least_in_pair)
     if pairs is not None:
         stratum, values = pairs[samples.both("context"), samples.both("action")], samples.both("reward")
         targets, mass, chance = pairs, share, policy
@@ -105,6 +107,7 @@ def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
         stratum * actions + samples.both("action"),
         (max(stratum.max(), targets.max()) + 1) * actions,
     )
+    outcome: Integers
     if len(distinct) <= _DECILES:
         outcome = np.searchsorted(distinct, values)
     else:

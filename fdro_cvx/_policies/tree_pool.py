@@ -35,7 +35,8 @@ class Leaves:
     ) -> None:
         self.rows, self.depth = rows, depth
         self.splits = [Split(column, mask) for column, own in masks.items() for mask in own]
-        codes, blocks, size, first = [], [], 0, 1
+        blocks: list[Floats] = []
+        codes, size, first = [], 0, 1
         for column, own in masks.items():
             # Bins that no question tells apart are merged.
             merged, code = np.unique(own.T, axis=0, return_inverse=True)
@@ -66,11 +67,12 @@ class Leaves:
         )
         return Fork(self.splits[root - 1], yes, no) if root and yes != no else yes
 
-    def best(self, sums: Floats) -> tuple[Branch, Floats]:
-        """The tree with the largest sum, and the share of the population that gets each action from it."""
+    def best(self, sums: Floats, fee: float = 0.0) -> tuple[Branch, Floats]:
+        """The tree with the largest sum less a ``fee`` for each question, and the share that gets each action."""
         top = sums.max(axis=0)
         stumps = np.where(self.allowed, top[..., 0] + top[..., 1], -np.inf)[:, self.roots]
-        place = stumps.max(axis=-1).sum(axis=0).argmax()
+        stumps[..., 1:] -= fee
+        place = (stumps.max(axis=-1).sum(axis=0) - fee * (self.roots > 0)).argmax()
         root, spread, sides = self.roots[place], np.zeros(len(sums)), []
         for side, question in enumerate(stumps[:, place].argmax(axis=-1)):
             yes, no = sums[:, side, root, question].argmax(axis=0)

@@ -7,6 +7,7 @@ then bounds the whole pool by its tangent plane, and the tree with the highest b
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -99,12 +100,15 @@ class Search:
     def _questions(self, branch: Branch, rows: Integers, guide: Floats) -> dict[Binned, Array]:
         """The branch's own questions, the best for each choice, and a grid on the most useful columns."""
         own = [node.split for _, node, _ in _nodes(branch, rows) if isinstance(node, Fork)]
-        room, ranked = int(min(200, 500 / np.sqrt(self.actions))), []
+        room = int(min(200, 500 / np.sqrt(self.actions)))
+        ranked: list[tuple[int, tuple[float, Array, Binned]]] = []
         for part, table in self._leads(branch, rows, guide):
             found, share, options = [], self.share[part], np.ascontiguousarray(table.T)
             for column in self.columns:
                 code = column.code[part].astype(np.intp)
-                mass, *sums = (np.bincount(code, each, column.size) for each in (share, *options))
+                mass, *sums = (
+                    np.bincount(code, each, column.size).astype(float) for each in (share, *options)
+                )
                 found += [(*column.best(mass, a - b, self.least), column) for a, b in combinations(sums, 2)]
             ranked += enumerate(sorted(found, key=lambda entry: -entry[0]))
         ranked.sort(key=lambda entry: entry[0])
@@ -129,7 +133,7 @@ class Search:
         return self.limits - spent.sum(axis=1) + spent[:, rows].sum(axis=1)
 
     def _priced(self, leaves: Leaves, guide: Floats) -> tuple[Floats, Floats]:
-        """The guide's sums less the costs, at about the least prices that meet the budgets, and each action's charge."""
+        """The guide's sums less each action's charge, and the charges: about the least that meet the budgets."""
         sums, charge = leaves.sums(guide), np.zeros(self.actions)
         for cost, spare in zip(self.costs, self._spare(leaves.rows), strict=True):
             spending = np.multiply.outer(cost, leaves.mass)
@@ -170,16 +174,17 @@ class Search:
     def _averse(self, aversion: float) -> Floats:
         return self.share[:, None] * (-np.expm1(-aversion * self.q) / aversion if aversion else self.q)
 
+    def _leaves(self, path: Path, rows: Integers, depth: int, guide: Floats) -> Leaves | None:
+        masks = self._questions(reduce(getattr, path, self.found.tree), rows, guide)
+        return Leaves(masks, rows, self.share, self.least, depth) if masks else None
+
     def _improve(self, path: Path, rows: Integers, depth: int) -> None:
         """Replace the branch at ``path``, whose contexts are ``rows``, by the best of at most this depth."""
         guide, charge, idle = self._averse(0.0), np.zeros(self.actions), 0
         for step in range(_ROUNDS):
-            before, branch = self.found.value, self.found.tree
-            for side in path:
-                branch = getattr(branch, side)
-            if not (masks := self._questions(branch, rows, guide - np.outer(self.share, charge))):
+            before = self.found.value
+            if not (leaves := self._leaves(path, rows, depth, guide - np.outer(self.share, charge))):
                 return
-            leaves = Leaves(masks, rows, self.share, self.least, depth)
             if step % 2 == 0:
                 trees = (leaves.best(self._priced(leaves, self._averse(each))[0])[0] for each in _AVERSIONS)
                 values = np.array([self._try(path, tree).value for tree in trees])
@@ -187,9 +192,12 @@ class Search:
                 guide = self._averse(_AVERSIONS[ties[len(ties) // 2]])
             sums, charge = self._priced(leaves, guide)
             guide = self._cut(path, leaves, sums)
-            idle = 0 if self.found.value > before + 1e-5 else idle + 1
-            if idle == 2:
-                return
+            if (idle := 0 if self.found.value > before + 1e-5 else idle + 1) == 2:
+                break
+        # Several trees may make the same decisions, and the one with the fewest questions reads best.
+        agreement = self.share[:, None] * np.eye(self.actions)[self.found.action]
+        if leaves := self._leaves(path, rows, depth, agreement):
+            self._try(path, leaves.best(leaves.sums(agreement), fee=_TOLERANCE)[0], slack=_TOLERANCE)
 
     def _prune(self) -> bool:
         """Drop one question that gains nothing, if there is one."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -60,8 +61,7 @@ class Binned:
             points = points[
                 np.unique(np.r_[0, inner, heavy - 1, heavy + 1, len(points)].clip(0, len(points) - 1))
             ]
-        ends = points.tolist()
-        edges = np.array([_roundest(low, high, date) for low, high in zip(ends, ends[1:], strict=False)])
+        edges = np.array([_roundest(low, high, date) for low, high in pairwise(points.tolist())])
         code = np.where(known, np.searchsorted(edges, numbers), len(edges) + 1)
         return cls(name, code.astype(np.int32), len(edges) + 2, None, edges, date)
 
