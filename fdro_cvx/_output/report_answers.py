@@ -110,7 +110,7 @@ def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, doubt: str) 
         verdict = "No." if part["nominal_advantage"] <= 0 else "Not in the worst case."
         return Answer("bad", verdict, reason)
     if part["advantage_lower"] <= 0:
-        return Answer("doubtful", "Not proven.", f"{reason} The interval includes no gain at all.{doubt}")
+        return Answer("doubtful", "Not proven.", f"{reason} The interval includes zero.{doubt}")
     return Answer("doubtful", "Not proven.", reason + doubt) if doubt else Answer("good", "Yes.", reason)
 
 

@@ -29,6 +29,16 @@ _MODELS = {
 }
 
 
+def _reward_radius(result: xr.Dataset, radius: float) -> str:
+    """A small KL ball moves a mean by about √(2δ) standard deviations. Rates have an exact example."""
+    if 0 < radius <= 0.1 and np.abs(result["nominal_q_value"]).max() > 1:
+        return (
+            f"at {radius:.3g}, an average could worsen by about {np.sqrt(2 * radius):.2g} standard deviations"
+        )
+    rate = float(f"{result['nominal_value'].item():.2g}")
+    return reward_radius_in_words(radius, rate if 0 < rate < 1 and higher_is_better(result) else 0.3)
+
+
 def _limits(result: xr.Dataset, layer: str) -> str:
     """A set as it was written, and what its parts allow."""
     text, clauses = set_text(result, layer), []
@@ -39,9 +49,7 @@ def _limits(result: xr.Dataset, layer: str) -> str:
         elif layer == "context":
             clauses.append(radius_in_words(float(argument)))
         else:
-            rate = float(f"{result['nominal_value'].item():.2g}")
-            is_rate = 0 < rate < 1 and higher_is_better(result)
-            clauses.append(reward_radius_in_words(float(argument), rate if is_rate else 0.3))
+            clauses.append(_reward_radius(result, float(argument)))
     return f"{text}: {'; '.join(dict.fromkeys(clauses))}."
 
 
@@ -51,7 +59,7 @@ def _assumptions(result: xr.Dataset) -> list[str]:
         f"The mix of people shifts no further than {_limits(result, 'context')}",
         f"The rewards of each action, for each kind of person, shift no further than {_limits(result, 'reward')}",
         "No kind of person appears that the data lacks.",
-        "In the log, actions were assigned at random, or according to the context columns alone.",
+        "In the data, actions were assigned at random, or according to the context columns alone.",
         _MODELS.get(model, f"The rewards are estimated by a model ({model}), which is taken to be right."),
     ]
 

@@ -77,6 +77,11 @@ class Parts:
         whole = {"result": result} | {name: part for name, part in optional.items() if part is not None}
         for name, part in whole.items():
             _check(name, part)
+        own = result.attrs.get("policy_class", result.attrs.get("policy_name"))
+        if "held_out" in whole and (other := whole["held_out"].attrs["policy_class"]) != own:
+            raise ValueError(
+                f"held_out is for {other}, but the result is for {own}. Cross-validate the same class."
+            )
         result = at_largest_radii(result)
         return cls(whole, **{name: _at_radii_of(result, part) for name, part in whole.items()})
 

@@ -103,7 +103,8 @@ def _recipients(columns: dict[str, Levels], given: Floats, weight: Floats) -> st
     best, words, share = 0.0, "", weight @ given
     for name, levels in columns.items():
         mass, rate = levels.total(weight), levels.mean(given[:, None], weight)[:, 0]
-        held = np.flatnonzero(mass >= min(0.01, mass.max() / 10))
+        if not len(held := np.flatnonzero(mass >= 0.01)):
+            continue
         high, low = held[rate[held].argmax()], held[rate[held].argmin()]
         if (explained := float(mass @ (rate - share) ** 2)) > best and rate[high] - rate[low] >= 0.05:
             best = explained

@@ -163,8 +163,12 @@ def test_a_table_by_hand_with_other_sets(report):
             "nominal_context_probability": ("context", [0.5, 0.5]),
         }
     )
-    sets = {"context_set": fd.TotalVariationBall(0.2) & fd.RatioBound(upper=1.2), "reward_set": fd.KLBall(0)}
+    sets = {
+        "context_set": fd.TotalVariationBall(0.2) & fd.RatioBound(upper=1.2),
+        "reward_set": fd.KLBall(0.02),
+    }
     page = report(fd.evaluate_policy(table, 0, **sets))
+    assert "about 0.2 standard deviations" in page["guarantee"]
     assert "An average reward of at least 1,800." in page.answers[GUARANTEE]
     assert "context is 0 50.0% 60.0% more" in page["population"]
 
@@ -210,6 +214,7 @@ def test_other_results_are_refused_and_the_file_is_kept(tmp_path, log, mail):
         (fd.worst_case([0, 1], fd.KLBall(0)), {}, "use fdro_cvx.plots"),
         (mail.isel(context=[0]), {}, "keep all its contexts"),
         (mail, {"certificate": mail}, "certificate must be a result of certify_policy"),
+        (mail, {"held_out": fd.cross_validate(log, fd.Tree(), **SHIFT)}, "result is for always mail"),
         ("fit.nc", {}, "not a str"),
         (mail, {"command": ["fdro"]}, "shlex.join"),
     ]
