@@ -1,5 +1,6 @@
 """The public calls on one distribution, or on a batch of them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._base.results import result
 from .._sets.base import UncertaintySet
 from .engine import TOLERANCE, check, solve, warn_of_gaps
 from .labelled import Labelled
+from .lazy import Chunked, is_chunked
 from .problem import price_names
 
 _METHODS = ("auto", "dual", "primal")
@@ -34,6 +36,7 @@ def worst_case(
     ----------
     values
         Array-like, a ``Series`` or a ``DataArray``. NaN is padding where the nominal mass is zero.
+        A ``DataArray`` that Dask holds in chunks gives a lazy result.
     uncertainty_set
         What the distribution may shift to, such as ``KLBall(0.1)``.
     nominal
@@ -65,6 +68,10 @@ def worst_case(
     if method not in _METHODS:
         raise ValueError(f"There is no method {method!r}. {suggestion(method, _METHODS)}")
     distribution = flag(distribution, "distribution")
+    if is_chunked(values, nominal):
+        options: dict[str, Any] = {"method": method, "solver": solver, "distribution": distribution}
+        call = partial(worst_case, higher_is_better=higher_is_better, **options)
+        return Chunked(values, uncertainty_set, nominal, dim, higher_is_better).lazily(call)
     labelled = Labelled(values, uncertainty_set, nominal, dim, higher_is_better)
     with recorded_warnings() as warnings:
         steps = [
