@@ -75,6 +75,7 @@ def _held_out(
         for prefix, estimate in {"": shifted, "nominal_": nominal}.items():
             figures |= {f"{prefix}{name}": estimate.value, f"fold_{prefix}{name}": estimate.by_fold}
         prefix = "advantage_" if contrast.is_difference else ""
+        figures[f"{prefix}estimate"] = shifted.corrected
         ends = sorted([shifted.lower, shifted.upper], reverse=not prefix and estimator.layout.sign < 0)
         figures |= dict(zip([f"{prefix}lower", f"{prefix}upper"], ends, strict=True))
     return figures
@@ -119,12 +120,11 @@ def cross_validate(
     Returns
     -------
     xarray.Dataset
-        The held-out ``value``, with ``lower``, ``upper`` and ``nominal_value``; ``in_sample_value`` and
-        ``in_sample_nominal_value``, as :func:`learn_policy` reports them; and the held-out ``advantage``
-        as in :func:`compare_policies`, with ``advantage_lower``, ``advantage_upper`` and
-        ``nominal_advantage``. Over ``fold``: ``fold_size``, ``fold_in_sample_value`` (what the other
-        folds promised), and the fold's own ``fold_value``, ``fold_nominal_value``, ``fold_advantage``
-        and ``fold_nominal_advantage``.
+        The held-out ``value`` and ``nominal_value``; ``in_sample_value`` and ``in_sample_nominal_value``,
+        as :func:`learn_policy` reports them; and the held-out ``advantage`` and ``nominal_advantage``.
+        The intervals have the names that :func:`compare_policies` uses. Over ``fold``: ``fold_size``,
+        ``fold_in_sample_value`` (what the other folds promised), and the fold's own ``fold_value``,
+        ``fold_nominal_value``, ``fold_advantage`` and ``fold_nominal_advantage``.
 
     Examples
     --------
@@ -180,7 +180,7 @@ def _variables(
     """The steps' figures as variables, in the user's sign."""
     variables = {"higher_is_better": ((), rewards.layout.sign > 0)}
     for name, first in steps[0].items():
-        if intervals or not name.endswith(("lower", "upper")):
+        if intervals or not name.endswith(("estimate", "lower", "upper")):
             data: Array = np.reshape([step[name] for step in steps], (*shape, *np.shape(first)))
             data = data if "advantage" in name else rewards.layout.signed(data)
             variables[name] = shift.variable(("fold",) * np.ndim(first), data)

@@ -27,8 +27,7 @@ def random_folds(log: BanditLog, folds: int, seed: int) -> tuple[Units, Array]:
     _refuse_many(log, folds, "Use fewer folds.")
     units = Units.of(log)
     if units.size < folds:
-        unit = "rows" if log._rows.cluster is None else "clusters"
-        raise ValueError(f"{folds} folds need at least as many {unit}, but the log has {units.size}.")
+        raise ValueError(f"{folds} folds need at least as many {units.noun}, but the log has {units.size}.")
     return units.dealt(folds, np.random.default_rng(seed)), np.arange(folds)
 
 

@@ -9,20 +9,22 @@ from .._rewards.empirical import EmpiricalRewards
 from .._rewards.model import Block, needs_whole_support
 from .._rewards.trust import THIN_ROWS
 from .._worst_case.engine import solve
-from .sides import Side, Step, net_rewards, reward_ends, solved, turned
+from .sides import Side, Step, has_two_outcomes, net_rewards, reward_ends, solved, turned
 from .units import Units, kish, numbered
+from .widths import typical_jumps
 
 _JACKKNIFE_GROUPS = 10
 
 
 class CellErrors:
-    """How rows make up their pairs. ``share`` is each row's part of its pair, and tables are (context, action)."""
+    """How rows make up their pairs. ``share`` is a row's part of its pair; tables are (context, action)."""
 
     def __init__(self, rewards: EmpiricalRewards, units: Units) -> None:
         self.rewards, self.units = rewards, units
         self.mass = self.by_pair(units.mass)
         self.share = units.mass / self.mass.ravel()[units.pair]
-        self.thin = kish(self.by_pair(self.share), self.variance(self.share)) < THIN_ROWS - 1e-9
+        self.size = kish(self.by_pair(self.share), self.variance(self.share))
+        self.thin = self.size < THIN_ROWS - 1e-9
 
     def by_pair(self, terms: Floats) -> Floats:
         """The sum over each pair's rows."""
@@ -31,7 +33,7 @@ class CellErrors:
 
     def variance(self, terms: Floats) -> Floats:
         """The variance of that sum."""
-        return self.units.squares_by(terms, self.units.pair, self.mass.size).reshape(self.mass.shape)
+        return self.units.variance_by(terms, self.units.pair, self.mass.size).reshape(self.mass.shape)
 
     @cached_property
     def unit(self) -> Integers:
@@ -64,6 +66,7 @@ class CellSide:
         )
         self.ends, self.q = reward_ends(units, direction), self.rows.q[0]
         self.q[:] = self.ends[0]
+        self._shortfalls: dict[float, Floats] = {}
         for block in rewards.blocks(needs_whole_support(step.uncertainty_set)):
             if not block.unlogged:
                 solution, tangent = solved(turned(block, direction), step)
@@ -120,15 +123,18 @@ class CellSide:
         moved = [self._solve(Batch.dense(outcomes, np.column_stack([1 - limit, limit]))) for limit in limits]
         return np.abs(np.array(moved) - self.q) / z
 
-    def shortfall(self, z: float) -> Floats:
-        """(below or above, context, action): the variance that a pair's few rows may hide.
-
-        Two outcomes have Wilson's limits. Otherwise a thin pair is at least as noisy as the whole log.
-        """
-        errors, outcomes = self.errors, self.errors.rewards.cells.outcomes
-        if outcomes is not None and len(outcomes) == 2:
-            return np.maximum(self._wilson(z) ** 2 - self.variance, 0.0)
-        mass = errors.units.mass
+    def _unseen(self, z: float) -> Floats:
+        """The same for other rewards: z² / (m + z²) of a pair may be jumps that its rows missed."""
+        errors, mass = self.errors, self.errors.units.mass
+        floor = typical_jumps(mass, self.rows.residual)[:, None, None] * z / (errors.size + z**2)
+        # A thin pair is taken to be at least as noisy as the whole log.
         overall = mass @ (self.values - mass @ self.values) ** 2
-        floor = np.where(errors.thin, overall * errors.variance(errors.share), 0.0)
-        return np.maximum(np.array([floor, floor]) - self.variance, 0.0)
+        floor = np.maximum(floor, errors.thin * np.sqrt(overall / np.maximum(errors.size, 1)))
+        return floor * (errors.mass > 0)
+
+    def shortfall(self, z: float) -> Floats:
+        """(below or above, context, action): the variance that a pair's few rows may hide."""
+        if z not in self._shortfalls:
+            floor = self._wilson(z) if has_two_outcomes(self.errors.units) else self._unseen(z)
+            self._shortfalls[z] = np.maximum(floor**2 - self.variance, 0.0)
+        return self._shortfalls[z]

@@ -83,9 +83,9 @@ class Intervals:
         elif reason := unsupported(context_set, reward_set):
             self._refuse(reason, AccuracyWarning)
         elif self.units.size < _LEAST_UNITS:
-            unit = "rows" if data._rows.cluster is None else "clusters"
             self._refuse(
-                f"{_LEAST_UNITS} {unit} are needed, and the log has {self.units.size}", CoverageWarning
+                f"{_LEAST_UNITS} {self.units.noun} are needed, and the log has {self.units.size}",
+                CoverageWarning,
             )
         elif np.ptp(data._rows.reward) == 0:
             self._refuse(

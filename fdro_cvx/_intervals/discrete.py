@@ -6,24 +6,50 @@ over contexts gains from noise in their values:
     V − max(b, 0) − z se  ≤  true value  ≤  V + 2.5 g + z se
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from .._base.arrays import Floats
 from .._rewards.empirical import EmpiricalRewards
-from .._rewards.model import BLOCK_ATOMS
 from .._rewards.trust import THIN_ROWS, percent
+from .._worst_case.problem import Problem
 from .cells import CellErrors, CellSide
-from .estimator import Contrast, Estimate, Estimator, quantile
+from .estimator import Contrast, Estimate, Estimator
 from .influence import context_influence, within_groups
-from .sides import Step, reward_ends
+from .sides import Step, has_two_outcomes, reward_ends
 from .units import Units
+from .widths import quantile, skewed_error
 
 _DRAWS = 50
 # Noise added to noisy values gains less than the first noise did. The factor comes from simulation.
 _GAIN_FACTOR = 2.5
 _MOST_THIN_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class _Found:
+    """A solved contrast. ``scores`` is over the rows, and ``worst`` and ``influence`` over the contexts."""
+
+    sides: dict[int, CellSide]
+    weights: dict[int, Floats]
+    scores: Floats
+    problem: Problem
+    value: float
+    worst: Floats
+    influence: Floats
+
+    @property
+    def used(self) -> Floats:
+        """(context, action): the weight on each pair, from either side."""
+        return np.sum(list(self.weights.values()), axis=0)
+
+    def total(self, of: Callable[[CellSide], Floats], power: int = 1) -> Floats:
+        """For each context, the sum of a quantity of its pairs times a power of their weights."""
+        parts = [(self.weights[key] ** power * of(side)).sum(axis=-1) for key, side in self.sides.items()]
+        return np.sum(parts, axis=0)
 
 
 class DiscreteEstimator(Estimator):
@@ -82,73 +108,74 @@ class DiscreteEstimator(Estimator):
         contexts = mass.sum(axis=2)
         return (contexts * (ratio * values.sum(axis=2) + rest)).sum(axis=1) / contexts.sum(axis=1)
 
-    def _noise_gain(self, step: Step, values: Floats, worst: Floats, spread: Floats) -> float:
-        """g: the mean of p*·v′ − robust(v′) over draws v′ of the contexts' values."""
-        random = np.random.default_rng(0)
-        draws = int(np.clip(BLOCK_ATOMS // len(values), 4, _DRAWS))
-        noise = spread * random.standard_normal((draws // 2, len(values)))
-        drawn = values + np.vstack([noise, -noise])
-        return max(float(np.mean(drawn @ worst - self._worst(step, drawn)[1].value)), 0.0)
-
-    def _obstacle(self, weights: Floats, worst: Floats) -> str | None:
-        thin = (weights * self.errors.thin).sum(axis=1)
+    def _obstacle(self, used: Floats, worst: Floats) -> str | None:
+        thin = (used * self.errors.thin).sum(axis=1)
         share = max(
-            float(contexts @ thin / (contexts @ weights.sum(axis=1) or 1.0))
+            float(contexts @ thin / (contexts @ used.sum(axis=1) or 1.0))
             for contexts in (self.layout.context_probability, worst)
         )
         if share <= _MOST_THIN_SHARE:
             return None
-        unit = "rows" if self.units.rows.cluster is None else "clusters"
         return (
-            f"{percent(share)} of the decisions, with or without the shift, fall on pairs that have fewer than "
-            f"{THIN_ROWS} effective {unit}. Use fewer or coarser context columns, reward_model='fitted', or more data"
+            f"{percent(share)} of the decisions, with or without the shift, fall on pairs that have fewer "
+            f"than {THIN_ROWS} effective {self.units.noun}. Use fewer or coarser context columns, "
+            "reward_model='fitted', or more data"
         )
+
+    def _reach(self, found: _Found, terms: Floats, repeated: Floats, confidence: float) -> Floats:
+        """z se, below and above. ``terms`` is what each row adds to its context's value."""
+        units, context, worst = self.units, self.units.rows.context, found.worst
+        terms = worst[context] * terms + units.mass * found.influence[context]
+        variance, z = units.moment(terms) + worst**2 @ repeated, quantile(confidence)
+        freedom = units.freedom((worst[:, None] * found.used).ravel()[units.pair] * self.errors.share) - 1
+        # The pairs do not all hide their most at once. For equal pairs, the norm gives Wilson's limit of their total.
+        hidden = np.linalg.norm(found.total(lambda side: side.shortfall(z), 2) * worst**2, axis=1)
+        floored = z * np.sqrt(variance + hidden)
+        # Wilson's limits already allow for the skew of two outcomes.
+        third = 0.0 if has_two_outcomes(units) else units.moment(terms, 3)
+        return np.maximum(floored, quantile(confidence, freedom) * skewed_error(variance, third, z))
+
+    def _interval(self, contrast: Contrast, contexts: Step, found: _Found, confidence: float) -> Floats:
+        """The corrected estimate and the two ends."""
+        units, context, nominal = self.units, self.units.rows.context, self.layout.context_probability
+        values, z = found.problem.batch.values, quantile(confidence)
+        logging = self._logging_influence(contrast, {key: side.q[None] for key, side in found.sides.items()})
+        terms = self.errors.centred(found.scores) + units.mass / nominal[context] * logging
+        repeated = (contrast.instability() * found.sides[1].variance).sum(axis=1)
+        down, up = self._reach(found, terms, repeated, confidence)
+
+        variance = units.variance_by(terms, context, len(values)) + repeated
+        variance += found.total(lambda side: side.shortfall(z)[1], 2)
+        # Within a group of a GroupShift, the sampled mix of contexts is noise in the group's value.
+        mixing = within_groups(contexts.uncertainty_set, found.problem) / nominal
+        variance += mixing**2 * units.variance_by(units.mass, context, len(values))
+        gain = self._gain(contexts, found.worst, values + np.sqrt(variance) * self._noise(_DRAWS))
+        bias, best = found.total(lambda side: side.bias) @ found.worst, found.value
+        # A pair that was never logged counts as the worst reward, and may be the best.
+        if (unknown := (found.used * (self.errors.mass == 0)) @ np.ptp(reward_ends(units, 1), axis=0)).any():
+            best = self._worst(contexts, (values + unknown)[None])[1].value[0]
+        ends = [found.value - max(bias, 0) - down, best + _GAIN_FACTOR * gain + up]
+        lower, upper = np.clip(ends, *self._possible(contrast))
+        return np.array([np.clip(found.value - bias + gain, lower, upper), lower, upper])
 
     def estimate(
         self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
     ) -> Estimate:
-        units, errors, context = self.units, self.errors, self.units.rows.context
         sides = {direction: self._side(rewards, direction) for direction in contrast.directions}
         values, scores = self._values(contrast, sides)
         problem, solution = self._worst(contexts, values[None])
         assert solution.probability is not None
-        value, worst, nominal = (
+        value, worst, influence = (
             float(solution.value[0]),
             solution.probability,
-            self.layout.context_probability,
+            context_influence(problem, solution),
         )
-        influence, ratio = context_influence(problem, solution), worst / nominal
+        ratio = worst / self.layout.context_probability
         by_fold = self._by_fold(contrast, sides, ratio, value + influence - ratio * values)
         if confidence is None:
             return Estimate(value, by_fold)
         weights = {direction: self._pooled(contrast.weights(direction)) for direction in sides}
-        used = np.sum(list(weights.values()), axis=0)
-        if obstacle := self._obstacle(used, worst):
+        found = _Found(sides, weights, scores, problem, value, worst, influence)
+        if obstacle := self._obstacle(found.used, worst):
             return Estimate(value, by_fold, obstacle=obstacle)
-
-        logging = self._logging_influence(contrast, {key: side.q[None] for key, side in sides.items()})
-        terms = errors.centred(scores) + units.mass / nominal[context] * logging
-        repeated = (contrast.instability() * sides[1].variance).sum(axis=1)
-        variance = units.squares(worst[context] * terms + units.mass * influence[context]).sum()
-        variance += worst**2 @ repeated
-        z = quantile(confidence)
-        below, above = sum((weights[key] ** 2 * side.shortfall(z)).sum(axis=2) for key, side in sides.items())  # type: ignore[misc]
-        t = quantile(
-            confidence, units.freedom((worst[:, None] * used).ravel()[units.pair] * errors.share) - 1
-        )
-        down, up = (
-            max(t * np.sqrt(variance), z * np.sqrt(variance + worst**2 @ more)) for more in (below, above)
-        )
-
-        # Within a group of a GroupShift, the sampled mix of contexts is noise in the group's value.
-        mixing = (within_groups(contexts.uncertainty_set, problem) / nominal) ** 2
-        mixing *= units.squares_by(units.mass, context, len(values))
-        spread = np.sqrt(units.squares_by(terms, context, len(values)) + repeated + above + mixing)
-        gain = self._noise_gain(contexts, values, worst, spread)
-        bias = float(worst @ sum((weights[key] * side.bias).sum(axis=1) for key, side in sides.items()))
-        # A pair that was never logged counts as the worst reward, and may be the best.
-        unknown = (used * (errors.mass == 0)) @ np.ptp(reward_ends(units, 1), axis=0)
-        best = float(self._worst(contexts, (values + unknown)[None])[1].value[0]) if unknown.any() else value
-        ends = [value - max(bias, 0) - down, best + _GAIN_FACTOR * gain + up]
-        lower, upper = np.clip(ends, *self._possible(contrast))
-        return Estimate(value, by_fold, float(np.clip(value - bias + gain, lower, upper)), lower, upper)
+        return Estimate(value, by_fold, *self._interval(contrast, contexts, found, confidence))

@@ -7,10 +7,10 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.solution import Solution
-from .._rewards.model import Rewards
+from .._rewards.model import BLOCK_ATOMS, Rewards
 from .._worst_case.engine import solve
 from .._worst_case.problem import Problem
-from .sides import Step, reward_ends
+from .sides import Step, has_two_outcomes, reward_ends
 from .units import Units
 
 _ROUNDING = 1e-12
@@ -65,13 +65,6 @@ class Estimate:
     obstacle: str | None = None
 
 
-def quantile(confidence: float, freedom: float = np.inf) -> float:
-    """The half-width of a two-sided interval, in standard errors."""
-    from scipy.special import stdtrit
-
-    return float(stdtrit(min(max(freedom, 1.0), 1e9), (1 + confidence) / 2))
-
-
 class Estimator:
     """Estimates the worst-case value of contrasts from a log's rows."""
 
@@ -89,6 +82,17 @@ class Estimator:
         problem = Problem(step.uncertainty_set, self.layout.context_supports(values), step.radii)
         return problem, solve(problem)
 
+    def _noise(self, draws: int) -> Floats:
+        """(draw, context): fixed standard normal noise, in opposite pairs. Many contexts need fewer draws."""
+        contexts = self.layout.shape[0]
+        pairs = int(np.clip(BLOCK_ATOMS // contexts, 4, draws)) // 2
+        noise = np.random.default_rng(0).standard_normal((pairs, contexts))
+        return np.vstack([noise, -noise])
+
+    def _gain(self, step: Step, worst: Floats, drawn: Floats) -> float:
+        """g: the mean of p*·v′ − robust(v′) over rows v′ of noisy values, with p* the ``worst`` contexts."""
+        return max(float(np.mean(drawn @ worst - self._worst(step, drawn)[1].value)), 0.0)
+
     def _at_rows(self, tables: Floats) -> Floats:
         """Each row's entry in its own fold's table."""
         return tables.reshape(len(tables), -1)[self.units.fold if len(tables) > 1 else 0, self.units.pair]
@@ -103,8 +107,12 @@ class Estimator:
 
     def _possible(self, contrast: Contrast) -> tuple[float, float]:
         """The range of the value, which is known only where rewards have two outcomes."""
-        outcomes = self.units.log._cells.outcomes
-        if outcomes is None or len(outcomes) != 2:
+        if not has_two_outcomes(self.units):
             return -np.inf, np.inf
-        ends = sum(contrast.weights(side) @ reward_ends(self.units, side).T for side in contrast.directions)
-        return float(np.min(ends)), float(np.max(ends))
+        if contrast.logging:
+            # The true logging policy may mix the actions in any other way.
+            ends = reward_ends(self.units, 1)
+            low, high = float(ends.min()), float(ends.max())
+            return (low - high, high - low) if contrast.is_difference else (low, high)
+        means = sum(contrast.weights(side) @ reward_ends(self.units, side).T for side in contrast.directions)
+        return float(np.min(means)), float(np.max(means))

@@ -1,29 +1,51 @@
 """Intervals for fitted rewards: a cross-fitted one-step estimate.
 
-Each fold's model gives values v, worst-case weights w and a value, to which the fold's own rows add
-the mean of w (π/π0) φ + the influence of their contexts. Estimated weights are not quite the worst,
-so this is biased upward by about g, and the tangent φ lies below Q by about c:
+Each fold's model gives a value and worst-case weights w, and the fold's own rows add the mean of
+w (π/π0) φ and of their contexts' influence. Estimated weights are not quite the worst, so this is
+biased upward by about g, and the tangent φ lies below Q by about c:
 
-    one-step − 2 g − z se  ≤  true value  ≤  one-step + c + z se
+    one-step − max(2 g, h) − z se  ≤  true value  ≤  one-step + c + z se
+
+A model that shrinks weak effects to nothing has g = 0 whatever it misses. So h is the same gain
+from differences between contexts that are just too small to detect.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from .._base.arrays import Floats
 from .._rewards.fitted import FittedRewards
-from .._rewards.model import Rewards, needs_whole_support
+from .._rewards.model import Rewards
 from .._rewards.trust import percent
-from .estimator import Contrast, Estimate, Estimator, quantile
-from .influence import Tangent, context_influence
-from .sides import Side, Step, net_rewards, solved, turned
+from .._worst_case.problem import Problem
+from .cross_fit import FittedSide, cross_fitted, estimated_propensity
+from .estimator import Contrast, Estimate, Estimator
+from .influence import context_influence, within_groups
+from .sides import Step
 from .units import Units
+from .widths import quantile, skewed_error, typical_jumps
 
+_DRAWS = 10
 _LEAST_UNITS = 30
 _LEAST_FREEDOM = 3
-_LEAST_PROPENSITY = 1e-3
 _LEAST_OVERLAP = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class _Found:
+    """A solved contrast. ``ratios`` is w over (fold, context); ``inverse`` (π/π0) and ``scores`` are by row."""
+
+    sides: dict[int, FittedSide]
+    ratios: Floats
+    inverse: dict[int, Floats]
+    scores: Floats
+    # The contexts' values under the folds' mean model, their worst case, and g.
+    problem: Problem
+    worst: Floats
+    gain: float
 
 
 class OneStepEstimator(Estimator):
@@ -31,121 +53,127 @@ class OneStepEstimator(Estimator):
 
     def __init__(self, rewards: Rewards, units: Units, models: list[FittedRewards]) -> None:
         super().__init__(rewards, units)
-        self.models = models
-        self._sides: dict[tuple[Step, int], tuple[Side, Floats]] = {}
+        self.models, self._sides = models, dict[tuple[Step, int], FittedSide]()
+        self._own = units.fold, units.rows.context
 
-    def _side(self, step: Step, direction: int) -> tuple[Side, Floats]:
-        """The folds' Q, and (context, action) how far a tangent to Q lies below it, one error of the model away."""
-        if (step, direction) in self._sides:
-            return self._sides[step, direction]
-        units, folds, values = self.units, len(self.models), direction * net_rewards(self.units)
-        side, curvature = Side.empty(folds, self.layout.shape, len(values)), np.zeros(self.layout.shape)
-        previous = None
-        # The first model comes again at the end, to be set against the last.
-        for turn, model in enumerate([*self.models, self.models[0]]):
-            tangents = []
-            for block in model.blocks(needs_whole_support(step.uncertainty_set)):
-                block = turned(block, direction)
-                solution, tangent = solved(block, step)
-                first, batch = block.pairs[0], block.supports.batch
-                tangents.append(tangent)
-                if turn < folds:
-                    side.q[turn].flat[block.pairs] = solution.value
-                    rows = np.arange(*np.searchsorted(units.pair, [first, block.pairs[-1] + 1]))
-                    rows = rows[units.fold[rows] == turn]
-                    side.record(rows, units.pair[rows] - first, values[rows], solution, tangent)
-                if previous is not None:
-                    below = side.q[turn - 1].flat[block.pairs] + batch.mean(
-                        previous(first + batch.cell, batch.values)
-                    )
-                    curvature.flat[block.pairs] += np.maximum(solution.value - below, 0.0)
-            previous = Tangent.joined(tangents)
-        # Two folds' models differ by 2K / (K − 1)² times the variance of either.
-        self._sides[step, direction] = side, curvature * (folds - 1) ** 2 / (2 * folds**2)
+    def _side(self, step: Step, direction: int) -> FittedSide:
+        if (step, direction) not in self._sides:
+            self._sides[step, direction] = cross_fitted(self.units, self.models, step, direction)
         return self._sides[step, direction]
 
     @cached_property
     def _propensity(self) -> Floats:
-        """Each row's logged propensity, or else an estimate that matches its fold's mix of actions."""
-        units, rows = self.units, self.units.rows
-        if rows.propensity is not None:
-            return rows.propensity
-        table, propensity = self.rewards.logging_policy, np.empty(len(rows))
-        for fold in range(units.folds):
-            own = units.fold == fold
-            chances, mass = table[rows.context[own]], units.mass[own]
-            chances *= np.bincount(rows.action[own], mass, table.shape[1]) / np.maximum(
-                mass @ chances, 1e-300
-            )
-            propensity[own] = chances[np.arange(len(mass)), rows.action[own]] / chances.sum(axis=1)
-        return np.maximum(propensity, _LEAST_PROPENSITY * np.bincount(rows.action, units.mass)[rows.action])
+        logged = self.units.rows.propensity
+        return estimated_propensity(self.units, self.rewards.logging_policy) if logged is None else logged
 
-    def _errors(self, step: Step, values: Floats) -> tuple[float, Floats]:
-        """g, from the folds' values spread out to the size of a model's error; and the mean's worst case."""
-        mean = values.mean(axis=0)
-        drawn = np.vstack([mean, mean + np.sqrt(len(values) - 1) * (values - mean)])
-        solution = self._worst(step, drawn)[1]
+    def _solve(self, contrast: Contrast, contexts: Step, rewards: Step) -> _Found:
+        sides = {direction: self._side(rewards, direction) for direction in contrast.directions}
+        weights = {direction: contrast.weights(direction) for direction in sides}
+        q = {direction: side.rows.q for direction, side in sides.items()}
+        values = np.sum([(weights[key] * q[key]).sum(axis=2) for key in sides], axis=0)
+        problem, solution = self._worst(contexts, values)
         assert solution.probability is not None
-        worst = solution.probability[: len(mean)]
-        return max(float(np.mean(drawn[1:] @ worst - solution.value[1:])), 0.0), worst
+        ratios = solution.probability.reshape(values.shape) / self.layout.context_probability
+        inverse = {key: self._at_rows(weights[key]) / self._propensity for key in sides}
+        own = sum(inverse[key] * side.rows.influence for key, side in sides.items())
+        scores = (solution.value[:, None] + context_influence(problem, solution).reshape(values.shape))[
+            self._own
+        ]
+        scores += ratios[self._own] * (own + self._logging_influence(contrast, q))
 
-    def _obstacle(self, contrast: Contrast, ratio: Floats, terms: Floats) -> str | None:
-        units, used = self.units, np.abs(contrast.tables)
-        wanted = (
-            units.mass * ratio * self._at_rows(np.broadcast_to(used.sum(axis=2, keepdims=True), used.shape))
-        )
-        found = units.mass * ratio * self._at_rows(used) / self._propensity
-        if not wanted.any():
-            return None
-        if found.sum() + 3 * np.sqrt(units.squares(found - wanted).sum()) < _LEAST_OVERLAP * wanted.sum():
+        # The folds' models differ from their mean by 1 / √(K − 1) of a model's error.
+        values = np.sum([(weights[key].mean(axis=0) * q[key]).sum(axis=2) for key in sides], axis=0)
+        mean = values.mean(axis=0)
+        problem, solution = self._worst(contexts, mean[None])
+        assert solution.probability is not None
+        gain = self._gain(contexts, solution.probability, mean + np.sqrt(len(values) - 1) * (values - mean))
+        return _Found(sides, ratios, inverse, scores, problem, solution.probability, gain)
+
+    def _missed(self, contexts: Step, found: _Found) -> float:
+        """h. With d effects, a spread of the values up to min(d, 2 √(2d)) sampling variances may go unseen."""
+        columns, numeric = self.layout.contexts.columns, self.layout.contexts.numeric
+        effects = sum(1 if name in numeric else len(pd.unique(columns[name])) - 1 for name in columns)
+        terms = sum(found.inverse[key] * side.rows.influence for key, side in found.sides.items())
+        variance = min(effects, 2 * np.sqrt(2 * effects)) * self.units.moment(self.units.mass * terms)
+        noise = self._noise(_DRAWS)
+        problem = Problem(contexts.uncertainty_set, self.layout.context_supports(noise), contexts.radii)
+        noise -= within_groups(contexts.uncertainty_set, problem).reshape(noise.shape)
+        noise *= np.sqrt(variance / np.mean(noise**2 @ self.layout.context_probability))
+        return self._gain(contexts, found.worst, found.problem.batch.values + noise)
+
+    def _obstacle(self, contrast: Contrast, found: _Found, terms: Floats) -> str | None:
+        units, weight = self.units, self.units.mass * found.ratios[self._own]
+        wanted = weight * np.broadcast_to(np.abs(contrast.tables).sum(axis=2), found.ratios.shape)[self._own]
+        logged = weight * sum(found.inverse.values())
+        if logged.sum() + 3 * np.sqrt(units.moment(logged - wanted)) < _LEAST_OVERLAP * wanted.sum():
             return (
-                f"the log covers only about {percent(found.sum() / wanted.sum())} of the decisions: the rest are "
-                "actions that the logging policy hardly ever took in those contexts, or the propensities are wrong"
+                f"the log covers only about {percent(logged.sum() / wanted.sum())} of the decisions. The rest "
+                "are actions that were hardly ever taken in those contexts, or the propensities are wrong"
             )
-        if (size := units.effective_size(found)) < _LEAST_UNITS and not contrast.is_difference:
-            unit = "rows" if units.rows.cluster is None else "clusters"
+        size = units.effective_size(units.mass * found.ratios.mean(axis=0)[units.rows.context])
+        if (
+            size := size if contrast.is_difference else min(size, units.effective_size(logged))
+        ) < _LEAST_UNITS:
             return (
-                f"the worst case rests on {size:.0f} effective {unit}, and {_LEAST_UNITS} are needed. "
-                "Use a smaller context radius or more data"
+                f"the worst case rests on {size:.0f} effective {units.noun}, and {_LEAST_UNITS} are needed. "
+                "Use a smaller context set or more data"
             )
-        if units.freedom(terms) < _LEAST_FREEDOM:
-            return "a handful of rows, such as rare successes, hold all the variation. Use more data"
+        if 0 < units.freedom(terms) < _LEAST_FREEDOM:
+            return (
+                f"a few {units.noun} with rare rewards or extreme weights hold nearly all the variance. "
+                "Use smaller sets or more data"
+            )
         return None
+
+    def _reach(
+        self, contrast: Contrast, found: _Found, terms: Floats, hidden: Floats, confidence: float
+    ) -> Floats:
+        """z se, below and above."""
+        units, weight, z = self.units, self.units.mass * found.ratios[self._own], quantile(confidence)
+        unstable = np.sqrt(contrast.instability()).ravel()[units.pair] / self._propensity
+        repeated = units.moment(weight * unstable * found.sides[1].rows.influence)
+        errors = [
+            skewed_error(units.moment(each) + repeated, units.moment(each, 3), z)[end]
+            for end, each in enumerate([terms, terms + hidden])
+        ]
+        # With no click among a policy's rows the terms are all but equal, yet z² of its rows might have been clicks.
+        unseen = np.zeros(2)
+        for key, side in found.sides.items():
+            if (logged := weight * found.inverse[key]).any():
+                jumps = typical_jumps(units.mass, side.rows.residual)
+                unseen = np.maximum(
+                    unseen, jumps * logged.sum() * z**2 / (units.effective_size(logged) + z**2)
+                )
+        freedom = min(units.freedom(terms + hidden), units.size - 1)
+        return np.maximum(quantile(confidence, freedom) * np.array(errors), unseen)
 
     def estimate(
         self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
     ) -> Estimate:
-        units, at = self.units, (self.units.fold, self.units.rows.context)
-        sides = {direction: self._side(rewards, direction)[0] for direction in contrast.directions}
-        weights = {direction: contrast.weights(direction) for direction in sides}
-        values = np.sum([(weights[key] * side.q).sum(axis=2) for key, side in sides.items()], axis=0)
-        problem, solution = self._worst(contexts, values)
-        assert solution.probability is not None
-        ratio = (solution.probability.reshape(values.shape) / self.layout.context_probability)[at]
-        scale = {key: ratio * self._at_rows(weights[key]) / self._propensity for key in sides}
-        scores = solution.value[units.fold] + context_influence(problem, solution).reshape(values.shape)[at]
-        scores += sum(scale[key] * side.influence for key, side in sides.items())
-        scores += ratio * self._logging_influence(contrast, {key: side.q for key, side in sides.items()})
-        one_step = float(units.mass @ scores)
-        typical = {key: weights[key].mean(axis=0) for key in sides}
-        gain, worst = self._errors(
-            contexts, sum((typical[key] * side.q).sum(axis=2) for key, side in sides.items())
-        )  # type: ignore[arg-type]
-        low, high = self._possible(contrast)
-        value = float(np.clip(one_step - gain, low, high))
-        by_fold = np.bincount(units.fold, units.mass * scores) / np.bincount(units.fold, units.mass) - gain
+        units, found, possible = (
+            self.units,
+            self._solve(contrast, contexts, rewards),
+            self._possible(contrast),
+        )
+        one_step = float(units.mass @ found.scores)
+        value = float(np.clip(one_step - found.gain, *possible))
+        by_fold = np.bincount(units.fold, units.mass * found.scores) / np.bincount(units.fold, units.mass)
+        by_fold = np.clip(by_fold - found.gain, *possible)
         if confidence is None:
             return Estimate(value, by_fold)
-
-        terms = units.mass * (scores - one_step)
+        if not contrast.tables.any():
+            return Estimate(value, by_fold, 0.0, 0.0, 0.0)
+        terms, sides = units.mass * (found.scores - one_step), found.sides.items()
         # At saturation Q is flat, though a slightly better mean would raise it.
-        hidden = units.mass * sum(scale[key] * side.saturated * side.residual for key, side in sides.items())
-        if obstacle := self._obstacle(contrast, ratio, terms + hidden):
+        hidden = sum(found.inverse[key] * side.rows.saturated * side.rows.residual for key, side in sides)
+        hidden = units.mass * found.ratios[self._own] * hidden
+        if obstacle := self._obstacle(contrast, found, terms + hidden):
             return Estimate(value, by_fold, obstacle=obstacle)
-        unstable = np.sqrt(contrast.instability()).ravel()[units.pair]
-        repeated = units.squares(units.mass * ratio * unstable / self._propensity * sides[1].influence).sum()
-        t = quantile(confidence, min(units.freedom(terms + hidden), units.size - 1))
-        down, up = (t * np.sqrt(units.squares(each).sum() + repeated) for each in (terms, terms + hidden))
-        curvature = worst @ sum((typical[key] * self._side(rewards, key)[1]).sum(axis=1) for key in sides)
-        lower, upper = np.clip([one_step - 2 * gain - down, one_step + curvature + up], low, high)
+        down, up = self._reach(contrast, found, terms, hidden, confidence)
+        down += max(2 * found.gain, self._missed(contexts, found))
+        up += sum(
+            found.worst @ (contrast.weights(key).mean(axis=0) * side.curvature).sum(axis=1)
+            for key, side in sides
+        )
+        lower, upper = np.clip([one_step - down, one_step + up], *possible)
         return Estimate(value, by_fold, value, lower, upper)

@@ -61,6 +61,12 @@ def net_rewards(units: Units) -> Floats:
     return sign * units.rows.reward - units.log._cost[units.rows.action]
 
 
+def has_two_outcomes(units: Units) -> bool:
+    """Whether the rewards are successes and failures."""
+    outcomes = units.log._cells.outcomes
+    return outcomes is not None and len(outcomes) == 2
+
+
 def reward_ends(units: Units, direction: int) -> Floats:
     """(worst or best, action): the log's extreme rewards on one side."""
     logged = (1.0 if units.log.higher_is_better else -1.0) * units.rows.reward

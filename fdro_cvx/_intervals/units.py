@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,14 +27,19 @@ def numbered(*keys: Array | None) -> tuple[Integers, Integers]:
     return number.astype(np.int64), example
 
 
-def kish(total: Floats, squares: Floats) -> Floats:
+def kish(total: Any, squares: Any) -> Floats:
     """The effective number (Σ w)² / Σ w², or 0 where there is no weight."""
     return np.divide(total**2, squares, out=np.zeros(np.shape(total)), where=squares > 0)
 
 
+def _raised(values: Floats, power: int) -> Floats:
+    """NumPy's general power is many times slower than a product."""
+    return values if power == 1 else values * _raised(values, power - 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Distinct rows, sorted by pair, each in one ``fold``. Every copy of a row, or every cluster, is independent."""
+    """Distinct rows, sorted by pair. The independent units are the clusters, or else the rows' copies."""
 
     log: BanditLog
     rows: Rows
@@ -66,6 +71,11 @@ class Units:
         """The number of independent units."""
         return int(self.count.sum()) if self.rows.cluster is None else int(self.rows.cluster.max()) + 1
 
+    @property
+    def noun(self) -> str:
+        """What the independent units are, for a message."""
+        return "rows" if self.rows.cluster is None else "clusters"
+
     @cached_property
     def pair(self) -> Integers:
         """Each row's pair."""
@@ -76,28 +86,27 @@ class Units:
         """Each row's share of the log, with all its copies."""
         return self.rows.mass / self.rows.mass.sum()
 
-    def squares(self, term: Floats) -> Floats:
-        """For a sum of each row's ``term``, what every independent unit adds to the variance."""
-        return (
-            term**2 / self.count if self.rows.cluster is None else np.bincount(self.rows.cluster, term) ** 2
-        )
-
-    def squares_by(self, term: Floats, group: Integers, groups: int) -> Floats:
-        """The variance of such a sum within each group."""
+    def moment(self, terms: Floats, power: int = 2) -> float:
+        """Σ u^power over the independent units u of a sum of the rows' terms. The second is its variance."""
         if self.rows.cluster is None:
-            return np.bincount(group, self.squares(term), groups)
+            return float(self.count @ _raised(terms / self.count, power))
+        return float(_raised(np.bincount(self.rows.cluster, terms), power).sum())
+
+    def variance_by(self, terms: Floats, group: Integers, groups: int) -> Floats:
+        """The variance of the sum within each group."""
+        if self.rows.cluster is None:
+            return np.bincount(group, terms**2 / self.count, groups)
         part, example = numbered(group, self.rows.cluster)
-        return np.bincount(group[example], np.bincount(part, term) ** 2, groups)
+        return np.bincount(group[example], np.bincount(part, terms) ** 2, groups)
 
     def effective_size(self, weight: Floats) -> float:
         """How many equally weighted units are as informative as the rows with these weights."""
-        return float(kish(weight.sum(), self.squares(weight).sum()))
+        return float(kish(weight.sum(), self.moment(weight)))
 
-    def freedom(self, weight: Floats) -> float:
+    def freedom(self, terms: Floats) -> float:
         """Satterthwaite's degrees of freedom for the variance of a sum whose terms have these sizes."""
-        squares = self.squares(weight / (np.abs(weight).max() or 1.0))
-        fourth = squares**2 / self.count if self.rows.cluster is None else squares**2
-        return float(kish(squares.sum(), fourth.sum()))
+        terms = terms / (np.abs(terms).max() or 1.0)
+        return float(kish(self.moment(terms), self.moment(terms, 4)))
 
     def dealt(self, folds: int, random: np.random.Generator) -> Self:
         """Random folds. Clusters stay whole; without them, each context and pair is spread evenly."""

@@ -1,0 +1,59 @@
+"""The reward layer of each fold's model, set against the rows that the model has not seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._base.arrays import Floats
+from .._rewards.fitted import FittedRewards
+from .._rewards.model import needs_whole_support
+from .influence import Tangent
+from .sides import Side, Step, net_rewards, solved, turned
+from .units import Units
+
+# Estimated propensities are at least this part of their action's overall share.
+_LEAST_PROPENSITY = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSide:
+    """``curvature`` is how far a tangent to each pair's Q lies below it, one error of the model away."""
+
+    rows: Side
+    curvature: Floats
+
+
+def cross_fitted(units: Units, models: list[FittedRewards], step: Step, direction: int) -> FittedSide:
+    """One side of the reward layer. ``models`` has, for each fold, the model of the other folds."""
+    folds, shape, values = len(models), models[0].layout.shape, direction * net_rewards(units)
+    side, gaps, previous = Side.empty(folds, shape, len(values)), np.zeros(shape), None
+    for fold, model in enumerate(models):
+        tangents = []
+        for block in model.blocks(needs_whole_support(step.uncertainty_set)):
+            block = turned(block, direction)
+            solution, tangent = solved(block, step)
+            first, batch = block.pairs[0], block.supports.batch
+            tangents.append(tangent)
+            side.q[fold].flat[block.pairs] = solution.value
+            rows = np.arange(*np.searchsorted(units.pair, [first, block.pairs[-1] + 1]))
+            rows = rows[units.fold[rows] == fold]
+            side.record(rows, units.pair[rows] - first, values[rows], solution, tangent)
+            if previous is not None:
+                moved = batch.mean(previous(first + batch.cell, batch.values))
+                gaps.flat[block.pairs] += np.maximum(
+                    solution.value - side.q[fold - 1].flat[block.pairs] - moved, 0
+                )
+        previous = Tangent.joined(tangents)
+    # Each of the K − 1 gaps spans two folds' models, which differ by 2K / (K − 1)² times the variance of either.
+    return FittedSide(side, gaps * (folds - 1) / (2 * folds))
+
+
+def estimated_propensity(units: Units, logging_policy: Floats) -> Floats:
+    """The chance of each row's action, rescaled to its fold's mix of actions, since sites may differ in it."""
+    rows, propensity = units.rows, np.empty(len(units.rows))
+    for fold in range(units.folds):
+        own = units.fold == fold
+        chances, mass, action = logging_policy[rows.context[own]], units.mass[own], rows.action[own]
+        chances *= np.bincount(action, mass, chances.shape[1]) / np.maximum(mass @ chances, 1e-300)
+        propensity[own] = chances[np.arange(len(mass)), action] / chances.sum(axis=1)
+    return np.maximum(propensity, _LEAST_PROPENSITY * np.bincount(rows.action, units.mass)[rows.action])

@@ -1,0 +1,31 @@
+"""How far an interval reaches, where a few rows make the normal approximation too short."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base.arrays import Floats
+
+
+def quantile(confidence: float, freedom: float = np.inf) -> float:
+    """The half-width of a two-sided interval, in standard errors."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(min(max(freedom, 1.0), 1e9), (1 + confidence) / 2))
+
+
+def skewed_error(second: Any, third: Any, z: float) -> Floats:
+    """The standard error (below, above) of a sum whose units have these summed squares and cubes.
+
+    As in Wilson's interval, the variance is taken at the end and not at the centre: at a distance
+    d it is second + d third / second. The side that this would shorten is left as it is.
+    """
+    lean = z / 2 * np.divide(third, second, out=np.zeros(np.shape(third)), where=second > 0)
+    lean = np.maximum(np.array([-lean, lean]), 0.0)
+    return lean + np.sqrt(lean**2 + second)
+
+
+def typical_jumps(mass: Floats, residual: Floats) -> Floats:
+    """The root mean square residual (below, above), weighted by its size: for rare clicks, one click."""
+    parts = np.maximum(np.array([-residual, residual]), 0.0)
+    return np.sqrt((parts**2 * parts) @ mass / np.maximum(parts @ mass, 1e-300))
