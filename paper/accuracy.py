@@ -75,7 +75,7 @@ def _with_exact_moments(order: int, radius: float) -> dict[str, float]:
 
 
 def taylor(effort: Effort, seed: int) -> Iterator[Row]:
-    """Each order's error in Q: with exact moments, and estimated from the simulation beside the fitted model."""
+    """Each order's error in Q, with exact moments and with estimated ones, beside the fitted model's."""
     simulation, radii = Simulation(), effort.radii(TAYLOR_RADII, 0.1)
     log, orders = simulation.log(effort.rows // 4, seed=seed), [5] if effort.quick else ORDERS
     contexts = fd.fit_rewards(log).context.to_dataframe()

@@ -60,7 +60,7 @@ def _group_fits(frame: pd.DataFrame, log: fd.BanditLog, softmax: fd.Softmax, rad
 
 
 def scene(effort: Effort, seed: int, path: Path) -> Iterator[Row]:
-    """Figures 1b and 1f, and the shift of groups. The reward model sees the group, and the policy does not."""
+    """Figures 1b and 1f, and the shift of groups. Only the reward model sees the group."""
     train, test = load_scene(path, seed=seed)
     log, softmax = train.log(seed=seed), effort.softmax(["x1", "x2", "x3"])
     radii, reward_radii = effort.radii(SCENE_RADII, SCENE_SHIFT), effort.radii(REWARD_RADII, SMALL_RADIUS)

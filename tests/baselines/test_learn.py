@@ -57,7 +57,7 @@ def test_with_binary_rewards_joint_dro_learns_the_non_robust_policy_and_factored
 
 
 @pytest.mark.parametrize("method", METHODS, ids=repr)
-@pytest.mark.parametrize("kind", ["Softmax", "Table"])
+@pytest.mark.parametrize("kind", ["Softmax", "Table", "Tree"])
 def test_a_fit_keeps_its_budget_and_works_wherever_a_fit_does(method, kind, tmp_path):
     log = clicks(higher_is_better=False)
     fit = baselines.learn_policy(
