@@ -14,7 +14,7 @@ from .._intervals.choice import Intervals, check_confidence
 from .._intervals.estimator import Contrast
 from .._logs.log import BanditLog
 from .._policies.given import policy_name
-from .._policies.interval import given_contrast, signed_interval
+from .._policies.interval import given_contrast, in_sample_notes, signed_interval
 from .._policies.objective import context_problem
 from .._policies.outcome import Shift, Variables, policy_outcome, policy_result
 from .._rewards.choice import rewards_of
@@ -142,7 +142,8 @@ def compare_policies(
                 | {"nominal_advantage": ((), rewards.layout.context_probability @ nominal)}
             )
     variables = _stacked(compared) | {"higher_is_better": ((), rewards.layout.sign > 0)}
-    attrs = {"baseline": baseline_name} | ({} if confidence is None else {"confidence": confidence})
+    attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
+    attrs |= {"baseline": baseline_name, **in_sample_notes([*policies.values(), baseline], rewards, layer)}
     return policy_result(
         rewards, shift, variables, shift.coords | {"policy_name": list(contrasts)}, warnings, **attrs
     )

@@ -23,6 +23,7 @@ from .._policies.outcome import Shift, policy_result
 from .._policies.rule import PolicyClass, Rule, check_policy_class
 from .._rewards.choice import check_log, rewards_of
 from .._rewards.model import Rewards
+from .._rewards.trust import warn_of_saturation
 from .._sets.base import UncertaintySet
 from .cross_validation_folds import (
     carried_over,
@@ -42,9 +43,11 @@ class _Procedure:
         self.policy_class, self.constraints = check_policy_class(policy_class), check_constraints(constraints)
         self.shift, self.reward_model, self.seed = shift, reward_model, seed
 
-    def learn(self, rewards: Rewards) -> tuple[list[Rule], Floats]:
+    def learn(self, rewards: Rewards, warn: bool = False) -> tuple[list[Rule], Floats]:
         """The rule at each step, and (step, worst-case or nominal) its value on the same rows."""
         layout, layer, rules, values = rewards.layout, rewards.worst(self.shift.reward_set), [], []
+        if warn:
+            warn_of_saturation(rewards, layer, self.shift.reward_set)
         for radii, q in product(self.shift.context_steps, layer.q):
             objective = RobustObjective(layout, q, self.shift.context_set, radii)
             rules.append(
@@ -68,7 +71,7 @@ def _held_out(
     intervals: Intervals, estimator: Estimator, policy: Contrast, baseline: Contrast, steps: tuple[Step, Step]
 ) -> dict[str, Any]:
     """The held-out figures at one step of the sweeps, in the package's sign."""
-    figures = {}
+    figures: dict[str, Any] = {}
     for name, contrast in {"value": policy, "advantage": policy - baseline}.items():
         shifted = intervals.at(estimator, contrast, *steps, f"the held-out {name}")
         nominal = estimator.estimate(contrast, NO_SHIFT, NO_SHIFT, None)
@@ -144,7 +147,7 @@ def cross_validate(
         rewards = rewards_of(log, reward_model)
         contexts, old = rewards.layout.contexts, given_contrast(baseline, rewards)
         intervals = Intervals(log, rewards, context_set, shift.context_steps, reward_set, confidence)
-        in_sample = procedure.learn(rewards)[1]
+        in_sample = procedure.learn(rewards, warn=True)[1]
         warn_of_absent_actions(units, names)
         fits, models = [], []
         for fold, name in enumerate(names):

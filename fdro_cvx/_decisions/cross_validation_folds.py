@@ -90,7 +90,7 @@ def warn_of_unseen_levels(units: Units, unseen: Array) -> None:
     if (rows := unseen[units.fold, units.rows.context]).any():
         example = units.log._contexts.describe(int(units.rows.context[np.argmax(rows)]))
         warn(
-            f"In cross-validation, {percent(units.mass @ rows)} of the held-out rows have a level that their "
+            f"In cross-validation, {percent(units.mass[rows].sum())} of the held-out rows have a level that their "
             f"fold's policy never saw, such as {example}, and they follow the baseline. Let the policy look at "
             "fewer or coarser columns.",
             CoverageWarning,

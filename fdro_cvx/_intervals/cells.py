@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers
+from .._logs.codes import tally
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.model import Block, needs_whole_support
 from .._rewards.trust import THIN_ROWS
@@ -24,12 +25,11 @@ class CellErrors:
         self.mass = self.by_pair(units.mass)
         self.share = units.mass / self.mass.ravel()[units.pair]
         self.size = kish(self.by_pair(self.share), self.variance(self.share))
-        self.thin = self.size < THIN_ROWS - 1e-9
 
     def by_pair(self, terms: Floats) -> Floats:
         """The sum over each pair's rows."""
         shape = self.rewards.layout.shape
-        return np.bincount(self.units.pair, terms, shape[0] * shape[1]).reshape(shape)
+        return tally(self.units.pair, shape[0] * shape[1], terms).reshape(shape)
 
     def variance(self, terms: Floats) -> Floats:
         """The variance of that sum."""
@@ -46,7 +46,7 @@ class CellErrors:
         """The part of the pair that one copy of the row holds, or its cluster."""
         if self.units.rows.cluster is None:
             return self.share / self.units.count
-        return np.bincount(self.unit, self.share)[self.unit]
+        return tally(self.unit, len(self.unit), self.share)[self.unit]
 
     def centred(self, terms: Floats) -> Floats:
         """Terms that sum to zero in each pair, scaled so that their squares sum to s² / m and not less."""
@@ -129,7 +129,9 @@ class CellSide:
         floor = typical_jumps(mass, self.rows.residual)[:, None, None] * z / (errors.size + z**2)
         # A thin pair is taken to be at least as noisy as the whole log.
         overall = mass @ (self.values - mass @ self.values) ** 2
-        floor = np.maximum(floor, errors.thin * np.sqrt(overall / np.maximum(errors.size, 1)))
+        floor = np.maximum(
+            floor, (errors.size < THIN_ROWS - 1e-9) * np.sqrt(overall / np.maximum(errors.size, 1))
+        )
         return floor * (errors.mass > 0)
 
     def shortfall(self, z: float) -> Floats:

@@ -13,13 +13,14 @@ from functools import cached_property
 import numpy as np
 
 from .._base.arrays import Floats
+from .._logs.codes import tally
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.trust import THIN_ROWS, percent
 from .._worst_case.problem import Problem
 from .cells import CellErrors, CellSide
 from .estimator import Contrast, Estimate, Estimator
 from .influence import context_influence, within_groups
-from .sides import Step, has_two_outcomes, reward_ends
+from .sides import Step, has_two_outcomes, informative_share, reward_ends
 from .units import Units
 from .widths import quantile, skewed_error
 
@@ -71,7 +72,7 @@ class DiscreteEstimator(Estimator):
     def _fold_mass(self) -> Floats:
         """(fold, context, action): the share of the log."""
         units, pairs = self.units, self.errors.mass.size
-        mass = np.bincount(units.fold * pairs + units.pair, units.mass, units.folds * pairs)
+        mass = tally(units.fold * pairs + units.pair, units.folds * pairs, units.mass)
         return mass.reshape(-1, *self.layout.shape)
 
     def _pooled(self, tables: Floats) -> Floats:
@@ -108,8 +109,9 @@ class DiscreteEstimator(Estimator):
         contexts = mass.sum(axis=2)
         return (contexts * (ratio * values.sum(axis=2) + rest)).sum(axis=1) / contexts.sum(axis=1)
 
-    def _obstacle(self, used: Floats, worst: Floats) -> str | None:
-        thin = (used * self.errors.thin).sum(axis=1)
+    def _obstacle(self, used: Floats, worst: Floats, rewards: Step) -> str | None:
+        size = self.errors.size * informative_share(self.units, rewards)
+        thin = (used * (size < THIN_ROWS - 1e-9)).sum(axis=1)
         share = max(
             float(contexts @ thin / (contexts @ used.sum(axis=1) or 1.0))
             for contexts in (self.layout.context_probability, worst)
@@ -118,8 +120,8 @@ class DiscreteEstimator(Estimator):
             return None
         return (
             f"{percent(share)} of the decisions, with or without the shift, fall on pairs that have fewer "
-            f"than {THIN_ROWS} effective {self.units.noun}. Use fewer or coarser context columns, "
-            "reward_model='fitted', or more data"
+            f"than {THIN_ROWS} effective {self.units.noun} behind their worst case. Use fewer or coarser "
+            "context columns, reward_model='fitted', a smaller reward set, or more data"
         )
 
     def _reach(self, found: _Found, terms: Floats, repeated: Floats, confidence: float) -> Floats:
@@ -150,7 +152,7 @@ class DiscreteEstimator(Estimator):
         mixing = within_groups(contexts.uncertainty_set, found.problem) / nominal
         variance += mixing**2 * units.variance_by(units.mass, context, len(values))
         gain = self._gain(contexts, found.worst, values + np.sqrt(variance) * self._noise(_DRAWS))
-        bias, best = found.total(lambda side: side.bias) @ found.worst, found.value
+        bias, best = float(found.total(lambda side: side.bias) @ found.worst), found.value
         # A pair that was never logged counts as the worst reward, and may be the best.
         if (unknown := (found.used * (self.errors.mass == 0)) @ np.ptp(reward_ends(units, 1), axis=0)).any():
             best = self._worst(contexts, (values + unknown)[None])[1].value[0]
@@ -176,6 +178,6 @@ class DiscreteEstimator(Estimator):
             return Estimate(value, by_fold)
         weights = {direction: self._pooled(contrast.weights(direction)) for direction in sides}
         found = _Found(sides, weights, scores, problem, value, worst, influence)
-        if obstacle := self._obstacle(found.used, worst):
+        if obstacle := self._obstacle(found.used, worst, rewards):
             return Estimate(value, by_fold, obstacle=obstacle)
         return Estimate(value, by_fold, *self._interval(contrast, contexts, found, confidence))

@@ -24,7 +24,7 @@ from .._worst_case.problem import Problem
 from .cross_fit import FittedSide, cross_fitted, estimated_propensity
 from .estimator import Contrast, Estimate, Estimator
 from .influence import context_influence, within_groups
-from .sides import Step
+from .sides import Step, informative_share
 from .units import Units
 from .widths import quantile, skewed_error, typical_jumps
 
@@ -101,7 +101,7 @@ class OneStepEstimator(Estimator):
         noise *= np.sqrt(variance / np.mean(noise**2 @ self.layout.context_probability))
         return self._gain(contexts, found.worst, found.problem.batch.values + noise)
 
-    def _obstacle(self, contrast: Contrast, found: _Found, terms: Floats) -> str | None:
+    def _obstacle(self, contrast: Contrast, rewards: Step, found: _Found, terms: Floats) -> str | None:
         units, weight = self.units, self.units.mass * found.ratios[self._own]
         wanted = weight * np.broadcast_to(np.abs(contrast.tables).sum(axis=2), found.ratios.shape)[self._own]
         logged = weight * sum(found.inverse.values())
@@ -110,13 +110,14 @@ class OneStepEstimator(Estimator):
                 f"the log covers only about {percent(logged.sum() / wanted.sum())} of the decisions. The rest "
                 "are actions that were hardly ever taken in those contexts, or the propensities are wrong"
             )
-        size = units.effective_size(units.mass * found.ratios.mean(axis=0)[units.rows.context])
-        if (
-            size := size if contrast.is_difference else min(size, units.effective_size(logged))
-        ) < _LEAST_UNITS:
+        # Where two policies hardly differ, few rows bear on their difference, and its interval is still sound.
+        counted = [units.mass * found.ratios.mean(axis=0)[units.rows.context]]
+        counted += [] if contrast.is_difference else [logged]
+        share = np.average(informative_share(units, rewards).ravel()[units.pair], weights=logged + 1e-300)
+        if (size := share * min(map(units.effective_size, counted))) < _LEAST_UNITS:
             return (
                 f"the worst case rests on {size:.0f} effective {units.noun}, and {_LEAST_UNITS} are needed. "
-                "Use a smaller context set or more data"
+                "Use smaller sets or more data"
             )
         if 0 < units.freedom(terms) < _LEAST_FREEDOM:
             return (
@@ -167,7 +168,7 @@ class OneStepEstimator(Estimator):
         # At saturation Q is flat, though a slightly better mean would raise it.
         hidden = sum(found.inverse[key] * side.rows.saturated * side.rows.residual for key, side in sides)
         hidden = units.mass * found.ratios[self._own] * hidden
-        if obstacle := self._obstacle(contrast, found, terms + hidden):
+        if obstacle := self._obstacle(contrast, rewards, found, terms + hidden):
             return Estimate(value, by_fold, obstacle=obstacle)
         down, up = self._reach(contrast, found, terms, hidden, confidence)
         down += max(2 * found.gain, self._missed(contexts, found))

@@ -67,6 +67,21 @@ def has_two_outcomes(units: Units) -> bool:
     return outcomes is not None and len(outcomes) == 2
 
 
+def informative_share(units: Units, step: Step) -> Floats:
+    """(context, action): the part 1 / E ρ² of a pair's rows that its worst case rests on.
+
+    For a KL ball it is that of normal rewards. Two outcomes have no tail that the rows could miss.
+    """
+    kind, shape = step.uncertainty_set, units.log._cells.mass.shape
+    if has_two_outcomes(units):
+        share = np.ones(1)
+    elif isinstance(kind, RatioBound):
+        share = np.array([1 / (1 + (kind.upper - 1) * (1 - kind.lower)) if kind.lower < 1 else 1.0])
+    else:
+        share = np.exp(-2 * step.radii[0]) if isinstance(kind, KLBall) else 1 / (1 + step.radii[0])
+    return np.broadcast_to(share, shape[0] * shape[1]).reshape(shape)
+
+
 def reward_ends(units: Units, direction: int) -> Floats:
     """(worst or best, action): the log's extreme rewards on one side."""
     logged = (1.0 if units.log.higher_is_better else -1.0) * units.rows.reward

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.arrays import Array, Floats, Integers
-from .._logs.codes import renumber
+from .._logs.codes import renumber, tally
 from .._logs.log import BanditLog
 from .._logs.rows import Rows
 
@@ -58,7 +58,7 @@ class Units:
     def _merged(cls, log: BanditLog, rows: Rows, count: Floats, fold: Integers) -> Self:
         pair = rows.pair(len(log._actions))
         number, example = numbered(pair, rows.cluster, rows.reward, rows.weight, rows.propensity, fold)
-        count = np.bincount(number, count)
+        count = tally(number, len(example), count)
         return cls(log, replace(rows.take(example), count=count).widened(), count, fold[example])
 
     @property
@@ -90,14 +90,14 @@ class Units:
         """Σ u^power over the independent units u of a sum of the rows' terms. The second is its variance."""
         if self.rows.cluster is None:
             return float(self.count @ _raised(terms / self.count, power))
-        return float(_raised(np.bincount(self.rows.cluster, terms), power).sum())
+        return float(_raised(tally(self.rows.cluster, self.size, terms), power).sum())
 
     def variance_by(self, terms: Floats, group: Integers, groups: int) -> Floats:
         """The variance of the sum within each group."""
         if self.rows.cluster is None:
-            return np.bincount(group, terms**2 / self.count, groups)
+            return tally(group, groups, terms**2 / self.count)
         part, example = numbered(group, self.rows.cluster)
-        return np.bincount(group[example], np.bincount(part, terms) ** 2, groups)
+        return tally(group[example], groups, tally(part, len(example), terms) ** 2)
 
     def effective_size(self, weight: Floats) -> float:
         """How many equally weighted units are as informative as the rows with these weights."""
@@ -120,7 +120,7 @@ class Units:
         action = random.permutation(len(self.log._actions))[rows.action]
         row = row[np.lexsort((random.random(len(row)), action[row], context[row]))]
         large = np.flatnonzero(count > dealt)
-        drawn = random.multinomial((count - dealt)[large], np.full(folds, 1 / folds)).ravel()
+        drawn = random.multinomial((count - dealt)[large], np.full(folds, 1 / folds)).ravel().astype(float)
         fold = np.concatenate([np.arange(len(row)) % folds, np.tile(np.arange(folds), len(large))])
         copies, row = np.append(np.ones(len(row)), drawn), np.append(row, np.repeat(large, folds))
         kept = copies > 0

@@ -10,7 +10,7 @@ from .._logs.log import BanditLog
 from .._rewards.choice import rewards_of
 from .._sets.base import UncertaintySet
 from .given import policy_name
-from .interval import given_contrast, signed_interval
+from .interval import given_contrast, in_sample_notes, signed_interval
 from .outcome import Shift, policy_outcome, policy_result
 
 
@@ -62,9 +62,10 @@ def evaluate_policy(
     attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
     with recorded_warnings() as warnings:
         rewards = rewards_of(data, reward_model)
-        contrast = given_contrast(policy, rewards)
-        variables, coords = policy_outcome(rewards, rewards.worst(reward_set), shift, contrast.tables[0])
+        contrast, layer = given_contrast(policy, rewards), rewards.worst(reward_set)
+        variables, coords = policy_outcome(rewards, layer, shift, contrast.tables[0])
         if confidence is not None:
+            attrs |= in_sample_notes([policy], rewards, layer)
             intervals = Intervals(data, rewards, context_set, shift.context_steps, reward_set, confidence)
             for name, values in signed_interval(rewards, intervals.of(contrast, "the value")).items():
                 variables[name] = shift.variable((), values)

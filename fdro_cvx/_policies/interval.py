@@ -1,14 +1,21 @@
 """A given policy as a quantity to estimate, and its interval as variables of a result."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from .._base.arrays import Floats
 from .._intervals.estimator import Contrast
 from .._logs.columns import match
-from .._rewards.model import Rewards
+from .._rewards.model import RewardLayer, Rewards
 from .given import policy_table
+
+_IN_SAMPLE = (
+    "A policy here was learned from this log, so its figures and intervals are optimistic. "
+    "cross_validate gives held-out ones."
+)
 
 
 def given_contrast(policy: Any, rewards: Rewards) -> Contrast:
@@ -17,6 +24,19 @@ def given_contrast(policy: Any, rewards: Rewards) -> Contrast:
     table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
     is_logging = isinstance(policy, str) and policy == "logging" and match(layout.actions, [policy])[0] < 0
     return Contrast(table[None], int(is_logging))
+
+
+def in_sample_notes(policies: Iterable[Any], rewards: Rewards, layer: RewardLayer) -> dict[str, str]:
+    """The attribute ``notes``, if one of the policies is a fit to these very rewards."""
+    layout = rewards.layout
+    for policy in policies:
+        if (
+            isinstance(policy, xr.Dataset)
+            and "policy_class" in policy.attrs
+            and np.array_equal(policy.get("nominal_q_value", ()), layout.signed(layer.nominal_q))
+        ):
+            return {"notes": "\n".join(filter(None, [layout.attrs.get("notes"), _IN_SAMPLE]))}
+    return {}
 
 
 def signed_interval(rewards: Rewards, interval: Floats) -> dict[str, Floats]:

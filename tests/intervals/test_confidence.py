@@ -127,7 +127,7 @@ def test_counts_equal_repeated_rows_in_any_order(kind, policy):
 
 @pytest.mark.parametrize("continuous", [False, True])
 def test_copies_add_no_evidence_as_weights_or_within_a_cluster(continuous):
-    frame = make_frame(clicks=False, continuous=continuous).assign(n=4, home=np.arange(600))
+    frame = make_frame(continuous=continuous).assign(n=4, home=np.arange(600))
     plain, counted, weighted, clustered = (
         np.diff(interval(make_log(frame, **roles), **NONE)[1:]).item()
         for roles in ({}, {"count": "n"}, {"weight": "n"}, {"count": "n", "cluster": "home"})
@@ -166,8 +166,7 @@ def test_a_stiff_model_does_not_move_the_interval():
 
 
 def test_an_unlogged_pair_may_be_anything():
-    frame = make_frame(4000).query("x != 0 or a == 0 or index < 0")
-    frame = frame[(frame["x"] != 0) | (frame.index % 2 == 0)]
+    frame = make_frame(4000).query("x != 0 or a == 0")
     with pytest.warns(fd.CoverageWarning, match="never logged"):
         _, lower, upper = interval(make_log(frame), **NONE)
     assert upper - lower > (frame["x"] == 0).mean()
@@ -190,6 +189,12 @@ def _no_overlap():
         (lambda: make_log(make_frame().assign(r=0)), {}, "every logged reward is the same"),
         (lambda: make_log(make_frame(40, continuous=True)), {}, "effective rows"),
         (lambda: make_log(make_frame(continuous=True)), {"context_set": fd.KLBall(9)}, "effective rows"),
+        (lambda: make_log(make_frame(clicks=False)), {"reward_set": fd.KLBall(2)}, "behind their worst case"),
+        (
+            lambda: make_log(make_frame(clicks=False, continuous=True)),
+            {"reward_set": fd.KLBall(2)},
+            "rests on",
+        ),
         (_no_overlap, {}, "covers only about"),
     ],
 )
@@ -200,6 +205,16 @@ def test_no_number_is_given_without_a_valid_interval(data, arguments, cause):
     assert cause in result.attrs["warnings"]
     assert np.isnan(result[ENDS].to_dataarray()).all()
     assert np.isfinite(result.value)
+
+
+def test_an_interval_on_a_policys_own_rows_is_marked():
+    log = make_log(make_frame())
+    fit = fd.learn_policy(log, fd.Softmax(restarts=1), **SHIFT)
+    assert "optimistic" in fd.evaluate_policy(log, fit, confidence=0.95, **SHIFT).attrs["notes"]
+    assert "optimistic" in fd.compare_policies(log, {"new": fit}, baseline=0, **SHIFT).attrs["notes"]
+    assert (
+        "notes" not in fd.evaluate_policy(make_log(make_frame(seed=1)), fit, confidence=0.95, **SHIFT).attrs
+    )
 
 
 @pytest.mark.parametrize("confidence", [95, 1, 0.05, True, "0.95"])
