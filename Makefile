@@ -13,7 +13,7 @@ demo: $(VENV)/installed
 	$(BIN)/fdro demo
 
 test: $(VENV)/installed-dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -21,14 +21,20 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/installed-dev
-	$(BIN)/python -m benchmarks.speed $(WITH_DATA)
+bench: $(VENV)/installed .venv-peers/installed
+	PEERS_PYTHON=.venv-peers/bin/python $(BIN)/python -m benchmarks.speed $(WITH_DATA)
 
 paper: $(VENV)/installed
 	$(BIN)/python -m paper $(WITH_DATA) $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist site
+	rm -rf $(VENV) .venv-peers build dist site
+
+# Peers are measured in an environment of their own, and are never dependencies.
+.venv-peers/installed:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet rsome ecos
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -2,6 +2,8 @@
 
 import csv
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from .._logs.columns import match
 from .._logs.frames import find_columns
 from .._logs.log import BanditLog
 from .._logs.read import read_log
-from .._output.files import load
+from .._output.files import load, writable
 from .._policies.budget import Budget
 from .._policies.rule import PolicyClass
 from .._policies.softmax import Softmax
@@ -22,6 +24,7 @@ from .._sets.kl import KLBall
 from .._sets.moment import Moment
 from .._sets.ratio import RatioBound
 from .options import ClassOptions, FileOptions, LogOptions, PolicyClassName, ShiftOptions
+from .terminal import tell
 
 
 def names(text: str) -> list[str]:
@@ -82,6 +85,26 @@ def open_log(options: LogOptions, path: Path | None = None) -> BanditLog:
         **{name: getattr(options, name) for name in same},
         **file_options(options),
     )
+
+
+@contextmanager
+def opened(options: LogOptions) -> Iterator[BanditLog]:
+    """The log, once its notes have been shown."""
+    log = open_log(options)
+    for note in log._notes:
+        tell("note", note)
+    yield log
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace an input."""
+    taken = {Path(path).expanduser().resolve() for path in inputs}
+    for path in filter(None, outputs):
+        if (target := writable(path)) in taken:
+            raise ValueError(
+                f"{str(path)!r} would be overwritten, but this command needs it. Choose another name."
+            )
+        taken.add(target)
 
 
 def _mean(text: str, log: BanditLog) -> Moment:

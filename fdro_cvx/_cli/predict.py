@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._base.checks import whole_number
 from .._logs.read import read_table
 from .._logs.spreadsheet import guarded
 from .._output.files import load, replacing
 from .._policies.predict import action_probabilities, numeric_columns, rule_of
+from .arguments import check_outputs, file_options
+from .options import FileOptions
+from .terminal import say
 
 
 def _unused(name: str, taken: Any) -> str:
@@ -28,7 +32,7 @@ def _drawn(probability: Any, seed: int) -> tuple[Any, Any]:
     return choice, probability[np.arange(len(choice)), choice]
 
 
-def predictions(fit_path: Path, rows: Path, seed: int | None, options: dict[str, Any]) -> pd.DataFrame:
+def _predictions(fit_path: Path, rows: Path, seed: int | None, options: dict[str, Any]) -> pd.DataFrame:
     """The input's rows as they were written, each action's probability and, with a seed, a drawn action."""
     fit = load(fit_path)
     columns, table = rule_of(fit).columns, read_table(rows, as_text=True, **options)
@@ -47,14 +51,16 @@ def predictions(fit_path: Path, rows: Path, seed: int | None, options: dict[str,
     return pd.concat([*texts, *own], axis=1).set_axis(guarded(pd.Series(header)), axis=1)
 
 
-def write_csv(table: pd.DataFrame, out: Path | None) -> None:
+def run_predict(fit: Path, rows: Path, file: FileOptions, seed: int | None, out: Path | None) -> None:
     """Write to a file, or else to standard output, where a terminal gets no control characters."""
+    check_outputs([out], [fit, rows])
+    table = _predictions(
+        fit, rows, seed if seed is None else whole_number(seed, "--seed"), file_options(file)
+    )
     if out is not None:
         with replacing(out) as draft:
             table.to_csv(draft, index=False)
     elif sys.stdout.isatty():
-        from .terminal import say
-
         say(table.to_csv(index=False, lineterminator="\n").rstrip("\n").split("\n"))
     else:
         table.to_csv(sys.stdout, index=False, lineterminator="\n")

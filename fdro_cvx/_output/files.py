@@ -16,14 +16,20 @@ FORMAT_VERSION = 1
 _VERSION_KEY, _LAYOUT_KEY = "fdro_cvx_format", "fdro_cvx_layout"
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A place to write that replaces ``path`` only once all has gone well."""
+def writable(path: str | os.PathLike[str]) -> Path:
+    """The full path, if a file can be put there."""
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {str(path)!r}: its folder does not exist.")
     if target.exists() and not target.is_file():
         raise ValueError(f"Cannot write {str(path)!r}: it is not a regular file. Give a file name.")
+    return target
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A place to write that replaces ``path`` only once all has gone well."""
+    target = writable(path)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".fdro-") as folder:
         draft = Path(folder) / target.name
         yield draft

@@ -1,0 +1,1 @@
+"""Speed and memory, each measured beside what a user would pick instead."""

@@ -1,0 +1,31 @@
+"""Print every ratio as one Markdown table. Run it on an idle machine."""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import fdro_cvx as fd
+
+from . import commands, duals, growth, logs, programs
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+parser.add_argument("--data", type=Path, help="the folder with ggl2008_voting.csv.xz")
+parser.add_argument(
+    "parts", nargs="*", help="any of duals, programs, logs, growth and commands; by default all"
+)
+given = parser.parse_args()
+voting = given.data and given.data / "ggl2008_voting.csv.xz"
+parts = {
+    "duals": duals.rows(),
+    "programs": programs.rows(),
+    "logs": logs.rows(voting),
+    "growth": growth.rows(),
+    "commands": commands.rows(voting),
+}
+warnings.simplefilter("ignore", fd.CoverageWarning)
+print("| Work | Against | Ours | Theirs | Ratio | Target | Met |\n" + "| --- " * 7 + "|")
+for part in given.parts or parts:
+    for *cells, met in parts[part]:
+        print("|", " | ".join(cells), "|", "yes" if met else "**no**", "|", flush=True)
+if not voting:
+    print("\nThe rows on the voting data need --data; docs/paper.md says where to get it.")

@@ -1,0 +1,161 @@
+"""The commands and their help. Each imports its work when it runs, so that ``--help`` is instant."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._base.version import __version__
+from .options import (
+    ClassOptions,
+    FileOptions,
+    Json,
+    LogOptions,
+    OutputOptions,
+    Policy,
+    ShiftOptions,
+    option,
+    with_groups,
+)
+from .terminal import tell
+
+_FAILED_CERTIFICATE, _BAD_INPUT = 1, 2
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fdro {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def fdro(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Evaluate and learn policies that hold up when the population and the rewards shift."""
+
+
+@app.command()
+def demo(seed: Annotated[int, option("For the simulated log.", "N")] = 0, json: Json = False) -> None:
+    """Learn, certify and test a robust policy on a simulation."""
+    from .demo import run_demo
+
+    if not run_demo(seed, json):
+        raise typer.Exit(_FAILED_CERTIFICATE)
+
+
+@app.command()
+@with_groups
+def evaluate(
+    log: LogOptions,
+    shift: ShiftOptions,
+    policy: Policy,
+    output: OutputOptions,
+    confidence: Annotated[
+        float | None, option("Add an interval at this level, such as 0.95.", "LEVEL")
+    ] = None,
+) -> None:
+    """Find a policy's worst-case value."""
+    from .commands import run_evaluate
+
+    if not run_evaluate(log, shift, policy, output, confidence):
+        raise typer.Exit(_FAILED_CERTIFICATE)
+
+
+@app.command()
+@with_groups
+def learn(
+    log: LogOptions,
+    shift: ShiftOptions,
+    family: ClassOptions,
+    output: OutputOptions,
+    folds: Annotated[int, option("The folds for the held-out value, or 0 to skip it.", "N")] = 5,
+) -> None:
+    """Learn the policy with the best worst-case value."""
+    from .commands import run_learn
+
+    if not run_learn(log, shift, family, output, folds):
+        raise typer.Exit(_FAILED_CERTIFICATE)
+
+
+@app.command()
+@with_groups
+def verify(
+    log: LogOptions,
+    shift: ShiftOptions,
+    policy: Policy,
+    tolerance: Annotated[float, option("The largest gap, over the range of the rewards.", "GAP")] = 1e-6,
+    json: Json = False,
+) -> None:
+    """Check a policy's value, primal against dual. Exits 1 if it fails."""
+    from .commands import run_verify
+
+    if not run_verify(log, shift, policy, tolerance, json):
+        raise typer.Exit(_FAILED_CERTIFICATE)
+
+
+@app.command()
+@with_groups
+def predict(
+    fit: Annotated[Path, typer.Argument(metavar="FIT", help="A fit saved by 'fdro learn --out'.")],
+    rows: Annotated[Path, typer.Argument(metavar="ROWS", help="A file with the policy's columns.")],
+    file: FileOptions,
+    seed: Annotated[int | None, option("Also draw an action for each row, with its propensity.", "N")] = None,
+    out: Annotated[Path | None, option("Write here, and not to standard output.", "FILE")] = None,
+) -> None:
+    """Write the rows as CSV, with each action's probability."""
+    from .predict import run_predict
+
+    run_predict(fit, rows, file, seed, out)
+
+
+@app.command()
+@with_groups
+def calibrate(
+    log: LogOptions,
+    target: Annotated[
+        Path | None, option("A second log, or contexts alone for the context radius only.", "FILE")
+    ] = None,
+    by: Annotated[
+        str | None, option("Instead, compare the sites or periods in this column.", "COLUMN")
+    ] = None,
+    policy: Annotated[str | None, option("Weigh the rewards by this policy's decisions.", "POLICY")] = None,
+    confidence: Annotated[float, option("The level of the safe radii.", "LEVEL")] = 0.95,
+    json: Json = False,
+) -> None:
+    """Estimate both radii from a shift that has happened."""
+    from .calibrate import run_calibrate
+
+    run_calibrate(log, target, by, policy, confidence, json)
+
+
+def main() -> None:
+    """Run a command. Bad input gives one message and the exit status 2."""
+    shown: set[str] = set()
+
+    def show_once(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            tell("warning", message)
+
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show_once
+        try:
+            app(prog_name="fdro")
+        except (ValueError, TypeError, OSError, ImportError) as error:
+            if os.environ.get("FDRO_TRACEBACK"):
+                raise
+            tell("error", error)
+            sys.exit(_BAD_INPUT)

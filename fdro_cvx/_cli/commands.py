@@ -1,0 +1,130 @@
+"""The commands that value a policy: evaluate, learn and verify. Each returns False on a failed certificate."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import xarray as xr
+
+from .._base.checks import whole_number
+from .._decisions.break_even import break_even_radius
+from .._decisions.compare import compare_policies
+from .._decisions.cross_validation import cross_validate
+from .._decisions.diagnose import diagnose, findings
+from .._logs.log import BanditLog
+from .._output.files import save
+from .._policies.certificate import certify_policy
+from .._policies.evaluate import evaluate_policy
+from .._policies.given import policy_table
+from .._policies.learn import learn_policy
+from . import arguments, views
+from .options import ClassOptions, LogOptions, OutputOptions, ShiftOptions
+from .terminal import say, say_json, scalars, tell
+
+
+def _if_possible(what: str, call: Callable[[], xr.Dataset]) -> xr.Dataset | None:
+    """A check that this log or model cannot support must not cost the user the result."""
+    try:
+        return call()
+    except ValueError as error:
+        tell("warning", f"There is no {what}. {error}")
+        return None
+
+
+def _baseline(output: OutputOptions, log: BanditLog) -> Any:
+    baseline = arguments.policy_argument(output.baseline, log)
+    if isinstance(baseline, xr.Dataset) or baseline != "logging":
+        policy_table(baseline, log._contexts, log._actions, None)
+    return baseline
+
+
+def _finish(
+    result: xr.Dataset,
+    log: BanditLog,
+    policy: Any,
+    shift: dict[str, Any],
+    output: OutputOptions,
+    **parts: Any,
+) -> bool:
+    """Print the result and what is amiss in the log, and write any report."""
+    rewards = {name: shift[name] for name in ("reward_set", "reward_model")}
+    parts["diagnosis"] = _if_possible("diagnosis", lambda: diagnose(log, policy, **rewards))
+    amiss = [] if parts["diagnosis"] is None else findings(parts["diagnosis"])
+    for sentence in amiss:
+        tell("warning", sentence)
+    if output.json:
+        say_json(views.policy_json(result, parts.get("held_out")) | {"findings": amiss})
+    else:
+        say(views.policy_text(result, shift, parts.get("held_out")))
+    if output.report is None:
+        return True
+    from .._output.report import write_report
+
+    baseline = _baseline(output, log)
+    proof = _if_possible("certificate", lambda: certify_policy(log, policy, **shift))
+    even = _if_possible(
+        "break-even radius", lambda: break_even_radius(log, policy, baseline=baseline, **rewards)
+    )
+    if "policy_class" not in result.attrs:
+        parts["comparison"] = _if_possible(
+            "comparison", lambda: compare_policies(log, {"this policy": policy}, baseline=baseline, **shift)
+        )
+    command = shlex.join(["fdro", *sys.argv[1:]])
+    write_report(result, output.report, certificate=proof, break_even=even, command=command, **parts)
+    tell("note", f"Wrote the report to {output.report}.")
+    return proof is None or bool(proof["certified"])
+
+
+def _save(result: xr.Dataset, output: OutputOptions) -> None:
+    if output.out is not None:
+        save(result, output.out)
+        tell("note", f"Saved the result to {output.out}.")
+
+
+def run_evaluate(
+    source: LogOptions, options: ShiftOptions, name: str, output: OutputOptions, confidence: float | None
+) -> bool:
+    arguments.check_outputs([output.out, output.report], [source.log, name, output.baseline])
+    with arguments.opened(source) as log:
+        shift, policy = arguments.shift_arguments(options, log), arguments.policy_argument(name, log)
+        _baseline(output, log)
+        confidence = 0.95 if confidence is None and output.report else confidence
+        result = evaluate_policy(log, policy, confidence=confidence, **shift)
+        _save(result, output)
+        return _finish(result, log, policy, shift, output)
+
+
+def run_learn(
+    source: LogOptions, options: ShiftOptions, family: ClassOptions, output: OutputOptions, folds: int
+) -> bool:
+    arguments.check_outputs([output.out, output.report], [source.log, output.baseline])
+    if folds:
+        whole_number(folds, "--folds, unless it is 0,", least=2)
+    with arguments.opened(source) as log:
+        shift, baseline = arguments.shift_arguments(options, log), _baseline(output, log)
+        policy_class = arguments.policy_class(family, log)
+        how: dict[str, Any] = shift | {"constraints": arguments.budgets(family), "seed": family.seed}
+        fit, held_out = learn_policy(log, policy_class, **how), None
+        _save(fit, output)
+        if folds:
+            held_out = _if_possible(
+                "held-out value",
+                lambda: cross_validate(log, policy_class, folds=folds, baseline=baseline, **how),
+            )
+        return _finish(fit, log, fit, shift, output, held_out=held_out)
+
+
+def run_verify(source: LogOptions, options: ShiftOptions, name: str, tolerance: float, as_json: bool) -> bool:
+    with arguments.opened(source) as log:
+        shift, policy = arguments.shift_arguments(options, log), arguments.policy_argument(name, log)
+        proof = certify_policy(log, policy, tolerance=tolerance, **shift)
+    if as_json:
+        say_json(
+            proof.attrs
+            | scalars(proof)
+            | {"largest_reward_gap": proof["reward_gap"].max(skipna=False).item()}
+        )
+    else:
+        say(views.certificate_text(proof))
+    return bool(proof["certified"])
