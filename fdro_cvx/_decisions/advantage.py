@@ -8,6 +8,7 @@ import numpy as np
 from .._base.arrays import Batch, Floats
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.model import Block, RewardLayer, Rewards
+from .._rewards.partitioned import PartitionedRewards
 from .._sets.base import UncertaintySet
 
 # Probabilities this close differ only by rounding: a policy may come in single precision, or from a solver.
@@ -42,6 +43,8 @@ def best_case(rewards: Rewards, reward_set: UncertaintySet) -> RewardLayer:
     A pair that was never logged counts as the log's best reward, in ``nominal_q`` too. A model
     that has no distribution is refused.
     """
+    if isinstance(rewards, PartitionedRewards):
+        return rewards.layer(reward_set, -1)
     layer = _Mirrored(rewards).worst(reward_set)
     return RewardLayer(0.0 - layer.q, 0.0 - layer.nominal_q, layer.multiplier)
 

@@ -23,6 +23,7 @@ from .estimator import Contrast, Estimate, Estimator
 from .sides import Side, Step, reward_ends
 from .units import Units
 
+NO_CROSS_FIT = "a fitted reward model needs all rows for one, and they stay in their partitions. Use a sample"
 _JACKKNIFE_GROUPS = 10
 
 
@@ -32,7 +33,7 @@ def obstacle(log: BanditLog, rewards: Rewards) -> str | None:
     if isinstance(rewards, PartitionedRewards) and not named:
         return None
     if rewards.name != "empirical":
-        return "the reward model would be cross-fitted on all rows, which stay in their partitions. Use a sample"
+        return NO_CROSS_FIT
     name = " and ".join(named or ["propensity"])
     return f"it needs each row's {name}, and the rows stay in their partitions. Round or leave out the {name}"
 
@@ -47,7 +48,15 @@ def _powers(piece: Batch, pivot: Floats, alpha: Floats, mean: Floats) -> list[Fl
     """Sums of φ² and φ³, of the squared residuals, and of the residuals and their cubes below and above."""
     influence, residual = _influence(piece, pivot, alpha), piece.values - piece.spread(mean)
     below, above = np.maximum(-residual, 0.0), np.maximum(residual, 0.0)
-    terms = [influence**2, influence**2 * influence, residual**2, below, above, below**2 * below, above**2 * above]
+    terms = [
+        influence**2,
+        influence**2 * influence,
+        residual**2,
+        below,
+        above,
+        below**2 * below,
+        above**2 * above,
+    ]
     return [piece.sum(piece.mass * term) for term in terms]
 
 
@@ -86,7 +95,9 @@ class _Sums:
     def pivot(self) -> Floats:
         """The reward at which p* = p0."""
         binding = (self.tilt.multiplier > 0) & (self.tilt.multiplier < np.inf)
-        return self.tilt.value + np.where(binding, self.tilt.multiplier, 0.0) * np.where(binding, self.radius, 0.0)
+        return self.tilt.value + np.where(binding, self.tilt.multiplier, 0.0) * np.where(
+            binding, self.radius, 0.0
+        )
 
     @cached_property
     def powers(self) -> Floats:
@@ -159,7 +170,9 @@ class PartitionedEstimator(Estimator):
     def __init__(self, log: BanditLog, rewards: PartitionedRewards) -> None:
         self.log, self.rewards, self._sums = log, rewards, dict[tuple[Step, int], _Sums]()
 
-    def estimate(self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None) -> Estimate:
+    def estimate(
+        self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
+    ) -> Estimate:
         assert isinstance(self.rewards, PartitionedRewards)
         radius = np.broadcast_to(rewards.radii[0], (1, self.rewards.cells.mass.size))
         sums = {

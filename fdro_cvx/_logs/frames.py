@@ -42,6 +42,10 @@ def as_frame(frame: Any) -> pd.DataFrame:
         frame = frame.to_arrow()
     if isinstance(frame, pa.Table | pa.RecordBatch):
         return _from_arrow(pa.table(frame))
+    if hasattr(frame, "map_partitions"):
+        raise TypeError(
+            "This call takes no Dask object. Make it on each partition, with frame.map_partitions."
+        )
     remedy = (
         " To read a file, use read_log." if isinstance(frame, str) or hasattr(frame, "__fspath__") else ""
     )

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,13 @@ from .columns import factorize, is_numeric, match, standard
 from .contexts import Contexts
 from .frames import as_frame, candidates, counted, find_columns, pick
 from .mistakes import check_actions, check_context, missing_notes
+from .partitioned.origin import is_partitioned
 from .roles import Roles, checked_columns
 from .rows import Rows
 from .sources import Source
+
+if TYPE_CHECKING:
+    from .partitioned.spread import Spread
 
 
 def refuse_long(rows: int) -> None:
@@ -59,8 +63,9 @@ class BanditLog:
 
     Parameters
     ----------
-    frame : pandas.DataFrame, polars.DataFrame or pyarrow.Table
-        One row for each decision.
+    frame : pandas.DataFrame, polars.DataFrame, pyarrow.Table or dask.dataframe.DataFrame
+        One row for each decision. A Dask DataFrame is reduced to counts, or else its rows stay in
+        their partitions, which must then not change.
     context : list of str
         Columns that were known before the action was chosen; the list may be empty. Numbers and
         dates are measurements, and all else is labels. A missing value is kept as its own level.
@@ -105,6 +110,10 @@ class BanditLog:
       Context column 'area' is missing in 1 row, kept as its own level.
     """
 
+    # A log from partitions holds fewer rows than it has: its distinct ones with their counts, or none.
+    _length: int | None = None
+    _spread: "Spread | None" = None
+
     def __init__(
         self,
         frame: Any,
@@ -125,19 +134,39 @@ class BanditLog:
         roles = self._roles = Roles.of(context, categorical, action=action, reward=reward, **optional)
         self.context, self.action, self.reward = roles.context, roles.single["action"], roles.single["reward"]
         self.higher_is_better = flag(higher_is_better, "higher_is_better")
-        frame = as_frame(frame)
+        self._fitted: dict[Any, Any] = {}
+        if is_partitioned(frame):
+            from .partitioned.build import build
+
+            build(self, frame, flag(drop_missing, "drop_missing"))
+        else:
+            self._read_frame(as_frame(frame), flag(drop_missing, "drop_missing"))
+        self._cost = _costs(action_cost, self._actions)
+        if self._spread and self._spread.population:
+            self._spread.population.sample._cost = self._cost
+
+    def _read_frame(self, frame: pd.DataFrame, drop_missing: bool) -> None:
         if not len(frame):
             raise ValueError("The log is empty: it has no rows. Check the export or the filter that made it.")
         refuse_long(len(frame))
-        places, marked = roles.find(frame.columns)
-        self._read(pick(frame, places), marked, flag(drop_missing, "drop_missing"))
-        self._cost = _costs(action_cost, self._actions)
+        places, marked = self._roles.find(frame.columns)
+        self._read(pick(frame, places), marked, drop_missing)
         self._source = Source.of_frame(frame, self._own(places))
-        self._fitted: dict[Any, Any] = {}
 
-    def _read(self, frame: pd.DataFrame, marked: set[str], drop_missing: bool) -> None:
-        columns, self._actions, self._kept, notes = checked_columns(frame, self._roles, drop_missing)
+    def _read(
+        self,
+        frame: pd.DataFrame,
+        marked: set[str],
+        drop_missing: bool,
+        merged: tuple[Floats, Floats] | None = None,
+    ) -> None:
+        """``merged`` is the number of rows that each one replaces, and the sum of their counts."""
+        copies = None if merged is None else merged[0]
+        columns, self._actions, self._kept, notes = checked_columns(frame, self._roles, drop_missing, copies)
+        if merged is not None:
+            columns["count"] = merged[1]
         if self._kept is not None:
+            copies = None if copies is None else copies[self._kept]
             frame = frame.iloc[self._kept]
             columns = {role: column[self._kept] for role, column in columns.items()}
             # Levels that only the dropped rows held must go, and the rest may be numbers again.
@@ -149,9 +178,9 @@ class BanditLog:
         # Views of the frame are copied only now, so that the copies and the work above do not overlap.
         columns = {role: np.require(column, requirements=["O", "W"]) for role, column in columns.items()}
         self._rows = Rows(context=codes, **columns).widened()
-        notes += check_actions(frame[self.action], self._actions, self._rows, self.action in marked)
+        notes += check_actions(frame[self.action], self._actions, self._rows, self.action in marked, copies)
         for name in self.context:
-            notes += check_context(frame[name], self._contexts, self._rows, name in marked)
+            notes += check_context(frame[name], self._contexts, self._rows, name in marked, copies)
         self._refuse_wide()
         self._notes: list[str] = notes + missing_notes(self._contexts, self._rows)
 
@@ -169,6 +198,18 @@ class BanditLog:
 
     def _own(self, places: Mapping[str, int]) -> dict[int, str]:
         return {places[name]: name for name in (*self.context, self.action, self.reward)}
+
+    @cached_property
+    def _rows(self) -> Rows:
+        """Set when the log is read, unless the rows stay in their partitions."""
+        assert self._spread is not None
+        raise self._spread.refusal("This call needs the rows themselves")
+
+    @cached_property
+    def _contexts(self) -> Contexts:
+        """Set when the log is read, unless the contexts stay in their partitions."""
+        assert self._spread is not None
+        raise self._spread.refusal("This call needs a table of all contexts")
 
     @cached_property
     def _cells(self) -> Cells:
@@ -194,7 +235,7 @@ class BanditLog:
 
     def _take(self, rows: Array) -> Self:
         """The log of some rows, by index or by mask. It keeps every action, even one left without rows."""
-        index = np.arange(len(self))[np.asarray(rows)] if len(rows) else np.empty(0, dtype=int)
+        index = np.arange(len(self._rows))[np.asarray(rows)] if len(rows) else np.empty(0, dtype=int)
         if not len(index):
             raise ValueError("This part of the log has no rows.")
         taken = self._rows.take(index)
@@ -206,27 +247,32 @@ class BanditLog:
         part._contexts = self._contexts.take(taken.context[example])
         part._kept = index if self._kept is None else self._kept[index]
         part._notes = missing_notes(part._contexts, part._rows)
-        part._fitted = {}
+        part._fitted, part._length = {}, None
         return part
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._rows) if self._length is None else self._length
 
     def __repr__(self) -> str:
-        rows = self._rows
+        spread = self._spread
+        low, high = (self._rows.reward.min(), self._rows.reward.max()) if spread is None else spread.ends
+        distinct = "" if spread and spread.population else f" ({self._contexts.size:,} distinct)"
         lines = {
-            "context": f"{listed(self.context)} ({self._contexts.size:,} distinct)"
-            if self.context
-            else "none",
+            "context": f"{listed(self.context)}{distinct}" if self.context else "none",
             "action": f"{self.action!r}: {listed(self._actions)}",
-            "reward": f"{self.reward!r}, from {rows.reward.min():g} to {rows.reward.max():g}, "
+            "reward": f"{self.reward!r}, from {low:g} to {high:g}, "
             f"{'higher' if self.higher_is_better else 'lower'} is better",
         }
         lines |= {role: repr(name) for role, name in self._roles.single.items() if role not in lines}
         if len(costly := np.flatnonzero(self._cost)):
             costs = [f"{shown(self._actions[place])} {self._cost[place]:g}" for place in costly[:8]]
             lines["cost"] = ", ".join(costs) + (", ..." if len(costly) > 8 else "")
-        total = "" if rows.count is None else f", which stand for {rows.count.sum():,.0f}"
+        count = self._rows.count if spread is None else spread.totals.table[0]
+        total = f", which stand for {np.sum(count):,.0f}" if "count" in lines and count is not None else ""
+        if spread is not None:
+            lines["held"] = f"in {counted(len(spread.totals.rows), 'partition')}"
+        elif self._length is not None:
+            lines["held"] = f"as {counted(len(self._rows), 'distinct row')} with counts"
         width = max(map(len, lines))
         body = [*(f"{role:{width}}  {text}" for role, text in lines.items()), *self._notes]
         return "\n  ".join([f"BanditLog of {counted(len(self), 'row')}{total}", *body])

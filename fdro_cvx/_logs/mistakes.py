@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Array, Integers
+from .._base.arrays import Array, Floats, Integers
 from .codes import tally
 from .columns import MISSING, gaps
 from .contexts import MOST_DISCRETE_VALUES, Contexts
@@ -51,7 +51,7 @@ def _refuse_near_twins(name: str, levels: Iterable[str]) -> None:
             )
 
 
-def _check_text(column: pd.Series, values: Array, context: Integers) -> list[str]:
+def _check_text(column: pd.Series, values: Array, context: Integers, copies: Floats | None) -> list[str]:
     """Refuse numbers or dates that a few stray values, or their spelling, would turn into labels."""
     name, texts = str(column.name), Texts.of(pd.Series(values, dtype=object))
     known, number = ~texts.gap, texts.matches(number_pattern("."))
@@ -77,7 +77,8 @@ def _check_text(column: pd.Series, values: Array, context: Integers) -> list[str
         stray = known & ~near if (known & ~near).any() else known & ~plain
         if not stray.any():
             return [f"Column {name!r} holds {noun} as text, so they count as labels."] if many else []
-        if many or tally(context, len(values))[stray[texts.codes]].sum() <= max(1, len(context) / 100):
+        sizes = tally(context, len(values), copies)
+        if many or sizes[stray[texts.codes]].sum() <= max(1, sizes.sum() / 100):
             raise ValueError(
                 f"Column {name!r} seems to hold {noun}, but {where(stray)}. Write plain {noun} only, and "
                 f"leave missing ones empty. {_as_labels(name)}"
@@ -89,7 +90,9 @@ def _total(rows: Rows) -> float:
     return len(rows) if rows.count is None else rows.count.sum()
 
 
-def check_actions(column: pd.Series, actions: Array, rows: Rows, marked: bool) -> list[str]:
+def check_actions(
+    column: pd.Series, actions: Array, rows: Rows, marked: bool, copies: Floats | None = None
+) -> list[str]:
     """Refuse an ID or near-twin labels as actions, unless the user ``marked`` them as labels."""
     name = str(column.name)
     if marked:
@@ -103,7 +106,8 @@ def check_actions(column: pd.Series, actions: Array, rows: Rows, marked: bool) -
         return []
     _refuse_near_twins(name, actions)
     last = rows.action[-1]
-    if actions[last].lower() in ("total", "totals", "grand total") and (rows.action == last).sum() == 1:
+    is_total = actions[last].lower() in ("total", "totals", "grand total")
+    if is_total and tally(rows.action, len(actions), copies)[last] == 1:
         raise ValueError(
             f"The last row seems to sum up the others: its {name!r} is {actions[last]!r}. Remove it. If "
             f"that is an action, pass {option('categorical', [name])}."
@@ -114,7 +118,9 @@ def check_actions(column: pd.Series, actions: Array, rows: Rows, marked: bool) -
     return []
 
 
-def check_context(column: pd.Series, contexts: Contexts, rows: Rows, marked: bool) -> list[str]:
+def check_context(
+    column: pd.Series, contexts: Contexts, rows: Rows, marked: bool, copies: Floats | None = None
+) -> list[str]:
     """Refuse an ID, or text that is not the labels it would be taken for. Returns notes."""
     name, total = str(column.name), _total(rows)
     values, numeric = contexts.columns[name], name in contexts.numeric
@@ -122,7 +128,7 @@ def check_context(column: pd.Series, contexts: Contexts, rows: Rows, marked: boo
         return []
     levels, notes = pd.unique(values), []
     if values.dtype == object and not marked and not isinstance(column.dtype, pd.CategoricalDtype):
-        notes = _check_text(column, values, rows.context)
+        notes = _check_text(column, values, rows.context, copies)
         if not _crowded(name, len(levels), total):
             _refuse_near_twins(name, (level for level in levels if level != MISSING))
     if not _crowded(name, len(levels), total):

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterable, Mapping
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -48,7 +49,7 @@ def _open(
     return reader(file, options)
 
 
-def _texts(table: Table, frame: pd.DataFrame) -> dict[str, tuple[Texts, Notation]]:
+def column_texts(table: Table, frame: pd.DataFrame) -> dict[str, tuple[Texts, Notation]]:
     """Each column's text, and how its numbers are written."""
     texts = [Texts.of(frame[name]) for name in frame]
     decimal = table.options.decimal
@@ -59,7 +60,7 @@ def _texts(table: Table, frame: pd.DataFrame) -> dict[str, tuple[Texts, Notation
     return dict(zip(frame, zip(texts, found, strict=True), strict=True))
 
 
-def _named(table: Table, places: Mapping[str, int]) -> pd.DataFrame:
+def named_columns(table: Table, places: Mapping[str, int]) -> pd.DataFrame:
     frame = table.read(sorted(set(places.values())))
     return pd.DataFrame({name: frame[place] for name, place in places.items()}, frame.index, copy=False)
 
@@ -73,20 +74,28 @@ def _typed_leniently(texts: Texts, notation: Notation) -> pd.Series:
 
 
 def _load(table: Table, place: int, labels: bool) -> pd.Series:
-    frame = _named(table, {tidy(table.header[place]): place})
+    frame = named_columns(table, {tidy(table.header[place]): place})
     if not table.is_text:
         return frame.iloc[:, 0]
-    ((texts, notation),) = _texts(table, frame).values()
+    ((texts, notation),) = column_texts(table, frame).values()
     return typed(texts, notation, labels=True) if labels else _typed_leniently(texts, notation)
 
 
+def _names_many(path: Any) -> bool:
+    """Whether this is a folder or a glob. A file's own name may hold the signs of a glob."""
+    if not isinstance(path, str | PathLike):
+        return False
+    found = Path(path).expanduser()
+    return found.is_dir() or (not found.exists() and any(sign in str(found) for sign in "*?["))
+
+
 def _log_frame(table: Table, roles: Roles, places: Mapping[str, int], marked: set[str]) -> pd.DataFrame:
-    frame = _named(table, places)
+    frame = named_columns(table, places)
     if not table.is_text:
         return frame
     role_of = {name: role for role, name in roles.single.items()}
     columns = {}
-    for name, (texts, notation) in _texts(table, frame).items():
+    for name, (texts, notation) in column_texts(table, frame).items():
         role = role_of.get(name)
         if role in QUANTITIES:
             columns[name] = quantity(texts, notation, words=role == "reward")
@@ -125,7 +134,8 @@ def read_log(
     ----------
     path : str or path
         The extension gives the format, and may be followed by .gz, .bz2, .xz, .zst or .zip.
-        An unknown extension is read as CSV.
+        An unknown extension is read as CSV. A folder or a glob, such as ``"logs/*.parquet"``, is
+        read in partitions by Dask, which comes with the extra ``[dask]``.
     context, action, reward, propensity, count, weight, cluster
         The columns, as in `BanditLog`.
     action_cost, higher_is_better, categorical, drop_missing
@@ -161,24 +171,28 @@ def read_log(
     """
     optional = {"propensity": propensity, "count": count, "weight": weight, "cluster": cluster}
     roles = Roles.of(context, categorical, action=action, reward=reward, **optional)
+    settings: dict[str, Any] = {
+        "context": roles.context,
+        "action_cost": action_cost,
+        "higher_is_better": higher_is_better,
+        "drop_missing": drop_missing,
+        **roles.single,
+    }
+    if _names_many(path):
+        from .partitioned.folder import Folder
+
+        options = {"sep": sep, "decimal": decimal, "encoding": encoding, "skiprows": skiprows, "sheet": sheet}
+        return BanditLog(Folder(path, partial(_open, **options)), categorical=roles.categorical, **settings)  # type: ignore[arg-type]
     with progress("Reading the log"):
         table = _open(path, sep, decimal, encoding, skiprows, sheet)
-        places, marked = roles.find(table.header, _hint(table, roles.names))
-        log = BanditLog(
-            _log_frame(table, roles, places, marked),
-            context=roles.context,
-            action_cost=action_cost,
-            higher_is_better=higher_is_better,
-            categorical=marked,
-            drop_missing=drop_missing,
-            **roles.single,
-        )
+        places, marked = roles.find(table.header, header_hint(table, roles.names))
+        log = BanditLog(_log_frame(table, roles, places, marked), categorical=marked, **settings)
     log._roles, log._source = roles, Source(table.header, log._own(places), partial(_load, table))
     log._notes[:0] = table.notes
     return log
 
 
-def _hint(table: Table, names: list[str]) -> str:
+def header_hint(table: Table, names: list[str]) -> str:
     return "" if all(candidates(table.header, name) for name in names) else table.hint(names)
 
 
@@ -204,7 +218,7 @@ def read_table(
         table = _open(path, sep, decimal, encoding, skiprows, sheet)
         labels = column_names(categorical, "categorical")
         wanted = [] if columns is None else list(column_names(columns, "columns"))
-        found = find_columns(table.header, [*wanted, *labels], _hint(table, [*wanted, *labels]))
+        found = find_columns(table.header, [*wanted, *labels], header_hint(table, [*wanted, *labels]))
         if columns is None:
             names = table.header if as_text else [tidy(name) for name in table.header]
             places = list(range(len(names)))
@@ -212,13 +226,15 @@ def read_table(
             names, places = wanted, [found[name] for name in wanted]
         # Names may repeat, or be empty, so they are put on last.
         keys = wanted or [str(place) for place in places]
-        frame = _named(table, dict(zip(keys, places, strict=True)))
+        frame = named_columns(table, dict(zip(keys, places, strict=True)))
         if as_text and not table.is_text:
             frame = spelled(frame)
         elif table.is_text and not as_text:
             marked = {found[name] for name in labels}
             convert = _typed_leniently if columns is None else typed
-            for place, (key, (texts, notation)) in zip(places, _texts(table, frame).items(), strict=True):
+            for place, (key, (texts, notation)) in zip(
+                places, column_texts(table, frame).items(), strict=True
+            ):
                 as_labels = place in marked
                 frame[key] = (
                     typed(texts, notation, labels=True, gap_words=False)

@@ -60,7 +60,7 @@ class Roles:
         return places, {name for name, place in places.items() if place in marked}
 
 
-def _floats(column: pd.Series, role: str) -> Floats:
+def role_floats(column: pd.Series, role: str) -> Floats:
     """The column's numbers, which may be a view of the frame's."""
     letter = kind(column)
     if letter in "Mm":
@@ -108,26 +108,33 @@ def _missing(columns: Mapping[str, Array], levels: Mapping[str, Array]) -> dict[
 
 
 def checked_columns(
-    frame: pd.DataFrame, roles: Roles, drop_missing: bool
+    frame: pd.DataFrame, roles: Roles, drop_missing: bool, copies: Floats | None = None
 ) -> tuple[dict[str, Array], Array, Array | None, list[str]]:
-    """Each role's numbers or codes, the actions, the rows that are kept (None for all), and notes."""
+    """Each role's numbers or codes, the actions, the rows that are kept (None for all), and notes.
+
+    ``copies`` says for how many rows each one stands in a message.
+    """
+
+    def many(rows: Array) -> str:
+        return counted(rows.sum() if copies is None else copies[rows].sum(), "row")
+
     columns: dict[str, Array] = {}
     levels: dict[str, Array] = {}
     for role, name in roles.single.items():
         if role in QUANTITIES:
-            columns[role] = _floats(frame[name], role)
+            columns[role] = role_floats(frame[name], role)
         else:
             columns[role], levels[role] = factorize(frame[name], role == "action", narrow=True)
     kept: Any = True
     notes = []
     for role in ("count", "weight"):
         if role in columns and (empty := (columns[role] == 0) & kept).any():
-            notes.append(f"Left out {counted(empty.sum(), 'row')} whose {role} is zero.")
+            notes.append(f"Left out {many(empty)} whose {role} is zero.")
             kept = kept & ~empty
     for role, missing in _missing(columns, levels).items():
         if not (missing := missing & kept).any():
             continue
-        rows = f"{counted(missing.sum(), 'row')} with no {role} in column {roles.single[role]!r}"
+        rows = f"{many(missing)} with no {role} in column {roles.single[role]!r}"
         first = f"the first is row {shown(frame.index[np.argmax(missing)])}"
         if not drop_missing:
             raise ValueError(

@@ -12,6 +12,7 @@ from .._base.progress import tracked
 from .._logs.log import BanditLog
 from .._rewards.choice import rewards_of
 from .._rewards.model import Rewards, needs_whole_support
+from .._rewards.partitioned import PartitionedRewards
 from .._sets.base import UncertaintySet
 from .._worst_case.engine import TOLERANCE, check, free_atoms_of, relative_gap, warn_of_gaps
 from .given import policy_name, policy_table
@@ -24,6 +25,8 @@ _SHARE = 0.5
 
 def _reward_layer(rewards: Rewards, reward_set: UncertaintySet, tolerance: float) -> tuple[Floats, float]:
     """Primal Q, dual Q and gap as (3, step, context, action), and the range of all rewards."""
+    if isinstance(rewards, PartitionedRewards):
+        return rewards.proof(reward_set, tolerance)
     steps, shape = rewards.radii(reward_set), rewards.layout.shape
     found, low, high = np.zeros((3, len(steps), shape[0] * shape[1])), np.inf, -np.inf
     for block in rewards.blocks(needs_whole_support(reward_set)):

@@ -40,7 +40,7 @@ class Shift:
         return (*leading, *dims), np.asarray(data)[tuple(slice(None) if keep else 0 for keep in kept)]
 
 
-def _loss(before: Floats, after: Floats, scale: float) -> Floats:
+def loss(before: Floats, after: Floats, scale: float) -> Floats:
     """Only a set that excludes the nominal can make a loss negative by more than rounding."""
     loss = before - after
     return np.where(loss > -1e-7 * scale, np.maximum(loss, 0.0), loss)
@@ -83,8 +83,8 @@ def policy_outcome(
     variables = {
         "value": shift.variable((), layout.signed(value)),
         "nominal_value": shift.variable((), layout.signed(nominal), own),
-        "reward_loss": shift.variable((), _loss(nominal, between, scale), (own[0], True)),
-        "context_loss": shift.variable((), _loss(between, value, scale)),
+        "reward_loss": shift.variable((), loss(nominal, between, scale), (own[0], True)),
+        "context_loss": shift.variable((), loss(between, value, scale)),
         **shifted,
         "nominal_context_probability": (("context",), layout.context_probability.copy()),
         "context_value": shift.variable(("context",), layout.signed(values), (own[0], True)),

@@ -19,8 +19,16 @@ def _taylor(log: BanditLog) -> Rewards:
     return Taylor()._fit(log)
 
 
+def _empirical(log: BanditLog) -> Rewards:
+    if log._spread is None or log._cells.outcomes is not None:
+        return EmpiricalRewards(log)
+    from .partitioned import PartitionedRewards
+
+    return PartitionedRewards(log)
+
+
 _BY_NAME: dict[str, Callable[[BanditLog], Rewards]] = {
-    "empirical": EmpiricalRewards,
+    "empirical": _empirical,
     "fitted": FittedRewards,
     "taylor": _taylor,
 }

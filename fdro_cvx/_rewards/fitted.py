@@ -29,12 +29,21 @@ def estimate_logging_policy(rows: Rows, contexts: Contexts, actions: int) -> Flo
     return np.column_stack(chances) / np.sum(chances, axis=0)[:, None]
 
 
+def note_sample(attrs: dict[str, Any], rows: int) -> None:
+    """Say in a result's attributes that the model saw only some rows."""
+    note = f"The reward model was fitted on a sample of {rows:,} of the {attrs['rows']:,} rows."
+    attrs |= {"sampled_rows": rows, "notes": "\n".join(filter(None, [attrs.get("notes"), note]))}
+
+
 class ModelledRewards(Rewards):
     """What models that share rows between contexts have in common."""
 
     def __init__(self, log: BanditLog) -> None:
-        self.rows, self.cost, cells = log._rows, log._cost, log._cells
+        self.cost, cells = log._cost, log._cells
         self.layout, self.sample_size = Layout.of_log(log, cells.mass.sum(axis=1)), cells.size
+        self.rows = log._rows if log._spread is None else log._spread.sample
+        if log._spread is not None:
+            note_sample(self.layout.attrs, len(self.rows))
 
     @cached_property
     def evidence(self) -> Floats:
@@ -56,7 +65,7 @@ class FittedRewards(ModelledRewards):
         self.name = "fitted" if estimator is None else " ".join(repr(estimator).split())
         with progress("Fitting the rewards"):
             self.conditional = conditional or fit_conditional(
-                log._rows, log._contexts, len(self.cost), estimator
+                self.rows, log._contexts, len(self.cost), estimator
             )
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:

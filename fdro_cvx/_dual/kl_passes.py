@@ -1,0 +1,122 @@
+"""The dual of a KL ball for cells that no one process holds.
+
+Everything that the search for the tilt p0 exp(−β x) needs is a sum or a maximum over atoms, so each
+step is one pass in which every piece of a cell is read where it lies. As in ``kl``, x is the values
+scaled to [0, 1] and β is the range over α.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.arrays import Batch, Floats
+
+# ``run(kernel, tables, merge)`` calls ``kernel(piece, *the tables' entries for its cells)`` on every
+# piece, and merges what it returns for each cell by ``np.add`` or ``np.maximum``.
+Run = Callable[[Callable[..., Any], Sequence[Floats], np.ufunc], Floats]
+
+_LARGEST_SHIFT = 40.0
+_SERIES_BELOW = 1e-5
+_LAST_STEP = 1e-4
+_HUGE = 1e300
+
+
+@dataclass(frozen=True, eq=False)
+class Tilt:
+    """The worst case of each cell, and what is known of its nominal. A cell without mass is NaN."""
+
+    value: Floats
+    nominal_value: Floats
+    multiplier: Floats
+    low: Floats
+    span: Floats
+
+
+def _ends(piece: Batch) -> list[Floats]:
+    held = piece.mass > 0
+    return [piece.max(np.where(held, side * piece.values, -np.inf)) for side in (-1.0, 1.0)]
+
+
+def _moments(piece: Batch, low: Floats, span: Floats) -> list[Floats]:
+    """The mass at the smallest value and above it, and three moments of x."""
+    x = np.where(piece.mass > 0, piece.values - piece.spread(low), 0.0) / piece.spread(span)
+    first = piece.mass * x
+    return [
+        piece.sum(each)
+        for each in (piece.mass * (x == 0), piece.mass * (x > 0), first, first * x, first * x * x)
+    ]
+
+
+def _tilted(piece: Batch, low: Floats, slope: Floats, shift: Floats) -> list[Floats]:
+    """Σ mass (exp(−u) − 1), and Σ mass exp(−u) uᵏ for k = 0…3, with u = β x − shift."""
+    u = (piece.values - piece.spread(low)) * piece.spread(slope) - piece.spread(shift)
+    np.clip(u, -2 * _LARGEST_SHIFT, 700.0, out=u)
+    sums, term = [piece.sum(piece.mass * np.expm1(-u))], piece.mass * np.exp(-u)
+    for _ in range(4):
+        sums.append(piece.sum(term))
+        term *= u
+    return sums
+
+
+def _search(
+    run: Run, low: Floats, span: Floats, total: Floats, mean: Floats, beta: Floats, radius: Floats
+) -> Any:
+    """The worst mean of x and its β, by Halley's steps on √KL within a bracket. Cells whose β is NaN are left."""
+    worst, found, pending = np.zeros(beta.shape), beta.copy(), ~np.isnan(beta)
+    under, over, growth = np.zeros(beta.shape), np.full(beta.shape, np.inf), np.full(beta.shape, 4.0)
+    largest = _HUGE * np.minimum(span, 1.0)
+    for iteration in range(400):
+        if not pending.any():
+            return worst, found
+        # Centring the exponents at the mean keeps a tiny divergence clear of cancellation.
+        shift = np.minimum(beta * mean, _LARGEST_SHIFT)
+        excess, zeroth, *powers = run(_tilted, [np.where(pending, low, np.nan), beta / span, shift], np.add)
+        log_sum = np.where(np.abs(excess) < 0.01 * total, np.log1p(excess / total), np.log(zeroth / total))
+        first, second, third = powers / zeroth
+        divergence, variance = -first - log_sum, second - first**2
+        newton = 2 * (np.sqrt(radius * divergence) - divergence) / variance
+        skew = third - first * (3 * variance + first**2)
+        damping = 1 + newton * (1 - skew / variance - variance / divergence / 2) / 2
+        step = newton / np.where((damping > 0.3) & (damping < 3), damping, 1.0)
+        close = (variance > 0) & (np.abs(newton) * (1 + np.minimum(beta, 60.0)) < _LAST_STEP)
+        under, over = np.where(divergence < radius, [beta, over], [under, beta])
+        stuck = np.abs(radius - divergence) <= 4e-16 * (np.abs(first) + np.abs(log_sum))
+        done = pending & (close | stuck | (over - under <= 1e-15 * under) | (under >= largest))
+        last = np.where(close, step, 0.0)
+        worst[done] = ((shift - log_sum - radius + (radius - divergence) * last / 2) / beta)[done]
+        found[done], pending = (beta * (1 + last))[done], pending & ~done
+        proposal, bracketed = beta * (1 + step), (under > 0) & (over < np.inf)
+        trusted = (np.maximum(under, beta / growth) < proposal) & (proposal < np.minimum(over, beta * growth))
+        trusted &= iteration < 12 or iteration % 2 == 1
+        leap = np.where(under > 0, beta * growth, beta / growth)
+        beta = np.minimum(
+            np.select([trusted, bracketed], [proposal, np.sqrt(under) * np.sqrt(over)], leap), largest
+        )
+        growth = np.where(trusted | bracketed, growth, np.minimum(growth**2, 1e30))
+    raise FloatingPointError("The KL dual did not converge over the partitions. Please report this input.")
+
+
+def solve_kl_by_passes(run: Run, radius: Floats) -> Tilt:
+    """The smallest mean of each cell within its ball. All tables have the shape of ``radius``."""
+    with np.errstate(all="ignore"):
+        lowest, high = run(_ends, [], np.maximum)
+        low = np.where(np.isfinite(high), -lowest, np.nan)
+        span = np.maximum(high - low, 1 / _HUGE)
+        at_low, above, *moments = run(_moments, [low, span], np.add)
+        total = at_low + above
+        mean, second, third = moments / total
+        variance = second - mean**2
+        skew = third - mean * (3 * variance + mean**2)
+        beta = np.sqrt(2 * radius / variance)
+        cases = [radius == 0, radius >= np.log1p(above / at_low), beta < _SERIES_BELOW]
+        correction = beta * skew / (3 * variance)
+        guess = np.where(beta < 1e100, beta / (1 - np.minimum(correction, 0.5)), 1.0)
+        guess[np.any(cases, axis=0) | np.isnan(low)] = np.nan
+        worst, found = _search(run, low, span, total, mean, guess, radius)
+        worst = np.select(
+            cases, [mean, 0.0, mean - beta * variance + beta**2 * skew / 6], np.clip(worst, 0, mean)
+        )
+        beta = np.select(cases, [0.0, np.inf, beta * (1 + correction)], found)
+        return Tilt(low + span * worst, low + span * mean, span / beta, low, span)

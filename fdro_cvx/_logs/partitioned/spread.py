@@ -1,0 +1,85 @@
+"""What a log knows of rows that it leaves in their partitions, and the samples that models are fitted on."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..._base import limits
+from ..._base.arrays import Floats, Integers
+from ..rows import Rows
+from .coded import Part, Totals, lottery
+from .tasks import Partitions
+
+# A sample holds about this many rows of each action, or all that there are.
+_LEAST_OF_AN_ACTION = 2_000
+
+
+def sampling_rates(rows: Floats) -> Floats:
+    """The chance that a row of each action is drawn, given how many rows each has."""
+    least = min(_LEAST_OF_AN_ACTION, limits.SAMPLED_ROWS / len(rows))
+    return np.minimum(np.maximum(limits.SAMPLED_ROWS / rows.sum(), least / np.maximum(rows, 1)), 1.0)
+
+
+def _drawn(rates: Floats, part: Part, start: int) -> list[list[Any]]:
+    pair = part.batch.spread(part.pairs)
+    chosen = lottery(start, len(pair))[part.row] < rates[pair % len(rates)]
+    columns = pair, part.reward, part.count, part.weight
+    return [[None if column is None else column[chosen] for column in columns]]
+
+
+def joined(lists: list[list[Any]]) -> list[Any]:
+    """Lists end to end."""
+    return [item for each in lists for item in each]
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Rows in ``parts``, which cannot be counted for a ``reason``. ``action_rows`` is the rows of each action."""
+
+    parts: Partitions
+    totals: Totals
+    action_rows: Floats
+    reason: str
+    # With contexts that are too many to list, their partitions and a log of a sample.
+    population: Any = None
+
+    def refusal(
+        self, need: str, remedy: str = "Round or leave out the columns with the most values"
+    ) -> ValueError:
+        """The error for work that would have to gather the rows."""
+        return ValueError(
+            f"{need}, but this log stays in its partitions, because {self.reason}. {remedy}, or work on a "
+            "sample in memory, as in frame.sample(frac=0.01).compute()."
+        )
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest reward."""
+        return self.totals.low, self.totals.high
+
+    @property
+    def starts(self) -> list[int]:
+        """The number of each partition's first row, among those that are kept."""
+        return np.cumsum([0, *self.totals.rows[:-1]]).tolist()
+
+    @cached_property
+    def sample(self) -> Rows:
+        """A bounded sample, which is the same however the rows are partitioned."""
+        rates = sampling_rates(self.action_rows)
+        drawn = self.parts.reduce(partial(_drawn, rates), joined, self.starts)
+        pair, reward, count, weight = (
+            None if column[0] is None else np.concatenate(column) for column in zip(*drawn, strict=True)
+        )
+        assert pair is not None
+        assert reward is not None
+        context, action = np.divmod(pair, len(rates))
+        return Rows(context, action, reward, count=count, weight=reweighted(weight, rates, action))
+
+
+def reweighted(weight: Floats | None, rates: Floats, action: Integers) -> Floats | None:
+    """Survey weights that undo the favour shown to rare actions."""
+    if not np.ptp(rates):
+        return weight
+    return (1.0 if weight is None else weight) * (rates.min() / rates)[action]

@@ -1,0 +1,158 @@
+"""Rows merged into a few that stand for them all, so that the checks of a log in memory apply to those.
+
+A tally keeps the first row of each kind. Two rows are of one kind if they agree in the tally's
+columns, and in what is wrong with their other numbers, if anything is.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ..._base import limits
+from ..._base.arrays import Floats, Integers
+from ..columns import combine, distinct, kind
+from ..roles import Roles, role_floats
+from ..text import Texts
+
+
+def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Frames end to end. Categoricals stay categorical, whichever categories each frame knows."""
+    frames = [frame for frame in frames if len(frame)] or frames[:1]
+    columns = {}
+    for name in frames[0]:
+        parts = [frame[name].reset_index(drop=True) for frame in frames]
+        # A partition in which a column is all missing says nothing of its type.
+        known = [part for part in parts if part.notna().any()] or parts
+        if all(isinstance(part.dtype, pd.CategoricalDtype) for part in known):
+            levels = known[0].cat.categories.append([part.cat.categories for part in known[1:]]).unique()
+            parts = [
+                part.astype("category").cat.set_categories(levels, known[0].cat.ordered) for part in parts
+            ]
+        elif len({part.dtype for part in parts}) > 1:
+            same = len({part.dtype for part in known}) == 1 and known[0].dtype.kind in "fMm"
+            parts = [part.astype(known[0].dtype if same else object) for part in parts]
+        columns[name] = pd.concat(parts, ignore_index=True)
+    index = frames[0].index.append([frame.index for frame in frames[1:]])
+    return pd.DataFrame(columns, copy=False).set_axis(index)
+
+
+def _faults(column: pd.Series, role: str) -> Integers:
+    """A code for each way in which the checks can treat a value."""
+    if role == "cluster":
+        if kind(column) != "O":
+            return column.isna().to_numpy().astype(np.int8)
+        texts = Texts.of(column)
+        return (texts.gap.astype(np.int8) + texts.matches(r"|\(missing\)"))[texts.codes]
+    values = role_floats(column, role)
+    cases = [np.isnan(values), np.isinf(values)]
+    if role != "reward":
+        cases += [values == 0, values < 0, values > 1 if role == "propensity" else False]
+        cases += [values != np.floor(values) if role == "count" else False]
+    return np.select(cases, np.arange(1, len(cases) + 1, dtype=np.int8), np.int8(0))
+
+
+def first_rows(number: Integers, size: int) -> Integers:
+    """The first row that has each number."""
+    first = np.full(size, len(number))
+    np.minimum.at(first, number, np.arange(len(number)))
+    return first
+
+
+class Kinds:
+    """The kinds of a frame's rows. Each column is read once, for all tallies."""
+
+    def __init__(self, frame: pd.DataFrame, roles: Roles) -> None:
+        self.frame, self.roles, self._codes = frame, roles, dict[str, Integers]()
+        others = {role: name for role, name in roles.single.items() if role != "action"}
+        faults = (_faults(frame[name], role) for role, name in others.items())
+        self._faults = combine(faults, len(frame), narrow=True)[0]
+
+    def _column(self, name: str) -> Integers:
+        if name not in self._codes:
+            self._codes[name] = distinct(self.frame[name])[0]
+        return self._codes[name]
+
+    def are_few(self, names: list[str]) -> bool:
+        """Whether no column has too many values for a tally to be smaller than the rows."""
+        return all(self._column(name).max() < limits.TALLIED_VALUES for name in names)
+
+    def numbered(self, names: list[str]) -> tuple[Integers, int]:
+        """Each row's kind, and how many there are."""
+        number, example = combine([self._faults, *map(self._column, names)], len(self.frame), narrow=True)
+        return number, len(example)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The first row of each kind, in order; how many rows are of that kind; and the sum of their counts."""
+
+    frame: pd.DataFrame
+    copies: Floats
+    count: Floats
+
+    @classmethod
+    def of(cls, kinds: Kinds, names: list[str], copies: Floats | None, count: Floats | None) -> Self | None:
+        """The tally by some columns, or None if it would be too long. Then so is that of any more rows."""
+        if not kinds.are_few(names):
+            return None
+        number, size = kinds.numbered(names)
+        if size > limits.TALLIED_ROWS:
+            return None
+        first = first_rows(number, size)
+        order = np.argsort(first)
+        copies = np.bincount(number, copies, size).astype(float)
+        count = copies if count is None else np.bincount(number, count, size)
+        return cls(kinds.frame.iloc[first[order]], copies[order], count[order])
+
+
+def tallied_columns(roles: Roles) -> list[list[str]]:
+    """What tells kinds apart: all that a row says, or else its pair, or else its action."""
+    pair = [*roles.context, roles.single["action"]]
+    return [[*pair, *(name for role, name in roles.single.items() if role != "count")], pair, pair[-1:]]
+
+
+# One tally for each entry of ``tallied_columns``. A survey of no rows is empty.
+Survey = list[Tally | None]
+
+
+def survey(roles: Roles, frame: pd.DataFrame) -> Survey:
+    """A partition's tallies."""
+    if not len(frame):
+        return []
+    kinds, name = Kinds(frame, roles), roles.single.get("count")
+    count = None if name is None else role_floats(frame[name], "count")
+    return [Tally.of(kinds, names, None, count) for names in tallied_columns(roles)]
+
+
+def _merged(roles: Roles, surveys: list[Survey]) -> Iterator[Tally | None]:
+    for names, *own in zip(tallied_columns(roles), *surveys, strict=True):
+        if any(tally is None for tally in own):
+            yield None
+            continue
+        kinds = Kinds(stacked([tally.frame for tally in own]), roles)
+        copies, count = (
+            np.concatenate([getattr(tally, key) for tally in own]) for key in ("copies", "count")
+        )
+        yield Tally.of(kinds, names, copies, count)
+
+
+def merge_surveys(roles: Roles, surveys: list[Survey]) -> Survey:
+    """The tallies of consecutive partitions, as one."""
+    surveys = [each for each in surveys if each]
+    return list(_merged(roles, surveys)) if surveys else []
+
+
+def locate(known: pd.DataFrame, roles: Roles, names: list[str], frame: pd.DataFrame) -> Integers:
+    """For each row of a partition, the row of its kind in the tally of the whole log."""
+    number, size = Kinds(frame, roles).numbered(names)
+    both = stacked([known, frame.iloc[first_rows(number, size)]])
+    common, size = Kinds(both, roles).numbered(names)
+    places = first_rows(common, size)[common[len(known) :]]
+    if (places >= len(known)).any():
+        raise ValueError(
+            "A partition gave other rows than when it was first read. Persist the frame, or save it."
+        )
+    return places[number]

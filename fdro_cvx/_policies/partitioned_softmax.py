@@ -1,0 +1,126 @@
+"""The last climb of a softmax policy, with its gradient summed over partitions.
+
+The multiplier α climbs with the weights, on the dual −α log Σ p0 exp(−v/α) − α δ of Eq. 7. So a value
+and its gradient take one pass, where solving for α first would take several.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .._base.arrays import Floats
+from .._base.progress import progress
+from .._logs.encoding import Encoder
+from .._rewards.population import Solved
+from .objective import RobustObjective
+from .outcome import Shift
+from .partitioned import WholeLog
+from .rule import PolicyClass, Rule
+from .softmax import Softmax, SoftmaxRule
+from .softmax_search import softmax
+
+MOST_PASSES = 60
+# The least and the greatest α, over the range of Q.
+_MULTIPLIERS = (1e-6, 1e6)
+_FEATURE_ENTRIES = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    """With e = mass exp((low − v) / α), ``tilted`` is Σ e, Σ e v and Σ e ∂v/∂weights, end to end."""
+
+    mass: float
+    low: float
+    tilted: Floats
+
+
+def _merged(alpha: float, parts: list[_Sums | None]) -> _Sums | None:
+    if not (held := [part for part in parts if part is not None]):
+        return None
+    low = min(part.low for part in held)
+    tilted = np.sum([part.tilted * np.exp((low - part.low) / alpha) for part in held], axis=0)
+    return _Sums(sum(part.mass for part in held), low, tilted)
+
+
+def _sums(encoder: Encoder, weights: Floats, alpha: float, step: int, part: Solved | None) -> _Sums | None:
+    if part is None:
+        return None
+    blocks: list[_Sums | None] = []
+    size = _FEATURE_ENTRIES // weights.shape[1] + 1
+    for rows in (slice(first, first + size) for first in range(0, len(part.people.mass), size)):
+        mass, q = part.people.mass[rows], part.q[step, rows].T
+        features = np.vstack([np.ones(len(mass)), encoder.transform(part.people.contexts.take(rows)).T])
+        policy = softmax(weights @ features)
+        values = (policy * q).sum(axis=0)
+        tilt = mass * np.exp((values.min() - values) / alpha)
+        slope = (tilt * policy * (q - values)) @ features.T
+        blocks.append(_Sums(mass.sum(), values.min(), np.append([tilt.sum(), tilt @ values], slope)))
+    return _merged(alpha, blocks)
+
+
+def _climbed(
+    whole: WholeLog, rule: SoftmaxRule, sampled: RobustObjective, penalty: float, version: int
+) -> Rule:
+    from scipy.optimize import minimize
+
+    radius, scale, start = (
+        whole.radius[version],
+        sampled.scale,
+        np.vstack([rule.intercept, rule.coefficient]).T,
+    )
+    on_sample = sampled.worst(sampled.context_values(rule.probabilities(sampled.layout.contexts)))
+    assert on_sample.multiplier is not None
+    # Past this radius all mass may go to any one row, so a larger one changes nothing.
+    radius = min(radius, 100.0)
+    penalties = np.where(np.arange(start.shape[1]) > 0, penalty, 0.0)
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        weights, alpha = flat[1:].reshape(start.shape), scale * np.exp(flat[0]) if radius else np.inf
+        one = partial(_sums, rule.encoder, weights, alpha, version % whole.shape[1])
+        sums = whole.parts.reduce(one, partial(_merged, alpha))
+        assert sums is not None
+        advance()
+        mean, slope = sums.tilted[1] / sums.tilted[0], sums.tilted[2:] / sums.tilted[0]
+        value = sums.low - alpha * (np.log(sums.tilted[0] / sums.mass) + radius) if radius else mean
+        # The dual's slope in log α is α (KL − δ), which is its distance from the tilted mean.
+        gradient = np.append(value - mean, slope) / scale
+        height = (value - on_sample.value[0]) / scale - np.sum(penalties * weights**2) / 2
+        return -height, np.append(0.0, penalties * weights) - gradient
+
+    first = np.append(np.log(np.clip(on_sample.multiplier[0] / scale, *_MULTIPLIERS)), start)
+    bounds = [tuple(np.log(_MULTIPLIERS)), *[(None, None)] * start.size]
+    options = {"maxfun": MOST_PASSES, "ftol": 1e-11, "gtol": 1e-8, "maxcor": 20}
+    with progress("Learning from all partitions", MOST_PASSES) as advance:
+        found = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    weights = found.x[1:].reshape(start.shape)
+    return SoftmaxRule(rule.encoder, weights[:, 1:].T, weights[:, 0])
+
+
+def whole_log(
+    log: Any, policy_class: PolicyClass, constraints: tuple[Any, ...], shift: Shift, reward_model: Any
+) -> WholeLog:
+    """The log to learn from, unless the policy cannot be learned by passes."""
+    if constraints or not isinstance(policy_class, Softmax):
+        what = "A constraint" if constraints else f"{type(policy_class).__name__}(...)"
+        raise log._spread.refusal(
+            f"{what} needs a table of all contexts", "Use a Softmax without constraints"
+        )
+    return WholeLog(log, shift, reward_model)
+
+
+def climb(whole: WholeLog, policy_class: PolicyClass, rules: list[Rule], q: Floats) -> list[Rule]:
+    """The rules that were learned from the sample, each climbed further on the whole log."""
+    assert isinstance(policy_class, Softmax)
+    if whole.is_all_sampled:
+        return rules
+    climbed = []
+    for version, (rule, (radii, own)) in enumerate(
+        zip(rules, product(whole.shift.context_steps, q), strict=True)
+    ):
+        assert isinstance(rule, SoftmaxRule)
+        sampled = RobustObjective(whole.rewards.layout, own, whole.shift.context_set, radii)
+        climbed.append(_climbed(whole, rule, sampled, policy_class.penalty, version))
+    return climbed

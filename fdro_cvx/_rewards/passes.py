@@ -1,0 +1,104 @@
+"""Sums over the pieces of cells that lie in partitions, and the proof of a KL worst case from such sums."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._base.arrays import Batch, Floats, Integers
+from .._logs.partitioned.tasks import Partitions
+
+if TYPE_CHECKING:
+    from .._dual.kl_passes import Tilt
+
+# A partition's pieces in one version of the problem, with the number of each piece's cell.
+# It is called with the partition, the number of its first row, and the version.
+View = Callable[[Any, int, int], tuple[Integers, Batch]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    view: View
+    kernel: Callable[..., Any]
+    tables: Sequence[Floats]
+    shape: tuple[int, int]
+    blank: float
+
+    def __call__(self, part: Any, start: int) -> Floats | None:
+        found = None
+        for version in range(self.shape[0]):
+            # A table's first entry is NaN where nothing is asked, which spares finished versions.
+            if part is None or (self.tables and np.isnan(self.tables[0][version]).all()):
+                continue
+            cells, batch = self.view(part, start, version)
+            if len(batch):
+                with np.errstate(all="ignore"):
+                    sums = self.kernel(batch, *(table[version, cells] for table in self.tables))
+                found = np.full((len(sums), *self.shape), self.blank) if found is None else found
+                found[:, version, cells] = sums
+        return found
+
+
+def _merged(merge: np.ufunc, parts: list[Floats | None]) -> Floats | None:
+    held = [part for part in parts if part is not None]
+    with np.errstate(all="ignore"):
+        return merge.reduce(held) if held else None
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    """Several versions of the same cells, such as one for each radius. Tables are (version, cell)."""
+
+    parts: Partitions
+    starts: Sequence[int]
+    view: View
+    shape: tuple[int, int]
+
+    def __call__(self, kernel: Callable[..., Any], tables: Sequence[Floats], merge: np.ufunc = np.add) -> Any:
+        """One pass, which gives (entry of the kernel's list, version, cell)."""
+        one = _Pass(self.view, kernel, tables, self.shape, 0.0 if merge is np.add else -np.inf)
+        return self.parts.reduce(one, partial(_merged, merge), self.starts)
+
+    def solve(self, radius: Floats) -> "Tilt":
+        """The smallest mean of each cell within its KL ball."""
+        from .._dual.kl_passes import solve_kl_by_passes
+
+        return solve_kl_by_passes(self, np.broadcast_to(radius, self.shape))
+
+    def prove(self, radius: Floats, tilt: "Tilt") -> tuple[Floats, Floats]:
+        """The mean under a feasible distribution, and a bound from below, by formulas that the solver does not use.
+
+        The distribution is the tilt at the multiplier α, mixed with enough of the nominal to lie in
+        the ball, as the divergence is convex. Any α gives the bound −α log Σ p0 exp(−v/α) − α δ.
+        """
+        alpha = tilt.multiplier
+        total, plain, excess, weight, tilted, exponent = self(_proof_sums, [tilt.low, alpha])
+        with np.errstate(all="ignore"):
+            log_sum = np.where(excess > -total / 2, np.log1p(excess / total), np.log(weight / total))
+            divergence = -exponent / weight - log_sum
+            share = np.where(divergence > radius, radius / divergence, 1.0)
+            primal = share * tilted / weight + (1 - share) * plain / total
+            bound = np.select([radius == 0, alpha == 0], [plain / total, 0.0], -alpha * (log_sum + radius))
+        return tilt.low + primal, tilt.low + bound
+
+
+def _proof_sums(piece: Batch, low: Floats, alpha: Floats) -> list[Floats]:
+    above = piece.values - piece.spread(low)
+    exponent = np.where(above > 0, np.minimum(above / piece.spread(alpha), 800.0), 0.0)
+    weight = piece.mass * np.exp(-exponent)
+    terms = (
+        piece.mass,
+        piece.mass * above,
+        piece.mass * np.expm1(-exponent),
+        weight,
+        weight * above,
+        weight * exponent,
+    )
+    return [piece.sum(term) for term in terms]
+
+
+def vouched(value: Floats, primal: Floats, bound: Floats, span: Any, tolerance: float) -> Floats:
+    """A certificate must vouch for the value that users get, so a wrong one is shown in place of the bound."""
+    return np.where(np.abs(primal - value) > tolerance * span, value, bound)

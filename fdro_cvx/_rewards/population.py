@@ -1,0 +1,75 @@
+"""Q for contexts that stay in their partitions, from a model that was fitted on a sample of them."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from .._base.arrays import Floats
+from .._base.errors import recorded_warnings
+from .._logs.log import BanditLog
+from .._logs.partitioned.population import People
+from .._logs.partitioned.tasks import Partitions
+from .._sets.base import UncertaintySet
+from .choice import model_name, rewards_of
+from .fitted import FittedRewards, note_sample
+
+
+def has_population(data: Any) -> bool:
+    """Whether this is a log whose contexts are too many to list."""
+    return isinstance(data, BanditLog) and data._spread is not None and data._spread.population is not None
+
+
+def sampled_rewards(log: BanditLog, reward_model: Any) -> FittedRewards:
+    """The model of the log's sample, whose results describe the whole log."""
+    assert log._spread is not None
+    sample = log._spread.population.sample
+    name = model_name(sample, reward_model) if isinstance(reward_model, str) else "fitted"
+    if name != "fitted" or not isinstance(rewards := rewards_of(sample, reward_model), FittedRewards):
+        raise log._spread.refusal(
+            "This reward model needs a table of all contexts",
+            "Use reward_model='fitted' or a scikit-learn estimator",
+        )
+    listed = "The variables along 'context' describe that sample, and the others the whole log."
+    attrs = rewards.layout.attrs | {"rows": len(log), "notes": "\n".join(log._notes)}
+    note_sample(attrs, len(sample))
+    rewards = copy.copy(rewards)
+    rewards.layout = replace(rewards.layout, attrs=attrs | {"notes": f"{attrs['notes']} {listed}"})
+    return rewards
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """A partition's reward layer, in the package's sign. ``q`` is (reward step, row, action)."""
+
+    people: People
+    q: Floats
+    nominal_q: Floats
+    warnings: list[str]
+
+    def __sizeof__(self) -> int:
+        arrays = [self.q, self.nominal_q, self.people.mass, *self.people.contexts.columns.values()]
+        return sum(array.nbytes for array in arrays)
+
+
+def _solved(model: FittedRewards, reward_set: UncertaintySet, people: People | None) -> Solved | None:
+    if people is None:
+        return None
+    own = copy.copy(model)
+    own.layout = replace(
+        model.layout, contexts=people.contexts, context_probability=people.mass / people.mass.sum()
+    )
+    with recorded_warnings() as warnings:
+        layer = own.worst(reward_set)
+    return Solved(people, layer.q, layer.nominal_q, warnings)
+
+
+def solved_partitions(log: BanditLog, rewards: FittedRewards, reward_set: UncertaintySet) -> Partitions:
+    """Each partition's `Solved`, or None if it is empty. Only the model travels, and not its sample."""
+    assert log._spread is not None
+    model, layout = FittedRewards.__new__(FittedRewards), rewards.layout
+    model.conditional, model.cost = rewards.conditional, rewards.cost
+    model.layout = replace(
+        layout, contexts=layout.contexts.take(slice(0)), context_probability=rewards.cost[:0]
+    )
+    return log._spread.population.people.map(partial(_solved, model, reward_set), keep=True)
