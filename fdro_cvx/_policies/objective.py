@@ -1,8 +1,10 @@
 """What learning maximises: a function of the policy's table, with its gradient."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Integers
 from .._base.solution import Solution
 from .._rewards.layout import Layout
 from .._sets.base import UncertaintySet
@@ -23,6 +25,10 @@ class Objective:
     def for_climbing(self) -> "Objective":
         """What to give a method that needs hundreds of gradients: itself, or a quick stand-in from above."""
         return self
+
+    def on_sample(self, contexts: Integers) -> "Objective | None":
+        """The objective on an evenly weighted draw of the contexts, if it has a meaning there."""
+        return None
 
     def tighten(self, policy: Floats) -> float:
         """Make a stand-in exact at this policy, and return by how much it was too high there."""
@@ -80,6 +86,16 @@ class RobustObjective(Objective):
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
         value, population = self.population(self.context_values(policy))
         return value, population[:, None] * self.q
+
+    def on_sample(self, contexts: Integers) -> Objective | None:
+        context_set = self.problem.uncertainty_set
+        if not all(part._can_pool for part in context_set._parts):
+            return None
+        drawn, even = self.layout.contexts.take(contexts), np.full(len(contexts), 1 / len(contexts))
+        layout = replace(self.layout, contexts=drawn, context_probability=even, index=None)
+        sample = RobustObjective(layout, self.q[contexts], context_set, self.problem.radii)
+        sample.scale = self.scale
+        return sample
 
     def for_climbing(self) -> Objective:
         is_slow = self.is_pairwise or self.worst(self.q.mean(axis=1)).bound is not None

@@ -12,6 +12,8 @@ _SCOUTING_PENALTY = 1e-4
 _SCOUTING_STEPS, _FINAL_STEPS = 40, 500
 _SCOUTING_ROUNDS, _FINAL_ROUNDS = 3, 60
 _SETTLED = 1e-6
+# With many contexts, the starts climb on a draw of this many for each feature.
+_DRAWN_FOR_EACH_FEATURE, _LEAST_DRAWN = 200, 4_000
 _BUDGET_TOLERANCE = 1e-11
 
 
@@ -122,6 +124,17 @@ class Search:
             self._prices(weights @ self.features) @ self.costs, np.eye(1, self.shape[1])
         )
 
+    def _for_scouting(self, random: np.random.Generator) -> "Search":
+        size = max(_LEAST_DRAWN, _DRAWN_FOR_EACH_FEATURE * self.shape[1])
+        if len(self.share) < 2 * size:
+            return self
+        drawn = random.choice(len(self.level), size, p=self.objective.layout.context_probability)
+        if (objective := self.objective.on_sample(drawn)) is None:
+            return self
+        return Search(
+            objective, self.features[1:, self.level[drawn]].T, np.arange(size), (self.costs, self.limits)
+        )
+
     def best(self, penalty: float, restarts: int, random: np.random.Generator) -> Floats:
         """The best weights found from all starts."""
         from threadpoolctl import threadpool_limits
@@ -133,9 +146,12 @@ class Search:
         starts = [np.zeros(self.shape), *random.normal(0, spread, (restarts - 1, *self.shape))]
         # The products are too thin for BLAS threads, which would only fight the dual kernel's.
         with progress("Learning the policy", restarts + 2) as advance, threadpool_limits(1, "blas"):
-            scouts = []
+            scout, scouts = self._for_scouting(random), []
             for start in starts:
-                scouts.append(self._settle(start, scouting, _SCOUTING_STEPS, _SCOUTING_ROUNDS))
+                height, weights = scout._settle(start, scouting, _SCOUTING_STEPS, _SCOUTING_ROUNDS)
+                if scout is not self:
+                    height = self._value(weights)[0] - np.sum(scouting * weights**2) / 2
+                scouts.append((height, weights))
                 advance()
-            start = max(scouts, key=lambda scout: scout[0])[1]
+            start = max(scouts, key=lambda found: found[0])[1]
             return self._within_budgets(self._settle(start, final, _FINAL_STEPS, _FINAL_ROUNDS)[1])
