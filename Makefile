@@ -7,7 +7,7 @@ DATA ?= $(FDRO_DATA)
 export FDRO_DATA := $(DATA)
 WITH_DATA := $(if $(DATA),--data $(DATA))
 
-.PHONY: demo test lint bench paper clean
+.PHONY: demo test lint docs tutorials bench paper clean
 
 demo: $(VENV)/installed
 	$(BIN)/fdro demo
@@ -20,6 +20,13 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/installed-dev
+	$(BIN)/python docs/check.py
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+
+tutorials: $(VENV)/installed-dev
+	$(BIN)/python tutorials/run.py
 
 bench: $(VENV)/installed .venv-peers/installed
 	PEERS_PYTHON=.venv-peers/bin/python $(BIN)/python -m benchmarks.speed $(WITH_DATA)
