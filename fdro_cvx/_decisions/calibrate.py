@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import stdtrit
 
 from .._base import limits
 from .._base.arrays import Array, Floats
@@ -71,7 +71,9 @@ def _levels(log: BanditLog, by: Any) -> tuple[Array, Contexts, Iterator[Samples]
     return levels, contexts, samples
 
 
-def _has_enough_rows(samples: Samples) -> bool:
+def _standard_errors(samples: Samples, confidence: float) -> float:
+    """How many standard errors an upper radius adds: Student's quantile, or NaN if there are too few rows."""
+    fewest = np.inf
     for rows, name in ((samples.target, samples.name), (samples.source, f"the source for {samples.name}")):
         units = tally(rows, np.zeros(len(rows), dtype=np.int64), 1)[1][0]
         unit, least = ("row", _LEAST_ROWS) if rows.cluster is None else ("cluster", _LEAST_CLUSTERS)
@@ -81,8 +83,9 @@ def _has_enough_rows(samples: Samples) -> bool:
                 "estimates are mostly noise, and the upper radii are infinite. Use more data or larger sites.",
                 CoverageWarning,
             )
-            return False
-    return True
+            return np.nan
+        fewest = min(fewest, units)
+    return float(stdtrit(fewest - 1, confidence))
 
 
 def _policy_on(samples: Samples, policy: Any, actions: Array) -> Floats:
@@ -128,9 +131,12 @@ def _rewards_are_covered(samples: Samples, log: BanditLog, uncovered: Floats, ha
     return not (beyond or lacking)
 
 
-def _radii(samples: Samples, log: BanditLog, policy: Any, z: float, has_rewards: bool) -> dict[str, Any]:
+def _radii(
+    samples: Samples, log: BanditLog, policy: Any, confidence: float, has_rewards: bool
+) -> dict[str, Any]:
     """One comparison. Estimates are clipped at zero only after they have been averaged."""
-    is_sound, columns = _has_enough_rows(samples), column_shifts(samples)
+    z, columns = _standard_errors(samples, confidence), column_shifts(samples)
+    is_sound = not np.isnan(z)
     estimates, method = context_shift(samples, columns)
     found = {
         "context_radius": max(0.0, *(estimate.value for estimate in estimates)),
@@ -225,7 +231,7 @@ def calibrate_radii(
         raise ValueError(
             "Give either a target (a second log, or a frame of contexts) or by= (a column of sites or periods)."
         )
-    has_rewards, z = by is not None or isinstance(target, BanditLog), NormalDist().inv_cdf(confidence)
+    has_rewards = by is not None or isinstance(target, BanditLog)
     coords: dict[str, Any] = {"action": log._actions.copy()} if has_rewards else {}
     with recorded_warnings() as warnings:
         if by is None:
@@ -237,7 +243,7 @@ def calibrate_radii(
         found = []
         with progress("Calibrating the radii", total) as advance:
             for samples in comparisons:
-                found.append(_radii(samples, log, policy, z, has_rewards))
+                found.append(_radii(samples, log, policy, confidence, has_rewards))
                 advance()
     coords["context_column"] = np.array(list(contexts.columns), dtype=object)
     variables = _variables(found, by is not None)

@@ -99,7 +99,9 @@ class Pool:
         score[~(needed & leaves.allowed[:, roots])] = -np.inf
         score = np.moveaxis(score, (0, 1), (3, 4))
         flat = score.reshape(2, len(roots), -1)
-        count = min(int(np.sqrt(_POOL_TREES / len(roots))), int(np.isfinite(flat).sum(axis=-1).max()))
+        stumps = int(np.isfinite(flat).sum(axis=-1).max())
+        count = min(int(np.sqrt(_POOL_TREES / len(roots))), stumps)
+        self.is_whole = count == stumps and len(action) == len(guide)
         kept = np.argpartition(-flat, count - 1, axis=-1)[..., :count]
         self.question, *ranks = np.unravel_index(kept, score.shape[2:])
         side, place = np.arange(2)[:, None, None], np.arange(len(roots))[:, None]

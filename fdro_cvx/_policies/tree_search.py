@@ -65,7 +65,7 @@ class Search:
         self.everybody, self.least = np.arange(contexts), max(least - 1e-12, 1e-13)
         self.uniform = objective(np.full((contexts, self.actions), 1 / self.actions))[1] / objective.scale
         # Another objective's slope for each person stands in for Q.
-        robust = isinstance(objective, RobustObjective)
+        robust = self.is_robust = isinstance(objective, RobustObjective)
         q = objective.q if robust else self.uniform / np.maximum(self.share, 1e-300)[:, None]  # type: ignore[attr-defined]
         self.q = (q - q.min()) / (np.ptp(q) or 1.0)
         self.tiebreak = _NOMINAL_WEIGHT * robust * self.share[:, None] * self.q
@@ -148,15 +148,17 @@ class Search:
             sums, charge = sums - unit * np.exp(high) * spending, charge + unit * np.exp(high) * cost
         return sums, charge
 
-    def _cut(self, path: Path, leaves: Leaves, guide: Floats) -> Floats:
-        """Search the pool of a guide's sums by cutting planes, and give the mean of the gradients met."""
+    def _cut(self, path: Path, leaves: Leaves, guide: Floats) -> tuple[Floats, bool]:
+        """Search a guide's pool. Gives the mean gradient, and whether all trees of these leaves are ruled out."""
         pool = Pool(leaves, guide)
         for cost, spare in zip(self.costs, self._spare(leaves.rows), strict=True):
             pool.guide[pool.totals(np.multiply.outer(cost, leaves.mass)) > spare + 1e-13] = -np.inf
         bound, number = np.where(np.isfinite(pool.guide), np.inf, -np.inf), int(pool.guide.argmax())
         # Work is counted, not timed, so that the search repeats exactly.
-        work = (leaves.codes.size * leaves.codes.shape[1] / 2 + 2 * leaves.mass.size) * self.actions
-        mean, most = self.found.gradient.copy(), int(np.clip(1e8 / work, 12, 60))
+        work = (
+            leaves.codes.size * leaves.codes.shape[1] / 2 + 2 * leaves.mass.size
+        ) * self.actions + bound.size / 4
+        mean, most = self.found.gradient.copy(), int(np.clip(1e8 / work, 12, 1_000))
         for count in range(2, most + 2):
             if not bound.flat[number] > self.found.value + _TOLERANCE:
                 break
@@ -169,7 +171,9 @@ class Search:
             mean += (trial.gradient - mean) / count
             bound.flat[number] = -np.inf
             number = int(bound.argmax())
-        return mean
+        return mean, self.is_robust and pool.is_whole and not bound.flat[
+            number
+        ] > self.found.value + _TOLERANCE
 
     def _averse(self, aversion: float) -> Floats:
         return self.share[:, None] * (-np.expm1(-aversion * self.q) / aversion if aversion else self.q)
@@ -191,8 +195,8 @@ class Search:
                 ties = np.flatnonzero(values == values.max())
                 guide = self._averse(_AVERSIONS[ties[len(ties) // 2]])
             sums, charge = self._priced(leaves, guide)
-            guide = self._cut(path, leaves, sums)
-            if (idle := 0 if self.found.value > before + 1e-5 else idle + 1) == 2:
+            guide, is_proved = self._cut(path, leaves, sums)
+            if (idle := 0 if self.found.value > before + 1e-5 else idle + 1) >= 2 - is_proved:
                 break
         # Several trees may make the same decisions, and the one with the fewest questions reads best.
         agreement = self.share[:, None] * np.eye(self.actions)[self.found.action]

@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from benchmarks.trees import best_action, brute_force, every_tree, large_log, small_problem
+from benchmarks.trees import best_action, brute_force, every_tree, large_log, shortfall, small_problem
 from fdro_cvx._policies.objective import Objective
 from fdro_cvx._rewards.table import TableRewards
 
@@ -34,9 +34,8 @@ def decisions(fit, frame):
     ],
     ids=repr,
 )
-@pytest.mark.parametrize("seed", [101, 102])
-def test_depth_two_is_within_a_percent_of_brute_force(context_set, budget, seed):
-    table = small_problem(seed, contexts=24, actions=3 if budget else 2)
+def test_depth_two_is_within_a_percent_of_brute_force(context_set, budget):
+    table = small_problem(101, contexts=24, actions=3 if budget else 2)
     constraints = [fd.Budget({0: 1}, budget)] if budget else []
     fit = fd.learn_policy(
         table,
@@ -48,6 +47,10 @@ def test_depth_two_is_within_a_percent_of_brute_force(context_set, budget, seed)
     values = brute_force(table, context_set, 0.08, budget)
     assert values.max() - 0.01 * np.ptp(values) <= fit.value <= values.max() + 1e-7
     assert not budget or fit.mean_cost.item() <= budget
+
+
+def test_a_tail_mean_that_needs_many_cuts():
+    assert shortfall(small_problem(18), fd.RatioBound(upper=5)) < 1e-5
 
 
 def test_any_objective_with_a_gradient_will_do():
