@@ -16,12 +16,14 @@ from .._rewards.conditional import Conditional
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.fitted import FittedRewards
 from .._rewards.model import Rewards
+from .._rewards.partitioned import PartitionedRewards
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import Radii
 from .discrete import DiscreteEstimator
 from .estimator import Contrast, Estimate, Estimator
 from .influence import unsupported
 from .one_step import OneStepEstimator
+from .partitioned import PartitionedEstimator, obstacle
 from .sides import Step
 from .units import Units
 
@@ -82,6 +84,9 @@ class Intervals:
             )
         elif reason := unsupported(context_set, reward_set):
             self._refuse(reason, AccuracyWarning)
+        elif data._spread is not None:
+            if reason := obstacle(data, rewards):
+                self._refuse(reason, AccuracyWarning)
         elif self.units.size < _LEAST_UNITS:
             self._refuse(
                 f"{_LEAST_UNITS} {self.units.noun} are needed, and the log has {self.units.size}",
@@ -104,6 +109,8 @@ class Intervals:
     @cached_property
     def estimator(self) -> Estimator:
         """The estimator for policies that were fixed before the log was seen."""
+        if isinstance(self.rewards, PartitionedRewards):
+            return PartitionedEstimator(self.data, self.rewards)
         if isinstance(self.rewards, EmpiricalRewards):
             return estimator_of(self.rewards, self.units, [])
         units = self.units.dealt(_FOLDS, np.random.default_rng(0))

@@ -70,12 +70,16 @@ def _groups(part: Part, start: int) -> Integers:
 
 
 class _LeftOut(Signed):
-    """The rewards without one of ten groups. Leaving out √c of c copies stands for leaving out each in turn."""
+    """The rewards without one of ten groups.
+
+    Of a row's c copies a tenth leaves, give or take the √c by which c separate rows would vary.
+    """
 
     def __call__(self, part: Part, start: int, version: int) -> tuple[Integers, Batch]:
         pairs, batch = super().__call__(part, start, version)
         group = _groups(part, start)
-        mass = np.where(group == version, batch.mass - np.sqrt(batch.mass), batch.mass)
+        root = np.sqrt(batch.mass)
+        mass = batch.mass - (batch.mass - root) / _JACKKNIFE_GROUPS - root * (group == version)
         return pairs, Batch(batch.values, mass, batch.offsets)
 
 

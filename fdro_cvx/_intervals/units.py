@@ -12,8 +12,9 @@ from .._logs.codes import renumber, tally
 from .._logs.log import BanditLog
 from .._logs.rows import Rows
 
-# So many copies of a row are dealt to the folds in turn, and any more are drawn.
+# A pair with up to so many rows for each fold is dealt to the folds in turn, as long as memory allows.
 _MOST_DEALT = 20
+_MOST_COPIES = 5_000_000
 
 
 def numbered(*keys: Array | None) -> tuple[Integers, Integers]:
@@ -49,9 +50,9 @@ class Units:
     @classmethod
     def of(cls, log: BanditLog, fold: Integers | None = None) -> Self:
         """Merge a log's identical rows. Without a ``fold`` for each row, all are in one."""
-        fold = np.zeros(len(log), dtype=np.int64) if fold is None else fold
+        fold = np.zeros(len(log._rows), dtype=np.int64) if fold is None else fold
         return cls._merged(
-            log, log._rows, np.ones(len(log)) if log._rows.count is None else log._rows.count, fold
+            log, log._rows, np.ones(len(fold)) if log._rows.count is None else log._rows.count, fold
         )
 
     @classmethod
@@ -109,18 +110,21 @@ class Units:
         return float(kish(self.moment(terms), self.moment(terms, 4)))
 
     def dealt(self, folds: int, random: np.random.Generator) -> Self:
-        """Random folds. Clusters stay whole; without them, each context and pair is spread evenly."""
+        """Random folds. Clusters stay whole; without them, each small pair is spread evenly."""
         rows = self.rows
         if rows.cluster is not None:
             return replace(self, fold=(random.permutation(self.size) % folds)[rows.cluster])
         count = self.count.astype(np.int64)
-        dealt = np.minimum(count, max(_MOST_DEALT, folds))
+        # A pair is dealt or drawn as a whole. Dealing only some rewards would make the folds too alike.
+        total, distinct = np.bincount(self.pair, count)[self.pair], np.bincount(self.pair)[self.pair]
+        small = total <= _MOST_DEALT * folds
+        dealt = count * ((total == distinct) | (small & (count[small].sum() <= _MOST_COPIES)))
         row = np.repeat(np.arange(len(rows)), dealt)
         context = random.permutation(self.log._contexts.size)[rows.context]
         action = random.permutation(len(self.log._actions))[rows.action]
         row = row[np.lexsort((random.random(len(row)), action[row], context[row]))]
         large = np.flatnonzero(count > dealt)
-        drawn = random.multinomial((count - dealt)[large], np.full(folds, 1 / folds)).ravel().astype(float)
+        drawn = random.multinomial(count[large], np.full(folds, 1 / folds)).ravel().astype(float)
         fold = np.concatenate([np.arange(len(row)) % folds, np.tile(np.arange(folds), len(large))])
         copies, row = np.append(np.ones(len(row)), drawn), np.append(row, np.repeat(large, folds))
         kept = copies > 0

@@ -8,10 +8,12 @@ from .._base.errors import recorded_warnings
 from .._intervals.choice import Intervals, check_confidence
 from .._logs.log import BanditLog
 from .._rewards.choice import rewards_of
+from .._rewards.population import has_population
 from .._sets.base import UncertaintySet
 from .given import policy_name
 from .interval import given_contrast, in_sample_notes, signed_interval
 from .outcome import Shift, policy_outcome, policy_result
+from .partitioned import evaluate_by_partition
 
 
 def evaluate_policy(
@@ -59,6 +61,8 @@ def evaluate_policy(
     (0.4, 0.312)
     """
     shift, confidence = Shift(context_set, reward_set), check_confidence(confidence)
+    if has_population(data):
+        return evaluate_by_partition(data, policy, shift, reward_model, confidence)
     attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
     with recorded_warnings() as warnings:
         rewards = rewards_of(data, reward_model)

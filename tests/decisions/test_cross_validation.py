@@ -31,9 +31,14 @@ def test_where_all_folds_agree_the_held_out_value_is_the_policys_own():
     for name in ("value", "nominal_value", "advantage", "nominal_advantage"):
         assert held_out[name].item() == pytest.approx(fixed[name].item(), abs=1e-6)
     assert held_out.advantage_lower.item() == pytest.approx(fixed.advantage_lower.item(), abs=2e-3)
-    assert held_out.fold_value.weighted(held_out.fold_size).mean().item() == pytest.approx(
-        held_out.value.item(), abs=2e-3
-    )
+
+
+def test_equal_folds_average_to_the_whole():
+    rows = np.arange(900)
+    frame = make_frame(effect=0.02).assign(x=rows % 3, a=rows % 2, site=rows // 180)
+    held_out = fd.cross_validate(make_log(frame), QUICK, by="site", **SHIFT)
+    for name in ("value", "nominal_value", "advantage", "nominal_advantage"):
+        assert held_out[f"fold_{name}"].mean().item() == pytest.approx(held_out[name].item())
 
 
 @pytest.mark.parametrize("continuous", [False, True])
@@ -160,3 +165,15 @@ def test_bad_folds_are_refused(roles, arguments, message):
     log = make_log(make_frame().assign(one=1, id=np.arange(900)), **roles)
     with pytest.raises((ValueError, TypeError), match=message):
         fd.cross_validate(log, QUICK, **arguments, **SHIFT)
+
+
+@pytest.mark.parametrize("rows_per_cell", [100, 400])
+def test_folds_of_counted_rows_vary_as_much_as_independent_rows_do(rows_per_cell):
+    # Folds that are more alike than chance makes them would leak each other's rewards.
+    clicks = np.random.default_rng(0).binomial(rows_per_cell, 0.1, 4000)
+    frame = pd.DataFrame({"x": np.arange(8000) // 2, "a": 0, "r": np.tile([1.0, 0.0], 4000)})
+    frame["n"] = np.column_stack([clicks, rows_per_cell - clicks]).ravel()
+    units = Units.of(make_log(frame, count="n", categorical=["x"])).dealt(5, np.random.default_rng(1))
+    excess = np.zeros((5, 4000))
+    np.add.at(excess, (units.fold, units.rows.context), units.count * (units.rows.reward - 0.1))
+    assert np.corrcoef(excess)[np.triu_indices(5, 1)].mean() == pytest.approx(0, abs=0.015)
