@@ -12,6 +12,7 @@ from .._base.checks import listed, number, suggestion
 from .._logs.columns import match
 from .._logs.frames import find_columns
 from .._logs.log import BanditLog
+from .._logs.partitioned.cluster import connected
 from .._logs.read import read_log
 from .._output.files import load, writable
 from .._policies.budget import Budget
@@ -89,11 +90,12 @@ def open_log(options: LogOptions, path: Path | None = None) -> BanditLog:
 
 @contextmanager
 def opened(options: LogOptions) -> Iterator[BanditLog]:
-    """The log, once its notes have been shown."""
-    log = open_log(options)
-    for note in log._notes:
-        tell("note", note)
-    yield log
+    """The log, once its notes have been shown, for as long as its cluster is connected."""
+    with connected(options.scheduler, options.workers):
+        log = open_log(options)
+        for note in log._notes:
+            tell("note", note)
+        yield log
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:

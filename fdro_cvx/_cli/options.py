@@ -44,7 +44,10 @@ class FileOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class LogOptions(FileOptions):
-    log: Annotated[Path, Argument(metavar="LOG", help="A CSV, TSV, Parquet, JSON Lines or xlsx file.")]
+    log: Annotated[
+        Path,
+        Argument(metavar="LOG", help="A CSV, TSV, Parquet, JSON Lines or xlsx file, or a folder of parts."),
+    ]
     context: Annotated[str, option("The columns known before the action, or '' for none.", "A,B")]
     action: Annotated[str, option("The column of actions taken.", "COLUMN")]
     reward: Annotated[str, option("The column of rewards: numbers, yes/no or true/false.", "COLUMN")]
@@ -60,6 +63,8 @@ class LogOptions(FileOptions):
     drop_missing: Annotated[
         bool, option("Leave out rows with no reward or action.", None, "--drop-missing")
     ] = False
+    scheduler: Annotated[str | None, option("A Dask scheduler, for a folder or glob.", "ADDRESS")] = None
+    workers: Annotated[int | None, option("Start this many local Dask workers instead.", "N")] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,83 +10,18 @@ import math
 
 import numpy as np
 
-from .._base.arrays import Array, Batch, Floats, Integers
+from .._base.arrays import Batch, Floats, Integers
 from .._base.compiled import compiled, on_all_cores
 from .._base.solution import Solution
 from . import kl_lanes
-from .elementary import exp_and_expm1
+from .kl_passes import solve_on_all_cores
 from .kl_steps import LAST_STEP, SERIES_BELOW, first_guess, steps
+from .kl_sums import HUGE, LARGEST_SHIFT, extent, frozen, moments, tilted_sums, write_tilt
 
-_SUMS = {"reassoc", "contract", "nsz"}
-_HUGE = 1e300
-_LARGEST_SHIFT = 40.0
 # With fewer cells than this, compiling the kernel for small cells would not pay.
 _MANY_CELLS = 10_000
-
-
-@compiled(fastmath=True, forceinline=True)
-def _extent(values: Floats, mass: Floats) -> tuple[float, float, float, float]:
-    """The smallest and largest value that have mass, the total mass, and a rough mean."""
-    low, high, total, moment = _HUGE, -_HUGE, 0.0, 0.0
-    for i in range(len(values)):
-        below = values[i] if mass[i] > 0 else _HUGE
-        above = values[i] if mass[i] > 0 else -_HUGE
-        low = below if below < low else low
-        high = above if above > high else high
-        total += mass[i]
-        moment += mass[i] * values[i]
-    return low, high, total, min(max(moment / total, low), high)
-
-
-@compiled(fastmath=_SUMS, forceinline=True)
-def _moments(
-    values: Floats, mass: Floats, low: float, center: float, scale: float
-) -> tuple[float, float, float, float, float]:
-    """Three moments of (values − center) × scale, and the mass at and above the smallest value."""
-    first = second = third = at_low = above = 0.0
-    for i in range(len(values)):
-        y = (values[i] - center) * scale if mass[i] > 0 else 0.0
-        first += mass[i] * y
-        second += mass[i] * y * y
-        third += mass[i] * y * y * y
-        at_low += mass[i] if values[i] == low else 0.0
-        above += 0.0 if values[i] == low else mass[i]
-    return first, second, third, at_low, above
-
-
-@compiled(fastmath={"contract"}, forceinline=True)
-def _exponent(value: float, low: float, slope: float, shift: float) -> float:
-    u = (value - low) * slope - shift
-    u = u if u < 700.0 else 700.0
-    return u if u > -2 * _LARGEST_SHIFT else -2 * _LARGEST_SHIFT
-
-
-@compiled(fastmath=_SUMS, forceinline=True)
-def _tilted_sums(
-    values: Floats, mass: Floats, low: float, slope: float, shift: float
-) -> tuple[float, float, float, float, float]:
-    """Σ mass (exp(−u) − 1), and Σ mass exp(−u) uᵏ for k = 0…3, with u = β x − shift."""
-    excess = zeroth = first = second = third = 0.0
-    for i in range(len(values)):
-        u = _exponent(values[i], low, slope, shift)
-        factor, factor_less_one = exp_and_expm1(-u)
-        weight = mass[i] * factor
-        excess += mass[i] * factor_less_one
-        zeroth += weight
-        first += weight * u
-        second += weight * u * u
-        third += weight * u * u * u
-    return excess, zeroth, first, second, third
-
-
-@compiled(fastmath=_SUMS)
-def _write_tilt(values: Floats, mass: Floats, low: float, slope: float, shift: float, out: Floats) -> None:
-    total = 0.0
-    for i in range(len(values)):
-        out[i] = mass[i] * exp_and_expm1(-_exponent(values[i], low, slope, shift))[0]
-        total += out[i]
-    for i in range(len(values)):
-        out[i] /= total
+# A lone cell of this many atoms is shared among the cores.
+_MANY_ATOMS = 500_000
 
 
 @compiled(forceinline=True)
@@ -101,12 +36,12 @@ def _search(
     radius: float,
 ) -> tuple[float, float]:
     """The worst mean of x and its β, from a first guess of β."""
-    largest = _HUGE * min(span, 1.0)
+    largest = HUGE * min(span, 1.0)
     under, over, growth = 0.0, math.inf, 4.0
     for iteration in range(400):
         # Centring the exponents at the mean keeps a tiny divergence clear of cancellation.
-        shift = min(beta * mean, _LARGEST_SHIFT)
-        excess, zeroth, first, second, third = _tilted_sums(values, mass, low, beta / span, shift)
+        shift = min(beta * mean, LARGEST_SHIFT)
+        excess, zeroth, first, second, third = tilted_sums(values, mass, low, beta / span, shift)
         log_sum = math.log1p(excess / total) if abs(excess) < 0.01 * total else math.log(zeroth / total)
         first, second, third = first / zeroth, second / zeroth, third / zeroth
         divergence, variance = -first - log_sum, second - first * first
@@ -155,9 +90,9 @@ def _solve_cells(
         mass_start = 0 if shared else start
         values, mass = all_values[start:stop], all_mass[mass_start : mass_start + stop - start]
         radius = radii[cell if len(radii) > 1 else 0]
-        low, high, total, center = _extent(values, mass)
-        span = max(high - low, 1 / _HUGE)
-        first, second, third, at_low, above = _moments(values, mass, low, center, 1 / span)
+        low, high, total, center = extent(values, mass)
+        span = max(high - low, 1 / HUGE)
+        first, second, third, at_low, above = moments(values, mass, low, center, 1 / span)
         first, second, third = first / total, second / total, third / total
         mean, variance = (center - low) / span + first, second - first * first
         skew = third - first * (3 * variance + first * first)
@@ -182,22 +117,17 @@ def _solve_cells(
             for i in range(len(values)):
                 probability[start + i] = mass[i] / at_low if values[i] == low else 0.0
         else:
-            shift = min(beta * mean, _LARGEST_SHIFT)
-            _write_tilt(values, mass, low, beta / span, shift, probability[start:stop])
-
-
-def _frozen(array: Array) -> Array:
-    """One array type for every input, so that the kernel is compiled once."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
+            shift = min(beta * mean, LARGEST_SHIFT)
+            write_tilt(values, mass, low, beta / span, shift, probability[start:stop])
 
 
 def solve_kl(batch: Batch, radius: Floats, distribution: bool = True) -> Solution:
     """The smallest mean of each cell within its KL ball. ``radius`` has one entry, or one for each cell."""
+    if len(batch) == 1 and len(batch.values) >= _MANY_ATOMS and not distribution:
+        return solve_on_all_cores(batch, radius)
     out = np.empty((4, len(batch)))
     probability = np.empty(len(batch.values) if distribution else 0)
-    arrays = [_frozen(array) for array in (batch.values, batch.mass, batch.offsets, radius)]
+    arrays = [frozen(array) for array in (batch.values, batch.mass, batch.offsets, radius)]
 
     def solve(first: int, last: int) -> None:
         out[0, first:last] = np.nan

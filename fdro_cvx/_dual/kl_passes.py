@@ -1,4 +1,4 @@
-"""The dual of a KL ball for cells that no one process holds.
+"""The dual of a KL ball for cells that lie in pieces, on several cores or machines.
 
 Everything that the search for the tilt p0 exp(−β x) needs is a sum or a maximum over atoms, so each
 step is one pass in which every piece of a cell is read where it lies. As in ``kl``, x is the values
@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 
 from .._base.arrays import Batch, Floats
+from .._base.compiled import on_all_cores
+from .._base.solution import Solution
+from .kl_steps import LAST_STEP, SERIES_BELOW
+from .kl_sums import HUGE, LARGEST_SHIFT, extent, frozen, moments, tilted_sums
 
 # ``run(kernel, tables, merge)`` calls ``kernel(piece, *the tables' entries for its cells)`` on every
 # piece, and merges what it returns for each cell by ``np.add`` or ``np.maximum``.
 Run = Callable[[Callable[..., Any], Sequence[Floats], np.ufunc], Floats]
-
-_LARGEST_SHIFT = 40.0
-_SERIES_BELOW = 1e-5
-_LAST_STEP = 1e-4
-_HUGE = 1e300
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,32 +31,29 @@ class Tilt:
     multiplier: Floats
     low: Floats
     span: Floats
+    divergence: Floats
 
 
-def _ends(piece: Batch) -> list[Floats]:
-    held = piece.mass > 0
-    return [piece.max(np.where(held, side * piece.values, -np.inf)) for side in (-1.0, 1.0)]
+def _each_cell(kernel: Any, piece: Batch, *tables: Floats) -> Floats:
+    """A compiled pass over each cell of a piece, as (sum, cell)."""
+    values, mass = frozen(piece.values), frozen(piece.mass)
+    spans = map(piece.span, range(len(piece)))
+    return np.array([kernel(values[at], mass[at], *own) for at, *own in zip(spans, *tables, strict=True)]).T
 
 
-def _moments(piece: Batch, low: Floats, span: Floats) -> list[Floats]:
-    """The mass at the smallest value and above it, and three moments of x."""
-    x = np.where(piece.mass > 0, piece.values - piece.spread(low), 0.0) / piece.spread(span)
-    first = piece.mass * x
-    return [
-        piece.sum(each)
-        for each in (piece.mass * (x == 0), piece.mass * (x > 0), first, first * x, first * x * x)
-    ]
+def _ends(piece: Batch) -> Floats:
+    """The negated smallest value that has mass, and the largest."""
+    low, high, total, _ = _each_cell(extent, piece)
+    return np.where(total > 0, [-low, high], -np.inf)
 
 
-def _tilted(piece: Batch, low: Floats, slope: Floats, shift: Floats) -> list[Floats]:
-    """Σ mass (exp(−u) − 1), and Σ mass exp(−u) uᵏ for k = 0…3, with u = β x − shift."""
-    u = (piece.values - piece.spread(low)) * piece.spread(slope) - piece.spread(shift)
-    np.clip(u, -2 * _LARGEST_SHIFT, 700.0, out=u)
-    sums, term = [piece.sum(piece.mass * np.expm1(-u))], piece.mass * np.exp(-u)
-    for _ in range(4):
-        sums.append(piece.sum(term))
-        term *= u
-    return sums
+def _moments(piece: Batch, low: Floats, span: Floats) -> Floats:
+    """Three moments of x, and the mass at the smallest value and above it."""
+    return _each_cell(moments, piece, low, low, 1 / span)
+
+
+def _tilted(piece: Batch, low: Floats, slope: Floats, shift: Floats) -> Floats:
+    return _each_cell(tilted_sums, piece, low, slope, shift)
 
 
 def _search(
@@ -66,12 +62,12 @@ def _search(
     """The worst mean of x and its β, by Halley's steps on √KL within a bracket. Cells whose β is NaN are left."""
     worst, found, pending = np.zeros(beta.shape), beta.copy(), ~np.isnan(beta)
     under, over, growth = np.zeros(beta.shape), np.full(beta.shape, np.inf), np.full(beta.shape, 4.0)
-    largest = _HUGE * np.minimum(span, 1.0)
+    largest = HUGE * np.minimum(span, 1.0)
     for iteration in range(400):
         if not pending.any():
             return worst, found
         # Centring the exponents at the mean keeps a tiny divergence clear of cancellation.
-        shift = np.minimum(beta * mean, _LARGEST_SHIFT)
+        shift = np.minimum(beta * mean, LARGEST_SHIFT)
         excess, zeroth, *powers = run(_tilted, [np.where(pending, low, np.nan), beta / span, shift], np.add)
         log_sum = np.where(np.abs(excess) < 0.01 * total, np.log1p(excess / total), np.log(zeroth / total))
         first, second, third = powers / zeroth
@@ -80,7 +76,7 @@ def _search(
         skew = third - first * (3 * variance + first**2)
         damping = 1 + newton * (1 - skew / variance - variance / divergence / 2) / 2
         step = newton / np.where((damping > 0.3) & (damping < 3), damping, 1.0)
-        close = (variance > 0) & (np.abs(newton) * (1 + np.minimum(beta, 60.0)) < _LAST_STEP)
+        close = (variance > 0) & (np.abs(newton) * (1 + np.minimum(beta, 60.0)) < LAST_STEP)
         under, over = np.where(divergence < radius, [beta, over], [under, beta])
         stuck = np.abs(radius - divergence) <= 4e-16 * (np.abs(first) + np.abs(log_sum))
         done = pending & (close | stuck | (over - under <= 1e-15 * under) | (under >= largest))
@@ -103,14 +99,15 @@ def solve_kl_by_passes(run: Run, radius: Floats) -> Tilt:
     with np.errstate(all="ignore"):
         lowest, high = run(_ends, [], np.maximum)
         low = np.where(np.isfinite(high), -lowest, np.nan)
-        span = np.maximum(high - low, 1 / _HUGE)
-        at_low, above, *moments = run(_moments, [low, span], np.add)
+        span = np.maximum(high - low, 1 / HUGE)
+        *powers, at_low, above = run(_moments, [low, span], np.add)
         total = at_low + above
-        mean, second, third = moments / total
+        mean, second, third = powers / total
         variance = second - mean**2
         skew = third - mean * (3 * variance + mean**2)
         beta = np.sqrt(2 * radius / variance)
-        cases = [radius == 0, radius >= np.log1p(above / at_low), beta < _SERIES_BELOW]
+        saturation = np.log1p(above / at_low)
+        cases = [radius == 0, radius >= saturation, beta < SERIES_BELOW]
         correction = beta * skew / (3 * variance)
         guess = np.where(beta < 1e100, beta / (1 - np.minimum(correction, 0.5)), 1.0)
         guess[np.any(cases, axis=0) | np.isnan(low)] = np.nan
@@ -119,4 +116,21 @@ def solve_kl_by_passes(run: Run, radius: Floats) -> Tilt:
             cases, [mean, 0.0, mean - beta * variance + beta**2 * skew / 6], np.clip(worst, 0, mean)
         )
         beta = np.select(cases, [0.0, np.inf, beta * (1 + correction)], found)
-        return Tilt(low + span * worst, low + span * mean, span / beta, low, span)
+        return Tilt(
+            low + span * worst, low + span * mean, span / beta, low, span, np.minimum(radius, saturation)
+        )
+
+
+def solve_on_all_cores(batch: Batch, radius: Floats) -> Solution:
+    """One large cell, of which each core reads a piece."""
+    edges = np.linspace(0, len(batch.values), 65).astype(np.int64)
+
+    def run(kernel: Callable[..., Any], tables: Sequence[Floats], merge: np.ufunc) -> Floats:
+        def read(first: int, last: int) -> Floats:
+            atoms = slice(edges[first], edges[last])
+            return kernel(Batch.dense(batch.values[atoms], batch.mass[atoms]), *tables)
+
+        return merge.reduce(on_all_cores(read, edges))
+
+    tilt = solve_kl_by_passes(run, radius)
+    return Solution(tilt.value, tilt.nominal_value, None, tilt.multiplier, tilt.divergence)

@@ -134,3 +134,11 @@ def test_many_small_cells_at_once_equal_the_general_kernel(hard_problem, cases):
         assert (abs(lanes.nominal_value - general.nominal_value) <= 1e-14 * span).all()
         np.testing.assert_allclose(lanes.multiplier, general.multiplier, rtol=1e-5)
         np.testing.assert_allclose(lanes.divergence, general.divergence)
+
+
+def test_one_large_cell_on_all_cores_equals_the_general_kernel():
+    random = np.random.default_rng(5)
+    values, nominal = random.lognormal(size=600_000), random.random(600_000) * (np.arange(600_000) > 350_000)
+    ball = fd.KLBall([0, 1e-14, 0.1, 5, 50])
+    shared, general = (fd.worst_case(values, ball, nominal=nominal, distribution=d) for d in (False, True))
+    xr.testing.assert_allclose(shared, general[list(shared)], rtol=1e-9)
