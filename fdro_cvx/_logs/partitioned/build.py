@@ -45,7 +45,7 @@ def _leave_rows(log: "BanditLog", frames: Partitions, tally: Tally, names: list[
         raise ValueError(
             "A partition gave other rows than when it was first read. Persist the frame, or save it."
         )
-    log._spread = Spread(parts, totals, np.bincount(rows.action, tally.copies[kept]), reason)
+    log._spread = Spread(parts, totals, np.bincount(rows.action, tally.copies[kept]).astype(float), reason)
     log._cells = cells_of(totals, shape)
     return coder
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..._base.arrays import Batch, Floats, Integers
 from ..cells import MOST_OUTCOMES, Cells
@@ -52,7 +53,7 @@ class Part:
     """A partition's rows, sorted by pair. ``pairs`` are those that it holds, and ``row`` undoes the sorting."""
 
     pairs: Integers
-    offsets: Integers
+    offsets: NDArray[np.int64]
     row: Integers
     reward: Floats
     count: Floats | None

@@ -152,7 +152,8 @@ class Folder(Origin):
         self._open, self._members = open_table, []
         for number, each in enumerate(paths):
             name = Path(os.path.relpath(each, root))
-            keys = dict(map(unquote, part.split("=", 1)) for part in name.parent.parts if "=" in part)  # type: ignore[misc]
+            pairs = (part.split("=", 1) for part in name.parent.parts if "=" in part)
+            keys = {unquote(key): unquote(value) for key, value in pairs}
             self._members.append(_Member(each, name.as_posix(), number, _stamp(each), keys))
         is_parquet = [
             any(FORMATS.get(suffix.lower()) is Parquet for suffix in each.suffixes) for each in paths

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..._base import limits
-from ..._base.arrays import Floats, Integers
+from ..._base.arrays import Floats, Integers, totals
 from ..columns import combine, distinct, kind
 from ..roles import Roles, role_floats
 from ..text import Texts
@@ -49,8 +49,8 @@ def _faults(column: pd.Series, role: str) -> Integers:
     values = role_floats(column, role)
     cases = [np.isnan(values), np.isinf(values)]
     if role != "reward":
-        cases += [values == 0, values < 0, values > 1 if role == "propensity" else False]
-        cases += [values != np.floor(values) if role == "count" else False]
+        cases += [values == 0, values < 0, (values > 1) & (role == "propensity")]
+        cases += [(values != np.floor(values)) & (role == "count")]
     return np.select(cases, np.arange(1, len(cases) + 1, dtype=np.int8), np.int8(0))
 
 
@@ -103,9 +103,9 @@ class Tally:
             return None
         first = first_rows(number, size)
         order = np.argsort(first)
-        copies = np.bincount(number, copies, size).astype(float)
-        count = copies if count is None else np.bincount(number, count, size)
-        return cls(kinds.frame.iloc[first[order]], copies[order], count[order])
+        rows = np.bincount(number, copies, size).astype(float)
+        total = rows if count is None else totals(number, count, size)
+        return cls(kinds.frame.iloc[first[order]], rows[order], total[order])
 
 
 def tallied_columns(roles: Roles) -> list[list[str]]:

@@ -1,0 +1,141 @@
+"""Worker processes on loopback. They do not see patched limits, so these logs are past the real ones."""
+
+import os
+import signal
+import socket
+
+import dask.dataframe as dd
+import numpy as np
+import psutil
+import pytest
+import xarray as xr
+from distributed import default_client, futures_of, get_worker
+
+import fdro_cvx as fd
+from fdro_cvx._base import limits
+from fdro_cvx._logs.partitioned.cluster import connected
+from fdro_cvx._rewards.fitted import FittedRewards
+from fdro_cvx._rewards.model import RewardModel
+from fdro_cvx._rewards.passes import Passes
+
+pytestmark = [
+    pytest.mark.xdist_group("cluster"),
+    pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning"),
+]
+
+COLUMNS = {"context": ["area"], "action": "offer", "reward": "spend"}
+SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.05)}
+
+
+@pytest.fixture(scope="module")
+def client():
+    with connected(None, 2):
+        yield default_client()
+
+
+@pytest.fixture(scope="module")
+def frame(sales):
+    return sales(140_000)
+
+
+@pytest.fixture(scope="module")
+def folder(frame, tmp_path_factory):
+    """Files of uneven sizes, one of them empty, of which none holds every area."""
+    path = tmp_path_factory.mktemp("log")
+    for number, (first, last) in enumerate([(0, 0), (0, 9), (9, 60_000), (60_000, 90_000), (90_000, None)]):
+        part = frame[first:last]
+        part.assign(area=part.area.cat.remove_unused_categories()).to_parquet(path / f"{number}.parquet")
+    return path
+
+
+def test_the_cluster_listens_on_loopback_only(client):
+    processes = [psutil.Process(pid) for pid in [os.getpid(), *client.run(os.getpid).values()]]
+    sockets = [each for process in processes for each in process.net_connections() if each.status == "LISTEN"]
+    assert len(processes) == 3
+    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+
+
+def test_a_scheduler_is_reached_by_its_address(client, monkeypatch):
+    with connected(client.scheduler.address, None):
+        assert default_client() is not client
+        assert len(default_client().nthreads()) == 2
+    assert default_client() is client
+    with pytest.raises(ValueError, match="not both"), connected(client.scheduler.address, 1):
+        pass
+    monkeypatch.setattr("fdro_cvx._logs.partitioned.cluster._CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(ValueError, match="No Dask scheduler answers"), connected(address, None):
+            pass
+
+
+def test_a_chunked_array(client):
+    values = xr.DataArray(np.random.default_rng(0).normal(size=(40, 9)), dims=("row", "draw"))
+    lazy = fd.worst_case(values.chunk(row=15), fd.KLBall(0.1))
+    xr.testing.assert_allclose(lazy.compute(), fd.worst_case(values, fd.KLBall(0.1)), rtol=1e-9)
+
+
+def test_discrete_rewards(client, frame, cut, same):
+    bought = frame.assign(spend=frame.spend > 1)
+    logs = fd.BanditLog(cut(bought, 0, 5, 5, 70_000), **COLUMNS), fd.BanditLog(bought, **COLUMNS)
+    same(*(fd.evaluate_policy(log, "coupon", **SHIFT, confidence=0.95) for log in logs))
+
+
+def test_continuous_rewards(client, frame, folder, same):
+    parts, whole = fd.read_log(folder, **COLUMNS), fd.BanditLog(frame, **COLUMNS)
+    assert "in 5 partitions" in repr(parts)
+    fit = fd.learn_policy(parts, fd.Tree(), **SHIFT)
+    same(fit, fd.learn_policy(whole, fd.Tree(), **SHIFT))
+    assert fd.certify_policy(parts, fit, **SHIFT).certified
+    found, expected = (fd.evaluate_policy(log, "none", **SHIFT, confidence=0.95) for log in (parts, whole))
+    assert found.upper.item() == pytest.approx(expected.upper.item(), rel=1e-9)
+    # The bias of a smooth statistic falls like 1 / rows, and the interval's width only like the root of that.
+    assert abs(found.estimate - found.value) < 0.01 * (found.upper - found.lower)
+
+
+def test_continuous_contexts(client, frame, folder, monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLED_ROWS", 2000)
+    monkeypatch.setattr("fdro_cvx._policies.partitioned_softmax.MOST_PASSES", 4)
+    columns = COLUMNS | {"context": ["area", "age"]}
+    frame, rows = (each.assign(spend=each.spend > 1) for each in (frame, dd.read_parquet(folder)))
+    parts = fd.BanditLog(rows, **columns)
+    fit = fd.learn_policy(parts, fd.Softmax(restarts=1), **SHIFT)
+    conditional = parts._spread.population.sample._fitted["fitted"].conditional
+
+    class SameModel(RewardModel):
+        def _fit(self, log):
+            return FittedRewards(log, conditional=conditional)
+
+    expected = fd.evaluate_policy(fd.BanditLog(frame, **columns), fit, **SHIFT, reward_model=SameModel())
+    assert fit.value.item() == pytest.approx(expected.value.item(), rel=1e-9)
+
+
+def test_a_worker_dies_while_reading_and_another_between_passes(
+    client, frame, folder, same, tmp_path, monkeypatch
+):
+    token, killed = tmp_path / "alive", []
+    token.touch()
+
+    def die_once(part):
+        if len(part) == 30_000 and token.exists():
+            get_worker()  # Raises in any process but one of this test's workers.
+            token.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return part
+
+    rows = dd.read_parquet(folder)
+    log = fd.BanditLog(rows.map_partitions(die_once, meta=rows._meta), **COLUMNS)
+    assert not token.exists()
+
+    def kill_before_the_search(self, kernel, *arguments, one_pass=Passes.__call__):
+        if kernel.__name__ == "_tilted" and not killed:
+            holder = next(iter(client.who_has(futures_of(self.parts._kept[1][2])).values()))[0]
+            killed.append(client.run(os.getpid, workers=[holder])[holder])
+            os.kill(killed[0], signal.SIGKILL)
+        return one_pass(self, kernel, *arguments)
+
+    monkeypatch.setattr(Passes, "__call__", kill_before_the_search)
+    same(*(fd.evaluate_policy(each, "logging", **SHIFT) for each in (log, fd.BanditLog(frame, **COLUMNS))))
+    client.wait_for_workers(2, timeout=30)
+    assert killed[0] not in client.run(os.getpid).values()

@@ -1,0 +1,148 @@
+"""Continuous rewards stay in their partitions."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import fdro_cvx as fd
+from fdro_cvx._base import limits
+from fdro_cvx._base.arrays import Batch
+from fdro_cvx._dual.kl import solve_kl
+from fdro_cvx._dual.kl_passes import solve_kl_by_passes
+from fdro_cvx._rewards.passes import Passes
+
+pytestmark = [
+    pytest.mark.usefixtures("small_limits"),
+    pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning", "ignore:The reward set .* is saturated"),
+]
+
+COLUMNS = {"context": ["area"], "action": "offer", "reward": "spend"}
+SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.05)}
+
+
+@pytest.fixture
+def logs(sales, cut):
+    def make(change=lambda frame: frame, **options):
+        frame = change(sales(3000))
+        parts = fd.BanditLog(cut(frame, 0, 1, 800, 800, 2000), **COLUMNS | options)
+        assert "_rows" not in vars(parts)
+        return parts, fd.BanditLog(frame, **COLUMNS | options)
+
+    return make
+
+
+def test_passes_match_the_kernel_on_hard_problems(hard_problem):
+    random = np.random.default_rng(3)
+    values, masses, radius = zip(*(hard_problem(random) for _ in range(1500)), strict=True)
+    batch = Batch.of_sizes(np.concatenate(values), np.concatenate(masses), [len(each) for each in values])
+    found = solve_kl_by_passes(lambda kernel, tables, _: np.array(kernel(batch, *tables)), np.array(radius))
+    expected = solve_kl(batch, np.array(radius))
+    assert (np.abs(found.value - expected.value) <= 1e-11 * found.span).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"count": "n", "weight": "w", "higher_is_better": False, "action_cost": {"gift": 0.3}}],
+)
+def test_evaluation_equals_that_in_memory(logs, same, options):
+    shift = {"context_set": fd.RatioBound(upper=2), "reward_set": fd.KLBall([0, 1e-12, 0.05, 1, np.inf])}
+    same(*(fd.evaluate_policy(log, "logging", **shift) for log in logs(**options)))
+
+
+def test_learning_and_comparing_equal_those_in_memory(logs, same):
+    both = logs(lambda frame: frame.assign(spend=frame.spend.mask(frame.index % 97 == 0)), drop_missing=True)
+    same(*(fd.learn_policy(log, fd.Tree(), **SHIFT) for log in both))
+    same(
+        *(fd.compare_policies(log, {"a": "none"}, baseline="gift", confidence=None, **SHIFT) for log in both)
+    )
+    same(
+        *(fd.evaluate_policy(log, "none", **SHIFT) for log in (pickle.loads(pickle.dumps(both[0])), both[1]))
+    )
+
+
+def test_the_certificate_brackets_the_value_in_memory(logs):
+    parts, whole = logs(action_cost={"gift": 0.3})
+    shift = SHIFT | {"reward_set": fd.KLBall([0, 0.05, 50])}
+    proof, value = fd.certify_policy(parts, "gift", **shift), fd.evaluate_policy(whole, "gift", **shift).value
+    assert proof.certified.all()
+    assert proof.reward_gap.max() < 1e-10
+    assert (proof.dual_value - 1e-9 <= value).all()
+    assert (value <= proof.primal_value + 1e-9).all()
+
+
+@pytest.mark.parametrize("wrong", ["value", "multiplier"])
+def test_the_certificate_catches_a_wrong_solver(logs, monkeypatch, wrong):
+    def solve(self, radius, right=Passes.solve):
+        tilt = right(self, radius)
+        getattr(tilt, wrong)[:] *= 1.1
+        return tilt
+
+    monkeypatch.setattr(Passes, "solve", solve)
+    with pytest.warns(fd.AccuracyWarning, match="could not be certified"):
+        assert not fd.certify_policy(logs()[0], "none", **SHIFT).certified
+
+
+@pytest.mark.parametrize("options", [{}, {"count": "n", "action_cost": {"coupon": 0.2}}])
+def test_intervals_differ_from_those_in_memory_only_by_the_jackknife(logs, options):
+    # In memory, equal rewards are merged before the jackknife groups them, so these are all different.
+    both = logs(lambda frame: frame.assign(spend=frame.spend + frame.w), **options)
+    found, expected = (
+        fd.compare_policies(log, {"new": "coupon"}, baseline="logging", **SHIFT) for log in both
+    )
+    for name in ("upper", "advantage_upper"):
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-9)
+    for name in ("estimate", "lower"):
+        assert (abs(found[name] - expected[name]) < 0.03 * (expected.upper - expected.lower)).all()
+
+
+def test_intervals_do_not_depend_on_the_partitions(logs, sales, cut, same):
+    both = logs()[0], fd.BanditLog(cut(sales(3000), 1234), **COLUMNS)
+    same(*(fd.evaluate_policy(log, "coupon", **SHIFT, confidence=0.9) for log in both))
+
+
+@pytest.mark.parametrize("role", ["weight", "cluster", "propensity"])
+def test_few_rewards_take_any_set_and_name_what_stops_an_interval(logs, same, role):
+    both = logs(lambda frame: frame.assign(spend=frame.spend > 1, w=frame.w / 2), **{role: "w"})
+    shift = SHIFT | {"reward_set": fd.TotalVariationBall(0.1)}
+    same(*(fd.evaluate_policy(log, "gift", **shift) for log in both))
+    with pytest.warns(fd.AccuracyWarning, match=f"needs each row's {role}"):
+        assert np.isnan(fd.evaluate_policy(both[0], "gift", **SHIFT, confidence=0.9).lower)
+
+
+def test_a_model_sees_a_bounded_sample_and_says_so(logs, monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLED_ROWS", 1000)
+    parts, whole = logs(lambda frame: frame.assign(age=frame.age.round()), context=["age"])
+    found, expected = (fd.evaluate_policy(log, "none", **SHIFT) for log in (parts, whole))
+    assert 1000 < found.sampled_rows < 1500
+    assert f"a sample of {found.sampled_rows:,} of the 3,000 rows" in found.notes
+    assert found.value.item() == pytest.approx(expected.value.item(), rel=0.1)
+    np.testing.assert_allclose(found.nominal_context_probability, expected.nominal_context_probability)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        fd.fit_rewards,
+        fd.diagnose,
+        lambda log: fd.worst_rewards(log, reward_set=fd.KLBall(0.1)),
+        lambda log: fd.evaluate_policy(log, "none", **dict.fromkeys(SHIFT, fd.ChiSquareBall(0.1))),
+        lambda log: fd.cross_validate(log, fd.Tree(), **SHIFT),
+        lambda log: fd.calibrate_radii(log, by="area"),
+        lambda log: fd.calibrate_radii(log, log),
+    ],
+)
+@pytest.mark.parametrize("context", [["area"], ["area", "age"]])
+def test_what_needs_the_rows_is_refused(sales, cut, call, context):
+    log = fd.BanditLog(cut(sales(600), 300), **COLUMNS | {"context": context})
+    assert "in 2 partitions" in repr(log)
+    with pytest.raises(ValueError, match="this log stays in its partitions"):
+        call(log)
+
+
+def test_a_file_that_changes_is_refused(sales, tmp_path):
+    sales(600).to_parquet(tmp_path / "a.parquet")
+    copy = pickle.dumps(fd.read_log(tmp_path, **COLUMNS))
+    sales(700).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match="has changed or moved"):
+        fd.evaluate_policy(pickle.loads(copy), "none", **SHIFT)

@@ -1,0 +1,103 @@
+"""Continuous contexts stay in their partitions."""
+
+import numpy as np
+import pytest
+
+import fdro_cvx as fd
+from fdro_cvx._base import limits
+from fdro_cvx._rewards.fitted import FittedRewards
+from fdro_cvx._rewards.model import RewardModel
+
+pytestmark = pytest.mark.usefixtures("small_limits")
+
+COLUMNS = {"context": ["area", "age"], "action": "offer", "reward": "spend"}
+SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.02)}
+FIGURES = ["value", "nominal_value", "reward_loss", "context_loss", "context_multiplier"]
+
+
+class ModelOf(RewardModel):
+    """The model that a partitioned log fitted on its sample, for a log in memory."""
+
+    def __init__(self, parts):
+        self.conditional = parts._spread.population.sample._fitted["fitted"].conditional
+
+    def _fit(self, log):
+        return FittedRewards(log, conditional=self.conditional)
+
+
+def by_age(people):
+    return np.where(people.age > 45, "gift", "coupon")
+
+
+def assert_same_figures(found, expected):
+    for name in FIGURES:
+        assert found[name].dims == expected[name].dims
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-9, atol=1e-12)
+
+
+def test_with_every_row_in_the_sample_the_fit_is_that_in_memory(sales, cut):
+    frame = sales(1500)
+    logs = fd.BanditLog(cut(frame, 0, 700), **COLUMNS), fd.BanditLog(frame, **COLUMNS)
+    shift = SHIFT | {"context_set": fd.KLBall([0, 0.1])}
+    assert_same_figures(*(fd.learn_policy(log, fd.Softmax(restarts=1), **shift) for log in logs))
+
+
+def test_the_figures_cover_every_row_and_not_only_the_sample(sales, cut, monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLED_ROWS", 600)
+    frame = sales(3000).astype({"area": str})
+    frame.loc[[17, 2900], "area"], frame.loc[1500, "age"] = ["isle", "moor"], np.nan
+    options = COLUMNS | {"weight": "w", "higher_is_better": False, "action_cost": {"gift": 0.2}}
+    shift = {"context_set": fd.KLBall([0, 0.1, 50]), "reward_set": fd.ChiSquareBall([0.01, 0.05])}
+    logs = [fd.BanditLog(cut(frame, *ends), **options) for ends in ([0, 1, 2000], [1000])]
+    found, other = (fd.evaluate_policy(log, by_age, **shift) for log in logs)
+    assert found.sizes["context"] == found.sampled_rows < 1000
+    assert f"a sample of {found.sampled_rows} of the 3,000 rows" in found.notes
+    assert {"isle", "moor"} < set(found.area.values)
+    assert_same_figures(found, other)
+    whole = fd.BanditLog(frame, **options)
+    assert_same_figures(found, fd.evaluate_policy(whole, by_age, **shift, reward_model=ModelOf(logs[0])))
+
+
+@pytest.mark.parametrize("radius", [0, 0.3])
+def test_the_gradient_by_partition_reaches_the_optimum_of_all_rows(sales, cut, monkeypatch, tmp_path, radius):
+    monkeypatch.setattr(limits, "SAMPLED_ROWS", 300)
+    frame, shift, softmax = (
+        sales(3000),
+        SHIFT | {"context_set": fd.KLBall(radius)},
+        fd.Softmax(penalty=1e-3, restarts=1),
+    )
+    log = fd.BanditLog(cut(frame, 0, 1000), **COLUMNS)
+    fit = fd.learn_policy(log, softmax, **shift)
+    model = ModelOf(log)
+    best = fd.learn_policy(fd.BanditLog(frame, **COLUMNS), softmax, **shift, reward_model=model)
+    start = fd.learn_policy(log._spread.population.sample, softmax, **shift)
+
+    def distance(other):
+        return float(abs(fd.action_probabilities(other, frame) - fd.action_probabilities(best, frame)).max())
+
+    assert distance(fit) < distance(start) / 5
+    fd.save(fit, tmp_path / "fit.nc")
+    assert_same_figures(fd.evaluate_policy(log, fd.load(tmp_path / "fit.nc"), **shift), fit)
+
+
+def test_text_files_read_as_the_frame_does(sales, cut, tmp_path):
+    frame = sales(900).astype({"area": str})
+    for first in (0, 450):
+        frame[first : first + 450].to_csv(tmp_path / f"{first}.csv", sep=";", decimal=",")
+    logs = fd.read_log(tmp_path, **COLUMNS), fd.BanditLog(frame, **COLUMNS)
+    assert_same_figures(*(fd.evaluate_policy(log, by_age, **SHIFT) for log in logs))
+
+
+def test_what_cannot_be_done_by_partition_is_refused(sales, cut):
+    log = fd.BanditLog(cut(sales(900), 450), **COLUMNS)
+    for message, call in {
+        "Tree": lambda: fd.learn_policy(log, fd.Tree(), **SHIFT),
+        "A constraint": lambda: fd.learn_policy(log, constraints=[fd.Budget({"gift": 1}, 0.5)], **SHIFT),
+        "logging policy": lambda: fd.evaluate_policy(log, "logging", **SHIFT),
+        "reward model": lambda: fd.evaluate_policy(log, "gift", **SHIFT, reward_model="taylor"),
+        "This call": lambda: fd.certify_policy(log, "gift", **SHIFT),
+    }.items():
+        with pytest.raises(ValueError, match=f"{message}.* stays in its partitions"):
+            call()
+    with pytest.warns(fd.AccuracyWarning, match="no confidence interval"):
+        assert np.isnan(fd.evaluate_policy(log, "gift", **SHIFT, confidence=0.9).upper)
