@@ -1,5 +1,6 @@
 """The list of experiments, and the running of one."""
 
+import io
 import lzma
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from PIL import Image
 
 import fdro_cvx as fd
 from fdro_cvx._base.progress import tracked
@@ -83,4 +85,6 @@ def present(name: str, out: Path) -> None:
     heading = f"# {name}: means of {numbers['run'].nunique()} runs, with 95% intervals\n\n"
     (out / f"{name}.md").write_text(heading + experiment.tabulate(numbers), encoding="utf-8")
     for title, figure in experiment.draw(numbers).items():
-        figure.savefig(out / f"{title}.png", dpi=80)
+        figure.savefig(drawn := io.BytesIO(), dpi=80)
+        # A palette makes the file a third of the size.
+        Image.open(drawn).convert("RGB").quantize(256).save(out / f"{title}.png", optimize=True)

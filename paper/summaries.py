@@ -38,8 +38,10 @@ def slopes(numbers: pd.DataFrame) -> pd.DataFrame:
     for (radius, measure), part in numbers.groupby(["radius", "measure"], sort=False):
         errors = part.pivot(index="run", columns="rows", values="value")
         draws = errors.to_numpy()[random.integers(len(errors), size=(1000, len(errors)))].mean(axis=1)
-        # The table's program is solved to about this, so a smaller regret is none.
-        means = np.maximum([errors.mean(), *draws], 1e-7)
+        means = np.array([errors.mean(), *draws])
+        # The table's program is solved to about this, and an error that vanishes has no slope.
+        if means.min() < 1e-7:
+            continue
         slope = np.polyfit(np.log(errors.columns.to_numpy(float)), np.log(means).T, 1)[0]
         found.append({"radius": radius, "measure": measure, "mean": slope[0], "half": 1.96 * slope[1:].std()})
     return pd.DataFrame(found)

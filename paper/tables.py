@@ -42,9 +42,9 @@ def mailing(numbers: pd.DataFrame) -> str:
 
 def convergence(numbers: pd.DataFrame) -> str:
     """Slopes, and the errors behind them."""
-    return _table("Slope on log axes", slopes(numbers), ("radius",), ".2f") + _table(
-        "Mean error", summary(numbers), ("radius", "rows"), ".1e"
-    )
+    return _table(
+        "Slope on log axes, unless the error vanishes", slopes(numbers), ("radius",), ".2f"
+    ) + _table("Mean error", summary(numbers), ("radius", "rows"), ".1e")
 
 
 def taylor(numbers: pd.DataFrame) -> str:
