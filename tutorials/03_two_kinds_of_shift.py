@@ -85,8 +85,8 @@ plt.show()
 #
 # Why not put one ball around the joint distribution of context and reward? The divergence splits:
 #
-# $$\mathrm{KL}(p(x, r) \Vert p_0(x, r)) = \mathrm{KL}(p(x) \Vert p_0(x))
-# + \sum_x p(x) \mathrm{KL}(p(r \mid x) \Vert p_0(r \mid x)).$$
+# $$\mathrm{KL}(p(x, r) \Vert p_0(x, r)) = \mathrm{KL}(p(x) \Vert p_0(x)) +
+# \sum_x p(x) \mathrm{KL}(p(r \mid x) \Vert p_0(r \mid x)).$$
 #
 # So the factored set lies inside the joint ball of radius $\delta_x + \delta_r$. But the joint ball lets the
 # adversary divide that sum as it likes. See how it does.

@@ -94,7 +94,7 @@ budget = fd.Budget({"tutor": 1}, 0.25)
 
 radii = np.linspace(0, 0.25, 26) ** 2
 fits = learn(tutoring, fd.Table(), radii, constraints=[budget])
-plain = fits.sel(context_radius=0).policy.drop_vars("context_radius")
+plain = fits.sel(context_radius=0)
 unprepared = fd.evaluate_policy(tutoring, plain, context_set=fd.KLBall(radii), reward_set=fd.KLBall(0))
 
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")

@@ -40,7 +40,7 @@ print(f"{len(frame):,} of {len(everybody):,} rows have an offer, an outcome and 
 frame.groupby("offer", observed=True).came.agg(people="size", came="mean").assign(dollars=cost).round(2)
 
 # %% [markdown]
-# The context is the distance to the results centre and the age, both known before the offer. We count an offer
+# The context is the distance to the results centre and the age, which the offer cannot affect. We count an offer
 # at its face value, whether or not it is collected. Neighbours may act alike, so the village is a `cluster`,
 # which the intervals and folds respect. We take offers to be random within each context. In fact their mix
 # differs between villages, which a full analysis would adjust for.
