@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fdro_cvx as fd
@@ -94,6 +95,14 @@ def test_intervals_differ_from_those_in_memory_only_by_the_jackknife(logs, optio
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-9)
     for name in ("estimate", "lower"):
         assert (abs(found[name] - expected[name]) < 0.03 * (expected.upper - expected.lower)).all()
+
+
+def test_counted_zeros_do_not_pass_for_bias(sales, cut):
+    frame = sales(30_000).assign(n=1)
+    zeros = frame[frame.spend == 0].groupby(["area", "offer", "spend"], observed=True, as_index=False).n.sum()
+    log = fd.BanditLog(cut(pd.concat([frame[frame.spend > 0], zeros]), 9000), **COLUMNS, count="n")
+    found = fd.evaluate_policy(log, "none", **SHIFT, confidence=0.95)
+    assert abs(found.estimate - found.value) < 0.02 * (found.upper - found.lower)
 
 
 def test_intervals_do_not_depend_on_the_partitions(logs, sales, cut, same):

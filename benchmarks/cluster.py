@@ -1,0 +1,115 @@
+"""Evaluate a policy on a Parquet log that is larger than its workers' memory.
+
+    python benchmarks/cluster.py [--rows 100000000] [--workers 2] [--memory 2GB]
+
+The log is written to a temporary folder, at about 1 GB for 100 million rows, and removed afterwards.
+"""
+
+import argparse
+import resource
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from distributed import Client
+
+import fdro_cvx as fd
+from fdro_cvx._logs.partitioned.cluster import local_cluster
+
+FILE_ROWS, BYTES_FOR_A_ROW = 1_000_000, 12
+REGIONS, OFFERS = 50, ["coupon", "gift", "mail", "none"]
+SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.05)}
+MEAN = 1 + np.random.default_rng(0).random((REGIONS, len(OFFERS)))
+
+
+def write(number, rows, folder):
+    """One file. Half of the rows fall in one pair, and each pair's spending is exponential."""
+    random = np.random.default_rng(number)
+    crowd = random.random(rows) < 0.5
+    region = np.where(crowd, 0, random.integers(REGIONS, size=rows))
+    offer = np.where(crowd, 3, random.integers(len(OFFERS), size=rows))
+    spend = random.exponential(MEAN[region, offer])
+    columns = {
+        "region": pd.Categorical.from_codes(region, [f"r{place:02}" for place in range(REGIONS)]),
+        "offer": pd.Categorical.from_codes(offer, OFFERS),
+        "spend": spend,
+        "bought": spend > 1,
+    }
+    pd.DataFrame(columns).to_parquet(Path(folder, f"{number:05}.parquet"))
+
+
+def true_value(reward):
+    """The value under the distribution that wrote the log."""
+    from scipy.optimize import brentq
+
+    mean, radius = MEAN[:, 3], SHIFT["reward_set"].radius
+    if reward == "spend":
+        # A tilted exponential is exponential, with its mean times c where c − 1 − log c is the radius.
+        q = mean * brentq(lambda c: c - 1 - np.log(c) - radius, 1e-9, 1)
+    else:
+        chances = np.column_stack([-np.expm1(-1 / mean), np.exp(-1 / mean)])
+        q = fd.worst_case([0, 1], SHIFT["reward_set"], nominal=chances).value.values
+    return fd.worst_case(
+        q, SHIFT["context_set"], nominal=1 + REGIONS * (np.arange(REGIONS) == 0)
+    ).value.item()
+
+
+def usage():
+    """A process's CPU seconds, and its peak memory in GB as Linux counts it."""
+    own = resource.getrusage(resource.RUSAGE_SELF)
+    return own.ru_utime + own.ru_stime, own.ru_maxrss / 1e6
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, default=100_000_000)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--memory", default="2GB", help="the limit of each worker")
+    options = parser.parse_args()
+    if shutil.disk_usage(tempfile.gettempdir()).free < 3 * BYTES_FOR_A_ROW * options.rows:
+        raise SystemExit("The temporary folder has too little room. Set TMPDIR, or lower --rows.")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        local_cluster(options.workers, memory_limit=options.memory) as cluster,
+        Client(cluster) as client,
+    ):
+        sizes = np.diff([*range(0, options.rows, FILE_ROWS), options.rows]).tolist()
+        client.gather(client.map(write, range(len(sizes)), sizes, folder=folder))
+        workers = set(client.run(usage))
+        print(
+            f"{options.rows:,} rows in {sum(path.stat().st_size for path in Path(folder).iterdir()) / 1e9:.2f} GB"
+        )
+        print("reward  step      wall s  CPU s  worker GB  client GB")
+
+        def measured(reward, step, call, /, *arguments, **keywords):
+            before, start = [usage(), *client.run(usage).values()], time.perf_counter()
+            found = call(*arguments, **keywords)
+            wall, after = time.perf_counter() - start, [usage(), *client.run(usage).values()]
+            if set(client.run(usage)) != workers:
+                raise SystemExit("A worker was restarted, so it did not stay within its memory.")
+            seconds, peak = (
+                np.sum(after, axis=0)[0] - np.sum(before, axis=0)[0],
+                max(gb for _, gb in after[1:]),
+            )
+            print(
+                f"{reward:7} {step:8} {wall:7.1f} {seconds:6.1f} {peak:10.2f} {after[0][1]:10.2f}", flush=True
+            )
+            return found
+
+        for reward in ("bought", "spend"):
+            log = measured(
+                reward, "read", fd.read_log, folder, context=["region"], action="offer", reward=reward
+            )
+            value = measured(reward, "evaluate", fd.evaluate_policy, log, "none", **SHIFT).value.item()
+            proof = measured(reward, "certify", fd.certify_policy, log, "none", **SHIFT)
+            truth = true_value(reward)
+            print(f"  value {value:.6f}, true value {truth:.6f}, gap {proof.gap.item():.1e}", flush=True)
+            if not proof.certified or abs(value - truth) > 10 / np.sqrt(options.rows):
+                raise SystemExit("The value is wrong.")
+
+
+if __name__ == "__main__":
+    main()
