@@ -13,7 +13,7 @@ from .._logs.columns import match
 from .._logs.frames import find_columns
 from .._logs.log import BanditLog
 from .._logs.partitioned.cluster import connected
-from .._logs.read import read_log
+from .._logs.read import read_log, read_table
 from .._output.files import load, writable
 from .._policies.budget import Budget
 from .._policies.rule import PolicyClass
@@ -74,18 +74,41 @@ def file_options(options: FileOptions) -> dict[str, Any]:
     return {field.name: getattr(options, field.name) for field in fields(FileOptions)}
 
 
+def _guesses(options: LogOptions, path: Path) -> Any:
+    """A classification set as a log: one uniformly drawn class for each row, which earns 1 if it is right."""
+    from ..datasets import ClassificationBandit
+
+    context, classes = names(options.context), names(options.classes)
+    frame = read_table(
+        path, columns=context + classes, categorical=names(options.categorical), **file_options(options)
+    )
+    tell("note", "The log is simulated: each row gets one class at random, which earns 1 if it is right.")
+    return ClassificationBandit(
+        frame, context=context, label=classes if len(classes) > 1 else classes[0]
+    ).sample()
+
+
 def open_log(options: LogOptions, path: Path | None = None) -> BanditLog:
     """The log that the options name, or another with the same columns."""
-    same = ("action", "reward", "propensity", "count", "weight", "cluster", "drop_missing")
-    return read_log(
-        path or options.log,
-        context=names(options.context),
-        action_cost=_costs(options.action_cost, "--action-cost") or None,
-        higher_is_better=not options.lower_is_better,
-        categorical=names(options.categorical),
-        **{name: getattr(options, name) for name in same},
-        **file_options(options),
-    )
+    roles = {
+        name: getattr(options, name)
+        for name in ("action", "reward", "propensity", "count", "weight", "cluster")
+    }
+    shared: dict[str, Any] = {
+        "context": names(options.context),
+        "action_cost": _costs(options.action_cost, "--action-cost") or None,
+        "higher_is_better": not options.lower_is_better,
+        "categorical": names(options.categorical),
+        "drop_missing": options.drop_missing,
+    }
+    if names(options.classes) and not any(roles.values()):
+        simulated = _guesses(options, path or options.log)
+        return BanditLog(simulated, action="action", reward="reward", propensity="propensity", **shared)
+    if options.classes or not (options.action and options.reward):
+        raise ValueError(
+            "Name the log's columns with --action and --reward, or a classification set's with --classes alone."
+        )
+    return read_log(path or options.log, **shared, **roles, **file_options(options))
 
 
 @contextmanager

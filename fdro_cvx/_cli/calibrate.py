@@ -21,7 +21,7 @@ def _target(path: Path, source: LogOptions, log: BanditLog) -> Any:
     """A second log if the file has the rewards, and otherwise its contexts."""
     reading = arguments.file_options(source)
     header = list(read_table(path, as_text=True, **reading).columns)
-    if candidates(header, source.reward):
+    if source.reward is None or candidates(header, source.reward):
         return arguments.open_log(source, path)
     tell("note", f"{path} has no column {source.reward!r}, so only the context radius is estimated.")
     extra = [

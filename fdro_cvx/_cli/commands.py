@@ -2,12 +2,14 @@
 
 import shlex
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import xarray as xr
 
 from .._base.checks import whole_number
+from .._base.errors import CoverageWarning
 from .._decisions.break_even import break_even_radius
 from .._decisions.compare import compare_policies
 from .._decisions.cross_validation import cross_validate
@@ -26,7 +28,10 @@ from .terminal import say, say_json, scalars, tell
 def _if_possible(what: str, call: Callable[[], xr.Dataset]) -> xr.Dataset | None:
     """A check that this log or model cannot support must not cost the user the result."""
     try:
-        return call()
+        with warnings.catch_warnings():
+            # The result itself has already said which thin pairs the policy uses.
+            warnings.filterwarnings("ignore", r".* of the policy's decisions \(", CoverageWarning)
+            return call()
     except ValueError as error:
         tell("warning", f"There is no {what}. {error}")
         return None

@@ -49,8 +49,13 @@ class LogOptions(FileOptions):
         Argument(metavar="LOG", help="A CSV, TSV, Parquet, JSON Lines or xlsx file, or a folder of parts."),
     ]
     context: Annotated[str, option("The columns known before the action, or '' for none.", "A,B")]
-    action: Annotated[str, option("The column of actions taken.", "COLUMN")]
-    reward: Annotated[str, option("The column of rewards: numbers, yes/no or true/false.", "COLUMN")]
+    action: Annotated[str | None, option("The column of actions taken.", "COLUMN")] = None
+    reward: Annotated[
+        str | None, option("The column of rewards: numbers, yes/no or true/false.", "COLUMN")
+    ] = None
+    classes: Annotated[
+        str, option("Instead of both, class columns: simulate a log of one random guess for each row.", "A,B")
+    ] = ""
     propensity: Annotated[str | None, option("The chance that the logged action had.", "COLUMN")] = None
     count: Annotated[str | None, option("How many identical rows each row stands for.", "COLUMN")] = None
     weight: Annotated[str | None, option("A survey weight.", "COLUMN")] = None

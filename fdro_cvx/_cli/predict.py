@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import whole_number
+from .._logs.formats import FORMATS
 from .._logs.read import read_table
 from .._logs.spreadsheet import guarded
 from .._output.files import load, replacing
@@ -38,6 +39,8 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: dict[str
     columns, table = rule_of(fit).columns, read_table(rows, as_text=True, **options)
     labels = [name for name in columns if name not in numeric_columns(fit)]
     frame = read_table(rows, columns=columns, categorical=labels, **options) if columns else table[[]]
+    # Errors then number the rows as a spreadsheet does, below a header.
+    frame.index = frame.index + options["skiprows"] + 2
     probability, actions = action_probabilities(fit, frame).values, fit["action"].values
     added = {f"probability_{action}": probability[:, place] for place, action in enumerate(actions)}
     if seed is not None:
@@ -54,6 +57,8 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: dict[str
 def run_predict(fit: Path, rows: Path, file: FileOptions, seed: int | None, out: Path | None) -> None:
     """Write to a file, or else to standard output, where a terminal gets no control characters."""
     check_outputs([out], [fit, rows])
+    if out is not None and set(map(str.lower, out.suffixes)) & set(FORMATS):
+        raise ValueError(f"predict writes CSV, so --out cannot be named {out.name!r}. End it in .csv.")
     table = _predictions(
         fit, rows, seed if seed is None else whole_number(seed, "--seed"), file_options(file)
     )

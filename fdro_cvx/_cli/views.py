@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from .._decisions.words import radius_in_words
+from .._logs.frames import counted
 from .._output.summary import action_shares, policy_lines, population_changes
 from .terminal import scalars, section
 
@@ -34,7 +35,8 @@ class _Figures:
 def _heading(result: xr.Dataset) -> list[str]:
     attrs = result.attrs
     return [
-        f"{attrs['rows']:,} rows, {result.sizes['context']:,} contexts, {result.sizes['action']:,} actions; "
+        f"{counted(attrs['rows'], 'row')}, {counted(result.sizes['context'], 'context')}, "
+        f"{counted(result.sizes['action'], 'action')}; "
         f"{attrs['reward_model']} reward model",
         f"Population may shift within {attrs['context_set']}",
         f"Rewards may shift within {attrs['reward_set']}",
@@ -57,6 +59,8 @@ def _value(result: xr.Dataset, figure: _Figures) -> list[str]:
         )
     if "mean_cost" in result:
         rows.append(("mean cost", f"{result['mean_cost'].item():.6g}", "for each person, with no shift"))
+    if result["context_loss"] < 0:
+        rows.append(("", "", "negative, because the logged population itself breaks your bounds"))
     direction = "" if result["higher_is_better"] else " (lower is better)"
     where = ", on the rows that the policy was learned from (optimistic)" if is_fit else ""
     return section(f"Mean of {result.attrs['reward_column']}{direction}{where}", rows)

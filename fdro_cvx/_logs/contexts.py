@@ -1,7 +1,7 @@
 """A table of contexts, and its form as coordinates of a result."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ import xarray as xr
 from .._base.arrays import Array, Integers
 from .._base.checks import shown, suggestion
 from .._base.results import coordinate_names
-from .columns import combine, factorize, is_numeric, kind, match, standard
+from .columns import MISSING, combine, factorize, is_numeric, kind, match, standard
 from .frames import as_frame, find_columns, first_row, pick
 from .text import Texts, measurement
 
@@ -27,13 +27,30 @@ def _refuse_infinite(column: pd.Series, values: Array, context: Integers | slice
         )
 
 
+def has_labels(labelled: xr.Dataset | xr.DataArray) -> bool:
+    """Whether the index of ``context`` is the user's own labels, and not a count beside the columns."""
+    index = labelled.indexes.get("context")
+    if (
+        index is None
+        or isinstance(index, pd.MultiIndex)
+        or labelled["context"].attrs.get("kind") == "position"
+    ):
+        return False
+    has_columns = sum(coord.dims == ("context",) for coord in labelled.coords.values()) > 1
+    return not (has_columns and index.equals(pd.RangeIndex(len(index))))
+
+
 @dataclass(frozen=True, eq=False)
 class Contexts:
-    """``size`` contexts, as columns in standard form. ``numeric`` names those that are not labels."""
+    """``size`` contexts, as columns in standard form. ``numeric`` names those that are not labels.
+
+    Booleans, codes or dates that have a missing level are stored as text. ``spelled`` has their NumPy kind.
+    """
 
     columns: dict[str, Array]
     numeric: frozenset[str]
     size: int
+    spelled: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def distinct(cls, frame: pd.DataFrame, categorical: Iterable[str] = ()) -> tuple[Self, Integers]:
@@ -44,7 +61,12 @@ class Contexts:
         columns = {name: standard(frame[name].iloc[example], name not in numeric) for name in frame}
         for name in frame:
             _refuse_infinite(frame[name], columns[name], context, name in numeric)
-        return cls(columns, numeric, len(example)), context
+        kinds = {
+            name: kind(frame[name].iloc[example].astype(object))
+            for name in frame
+            if columns[name].dtype == object
+        }
+        return cls(columns, numeric, len(example), {n: k for n, k in kinds.items() if k != "O"}), context
 
     @classmethod
     def like(cls, frame: Any, names: Iterable[str], numeric: Iterable[str]) -> Self:
@@ -64,31 +86,46 @@ class Contexts:
     def from_coords(cls, labelled: xr.Dataset | xr.DataArray) -> Self:
         """The contexts of a result or of a table written by hand.
 
-        An index on ``context`` that holds labels, and not numbers, is a column named ``context``.
+        An index on ``context`` is a column of labels named ``context``, unless it only counts them.
         """
-        columns, numeric = {}, set()
+        columns, numeric, spelled = {}, set(), {}
         for name, coord in labelled.coords.items():
-            if coord.dims != ("context",) or (name == "context" and coord.dtype.kind in "iu"):
-                continue
-            if isinstance(labelled.indexes.get("context"), pd.MultiIndex) and name == "context":
+            if coord.dims != ("context",) or (name == "context" and not has_labels(labelled)):
                 continue
             column, series = str(coord.attrs.get("column", name)), pd.Series(coord.data)
-            if is_numeric(series) and coord.attrs.get("kind") != "label":
+            if is_numeric(series) and coord.attrs.get("kind") != "label" and name != "context":
                 numeric.add(column)
+            if "spelled" in coord.attrs:
+                spelled[column] = str(coord.attrs["spelled"])
             columns[column] = standard(series, column not in numeric)
-        return cls(columns, frozenset(numeric), labelled.sizes["context"])
+        return cls(columns, frozenset(numeric), labelled.sizes["context"], spelled)
 
     def coords(self) -> dict[str, Any]:
         """The coordinates of a result along ``context``."""
-        coords: dict[str, Any] = {"context": np.arange(self.size)}
+        coords: dict[str, Any] = {
+            "context": xr.Variable("context", np.arange(self.size), {"kind": "position"})
+        }
         for column, name in coordinate_names(self.columns).items():
             attrs = {"column": column, "kind": "number" if column in self.numeric else "label"}
+            attrs |= {"spelled": self.spelled[column]} if column in self.spelled else {}
             coords[name] = xr.Variable("context", self.columns[column].copy(), attrs)
         return coords
 
     def frame(self) -> pd.DataFrame:
         """One row for each context, under the user's column names."""
-        return pd.DataFrame(self.columns, index=pd.RangeIndex(self.size, name="context"))
+        columns = {name: self.as_given(name) for name in self.columns}
+        index = pd.Index(columns["context"]) if list(columns) == ["context"] else pd.RangeIndex(self.size)
+        return pd.DataFrame(columns, index=index.rename("context"))
+
+    def as_given(self, name: str) -> Array:
+        """A column in the user's own type, for their functions. A gap is NaN, NaT or None."""
+        column = self.columns[name]
+        if name not in self.spelled:
+            return column
+        text = pd.Series(column, dtype=object).mask(column == MISSING, None)
+        if self.spelled[name] == "b":
+            return np.array([{"True": True, "False": False}.get(label) for label in column], dtype=object)
+        return (pd.to_datetime(text) if self.spelled[name] == "M" else pd.to_numeric(text)).to_numpy()
 
     def select(self, names: Iterable[str] | None, purpose: str) -> Self:
         """The named columns, or all. ``purpose`` says who asks, for the message if one is absent."""
@@ -104,12 +141,12 @@ class Contexts:
                     + suggestion(name, self.columns)
                 )
             columns[known[name]] = self.columns[known[name]]
-        return type(self)(columns, self.numeric & set(columns), self.size)
+        return replace(self, columns=columns, numeric=self.numeric & set(columns))
 
     def take(self, rows: Integers | slice) -> Self:
         """Some of the contexts."""
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
-        return type(self)({name: column[rows] for name, column in self.columns.items()}, self.numeric, size)
+        return replace(self, columns={name: column[rows] for name, column in self.columns.items()}, size=size)
 
     def levels(self) -> tuple[Integers, Integers]:
         """Number the distinct rows: each context's level, and one context of each level."""
@@ -138,5 +175,8 @@ class Contexts:
 
     def describe(self, index: int) -> str:
         """One context in words, such as ``sex='female', age=31``."""
-        words = ", ".join(f"{name}={shown(column[index])}" for name, column in self.columns.items())
+        words = ", ".join(
+            f"{name}={shown(MISSING if pd.isna(column[index]) else column[index])}"
+            for name, column in self.columns.items()
+        )
         return words or ("everybody" if self.size == 1 else f"context {index}")

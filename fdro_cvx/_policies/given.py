@@ -11,7 +11,7 @@ from .._base.arrays import Array, Floats
 from .._base.checks import listed
 from .._logs.columns import match
 from .._logs.contexts import Contexts
-from .._rewards.layout import action_places, by_pair
+from .._rewards.layout import action_places, as_labels, by_pair
 from .._worst_case.alignment import as_floats
 from .predict import refuse_sweep, rule_of
 
@@ -22,7 +22,7 @@ def _on_actions(table: Floats, labels: Any, actions: Array) -> Floats:
     """Columns under their own labels, on the data's actions. An action that is never taken need not be one."""
     taken = (table != 0).any(axis=0)
     full = np.zeros((len(table), len(actions)))
-    full[:, action_places(actions, np.asarray(labels, dtype=object)[taken], "The policy")] = table[:, taken]
+    full[:, action_places(actions, as_labels(labels)[taken], "The policy")] = table[:, taken]
     return full
 
 

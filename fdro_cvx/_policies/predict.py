@@ -35,6 +35,10 @@ def rule_of(fit: Any) -> Rule:
         )
         raise TypeError(f"A result of learn_policy is needed, but {what}. For a saved fit, use load(path).")
     refuse_sweep(fit["policy"])
+    if "action" not in fit.dims or not np.allclose(
+        fit["policy"].variable[{"context": slice(1000)}].sum("action"), 1
+    ):
+        raise ValueError("This fit's probabilities do not sum to one. Use it with all of its actions.")
     return next(kind for kind in _RULES if kind.marker in fit).of_fit(fit)
 
 

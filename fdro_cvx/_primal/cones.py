@@ -86,7 +86,10 @@ class Cones:
         if len(self._exponential):
             constraints.append(cp.ExpCone(*self._exponential_triples(vector, dual)))
         if len(self._power):
-            constraints.append(cp.PowCone3D(*self._power_triples(vector, dual), self._powers))
+            # CVXPY 1.7 refuses a vector of one cone, so a lone one is stated twice.
+            twice = np.tile(np.arange(len(self._power)), 2 if len(self._power) == 1 else 1)
+            triples = (side[twice] for side in self._power_triples(vector, dual))
+            constraints.append(cp.PowCone3D(*triples, self._powers[twice]))
         return constraints
 
     def outside(self, vector: Floats, dual: bool = False) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._base.arrays import Batch, Floats, totals
+from .._base.arrays import Batch, Floats, Integers, totals
 from .cones import Cones
 from .decision import Decision
 from .region import Region, without_noise
@@ -48,10 +48,30 @@ def named_constraints(returned: Any, owner: str, example: str) -> dict[str, Any]
     return named
 
 
-class ConicForm:
-    """b − A x − B u ∈ K for the vector expression x. ``shifts`` is how b moves with each scalar bound."""
+def _centred(matrix: Any, bound: Floats, simplices: Integers) -> tuple[Any, Floats]:
+    """Move a large offset that a row has on a whole simplex into its bound, where it hides no violation."""
+    matrix = sparse.csr_array(matrix)
+    counts = np.diff(matrix.indptr)
+    if not len(rows := np.flatnonzero(counts)):
+        return matrix, bound
+    starts, part = matrix.indptr[rows], simplices[matrix.indices]
+    low, high = np.minimum.reduceat(matrix.data, starts), np.maximum.reduceat(matrix.data, starts)
+    is_whole = np.maximum.reduceat(part, starts) == np.minimum.reduceat(part, starts)
+    is_whole &= counts[rows] == np.bincount(simplices)[part[starts]]
+    offset = np.zeros(len(bound))
+    offset[rows] = np.where(is_whole & (low < high) & (high - low < 0.1 * np.abs(low)), low, 0.0)
+    matrix.data -= np.repeat(offset, counts)
+    return matrix, bound - offset
 
-    def __init__(self, x: Any, constraints: Sequence[Any]) -> None:
+
+class ConicForm:
+    """b − A x − B u ∈ K for the vector expression x. ``shifts`` is how b moves with each scalar bound.
+
+    ``simplices`` numbers the parts of x that are known to sum to one.
+    """
+
+    def __init__(self, x: Any, constraints: Sequence[Any], simplices: Integers | None = None) -> None:
+        constraints = [item.args[0] >= 0 if isinstance(item, cp.NonNeg) else item for item in constraints]
         is_scalar = [isinstance(item, _COMPARISONS) and item.size == 1 for item in constraints]
         self.scalars = [index for index, scalar in enumerate(is_scalar) if scalar]
         posed = [item for item, scalar in zip(constraints, is_scalar, strict=True) if not scalar]
@@ -75,6 +95,8 @@ class ConicForm:
         matrix, marked = sparse.csc_array(data["A"]), np.argsort(data["c"])[-(x.size + shift.size) :]
         self.A, shifts = matrix[:, marked[: x.size]], matrix[:, marked[x.size : -1]]
         self.B = matrix[:, np.flatnonzero(data["c"] == 0)]
+        if simplices is not None:
+            self.A, data["b"] = _centred(self.A, data["b"], simplices)
         # Rows of one size make a violation of 1e-8 mean the same in dollars as in shares.
         largest = abs(sparse.hstack([self.A, self.B]).tocsr()).max(axis=1).toarray().ravel()
         largest = np.maximum.reduceat(largest, self.cones.starts)[self.cones.of_row]
@@ -114,7 +136,7 @@ class ConicRegion(Region):
         built: list[Any] = [
             (cell, *pair) for cell, p in enumerate(vectors) for pair in self._build(cell, p).items()
         ]
-        self._form = form = ConicForm(cp.hstack(vectors), [item for _, _, item in built])
+        self._form = form = ConicForm(cp.hstack(vectors), [item for _, _, item in built], self.batch.cell)
         self._priced = [built[index][:2] for index in form.scalars]
         self._decision = decision
         self._assign_cells()

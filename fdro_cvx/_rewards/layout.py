@@ -1,6 +1,7 @@
 """The contexts and actions of a problem, and the matching of labelled inputs to them."""
 
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,11 @@ class Layout:
         return f"action {shown(self.actions[action])} at {self.contexts.describe(context)}"
 
     def _columns(self, context_of: Column) -> dict[str, Column]:
-        def column(values: Array) -> Column:
-            return lambda cells, places: values[context_of(cells, places)]
+        def column(name: str) -> Column:
+            values = cache(partial(self.contexts.as_given, name))
+            return lambda cells, places: values()[context_of(cells, places)]
 
-        columns = {name: column(values) for name, values in self.contexts.columns.items()}
+        columns = {name: column(name) for name in self.contexts.columns}
         return {alias: columns[name] for name, alias in coordinate_names(columns).items()} | columns
 
     def context_supports(self, values: Floats) -> Supports:
@@ -85,9 +87,14 @@ class Layout:
         return Supports(batch, self.sign, columns, self.describe, numbers=pairs, dim="outcome", **labels)
 
 
+def as_labels(labels: Any) -> Array:
+    """Labels as Python objects. NumPy's own cast would turn dates into integers."""
+    return np.fromiter(labels, dtype=object, count=len(labels))
+
+
 def action_places(actions: Array, labels: Any, what: str) -> Integers:
     """Where each label stands among the actions. One that is no action, or comes twice, is refused."""
-    labels = np.asarray(labels, dtype=object)
+    labels = as_labels(labels)
     places = match(actions, labels)
     if (places < 0).any():
         unknown = labels[places < 0][0]
@@ -116,18 +123,16 @@ def _along_actions(array: xr.DataArray, actions: Array, what: str) -> Integers:
 
 def _along_contexts(array: xr.DataArray, contexts: Contexts, what: str) -> Integers:
     own = Contexts.from_coords(array)
-    if not own.columns:
-        if own.size != contexts.size:
-            raise ValueError(
-                f"{what} has {own.size} contexts, but the data has {contexts.size}. Give it the context "
-                "columns as coordinates, so that they can be matched by value."
-            )
+    if set(own.columns) <= {"context"} - set(contexts.columns):
         numbers = array["context"].values
-        return (
-            np.argsort(numbers)
-            if np.array_equal(np.sort(numbers), np.arange(own.size))
-            else np.arange(own.size)
-        )
+        if own.size != contexts.size or not (
+            array["context"].attrs or np.isin(np.arange(own.size), numbers).all()
+        ):
+            raise ValueError(
+                f"{what} has the contexts {listed(numbers)}, but the data numbers its {contexts.size:,} from 0. "
+                "Give it the context columns as coordinates, so that they can be matched by value."
+            )
+        return np.argsort(numbers)
     own = own.select([name for name in own.columns if name in contexts.columns] or list(own.columns), what)
     wanted = contexts.select(own.columns, what)
     if own.size == wanted.size and all(

@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from .._base import limits
 from .._base.arrays import Array, Batch, Floats
 from .._base.checks import listed, shown, suggestion
-from .._logs.contexts import Contexts
+from .._logs.contexts import Contexts, has_labels
 from .._sets.support import Column
 from .._worst_case.alignment import as_floats, checked_mass, padding
 from .layout import Layout
@@ -57,15 +56,18 @@ def table_layout(table: xr.Dataset) -> Layout:
     name = "nominal_context_probability"
     mass = checked_mass(as_floats(mass, name), name, lambda at: contexts.describe(at[0]))
     is_better = table.get("higher_is_better", xr.DataArray(True))
-    if is_better.ndim or is_better.item() not in (True, False):
-        raise ValueError("higher_is_better must be a scalar variable that is True or False.")
+    if is_better.ndim or is_better.item() not in (True, False) or "higher_is_better" in table.attrs:
+        raise ValueError(
+            "higher_is_better must be a scalar variable that is True or False, and not an attribute. "
+            "Write table.assign(higher_is_better=False)."
+        )
     actions = table["action"].values
     return Layout(
         contexts,
         actions.astype(object) if actions.dtype.kind == "U" else actions,
         mass / mass.sum(),
         1.0 if is_better.item() else -1.0,
-        None if index is None or isinstance(index, pd.MultiIndex) else np.asarray(index),
+        np.asarray(index) if has_labels(table) else None,
         {key: table.attrs[key] for key in _CARRIED_ATTRS if key in table.attrs},
     )
 

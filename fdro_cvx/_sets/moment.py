@@ -8,6 +8,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from .._base.arrays import Batch, Floats
 from .._base.checks import number, shown
@@ -84,8 +86,17 @@ class Moment(UncertaintySet):
             f"Moment({feature}, {', '.join(f'{key}={value!r}' for key, value in given if value is not None)})"
         )
 
-    def _feature_of(self, support: Support, function: Callable[[Support], Any]) -> Any:
-        feature = np.asarray(function(support))
+    def _feature_of(self, supports: Supports, cell: int, function: Callable[[Support], Any]) -> Any:
+        feature = function(support := Support(supports, cell))
+        feature = feature.to_series() if isinstance(feature, xr.DataArray) and feature.ndim == 1 else feature
+        # A Series whose labels repeat has already been looked up, atom by atom.
+        if (
+            isinstance(feature, pd.Series)
+            and feature.index.is_unique
+            and not isinstance(feature.index, pd.RangeIndex)
+        ):
+            feature = feature.iloc[supports.match(feature.index, cell, f"the feature of {self!r}")]
+        feature = np.asarray(feature)
         if feature.shape != (len(support),):
             raise ValueError(
                 f"The feature of {self!r} must give one number for each of the {len(support)} atoms, but its shape "
@@ -99,14 +110,15 @@ class Moment(UncertaintySet):
             feature = supports.column(self.feature)
         else:
             cells = range(len(supports.batch))
-            feature = np.concatenate(
-                [self._feature_of(Support(supports, cell), self.feature) for cell in cells]
-            )
+            feature = np.concatenate([self._feature_of(supports, cell, self.feature) for cell in cells])
         if feature.dtype.kind not in "biuf":
             column = self.feature if isinstance(self.feature, str) else "column"
+            level = (
+                f"np.datetime64('{shown(feature[0])}')" if feature.dtype.kind == "M" else shown(feature[0])
+            )
             raise TypeError(
                 f"The feature of {self!r} must be numeric, but it holds {shown(feature[0])}. For a level's share, "
-                f"write lambda s: s[{column!r}] == {shown(feature[0])}."
+                f"write lambda s: s[{column!r}] == {level}."
             )
         if not np.isfinite(feature).all():
             raise ValueError(

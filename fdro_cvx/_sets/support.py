@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from .._base.arrays import Array, Batch, Floats, Integers
-from .._base.checks import suggestion
+from .._base.checks import listed, suggestion
 
 # A column's entries for the given cell numbers and places along the distribution.
 Column = Callable[[Integers, Integers], Array]
@@ -73,6 +74,20 @@ class Supports:
             "Write support['name'] for a column, support.nominal for p0 and support.value for the values."
         )
 
+    def match(self, index: pd.Index, cell: int, what: str) -> Integers:
+        """Where a cell's atoms lie in a labelled input: by the column that names it, or else that fills it."""
+        atoms = self.batch.span(cell)
+        names = [str(index.name)] if index.name in self.columns else [*self.columns]
+        for name in sorted(names, key=lambda name: name != self.dim) if index.is_unique else []:
+            if ((places := index.get_indexer(self.column(name, atoms))) >= 0).all():
+                return places
+        if index.equals(pd.RangeIndex(self.length or atoms.stop - atoms.start)):
+            return self.atom_places[atoms]
+        raise ValueError(
+            f"The labels of {what}, {listed(index)}, must be distinct and cover one of the columns "
+            f"{listed(self.columns)}{self.where(cell)}. Correct them, or give a plain array."
+        )
+
 
 class Support:
     """The atoms of one distribution, as NumPy arrays in the order of ``p``.
@@ -85,6 +100,9 @@ class Support:
 
     def __getitem__(self, name: str) -> Array:
         return self._supports.column(name, self._atoms)
+
+    def __getattr__(self, name: str) -> Array:
+        raise AttributeError(f"The support has no attribute {name!r}. For a column, write support[{name!r}].")
 
     def __contains__(self, name: object) -> bool:
         return name in self._supports.columns

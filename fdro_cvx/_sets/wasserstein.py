@@ -34,6 +34,16 @@ def _checked_cost(cost: Any) -> Floats:
     return matrix
 
 
+def _labelled_or_plain(cost: Any) -> pd.DataFrame | Floats:
+    """A frame whose labels are only positions says no more than an array."""
+    cost = cost.to_pandas() if isinstance(cost, xr.DataArray) else cost
+    if not isinstance(cost, pd.DataFrame) or all(isinstance(axis, pd.RangeIndex) for axis in cost.axes):
+        return _checked_cost(cost)
+    if set(cost.index) != set(cost.columns) or not cost.index.is_unique:
+        raise ValueError("A labelled cost needs the same labels, once each, on its rows and columns.")
+    return pd.DataFrame(_checked_cost(cost.loc[:, cost.index]), cost.index, cost.index)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class WassersteinBall(Ball):
     """The distributions to which p0 can be transported at a mean cost of at most ``radius``.
@@ -44,7 +54,8 @@ class WassersteinBall(Ball):
         In the units of the cost. A number, a list or a ``DataArray``, as for :class:`KLBall`.
     cost
         The cost of moving mass from the row's atom to the column's: a matrix, or a function
-        ``cost(support)`` that returns one. An infinite entry forbids the move. The default is
+        ``cost(support)`` that returns one. A frame is matched by label to the column that its
+        index is named after, or else covers. An infinite entry forbids the move. The default is
         the distance between the values; a context set has no default.
 
     Examples
@@ -60,14 +71,8 @@ class WassersteinBall(Ball):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        cost = self.cost.to_pandas() if isinstance(self.cost, xr.DataArray) else self.cost
-        if isinstance(cost, pd.DataFrame):
-            if set(cost.index) != set(cost.columns) or not cost.index.is_unique:
-                raise ValueError("A labelled cost needs the same labels, once each, on its rows and columns.")
-            cost = pd.DataFrame(_checked_cost(cost[cost.index]), cost.index, cost.index)
-        elif cost is not None and not callable(cost):
-            cost = _checked_cost(cost)
-        object.__setattr__(self, "cost", cost)
+        if self.cost is not None and not callable(self.cost):
+            object.__setattr__(self, "cost", _labelled_or_plain(self.cost))
 
     def _arguments(self) -> str:
         if self.cost is None:
@@ -79,12 +84,10 @@ class WassersteinBall(Ball):
         support, atoms = Support(supports, cell), supports.batch.span(cell)
         if self.cost is None:
             return np.abs(support.value[:, None] - support.value)
-        if isinstance(self.cost, pd.DataFrame):
-            labels = support[str(supports.dim)] if supports.dim in support else supports.atom_places[atoms]
-            if ((places := self.cost.index.get_indexer(labels)) < 0).any():
-                raise ValueError(f"cost has no row for {labels[places < 0][0]!r}{supports.where(cell)}.")
-            return self.cost.to_numpy()[np.ix_(places, places)]
-        matrix = _checked_cost(self.cost(support)) if callable(self.cost) else self.cost
+        matrix = _labelled_or_plain(self.cost(support)) if callable(self.cost) else self.cost
+        if isinstance(matrix, pd.DataFrame):
+            places = supports.match(matrix.index, cell, "cost")
+            return matrix.to_numpy()[np.ix_(places, places)]
         if len(matrix) == len(support):
             return matrix
         if callable(self.cost) or len(matrix) != supports.length:

@@ -17,10 +17,10 @@ _IN_CACHE = 250_000
 
 def as_floats(data: Any, name: str) -> Floats:
     """Numbers as a float array, without a copy where they already are one."""
+    if isinstance(data, dict):
+        raise TypeError(f"{name} cannot be a dict. Write pd.Series({name}), whose index then labels the entries.")
     try:
-        array = (
-            data.filled(np.nan) if np.ma.isMaskedArray(data) and data.dtype.kind == "f" else np.asarray(data)
-        )
+        array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
         if array.dtype.kind in "biufO":
             return array.astype(float, copy=False)
     except (TypeError, ValueError):
@@ -57,6 +57,17 @@ def aligned(other: xr.DataArray, reference: xr.DataArray, name: str) -> xr.DataA
         elif dim in reference.dims and other.sizes[dim] != reference.sizes[dim]:
             raise ValueError(
                 f"{name} has {other.sizes[dim]} entries along {dim!r}, but the data has {reference.sizes[dim]}."
+            )
+    for column, coord in other.coords.items():
+        shared = column in reference.coords and column not in other.indexes and coord.ndim
+        if (
+            shared
+            and coord.dims == reference[column].dims
+            and not coord.variable.equals(reference[column].variable)
+        ):
+            raise ValueError(
+                f"{name} and the data disagree in the coordinate {column!r}, so their entries are not the same "
+                "things. Put both in one order, or index both by that coordinate."
             )
     return other
 

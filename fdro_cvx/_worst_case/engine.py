@@ -85,6 +85,10 @@ def solve(
     problem: Problem, method: str = "auto", solver: str | None = None, distribution: bool = True
 ) -> Solution:
     """The worst case of every cell. A primal answer that cannot be certified comes with a warning."""
+    if solver is not None:
+        from .._primal.program import check_solver
+
+        check_solver(solver)
     solution = None if method == "primal" else solve_dual(problem, distribution)
     if solution is None:
         if method == "dual":

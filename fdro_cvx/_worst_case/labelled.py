@@ -76,7 +76,10 @@ def _labelled_nominal(nominal: Any, values: xr.DataArray, dim: Hashable) -> xr.D
             if values.ndim < 2
             else values.dims[-2:]
         )
-        nominal = _from_pandas(nominal, dims)
+        named = tuple(axis.name for axis in nominal.axes)
+        nominal = _from_pandas(
+            nominal, named if nominal.ndim == 2 and set(named) <= set(values.dims) else dims
+        )
     if isinstance(nominal, xr.DataArray):
         if dim not in nominal.dims:
             raise ValueError(

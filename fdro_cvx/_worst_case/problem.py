@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context
 from typing import Any, Self
 
 import numpy as np
@@ -99,7 +100,8 @@ class Problem:
         """The error for a cell whose set is empty, with the radius that would cure it, if known."""
         remedy = "Loosen or remove a constraint."
         if np.isfinite(needed_radius):
-            least = f"{needed_radius:.4g} ({needed_radius:.7g})"
+            rounded_up = Context(prec=4, rounding=ROUND_CEILING).create_decimal(float(needed_radius))
+            least = f"{rounded_up:g} ({needed_radius:.7g})"
             remedy = f"The constraints need a radius of at least {least}. Raise it, or loosen them."
         elif needed_radius == np.inf:
             remedy = "No radius is large enough: loosen or remove a constraint."

@@ -185,3 +185,46 @@ def test_bad_input_exits_2_with_one_message(fdro, arguments, words):
     assert printed.err.startswith("error: ")
     assert printed.err.count("\n") == 1
     assert words in printed.err
+
+
+def test_a_classification_set_becomes_a_log(fdro, trial):
+    trial.assign(band=np.where(trial.age > 30, "old", "young")).to_csv("classes.csv", index=False)
+    arguments = [
+        "classes.csv",
+        "--context",
+        "age",
+        "--classes",
+        "band",
+        "--context-radius",
+        1,
+        "--reward-radius",
+        0,
+    ]
+    assert json.loads(fdro("learn", *arguments, "--policy-class", "table", "--json").out)["value"] == 1
+    assert "--classes alone" in fdro("learn", *arguments, "--action", "sent", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "is_thin"),
+    [
+        ("scene", "--context Att1,Att50 --classes Beach,Sunset,FallFoliage,Field,Mountain,Urban", False),
+        (
+            "star_kindergarten",
+            "--context gksurban --action gkclasstype --reward gktmathss --drop-missing",
+            False,
+        ),
+        ("open_bandit_men_random", "--context user_feature_0 --action item_id --reward click", True),
+    ],
+)
+def test_public_data_goes_to_a_report(fdro, public_data, tmp_path, name, options, is_thin):
+    fdro(
+        "learn",
+        public_data(f"{name}.csv.xz"),
+        *options.split(),
+        *BOTH[-4:],
+        "--folds",
+        2,
+        "--report",
+        "out.html",
+    )
+    assert ("data is too thin" in (tmp_path / "out.html").read_text(encoding="utf-8")) is is_thin

@@ -180,3 +180,65 @@ def test_a_wrong_reward_layer_fails_the_policys_certificate(monkeypatch, log):
 def test_bad_input(log, given, error, words):
     with pytest.raises(error, match=words):
         fd.evaluate_policy(**{"data": log, "policy": "call", **SHIFT, **given})
+
+
+@pytest.mark.parametrize(
+    "column",
+    [pd.array([True, False, None]), [1, 2, np.nan], pd.to_datetime(["2020-01-01", "2021-01-01", None])],
+    ids=["boolean", "code", "date"],
+)
+def test_functions_see_a_column_with_gaps_in_its_own_type(column, tmp_path):
+    frame = pd.DataFrame({"x": column}).merge(pd.DataFrame({"sent": ["u", "v"], "n": 9}), how="cross")
+    log = fd.BanditLog(
+        frame.assign(r=[1, 0, 0, 1, 0, 0]), context="x", action="sent", reward="r", count="n", categorical="x"
+    )
+    fd.save(fd.fit_rewards(log), tmp_path / "table.nc")
+    for data in (log, fd.load(tmp_path / "table.nc")):
+        result = fd.evaluate_policy(
+            data, lambda people: np.where(people.x == column[0], "u", "v"), **NO_SHIFT
+        )
+        assert result.value == pytest.approx(2 / 3)
+        known = fd.Moment(lambda s: s["x"] == column[0], lower=0.4)
+        assert fd.evaluate_policy(
+            data, "u", context_set=known, reward_set=fd.KLBall(0)
+        ).value == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize("labels", [[10, 20, 30], [2, 0, 1], [0, 1, 2], ["x", "y", "z"]])
+def test_a_tables_own_context_labels_are_matched(bernoulli_table, labels):
+    table = bernoulli_table([[1, 0], [0, 1], [0, 1]], [0.6, 0.3, 0.1]).assign_coords(context=labels)
+    fit = fd.learn_policy(table, fd.Table(), **NO_SHIFT)
+    for policy in (fit, fit.policy, lambda people: np.where(people.index == labels[0], "a", "b")):
+        assert fd.evaluate_policy(table.isel(context=[1, 0, 2]), policy, **NO_SHIFT).value == pytest.approx(1)
+    assert fd.action_probabilities(fit, pd.DataFrame({"context": labels[::-1]}))[:, 0].values.tolist() == [
+        0,
+        0,
+        1,
+    ]
+    assert fd.learn_policy(table, **NO_SHIFT).value > 0.99
+    with pytest.raises(ValueError, match="no entry for context="):
+        fd.evaluate_policy(table, fit.policy.assign_coords(context=[7, 8, 9]), **NO_SHIFT)
+    with pytest.raises(ValueError, match="all of its actions"):
+        fd.evaluate_policy(table, fit.sel(action=["a"]), **NO_SHIFT)
+
+
+def test_actions_may_be_dates(trial):
+    days = dict(zip(["call", "mail", "none"], pd.date_range("2020-01-01", periods=3), strict=True))
+    log = fd.BanditLog(trial.assign(sent=trial.sent.map(days)), **COLUMNS)
+    fit = fd.learn_policy(log, fd.Table(), **SHIFT)
+    assert (
+        fd.evaluate_policy(log, fit, **SHIFT).value
+        == fd.evaluate_policy(log, fit.policy, **SHIFT).value
+        == fit.value
+    )
+
+
+def test_a_labelled_transport_cost_is_matched_to_a_context_column(log):
+    cost = pd.DataFrame([[0, 1], [2, 0]], ["m", "f"], ["m", "f"])
+    sets = (
+        fd.WassersteinBall(0.1, cost=c) for c in (cost, lambda s: cost.loc[s["sex"], s["sex"]].to_numpy())
+    )
+    labelled, plain = (
+        fd.evaluate_policy(log, "call", context_set=s, reward_set=fd.KLBall(0)).value for s in sets
+    )
+    assert labelled == plain

@@ -109,6 +109,8 @@ def semidefinite(p, support):
         (lambda p, s: [cp.sum_squares(p - s.nominal) <= 0.02], 2 - np.sqrt(0.2)),
         (lambda p, _: [cp.PowCone3D(p[4], cp.Constant(1.0), cp.Constant(0.5), 1 / 3)], 0.5),
         (lambda p, s: [1e9 * s.value @ p >= 1.2e9], 1.2),
+        (lambda p, s: [(s.value + 2**31) @ p >= 1.25 + 2**31], 1.25),
+        (lambda p, _: [cp.NonNeg(p[4] - 0.5)], 2),
         (lambda p, _: p[0] == 0, 1),
         (lambda p, _: [], 0),
     ],

@@ -114,3 +114,18 @@ def test_inputs_are_not_modified():
 def test_bad_input(values, given, error, words):
     with pytest.raises(error, match=words):
         fd.worst_case(values, BALL, **given)
+
+
+def test_named_axes_and_labelled_features_are_matched():
+    frame, mass = VALUES.to_pandas(), (VALUES * 0 + [[1, 2], [3, 4], [5, 9]]).to_pandas()
+    xr.testing.assert_allclose(*(fd.worst_case(frame, BALL, nominal=given) for given in (mass, mass.T)))
+    last = fd.Moment(lambda _: pd.Series([1, 0, 0], list("cab")), lower=0.5)
+    assert fd.worst_case(pd.Series([0, 1, 5], list("abc")), last).value == pytest.approx(2.5)
+
+
+def test_conflicting_coordinates_and_masked_values_are_refused():
+    values = xr.DataArray([0.0, 1], {"sex": ("context", ["f", "m"])}, "context")
+    with pytest.raises(ValueError, match="disagree in the coordinate 'sex'"):
+        fd.worst_case(values, BALL, nominal=values[::-1])
+    with pytest.raises(ValueError, match="is nan at outcome=2"):
+        fd.worst_case(np.ma.array([1, 2, -999], mask=[0, 0, 1]), BALL)
