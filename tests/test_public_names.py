@@ -38,7 +38,7 @@ SIGNATURES = {
     "Table": "columns=None",
     "Tree": "columns=None, *, max_depth=2, min_leaf_share=0.01",
     "Budget": "cost, limit",
-    "compare_policies": "data, policies, *, baseline, context_set, reward_set, confidence=0.95, reward_model='auto'",
+    "compare_policies": "log, policies, *, baseline, context_set, reward_set, confidence=0.95, reward_model='auto'",
     "cross_validate": "log, policy_class, *, context_set, reward_set, folds=5, by=None, baseline='logging', "
     "confidence=0.95, reward_model='auto', constraints=(), seed=0",
     "calibrate_radii": "log, target=None, *, by=None, policy=None, confidence=0.95",

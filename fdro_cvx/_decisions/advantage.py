@@ -1,7 +1,6 @@
 """How much better one policy is than another, when both meet the same shift of rewards."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -30,11 +29,8 @@ class _Mirrored(Rewards):
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         for block in self.rewards.blocks(whole_support):
-            supports, batch = block.supports, block.supports.batch
-            values = batch.spread(self._best_reward(batch)) if block.unlogged else batch.values
-            # With the sign turned too, callbacks read the same ``support.value`` as before.
-            mirrored = replace(supports, batch=batch.with_values(-values), sign=-supports.sign)
-            yield Block(mirrored, block.unlogged)
+            batch = block.supports.batch
+            yield block.turned(-1, batch.spread(self._best_reward(batch)) if block.unlogged else None)
 
 
 def best_case(rewards: Rewards, reward_set: UncertaintySet) -> RewardLayer:

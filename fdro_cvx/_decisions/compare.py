@@ -14,7 +14,7 @@ from .._intervals.choice import Intervals, check_confidence
 from .._intervals.estimator import Contrast
 from .._logs.log import BanditLog
 from .._policies.given import policy_name
-from .._policies.interval import given_contrast, in_sample_notes, signed_interval
+from .._policies.interval import given_contrast, signed_interval, warn_if_in_sample
 from .._policies.objective import context_problem
 from .._policies.outcome import Shift, Variables, policy_outcome, policy_result
 from .._rewards.choice import rewards_of
@@ -74,7 +74,7 @@ def _stacked(policies: list[Variables]) -> Variables:
 
 
 def compare_policies(
-    data: BanditLog | xr.Dataset,
+    log: BanditLog | xr.Dataset,
     policies: Mapping[str, Any],
     *,
     baseline: Any,
@@ -91,8 +91,8 @@ def compare_policies(
 
     Parameters
     ----------
-    data, context_set, reward_set, reward_model
-        As for :func:`evaluate_policy`. The Taylor model has no best case, and is refused.
+    log, context_set, reward_set, reward_model
+        As for :func:`evaluate_policy`, so a reward table serves too. The Taylor model has no best case, and is refused.
     policies
         Names, and policies in any form that :func:`evaluate_policy` takes.
     baseline
@@ -120,10 +120,12 @@ def compare_policies(
     """
     shift, confidence = Shift(context_set, reward_set), check_confidence(confidence)
     with recorded_warnings() as warnings:
-        rewards = rewards_of(data, reward_model)
+        rewards = rewards_of(log, reward_model)
         contrasts, baseline_name = _contrasts(policies, baseline, rewards)
         best, layer, old = best_case(rewards, reward_set), rewards.worst(reward_set), contrasts[baseline_name]
-        intervals = Intervals(data, rewards, context_set, shift.context_steps, reward_set, confidence)
+        intervals = Intervals(log, rewards, context_set, shift.context_steps, reward_set, confidence)
+        if confidence is not None:
+            warn_if_in_sample([*policies.values(), baseline], rewards, layer)
         compared = []
         for name, new in tracked(contrasts.items(), "Comparing policies"):
             outcome = policy_outcome(rewards, layer, shift, new.tables[0])[0]
@@ -143,7 +145,7 @@ def compare_policies(
             )
     variables = _stacked(compared) | {"higher_is_better": ((), rewards.layout.sign > 0)}
     attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
-    attrs |= {"baseline": baseline_name, **in_sample_notes([*policies.values(), baseline], rewards, layer)}
+    attrs["baseline"] = baseline_name
     return policy_result(
         rewards, shift, variables, shift.coords | {"policy_name": list(contrasts)}, warnings, **attrs
     )

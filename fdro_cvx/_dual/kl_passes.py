@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats
-from .._base.compiled import on_all_cores
+from .._base.arrays import Batch, Floats, Integers
+from .._base.compiled import compiled, on_all_cores
 from .._base.solution import Solution
 from .kl_steps import LAST_STEP, SERIES_BELOW
 from .kl_sums import HUGE, LARGEST_SHIFT, extent, frozen, moments, tilted_sums
@@ -34,26 +34,48 @@ class Tilt:
     divergence: Floats
 
 
-def _each_cell(kernel: Any, piece: Batch, *tables: Floats) -> Floats:
-    """A compiled pass over each cell of a piece, as (sum, cell)."""
-    values, mass = frozen(piece.values), frozen(piece.mass)
-    spans = map(piece.span, range(len(piece)))
-    return np.array([kernel(values[at], mass[at], *own) for at, *own in zip(spans, *tables, strict=True)]).T
+_EXTENT, _MOMENTS, _TILTED = range(3)
+
+
+@compiled()
+def _over_cells(
+    kind: int, values: Floats, mass: Floats, offsets: Integers, tables: Floats, out: Floats
+) -> None:
+    for cell in range(len(offsets) - 1):
+        own_values, own_mass = (
+            values[offsets[cell] : offsets[cell + 1]],
+            mass[offsets[cell] : offsets[cell + 1]],
+        )
+        if kind == _EXTENT:
+            sums = (*extent(own_values, own_mass), 0.0)
+        elif kind == _MOMENTS:
+            sums = moments(own_values, own_mass, tables[0, cell], tables[0, cell], tables[1, cell])
+        else:
+            sums = tilted_sums(own_values, own_mass, tables[0, cell], tables[1, cell], tables[2, cell])
+        for row in range(5):
+            out[row, cell] = sums[row]
+
+
+def _each_cell(kind: int, piece: Batch, *tables: Floats) -> Floats:
+    """One kind of pass over each cell of a piece, as (sum, cell)."""
+    out, arrays = np.empty((5, len(piece))), map(frozen, (piece.values, piece.mass, piece.offsets))
+    _over_cells(kind, *arrays, np.array(tables, dtype=float, ndmin=2), out)
+    return out
 
 
 def _ends(piece: Batch) -> Floats:
     """The negated smallest value that has mass, and the largest."""
-    low, high, total, _ = _each_cell(extent, piece)
+    low, high, total = _each_cell(_EXTENT, piece)[:3]
     return np.where(total > 0, [-low, high], -np.inf)
 
 
 def _moments(piece: Batch, low: Floats, span: Floats) -> Floats:
     """Three moments of x, and the mass at the smallest value and above it."""
-    return _each_cell(moments, piece, low, low, 1 / span)
+    return _each_cell(_MOMENTS, piece, low, 1 / span)
 
 
 def _tilted(piece: Batch, low: Floats, slope: Floats, shift: Floats) -> Floats:
-    return _each_cell(tilted_sums, piece, low, slope, shift)
+    return _each_cell(_TILTED, piece, low, slope, shift)
 
 
 def _search(

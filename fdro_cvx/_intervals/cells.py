@@ -10,7 +10,7 @@ from .._rewards.empirical import EmpiricalRewards
 from .._rewards.model import Block, needs_whole_support
 from .._rewards.trust import THIN_ROWS
 from .._worst_case.engine import solve
-from .sides import Side, Step, has_two_outcomes, net_rewards, reward_ends, solved, turned
+from .sides import Side, Step, has_two_outcomes, net_rewards, reward_ends, solved
 from .units import Units, kish, numbered
 from .widths import typical_jumps
 
@@ -69,7 +69,7 @@ class CellSide:
         self._shortfalls: dict[float, Floats] = {}
         for block in rewards.blocks(needs_whole_support(step.uncertainty_set)):
             if not block.unlogged:
-                solution, tangent = solved(turned(block, direction), step)
+                solution, tangent = solved(block.turned(direction), step)
                 self.q.flat[block.pairs] = solution.value
                 rows = np.arange(*np.searchsorted(units.pair, [block.pairs[0], block.pairs[-1] + 1]))
                 cells = np.searchsorted(block.pairs, units.pair[rows])
@@ -93,7 +93,8 @@ class CellSide:
     def bias(self) -> Floats:
         """The jackknife's bias of Q, from ten groups of each pair's rows.
 
-        Leaving out √c of a row's c copies at once stands for leaving out each of them in turn.
+        Leaving out √c of a row's c copies at once stands for leaving out each of them in turn. Where a
+        group holds a tenth of many rows, a tenth of the other copies leaves too, or the mix would shift.
         """
         errors, units = self.errors, self.errors.units
         first = np.searchsorted(units.pair, units.pair)
@@ -102,8 +103,9 @@ class CellSide:
         group = (np.argsort(order)[errors.unit] - errors.unit[first]) % _JACKKNIFE_GROUPS
         part = errors.share / (np.sqrt(units.count) if units.rows.cluster is None else 1.0)
         sizes, bias = np.unique(units.pair, return_counts=True)[1], np.zeros(self.q.shape)
+        tenth = (errors.share - part) * np.repeat(sizes > _JACKKNIFE_GROUPS, sizes) / _JACKKNIFE_GROUPS
         for number in range(group.max() + 1):
-            removed = np.where((group == number) & (errors.leverage < 1 - 1e-9), part, 0.0)
+            removed = tenth + np.where((group == number) & (errors.leverage < 1 - 1e-9), part, 0.0)
             if removed.any():
                 q = self._solve(Batch.of_sizes(self.values, errors.share - removed, sizes))
                 bias += (1 - errors.by_pair(removed)) * (q - self.q) + errors.by_pair(

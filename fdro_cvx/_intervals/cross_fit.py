@@ -8,7 +8,7 @@ from .._base.arrays import Floats
 from .._rewards.fitted import FittedRewards
 from .._rewards.model import needs_whole_support
 from .influence import Tangent
-from .sides import Side, Step, net_rewards, solved, turned
+from .sides import Side, Step, net_rewards, solved
 from .units import Units
 
 # Estimated propensities are at least this part of their action's overall share.
@@ -30,7 +30,7 @@ def cross_fitted(units: Units, models: list[FittedRewards], step: Step, directio
     for fold, model in enumerate(models):
         tangents = []
         for block in model.blocks(needs_whole_support(step.uncertainty_set)):
-            block = turned(block, direction)
+            block = block.turned(direction)
             solution, tangent = solved(block, step)
             first, batch = block.pairs[0], block.supports.batch
             tangents.append(tangent)

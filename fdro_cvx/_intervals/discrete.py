@@ -174,10 +174,12 @@ class DiscreteEstimator(Estimator):
         )
         ratio = worst / self.layout.context_probability
         by_fold = self._by_fold(contrast, sides, ratio, value + influence - ratio * values)
+        # Scores pooled over folds can overshoot where rewards are rare.
+        reported, by_fold = (np.clip(figure, *self._possible(contrast)) for figure in (value, by_fold))
         if confidence is None:
-            return Estimate(value, by_fold)
+            return Estimate(float(reported), by_fold)
         weights = {direction: self._pooled(contrast.weights(direction)) for direction in sides}
         found = _Found(sides, weights, scores, problem, value, worst, influence)
         if obstacle := self._obstacle(found.used, worst, rewards):
-            return Estimate(value, by_fold, obstacle=obstacle)
-        return Estimate(value, by_fold, *self._interval(contrast, contexts, found, confidence))
+            return Estimate(float(reported), by_fold, obstacle=obstacle)
+        return Estimate(float(reported), by_fold, *self._interval(contrast, contexts, found, confidence))

@@ -1,6 +1,6 @@
 """The reward layer as an interval needs it: Q, and what each row says about its error."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -86,13 +86,6 @@ def reward_ends(units: Units, direction: int) -> Floats:
     """(worst or best, action): the log's extreme rewards on one side."""
     logged = (1.0 if units.log.higher_is_better else -1.0) * units.rows.reward
     return np.sort(direction * (np.array([[logged.min()], [logged.max()]]) - units.log._cost), axis=0)
-
-
-def turned(block: Block, direction: int) -> Block:
-    """A block of the rewards, or of their negatives. Callbacks read the same values in both."""
-    supports = block.supports
-    batch = supports.batch.with_values(direction * supports.batch.values)
-    return replace(block, supports=replace(supports, batch=batch, sign=direction * supports.sign))
 
 
 def solved(block: Block, step: Step) -> tuple[Solution, Tangent]:

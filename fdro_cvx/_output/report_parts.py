@@ -30,7 +30,7 @@ def _check(name: str, given: Any) -> None:
         remedy = (
             f"It is one of {_SOURCES[kinds[0]][0]}, which write_report takes as {kinds[0]}=."
             if kinds
-            else "To show another kind of result, use fdro_cvx.plots."
+            else "A baseline's fit has no guarantee until evaluate_policy gives it one. For others, use fdro_cvx.plots."
         )
         raise ValueError(f"{name} must be a result of {source}. {remedy}")
     if name == "comparison" and given.attrs["baseline"] not in given.indexes.get("policy_name", ()):

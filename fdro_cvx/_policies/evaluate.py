@@ -11,7 +11,7 @@ from .._rewards.choice import rewards_of
 from .._rewards.population import has_population
 from .._sets.base import UncertaintySet
 from .given import policy_name
-from .interval import given_contrast, in_sample_notes, signed_interval
+from .interval import given_contrast, signed_interval, warn_if_in_sample
 from .outcome import Shift, policy_outcome, policy_result
 from .partitioned import evaluate_by_partition
 
@@ -33,7 +33,8 @@ def evaluate_policy(
         A log or a reward table.
     policy
         An action's label; ``"logging"``, the policy that wrote the log; a result of
-        :func:`learn_policy`; a ``DataArray`` over ``action`` and any context columns; or a function
+        :func:`learn_policy`; a ``DataArray`` over ``action`` and any context columns, or a dict of every
+        action's probability; or a function
         from a frame of contexts to labels or to a frame of probabilities.
     context_set, reward_set
         How far the population may shift, and how far each pair's rewards may.
@@ -69,7 +70,7 @@ def evaluate_policy(
         contrast, layer = given_contrast(policy, rewards), rewards.worst(reward_set)
         variables, coords = policy_outcome(rewards, layer, shift, contrast.tables[0])
         if confidence is not None:
-            attrs |= in_sample_notes([policy], rewards, layer)
+            warn_if_in_sample([policy], rewards, layer)
             intervals = Intervals(data, rewards, context_set, shift.context_steps, reward_set, confidence)
             for name, values in signed_interval(rewards, intervals.of(contrast, "the value")).items():
                 variables[name] = shift.variable((), values)

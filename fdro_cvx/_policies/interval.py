@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from .._base.arrays import Floats
+from .._base.errors import AccuracyWarning, warn
 from .._intervals.estimator import Contrast
 from .._logs.columns import match
 from .._rewards.model import RewardLayer, Rewards
@@ -26,8 +27,8 @@ def given_contrast(policy: Any, rewards: Rewards) -> Contrast:
     return Contrast(table[None], int(is_logging))
 
 
-def in_sample_notes(policies: Iterable[Any], rewards: Rewards, layer: RewardLayer) -> dict[str, str]:
-    """The attribute ``notes``, if one of the policies is a fit to these very rewards."""
+def warn_if_in_sample(policies: Iterable[Any], rewards: Rewards, layer: RewardLayer) -> None:
+    """Warn if one of the policies is a fit to these very rewards."""
     layout = rewards.layout
     for policy in policies:
         if (
@@ -35,8 +36,8 @@ def in_sample_notes(policies: Iterable[Any], rewards: Rewards, layer: RewardLaye
             and "policy_class" in policy.attrs
             and np.array_equal(policy.get("nominal_q_value", ()), layout.signed(layer.nominal_q))
         ):
-            return {"notes": "\n".join(filter(None, [layout.attrs.get("notes"), _IN_SAMPLE]))}
-    return {}
+            warn(_IN_SAMPLE, AccuracyWarning)
+            return
 
 
 def signed_interval(rewards: Rewards, interval: Floats) -> dict[str, Floats]:

@@ -36,7 +36,11 @@ class Layout:
     @classmethod
     def of_log(cls, log: BanditLog, mass: Floats) -> "Layout":
         """A log's layout, given the mass of each of its contexts."""
-        attrs = {"action_column": log.action, "reward_column": log.reward, "rows": len(log)}
+        attrs = {
+            "action_column": log.action,
+            "reward_column": log.reward,
+            "rows": round(log._cells.size.sum()),
+        }
         attrs |= {"notes": "\n".join(log._notes)} if log._notes else {}
         sign = 1.0 if log.higher_is_better else -1.0
         return cls(log._contexts, log._actions, mass / mass.sum(), sign, attrs=attrs)

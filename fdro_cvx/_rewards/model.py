@@ -1,7 +1,7 @@
 """The nominal rewards of every pair, whatever they come from, and their worst case (Eq. 5)."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,12 @@ class Block:
     def pairs(self) -> Integers:
         """The number of each cell's pair."""
         return self.supports.cell_numbers
+
+    def turned(self, direction: int, values: Floats | None = None) -> "Block":
+        """These rewards or other ``values``, negated if ``direction`` is −1. Callbacks keep the user's sign."""
+        supports = self.supports
+        batch = supports.batch.with_values(direction * (supports.batch.values if values is None else values))
+        return replace(self, supports=replace(supports, batch=batch, sign=direction * supports.sign))
 
     def problem(self, reward_set: UncertaintySet, radii: Radii) -> Problem:
         """The set laid on these pairs. ``radii`` are those of all pairs."""

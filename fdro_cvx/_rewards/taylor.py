@@ -114,4 +114,6 @@ class TaylorRewards(ModelledRewards):
                 AccuracyWarning,
             )
         offset = center - self.cost
+        # The fallback has no multiplier, and a zero would read as a saturated ball.
+        multiplier = np.where(fell_back & (multiplier == 0), np.nan, multiplier)
         return RewardLayer(offset + scale * q, offset + scale * moments[0].reshape(shape), scale * multiplier)

@@ -5,6 +5,7 @@ import numpy as np
 from .._base.arrays import Array, Floats
 from .._base.errors import AccuracyWarning, CoverageWarning, warn
 from .._sets.base import UncertaintySet
+from .._worst_case.problem import swept_radii
 from .model import RewardLayer, Rewards
 
 # A pair with fewer rows than this is thin.
@@ -67,18 +68,20 @@ def warn_of_saturation(
     lost = layer.q < layer.nominal_q
     # Pairs with a single reward have nothing to lose, so they count for neither side.
     informative = np.maximum(lost.any(axis=-1) @ nominal, 1e-300)
-    alike = ((saturated.all(axis=-1) & lost.any(axis=-1)) @ nominal / informative).max()
-    used = (
-        0.0 if policy is None else ((policy * (saturated & lost)).sum(axis=-1) @ nominal / informative).max()
-    )
-    if alike >= _SATURATED_SHARE:
-        effect = f"every action looks alike in {percent(alike)} of the population whose rewards vary"
-    elif used >= 0.5:
-        effect = f"the value of {percent(used)} of the policy's decisions ignores how often they succeed"
-    else:
+    alike = (saturated.all(axis=-1) & lost.any(axis=-1)) @ nominal / informative
+    used = np.zeros_like(alike)
+    if policy is not None:
+        used = np.atleast_2d((policy * (saturated & lost)).sum(axis=-1) @ nominal / informative).max(axis=0)
+    if not len(steps := np.flatnonzero((alike >= _SATURATED_SHARE) | (used >= 0.5))):
         return
+    sweep = swept_radii(reward_set)
+    step = min(steps, key=sweep.__getitem__) if sweep else 0
+    where = f"from the radius {sweep[step]:.3g} on" if sweep else f"at {reward_set!r}"
+    effect = f"the value of {percent(used[step])} of the policy's decisions ignores how often they succeed"
+    if alike[step] >= _SATURATED_SHARE:
+        effect = f"every action looks alike in {percent(alike[step])} of the population whose rewards vary"
     warn(
-        f"The reward set {reward_set!r} is saturated: it lets all mass move to the worst reward, so {effect}. "
+        f"The reward set is saturated {where}: it lets all mass move to the worst reward, so {effect}. "
         "Use a smaller reward radius; a KL ball saturates near the rate of a rare success.",
         AccuracyWarning,
     )

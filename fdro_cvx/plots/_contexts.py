@@ -173,14 +173,15 @@ def policy(result: xr.Dataset, by: str | Iterable[str] | None = None, *, ax: Axe
     >>> [label.get_text() for label in fd.plots.policy(fit).get_yticklabels()]
     ['a', 'b']
     """
-    require(result, ["policy", "context_value"], "learn_policy or evaluate_policy")
+    require(result, ["policy", "nominal_context_probability"], "learn_policy or evaluate_policy")
     table, weight, actions = _by_pair(result, "policy")
     contexts = contexts_of(result)
     if by is None and (columns := json.loads(result.attrs.get("policy_columns", "null"))):
         contexts = contexts.select(columns, "The policy")
-    levels, title = rows_of(
-        contexts, by, weight, table, ("value of the context", result["context_value"].values)
-    )
+    ranking = ("share of the context", weight)
+    if "context_value" in result:
+        ranking = ("value of the context", result["context_value"].values)
+    levels, title = rows_of(contexts, by, weight, table, ranking)
     shares = levels.mean(table, weight)
     common = np.argsort(-(weight @ table), kind="stable")
     used = common[shares.max(axis=0)[common] >= 1e-3]

@@ -81,7 +81,10 @@ def levels_of(column: Array, numeric: bool, weight: Floats, ranges: int) -> Leve
         group, names = _ranges(values, np.bincount(codes[known], weight[known]), ranges)
         codes = np.where(known, group[codes], -1)
     elif column.dtype == object:
-        order = sorted(range(len(values)), key=lambda place: (values[place] == MISSING, values[place]))
+        # Contexts are sorted, so labels that come in one run are in the order of the user's categories.
+        in_one_run = (np.diff(codes[: codes.argmax() + 1]) >= 0).all()
+        keys = [(value == MISSING, 0 if in_one_run else value) for value in values]
+        order = sorted(range(len(values)), key=keys.__getitem__)
         codes, names = np.argsort(order)[codes], [values[place] for place in order]
     else:
         names = [written(value, 4) for value in values]

@@ -177,3 +177,13 @@ def test_folds_of_counted_rows_vary_as_much_as_independent_rows_do(rows_per_cell
     excess = np.zeros((5, 4000))
     np.add.at(excess, (units.fold, units.rows.context), units.count * (units.rows.reward - 0.1))
     assert np.corrcoef(excess)[np.triu_indices(5, 1)].mean() == pytest.approx(0, abs=0.015)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_held_out_click_rate_is_never_negative(public_data):
+    columns = {"context": ["user_feature_0", "user_feature_1"], "action": "item_id", "reward": "click"}
+    log = fd.read_log(public_data("open_bandit_men_random.csv.xz"), **columns)
+    shift = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.001)}
+    held_out = fd.cross_validate(log, fd.Softmax(restarts=1), **shift)
+    assert held_out.value >= 0
+    assert (held_out.fold_value >= 0).all()

@@ -210,10 +210,13 @@ def test_no_number_is_given_without_a_valid_interval(data, arguments, cause):
 def test_an_interval_on_a_policys_own_rows_is_marked():
     log = make_log(make_frame())
     fit = fd.learn_policy(log, fd.Softmax(restarts=1), **SHIFT)
-    assert "optimistic" in fd.evaluate_policy(log, fit, confidence=0.95, **SHIFT).attrs["notes"]
-    assert "optimistic" in fd.compare_policies(log, {"new": fit}, baseline=0, **SHIFT).attrs["notes"]
+    with pytest.warns(fd.AccuracyWarning, match="optimistic"):
+        fd.evaluate_policy(log, fit, confidence=0.95, **SHIFT)
+    with pytest.warns(fd.AccuracyWarning, match="optimistic"):
+        fd.compare_policies(log, {"new": fit}, baseline=0, **SHIFT)
     assert (
-        "notes" not in fd.evaluate_policy(make_log(make_frame(seed=1)), fit, confidence=0.95, **SHIFT).attrs
+        "warnings"
+        not in fd.evaluate_policy(make_log(make_frame(seed=1)), fit, confidence=0.95, **SHIFT).attrs
     )
 
 
@@ -221,3 +224,15 @@ def test_an_interval_on_a_policys_own_rows_is_marked():
 def test_a_confidence_must_be_a_level(confidence):
     with pytest.raises((ValueError, TypeError), match="confidence must"):
         interval(make_log(make_frame()), confidence=confidence)
+
+
+def test_ties_among_continuous_rewards_leave_no_bias_in_a_large_log():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"sent": "a", "spend": random.exponential(size=100_000) * (random.random(100_000) > 0.2)}
+    )
+    log = fd.BanditLog(frame, context=[], action="sent", reward="spend")
+    result = fd.evaluate_policy(
+        log, "a", context_set=fd.KLBall(0), reward_set=fd.KLBall(0.1), confidence=0.95
+    )
+    assert abs(result.estimate - result.value) < 0.01 * (result.upper - result.lower)

@@ -1,5 +1,6 @@
 import html
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,9 @@ def mail(log):
 
 
 def compared(log, policy, baseline="none", **options):
-    return fd.compare_policies(log, {"new": policy}, baseline=baseline, **SHIFT | options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A policy here was learned from this log")
+        return fd.compare_policies(log, {"new": policy}, baseline=baseline, **SHIFT | options)
 
 
 def test_a_bare_fit_is_optimistic_and_unchecked(report, fit):

@@ -62,7 +62,8 @@ def page(tmp_path_factory):
     shift = {"context_set": fd.KLBall([0, 0.1]), "reward_set": fd.KLBall(0)}
     fit = fd.learn_policy(log, fd.Tree(), **shift)
     policies = {LABELS[0]: fit.sel(context_radius=0.1), LABELS[3]: "logging"}
-    comparison = fd.compare_policies(log, policies, baseline=LABELS[3], **shift)
+    with pytest.warns(fd.AccuracyWarning, match="optimistic"):
+        comparison = fd.compare_policies(log, policies, baseline=LABELS[3], **shift)
     path = tmp_path_factory.mktemp("report") / "report.html"
     fd.write_report(
         fit.assign_attrs(warnings=LABELS[1]), path, comparison=comparison, command=" ".join(LABELS)

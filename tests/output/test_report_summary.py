@@ -15,6 +15,8 @@ def outcome(policy, nominal=None, worst=None, **columns):
         "policy": (("context", "action"), policy),
         "nominal_context_probability": ("context", nominal),
         "context_probability": ("context", nominal if worst is None else worst),
+        "context_loss": ((), float(worst is not None)),
+        "q_value": (("context", "action"), policy),
     }
     coords = {name: ("context", values) for name, values in columns.items()}
     return xr.Dataset(variables, coords | {"action": ["mail", "call"]})
@@ -27,6 +29,7 @@ def test_changes_go_both_ways_with_the_largest_first():
     assert {change[:2] for change in changes[1:]} == {("sex", "f"), ("sex", "m"), ("age", "20")}
     assert [change.level for change in population_changes(result, most=1)] == ["(missing)"]
     assert population_changes(outcome([[1, 0]] * 2, sex=list("fm"))) == []
+    assert population_changes(result.assign(context_loss=1e-12)) == []
 
 
 def test_rows_leave_out_columns_that_make_no_difference():

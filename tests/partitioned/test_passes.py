@@ -15,7 +15,7 @@ from fdro_cvx._rewards.passes import Passes
 
 pytestmark = [
     pytest.mark.usefixtures("small_limits"),
-    pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning", "ignore:The reward set .* is saturated"),
+    pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning", "ignore:The reward set is saturated"),
 ]
 
 COLUMNS = {"context": ["area"], "action": "offer", "reward": "spend"}

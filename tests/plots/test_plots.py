@@ -82,8 +82,8 @@ def test_q_and_policy_are_weighted_means(small):
 def test_distribution_of_a_series_and_of_one_pair():
     result = fd.worst_case(pd.Series({"b": 0.0, "a": 1.0}), fd.TotalVariationBall(0.2))
     ax = plots.distribution_shift(result)
-    assert rows(ax) == ["a", "b"]
-    np.testing.assert_allclose(widths(ax), [[0.5, 0.5], [0.3, 0.7]])
+    assert rows(ax) == ["b", "a"]
+    np.testing.assert_allclose(widths(ax), [[0.5, 0.5], [0.7, 0.3]])
     frame = pd.DataFrame({"sent": list("aabbb"), "spent": [0, 5, 1, 2, 3]})
     log = fd.BanditLog(frame, context=[], action="sent", reward="spent")
     pair = fd.worst_rewards(log, reward_set=fd.RatioBound(upper=1.5)).sel(context=0, action="a")

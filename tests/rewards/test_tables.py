@@ -95,6 +95,8 @@ def test_rare_clicks_saturate_with_a_warning():
         fit = fd.learn_policy(log, context_set=fd.KLBall(0), reward_set=fd.KLBall(0.005))
     assert fit.value == 0
     assert "saturated" in fit.warnings
+    with pytest.warns(fd.AccuracyWarning, match=r"saturated from the radius 0\.005 on"):
+        fd.worst_rewards(log, reward_set=fd.KLBall([0.1, 0.001, 0.005]))
 
 
 @pytest.mark.parametrize(
