@@ -47,7 +47,8 @@ def _over_cells(
             mass[offsets[cell] : offsets[cell + 1]],
         )
         if kind == _EXTENT:
-            sums = (*extent(own_values, own_mass), 0.0)
+            low, high, total, _ = extent(own_values, own_mass)
+            sums = (low, high, total, 0.0, 0.0)
         elif kind == _MOMENTS:
             sums = moments(own_values, own_mass, tables[0, cell], tables[0, cell], tables[1, cell])
         else:
@@ -65,7 +66,7 @@ def _each_cell(kind: int, piece: Batch, *tables: Floats) -> Floats:
 
 def _ends(piece: Batch) -> Floats:
     """The negated smallest value that has mass, and the largest."""
-    low, high, total = _each_cell(_EXTENT, piece)[:3]
+    low, high, total, _, _ = _each_cell(_EXTENT, piece)
     return np.where(total > 0, [-low, high], -np.inf)
 
 
