@@ -62,8 +62,13 @@ class Batch:
     @cached_property
     def nominal(self) -> Floats:
         """The probability of each atom."""
-        mass = self.mass if len(self.mass) == len(self.values) else self.mass[self.position]
-        return mass / self.spread(self.sum(mass))
+        mass = self.mass
+        if len(self.values) == len(self) * len(mass) and (self.sizes == len(mass)).all():
+            shares = mass / mass.sum()
+            return shares if len(self) == 1 else np.tile(shares, len(self))
+        mass = mass if len(mass) == len(self.values) else mass[self.position]
+        totals = self.spread(self.sum(mass).astype(float, copy=False))
+        return np.divide(mass, totals, out=totals)
 
     def span(self, cell: int) -> slice:
         """The atoms of one cell."""

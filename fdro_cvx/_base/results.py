@@ -131,8 +131,7 @@ def result(
 ) -> xr.Dataset:
     """A Dataset of ``name: (dims, data)``, with long names, the version and any warnings."""
     data = {
-        name: xr.Variable(dims, values, {"long_name": LONG_NAMES[name]})
-        for name, (dims, values) in variables.items()
+        name: (dims, values, {"long_name": LONG_NAMES[name]}) for name, (dims, values) in variables.items()
     }
     if text := "\n".join(warnings):
         attrs["warnings"] = text

@@ -110,17 +110,23 @@ class Labelled:
         self.uncertainty_set: UncertaintySet = check_set(uncertainty_set, "uncertainty_set")
         self.sign = 1.0 if flag(higher_is_better, "higher_is_better") else -1.0
         values, self.dim = _labelled_values(values, nominal, dim)
-        if nominal is not None:
+        if isinstance(nominal, np.ndarray | list):
+            nominal = as_floats(nominal, "nominal")
+        if isinstance(nominal, np.ndarray) and nominal.shape == (values.sizes[self.dim],):
+            # A plain row has no labels to match, and on small problems labels cost more than the solve.
+            nominal = xr.Variable((self.dim,), nominal)
+        elif nominal is not None:
             nominal = _labelled_nominal(nominal, values, self.dim)
             if extra := {d: size for d, size in nominal.sizes.items() if d not in values.dims}:
                 values = values.expand_dims(extra)
             if adopted := {d: index for d, index in nominal.indexes.items() if d not in values.coords}:
                 values = values.assign_coords({d: nominal.coords[d] for d in adopted if d in nominal.dims})
+            nominal = nominal.variable
         self.template = values
         self.cell_dims = tuple(d for d in values.dims if d != self.dim)
         self.sizes = {d: values.sizes[d] for d in (*self.cell_dims, self.dim)}
         self.shape = tuple(self.sizes.values())[:-1]
-        self.supports = self._supports(values.variable, None if nominal is None else nominal.variable)
+        self.supports = self._supports(values.variable, nominal)
         self.sweep = swept_radii(self.uncertainty_set)
 
     def _supports(self, variable: xr.Variable, nominal: xr.Variable | None) -> Supports:

@@ -1,6 +1,10 @@
 import multiprocessing
+import os
+import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,3 +146,20 @@ def test_one_large_cell_on_all_cores_equals_the_general_kernel():
     ball = fd.KLBall([0, 1e-14, 0.1, 5, 50])
     shared, general = (fd.worst_case(values, ball, nominal=nominal, distribution=d) for d in (False, True))
     xr.testing.assert_allclose(shared, general[list(shared)], rtol=1e-9)
+
+
+def test_the_kernel_works_where_no_folder_is_writable(tmp_path):
+    shutil.copytree(
+        Path(fd.__file__).parent, tmp_path / "fdro_cvx", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    # A file in the place of each cache folder stops even the superuser.
+    blocked = tmp_path / "fdro_cvx" / "_dual" / "__pycache__"
+    blocked.touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "NUMBA_CACHE_DIR"], str(blocked))
+    code = "import fdro_cvx as fd; print(fd.worst_case(range(5), fd.KLBall(0.1)).value.item(), fd.__file__)"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | homes, text=True
+    )
+    assert float(printed.split()[0]) == pytest.approx(1.374458879379677)
+    assert str(tmp_path) in printed
+    assert not list(tmp_path.rglob("*.nbi"))

@@ -60,6 +60,7 @@ class Trees:
     """Boosted trees on the columns, the action and the mean so far."""
 
     columns: list[int]
+    edges: Floats | None
     model: Any
 
     @classmethod
@@ -75,7 +76,9 @@ class Trees:
         train, test = kept > 0, held > 0
         if not columns or sample.mass.sum() < _LEAST_ROWS or min(train.sum(), test.sum()) < 2:
             return None
-        features = _features(positions[columns], sample.action, mean)
+        # With weights, scikit-learn takes longer to bin the mean than to grow the trees, so it is binned here.
+        edges = None if (sample.mass == 1).all() else np.quantile(mean, np.arange(1, 255) / 255)
+        features = _features(positions[columns], sample.action, mean, edges)
         labels = [not basis.axes[place].numeric for place in columns] + [sample.action.max() < 255, False]
         small = len(sample) <= _MOST_REFITTED
         model = HistGradientBoostingRegressor(
@@ -101,16 +104,18 @@ class Trees:
             model.set_params(early_stopping=False, max_iter=best).fit(
                 features, residual, _weights(sample.mass)
             )
-        return cls(columns, model)
+        return cls(columns, edges, model)
 
     def at(self, positions: Floats, action: Integers, mean: Floats) -> Floats:
         """The correction of each row's ``mean``."""
-        return self.model.predict(_features(positions[self.columns], action, mean))
+        return self.model.predict(_features(positions[self.columns], action, mean, self.edges))
 
 
-def _features(positions: Floats, action: Integers, mean: Floats) -> Floats:
+def _features(positions: Floats, action: Integers, mean: Floats, edges: Floats | None) -> Floats:
     # Rounding leaves few enough values for each to be a bin, which spares a search for quantiles.
-    return np.column_stack([np.rint(positions.T), action, mean])
+    return np.column_stack(
+        [np.rint(positions.T), action, mean if edges is None else np.searchsorted(edges, mean)]
+    )
 
 
 def _weights(mass: Floats) -> Floats | None:
