@@ -18,7 +18,9 @@ _IN_CACHE = 250_000
 def as_floats(data: Any, name: str) -> Floats:
     """Numbers as a float array, without a copy where they already are one."""
     if isinstance(data, dict):
-        raise TypeError(f"{name} cannot be a dict. Write pd.Series({name}), whose index then labels the entries.")
+        raise TypeError(
+            f"{name} cannot be a dict. Write pd.Series({name}), whose index then labels the entries."
+        )
     try:
         array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
         if array.dtype.kind in "biufO":
