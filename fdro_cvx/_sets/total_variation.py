@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class TotalVariationBall(Ball):
-    """The distributions p with ½ Σ |p − p0| ≤ radius: that share of the mass may go to any atom.
+    """The distributions p with ``½ Σ |p − p0| ≤ radius``: that share of the mass may go to any atom.
 
     Parameters
     ----------
