@@ -48,6 +48,7 @@ def _finish(
     result: xr.Dataset,
     log: BanditLog,
     policy: Any,
+    baseline: Any,
     shift: dict[str, Any],
     output: OutputOptions,
     **parts: Any,
@@ -66,7 +67,6 @@ def _finish(
         return True
     from .._output.report import write_report
 
-    baseline = _baseline(output, log)
     proof = _if_possible("certificate", lambda: certify_policy(log, policy, **shift))
     even = _if_possible(
         "break-even radius", lambda: break_even_radius(log, policy, baseline=baseline, **rewards)
@@ -93,11 +93,11 @@ def run_evaluate(
     arguments.check_outputs([output.out, output.report], [source.log, name, output.baseline])
     with arguments.opened(source) as log:
         shift, policy = arguments.shift_arguments(options, log), arguments.policy_argument(name, log)
-        _baseline(output, log)
+        baseline = _baseline(output, log)
         confidence = 0.95 if confidence is None and output.report else confidence
         result = evaluate_policy(log, policy, confidence=confidence, **shift)
         _save(result, output)
-        return _finish(result, log, policy, shift, output)
+        return _finish(result, log, policy, baseline, shift, output)
 
 
 def run_learn(
@@ -117,7 +117,7 @@ def run_learn(
                 "held-out value",
                 lambda: cross_validate(log, policy_class, folds=folds, baseline=baseline, **how),
             )
-        return _finish(fit, log, fit, shift, output, held_out=held_out)
+        return _finish(fit, log, fit, baseline, shift, output, held_out=held_out)
 
 
 def run_verify(source: LogOptions, options: ShiftOptions, name: str, tolerance: float, as_json: bool) -> bool:

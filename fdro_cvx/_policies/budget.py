@@ -10,7 +10,7 @@ import xarray as xr
 
 from .._base.arrays import Array, Floats
 from .._base.checks import listed, number, shown
-from .._rewards.layout import action_places
+from .._rewards.layout import Layout, action_places
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,6 +86,13 @@ def check_constraints(constraints: Any) -> tuple[Any, ...]:
                 "What is known about the shift belongs in context_set or reward_set."
             )
     return items
+
+
+def mean_costs(constraints: tuple[Any, ...], layout: Layout, policy: Floats) -> tuple[list[str], Floats]:
+    """The budgets' labels, and what a policy spends on each. Axes before (context, action) are kept."""
+    budgets = [item for item in constraints if isinstance(item, Budget)]
+    costs = np.reshape([budget._by_action(layout.actions) for budget in budgets], (-1, len(layout.actions)))
+    return [repr(budget) for budget in budgets], layout.context_probability @ policy @ costs.T
 
 
 def scaled_budgets(constraints: tuple[Any, ...], actions: Array) -> tuple[Floats, Floats]:

@@ -18,6 +18,11 @@ from .predict import refuse_sweep, rule_of
 _SUM_TOLERANCE = 1e-6
 
 
+def is_logging(policy: Any, actions: Array) -> bool:
+    """Whether this means the policy that wrote the log. An action of that name comes first."""
+    return isinstance(policy, str) and policy == "logging" and bool(match(actions, [policy])[0] < 0)
+
+
 def _on_actions(table: Floats, labels: Any, actions: Array) -> Floats:
     """Columns under their own labels, on the data's actions. An action that is never taken need not be one."""
     taken = (table != 0).any(axis=0)
@@ -83,12 +88,7 @@ def _unchecked(policy: Any, contexts: Contexts, actions: Array, logging: Any) ->
             xr.DataArray(as_floats(policy, "The policy"), dims=dims), contexts, actions, "The policy"
         )
     label = policy.item() if isinstance(policy, xr.DataArray) else policy
-    if (
-        isinstance(label, str)
-        and label == "logging"
-        and logging is not None
-        and match(actions, [label])[0] < 0
-    ):
+    if logging is not None and is_logging(label, actions):
         return logging() if callable(logging) else logging
     return _on_actions(np.ones((contexts.size, 1)), [label], actions)
 

@@ -9,9 +9,8 @@ import xarray as xr
 from .._base.arrays import Floats
 from .._base.errors import AccuracyWarning, warn
 from .._intervals.estimator import Contrast
-from .._logs.columns import match
 from .._rewards.model import RewardLayer, Rewards
-from .given import policy_table
+from .given import is_logging, policy_table
 
 _IN_SAMPLE = (
     "A policy here was learned from this log, so its figures and intervals are optimistic. "
@@ -23,8 +22,7 @@ def given_contrast(policy: Any, rewards: Rewards) -> Contrast:
     """A policy's table, marked if it is the estimate of the logging policy."""
     layout = rewards.layout
     table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
-    is_logging = isinstance(policy, str) and policy == "logging" and match(layout.actions, [policy])[0] < 0
-    return Contrast(table[None], int(is_logging))
+    return Contrast(table[None], int(is_logging(policy, layout.actions)))
 
 
 def warn_if_in_sample(policies: Iterable[Any], rewards: Rewards, layer: RewardLayer) -> None:

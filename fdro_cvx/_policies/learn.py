@@ -15,7 +15,7 @@ from .._logs.log import BanditLog
 from .._rewards.choice import rewards_of
 from .._rewards.population import has_population
 from .._sets.base import UncertaintySet, function_name
-from .budget import Budget, check_constraints
+from .budget import Budget, check_constraints, mean_costs
 from .objective import RobustObjective
 from .outcome import Shift, policy_outcome, policy_result
 from .partitioned_softmax import climb, whole_log
@@ -103,9 +103,9 @@ def learn_policy(
     parameters = [rule.variables() for rule in rules]
     for name, (dims, _) in parameters[0].items():
         variables[name] = shift.variable(dims, stacked([own[name][1] for own in parameters]))
-    if budgets := [item for item in constraints if isinstance(item, Budget)]:
-        costs = np.column_stack([budget._by_action(layout.actions) for budget in budgets])
-        variables["mean_cost"] = shift.variable(("budget",), layout.context_probability @ policies @ costs)
-        coords["budget"] = [repr(budget) for budget in budgets]
+    budgets, spent = mean_costs(constraints, layout, policies)
+    if budgets:
+        variables["mean_cost"] = shift.variable(("budget",), spent)
+        coords["budget"] = budgets
     attrs = fit_attrs(policy_class, rules[0], constraints, seed)
     return policy_result(rewards, shift, variables, coords | rules[0].coords(), warnings, **attrs)

@@ -15,14 +15,13 @@ from .._base.arrays import Batch, Floats, Integers
 from .._base.errors import AccuracyWarning, recorded_warnings, warn
 from .._base.progress import progress
 from .._intervals.partitioned import NO_CROSS_FIT
-from .._logs.columns import match
 from .._logs.contexts import Contexts
 from .._logs.log import BanditLog
 from .._logs.partitioned.spread import joined
 from .._rewards.passes import Passes
 from .._rewards.population import Solved, sampled_rewards, solved_partitions
 from .._sets.kl import KLBall
-from .given import policy_name, policy_table
+from .given import is_logging, policy_name, policy_table
 from .outcome import Shift, Variables, loss, policy_outcome, policy_result
 from .predict import rule_of
 from .table import TableRule
@@ -114,7 +113,7 @@ def evaluate_by_partition(
 ) -> xr.Dataset:
     """What `evaluate_policy` returns."""
     assert log._spread is not None
-    if isinstance(policy, str) and policy == "logging" and match(log._actions, [policy])[0] < 0:
+    if is_logging(policy, log._actions):
         raise log._spread.refusal("The logging policy needs a table of all contexts", "Give it as a function")
     attrs: dict[str, Any] = {"policy_name": policy_name(policy)}
     if isinstance(policy, xr.Dataset) and not isinstance(rule_of(policy), TableRule):

@@ -10,10 +10,9 @@ from .._base.arrays import Floats
 from .._base.checks import whole_number
 from .._base.errors import recorded_warnings
 from .._base.results import result
-from .._logs.columns import match
 from .._logs.log import BanditLog
-from .._policies.budget import Budget, check_constraints
-from .._policies.given import policy_name, policy_table
+from .._policies.budget import check_constraints, mean_costs
+from .._policies.given import is_logging, policy_name, policy_table
 from .._policies.learn import fit_attrs
 from .._policies.rule import PolicyClass, check_policy_class
 from .._policies.softmax import Softmax
@@ -73,11 +72,10 @@ def evaluate_policy(log: BanditLog, policy: Any, *, method: Method) -> xr.Datase
     (0.3, 0.2114)
     """
     log, method = check_log(log), check_method(method)
-    is_logging = isinstance(policy, str) and policy == "logging" and match(log._actions, [policy])[0] < 0
     with recorded_warnings() as warnings:
         table = policy_table(policy, log._contexts, log._actions, lambda: logging_policy(log))
         # The logging policy is known only as an estimate, and only against that are its weights one.
-        sample = Sample(log, estimate_propensity=is_logging)
+        sample = Sample(log, estimate_propensity=is_logging(policy, log._actions))
         variables = _variables(method._estimate(sample), table)
     attrs = _attrs(method, sample) | {"policy_name": policy_name(policy)}
     return result(variables, sample.layout.coords(), warnings=warnings, **attrs)
@@ -130,9 +128,9 @@ def learn_policy(
         )
         policy = rule.probabilities(layout.contexts)
         variables, coords = _variables(estimate, policy) | rule.variables(), layout.coords() | rule.coords()
-    if budgets := [item for item in constraints if isinstance(item, Budget)]:
-        costs = np.column_stack([budget._by_action(layout.actions) for budget in budgets])
-        variables["mean_cost"] = (("budget",), layout.context_probability @ policy @ costs)
-        coords["budget"] = [repr(budget) for budget in budgets]
+    budgets, spent = mean_costs(constraints, layout, policy)
+    if budgets:
+        variables["mean_cost"] = (("budget",), spent)
+        coords["budget"] = budgets
     attrs = _attrs(method, sample) | fit_attrs(policy_class, rule, constraints, seed)
     return result(variables, coords, warnings=warnings, **attrs)
