@@ -19,6 +19,14 @@ class CoverageWarning(UserWarning):
     """The log holds too few rows where the answer depends on them."""
 
 
+class ThinPairsWarning(CoverageWarning):
+    """A policy puts weight on pairs with a few rows, or none. The commands say this only once."""
+
+
+# Python prints a warning under this name, which must be one that users can import and filter by.
+ThinPairsWarning.__name__ = CoverageWarning.__name__
+
+
 _recorders: ContextVar[tuple[list[str], ...]] = ContextVar("recorders", default=())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 
 from .._base.checks import whole_number
-from .._base.errors import CoverageWarning
+from .._base.errors import ThinPairsWarning
 from .._decisions.break_even import break_even_radius
 from .._decisions.compare import compare_policies
 from .._decisions.cross_validation import cross_validate
@@ -30,7 +30,7 @@ def _if_possible(what: str, call: Callable[[], xr.Dataset]) -> xr.Dataset | None
     try:
         with warnings.catch_warnings():
             # The result itself has already said which thin pairs the policy uses.
-            warnings.filterwarnings("ignore", r".* of the policy's decisions \(", CoverageWarning)
+            warnings.simplefilter("ignore", ThinPairsWarning)
             return call()
     except ValueError as error:
         tell("warning", f"There is no {what}. {error}")

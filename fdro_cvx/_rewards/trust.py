@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._base.arrays import Array, Floats
-from .._base.errors import AccuracyWarning, CoverageWarning, warn
+from .._base.errors import AccuracyWarning, ThinPairsWarning, warn
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import swept_radii
 from .model import RewardLayer, Rewards
@@ -46,7 +46,7 @@ def warn_of_thin_pairs(rewards: Rewards, policy: Floats, worst_contexts: Floats)
             f"{percent(decisions.sum())} of the policy's decisions ({percent(worst_contexts @ weight.sum(axis=1))} "
             f"in the worst case) fall on pairs that {description}: {names}. Use fewer or coarser context "
             "columns, reward_model='fitted', or more data.",
-            CoverageWarning,
+            ThinPairsWarning,
         )
 
 
