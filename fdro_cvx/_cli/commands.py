@@ -13,7 +13,7 @@ from .._base.errors import ThinPairsWarning
 from .._decisions.break_even import break_even_radius
 from .._decisions.compare import compare_policies
 from .._decisions.cross_validation import cross_validate
-from .._decisions.diagnose import diagnose, findings
+from .._decisions.diagnose import diagnose
 from .._logs.log import BanditLog
 from .._output.files import save
 from .._policies.certificate import certify_policy
@@ -56,7 +56,7 @@ def _finish(
     """Print the result and what is amiss in the log, and write any report."""
     rewards = {name: shift[name] for name in ("reward_set", "reward_model")}
     parts["diagnosis"] = _if_possible("diagnosis", lambda: diagnose(log, policy, **rewards))
-    amiss = [] if parts["diagnosis"] is None else findings(parts["diagnosis"])
+    amiss = [] if parts["diagnosis"] is None else parts["diagnosis"].attrs["findings"].splitlines()
     for sentence in amiss:
         tell("warning", sentence)
     if output.json:

@@ -17,7 +17,7 @@ from .._rewards.trust import THIN_ROWS, percent, warn_of_saturation, warn_of_thi
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
 from .advantage import best_case, worst_advantage
-from .words import radius_in_words
+from .words import break_even_in_words
 
 
 def erasing_shift(advantage: Floats, nominal: Floats) -> tuple[float, Floats]:
@@ -46,14 +46,6 @@ def erasing_shift(advantage: Floats, nominal: Floats) -> tuple[float, Floats]:
     tilted, excess = nominal * np.exp(-beta * d), nominal @ np.expm1(-beta * d)
     radius = -np.log1p(excess) if excess > -0.5 else -np.log(tilted.sum())
     return max(float(radius), 0.0), tilted / tilted.sum()
-
-
-def _in_words(radius: float) -> str:
-    if radius == 0:
-        return "The policy is not sure to beat the baseline even if the population stays as it is."
-    if np.isinf(radius):
-        return "No shift of the population makes the policy lose to the baseline."
-    return f"The policy beats the baseline up to a context radius of {radius:.3g}: {radius_in_words(radius)}."
 
 
 def _warn_of_thin_baseline(rewards: Rewards, given_up: Floats) -> None:
@@ -137,7 +129,9 @@ def break_even_radius(
     prefixes = [f"Reward radius {radius:g}: " for radius in sweep] if sweep else [""]
     attrs = {
         "method": "break-even radius",
-        "in_words": "\n".join(p + _in_words(radius) for p, radius in zip(prefixes, radii, strict=True)),
+        "in_words": "\n".join(
+            p + break_even_in_words(radius) for p, radius in zip(prefixes, radii, strict=True)
+        ),
         "policy_name": policy_name(policy),
         "baseline": policy_name(baseline),
         "reward_set": repr(reward_set),

@@ -174,11 +174,16 @@ def _variables(found: list[dict[str, Any]], by_level: bool) -> dict[str, Any]:
 
 
 def _in_words(variables: dict[str, Any]) -> str:
-    kinds = {"context": radius_in_words, "reward": reward_radius_in_words}
+    lines = {
+        "context_radius": ("Estimated context radius", radius_in_words),
+        "context_radius_upper": ("Upper context radius", radius_in_words),
+        "reward_radius": ("Estimated reward radius", reward_radius_in_words),
+        "reward_radius_upper": ("Upper reward radius", reward_radius_in_words),
+    }
     return "\n".join(
-        f"Upper {kind} radius: {words(float(variables[name][1]))}."
-        for kind, words in kinds.items()
-        if (name := f"{kind}_radius_upper") in variables
+        f"{title}: {words(float(variables[name][1]))}."
+        for name, (title, words) in lines.items()
+        if name in variables
     )
 
 
@@ -211,7 +216,7 @@ def calibrate_radii(
         nothing. ``unseen_share`` of the target has contexts that no radius covers.
         ``context_radius_by_column`` and ``reward_radius_by_action`` give the shift of each on its own.
         With ``by``, those two run along ``by_level``, as do the others under names that end in it.
-        The attribute ``in_words`` says what the upper radii mean.
+        The attribute ``in_words`` says what each radius means, one to a line.
 
     Examples
     --------

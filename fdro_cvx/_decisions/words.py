@@ -60,3 +60,12 @@ def reward_radius_in_words(radius: float, rate: float = 0.3) -> str:
     start = "at an infinite radius" if math.isinf(radius) else f"at {radius:.3g}"
     fallen = "zero" if radius >= -math.log1p(-rate) else _rounded(_moved(rate, radius, 0.0), rate)
     return f"{start}, a success rate of {_percent(rate)} could fall to {fallen}"
+
+
+def break_even_in_words(radius: float, baseline: str = "the baseline") -> str:
+    """What a break-even radius means, as a sentence."""
+    if radius == 0:
+        return f"The policy is not sure to beat {baseline} even if the population stays as it is."
+    if math.isinf(radius):
+        return f"No shift of the population makes the policy lose to {baseline}."
+    return f"The policy beats {baseline} up to a context radius of {radius:.3g}: {radius_in_words(radius)}."

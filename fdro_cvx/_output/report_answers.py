@@ -6,12 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from .._decisions.diagnose import findings
+from .._decisions.findings import FEW_EVENTS, THIN_SHARE
 from ..plots._canvas import higher_is_better
 from .report_parts import Parts
-
-_THIN_SHARE = 0.25
-_FEW_SUCCESSES = 25
 
 
 class Answer(NamedTuple):
@@ -28,7 +25,7 @@ def _few_successes(result: xr.Dataset) -> list[str]:
     rate = float((q.mean("action") * result["nominal_context_probability"]).sum())
     if rows < 1000 or q.min() < 0 or q.max() > 1 or not 0 < rate < 0.1 or (q == 0).mean() < 0.1:
         return []
-    if (events := rate * rows / q.sizes["action"]) >= _FEW_SUCCESSES:
+    if (events := rate * rows / q.sizes["action"]) >= FEW_EVENTS:
         return []
     return [
         f"If each row is one decision and the reward counts rare events, such as clicks, then {rows:,} rows hold "
@@ -39,13 +36,12 @@ def _few_successes(result: xr.Dataset) -> list[str]:
 def thin_data(parts: Parts) -> list[str]:
     """The reasons, if any, why the log cannot support the report. Without a diagnosis, the result's signs."""
     if parts.diagnosis is not None:
-        lines = findings(parts.whole["diagnosis"])
-        return [line for line in lines if re.search("too thin|cannot tell|log has only", line)]
+        return [finding.text for finding in parts.findings if finding.is_too_thin]
     warnings = parts.result.attrs.get("warnings", "")
     shares = re.findall(r"^([\d.]+)% of the policy's decisions .* fall on pairs", warnings, re.MULTILINE)
     share = min(sum(map(float, shares)) / 100, 1.0)
     uncovered = [f"About {share:.0%} of the policy's decisions rest on a handful of rows, or on none."]
-    return _few_successes(parts.result) + (uncovered if share >= _THIN_SHARE else [])
+    return _few_successes(parts.result) + (uncovered if share >= THIN_SHARE else [])
 
 
 def confidence_name(part: xr.Dataset) -> str:
@@ -151,8 +147,8 @@ def _enough_data(parts: Parts, thin: bool) -> Answer:
         return Answer("bad", "No.", "See the notice above.")
     if parts.diagnosis is None:
         return Answer("unchecked", "Not checked.", "The log was not diagnosed.")
-    if lines := findings(parts.whole["diagnosis"]):
-        return Answer("doubtful", "With reservations.", " ".join(lines))
+    if parts.findings:
+        return Answer("doubtful", "With reservations.", " ".join(finding.text for finding in parts.findings))
     rows = parts.diagnosis["sample_size"].sum().item()
     return Answer("good", "Yes.", f"The checks of the log's {rows:,.0f} rows found nothing amiss.")
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._decisions.diagnose import findings
-from .._decisions.words import radius_in_words, reward_radius_in_words
+from .._decisions.words import break_even_in_words, radius_in_words, reward_radius_in_words
 from ..plots._canvas import higher_is_better
 from .report_answers import baseline_name, confidence_name
 from .report_parts import Parts, set_text
@@ -118,15 +117,7 @@ def _comparison(parts: Parts) -> Table:
 def _break_even(parts: Parts) -> str:
     if (part := parts.break_even) is None:
         return ""
-    radius, baseline = part["context_radius"].item(), baseline_name(part)
-    if radius == 0:
-        text = f"The policy is not sure to beat {baseline} even if the population stays as it is."
-    elif np.isinf(radius):
-        text = f"No shift of the population makes the policy lose to {baseline}."
-    else:
-        text = (
-            f"The policy beats {baseline} up to a context radius of {radius:.3g}: {radius_in_words(radius)}."
-        )
+    text = break_even_in_words(part["context_radius"].item(), baseline_name(part))
     optimism = (
         ", and is optimistic if the policy was learned from the same rows" if parts.learned_somewhere else ""
     )
@@ -147,7 +138,7 @@ def _lines(parts: Parts, attribute: str) -> list[str]:
 def details(parts: Parts) -> dict[str, Any]:
     """What the template needs below the opening answers. A table's first row is its header."""
     result, whole = parts.result, parts.whole["result"]
-    diagnosed = findings(parts.whole["diagnosis"]) if parts.diagnosis is not None else []
+    diagnosed = [finding.text for finding in parts.findings]
     return {
         "higher_is_better": higher_is_better(result),
         "learned_here": parts.learned_here,

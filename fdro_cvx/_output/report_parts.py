@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from .._decisions.findings import Finding, findings
 from ..plots._canvas import digits_for, figure_text
 from .summary import SWEEPS, at_largest_radii
 
@@ -84,6 +85,11 @@ class Parts:
             )
         result = at_largest_radii(result)
         return cls(whole, **{name: _at_radii_of(result, part) for name, part in whole.items()})
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the diagnosis found amiss, at any radius."""
+        return [] if self.diagnosis is None else findings(self.whole["diagnosis"])
 
     @property
     def learned_here(self) -> bool:

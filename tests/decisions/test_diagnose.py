@@ -4,7 +4,7 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import fdro_cvx as fd
-from fdro_cvx._decisions.diagnose import findings
+from fdro_cvx._decisions.findings import findings
 
 ROLES = {"context": ["x"], "action": "action", "reward": "reward"}
 
@@ -38,7 +38,8 @@ def test_counts_overlap_and_saturation():
         pytest.approx(1000),
     )
     assert found.saturated_share.values.tolist() == [0, 0.5]
-    assert "50% of the policy's decisions rest on fewer than 5 rows" in findings(found)[0]
+    assert "50% of the policy's decisions rest on fewer than 5 rows" in findings(found)[0].text
+    assert [finding.is_too_thin for finding in findings(found)[:2]] == [True, False]
     assert "saturates 50%" in found.attrs["findings"]
 
 
@@ -81,7 +82,7 @@ def test_taylor_has_neither_saturation_nor_a_fit():
 def test_constant_rewards_are_named():
     log = fd.BanditLog(noisy_frame([0, 1], 200).assign(reward=1), **ROLES)
     assert findings(fd.diagnose(log)) == [
-        "Every row has the same reward, so the log cannot tell the actions apart."
+        ("Every row has the same reward, so the log cannot tell the actions apart.", True)
     ]
 
 
@@ -91,4 +92,6 @@ def test_constant_rewards_are_named():
 def test_open_bandit_is_too_thin(public_data, name, context, policy):
     path = public_data(f"open_bandit_men_{name}.csv.xz")
     log = fd.read_log(path, context=context, action="item_id", reward="click", propensity="propensity_score")
-    assert findings(fd.diagnose(log, policy))[0].startswith("The data is too thin")
+    gravest = findings(fd.diagnose(log, policy))[0]
+    assert gravest.is_too_thin
+    assert gravest.text.startswith("The data is too thin")
