@@ -16,7 +16,7 @@ from .._rewards.model import Rewards
 from .._rewards.trust import THIN_ROWS, percent, warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
-from .advantage import best_case, worst_advantage
+from .advantage import worst_advantage
 from .words import break_even_in_words
 
 
@@ -108,7 +108,7 @@ def break_even_radius(
             policy_table(given, layout.contexts, layout.actions, lambda: rewards.logging_policy)
             for given in (policy, baseline)
         )
-        best, worst = best_case(rewards, reward_set), rewards.worst(reward_set)
+        best, worst = rewards.best(reward_set), rewards.worst(reward_set)
         advantage = worst_advantage(new, old, worst.q, best.q)
         if np.isnan(advantage).any():
             raise ValueError("The reward set has no certified point for a pair that is used. Loosen it.")

@@ -21,7 +21,7 @@ from .._rewards.choice import rewards_of
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet
 from .._worst_case.engine import solve
-from .advantage import best_case, worst_advantage
+from .advantage import worst_advantage
 
 
 def _contrasts(policies: Any, baseline: Any, rewards: Rewards) -> tuple[dict[str, Contrast], str]:
@@ -122,7 +122,7 @@ def compare_policies(
     with recorded_warnings() as warnings:
         rewards = rewards_of(log, reward_model)
         contrasts, baseline_name = _contrasts(policies, baseline, rewards)
-        best, layer, old = best_case(rewards, reward_set), rewards.worst(reward_set), contrasts[baseline_name]
+        best, layer, old = rewards.best(reward_set), rewards.worst(reward_set), contrasts[baseline_name]
         intervals = Intervals(log, rewards, context_set, shift.context_steps, reward_set, confidence)
         if confidence is not None:
             warn_if_in_sample([*policies.values(), baseline], rewards, layer)

@@ -9,7 +9,8 @@ from .._base import limits
 from .._base.arrays import Array, Floats
 from .._base.checks import listed, shown
 from .._base.errors import AccuracyWarning, CoverageWarning, warn
-from .._intervals.units import Units, numbered
+from .._intervals.piece import numbered
+from .._intervals.units import Units
 from .._logs.contexts import Contexts
 from .._logs.log import BanditLog
 from .._policies.rule import Rule

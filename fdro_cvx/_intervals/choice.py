@@ -1,32 +1,38 @@
 """The estimator that suits a log, and its intervals at every step of the sweeps."""
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from .._base import limits
 from .._base.arrays import Floats
 from .._base.checks import number
 from .._base.errors import AccuracyWarning, CoverageWarning, warn
 from .._base.progress import tracked
 from .._logs.log import BanditLog
+from .._logs.rows import Rows
 from .._rewards.choice import rewards_of
 from .._rewards.conditional import Conditional
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.fitted import FittedRewards
 from .._rewards.model import Rewards
-from .._rewards.partitioned import PartitionedRewards
 from .._sets.base import UncertaintySet
+from .._sets.kl import KLBall
 from .._worst_case.problem import Radii
+from .bias import is_counted
 from .discrete import DiscreteEstimator
 from .estimator import Contrast, Estimate, Estimator
 from .influence import unsupported
 from .one_step import OneStepEstimator
-from .partitioned import PartitionedEstimator, obstacle
+from .partitioned import PartitionedPieces
+from .piece import Pieces, noun
 from .sides import Step
 from .units import Units
 
+NO_CROSS_FIT = "a fitted reward model needs all rows for one, and they stay in their partitions. Use a sample"
 _FOLDS = 5
 _LEAST_UNITS = 10
 
@@ -59,6 +65,31 @@ def estimator_of(rewards: Rewards, units: Units, judges: list[Conditional | None
     return OneStepEstimator(rewards, units, [FittedRewards(units.log, conditional=each) for each in judges])
 
 
+def _empirical_pieces(log: BanditLog) -> Pieces:
+    """The rows as the empirical model sees them, which is without their propensities."""
+    if is_counted(log):
+        batch = log._cells.rewards
+        context, action = map(batch.spread, np.divmod(log._cells.logged, len(log._actions)))
+        return Units.of_rows(log, Rows(context, action, batch.values, count=batch.mass))
+    if log._spread is not None:
+        return PartitionedPieces(log)
+    return Units.of_rows(log, replace(log._rows, propensity=None))
+
+
+def _too_large(log: BanditLog, rewards: Rewards, reward_set: UncertaintySet) -> str | None:
+    """Why a log whose rows stay in their partitions has no interval, if it has none."""
+    if log._spread is None:
+        return None
+    if not isinstance(rewards, EmpiricalRewards):
+        return NO_CROSS_FIT
+    if isinstance(reward_set, KLBall) or is_counted(log) or log._spread.largest_pair <= limits.GATHERED_ROWS:
+        return None
+    return (
+        f"{reward_set!r} needs each pair's rows on one worker, and one pair has more than "
+        f"{limits.GATHERED_ROWS:,}. Use a KLBall"
+    )
+
+
 class Intervals:
     """Intervals under one pair of sets. Where there can be none, it warns once and gives NaN."""
 
@@ -82,17 +113,11 @@ class Intervals:
                 "a reward table does not hold the rows. Pass the BanditLog, or confidence=None",
                 AccuracyWarning,
             )
-        elif reason := unsupported(context_set, reward_set):
+        elif reason := unsupported(context_set, reward_set) or _too_large(data, rewards, reward_set):
             self._refuse(reason, AccuracyWarning)
-        elif data._spread is not None:
-            if reason := obstacle(data, rewards):
-                self._refuse(reason, AccuracyWarning)
-        elif self.units.size < _LEAST_UNITS:
-            self._refuse(
-                f"{_LEAST_UNITS} {self.units.noun} are needed, and the log has {self.units.size}",
-                CoverageWarning,
-            )
-        elif np.ptp(data._rows.reward) == 0:
+        elif (size := self.pieces.size) < _LEAST_UNITS:
+            self._refuse(f"{_LEAST_UNITS} {noun(data)} are needed, and the log has {size}", CoverageWarning)
+        elif np.ptp(data._ends) == 0:
             self._refuse(
                 "every logged reward is the same, so the log shows no noise to measure", CoverageWarning
             )
@@ -102,18 +127,21 @@ class Intervals:
         self.confidence = None
 
     @cached_property
-    def units(self) -> Units:
-        """The log's distinct rows."""
-        return Units.of(self.data)
+    def pieces(self) -> Pieces:
+        """The log's rows."""
+        return (
+            _empirical_pieces(self.data)
+            if isinstance(self.rewards, EmpiricalRewards)
+            else Units.of(self.data)
+        )
 
     @cached_property
     def estimator(self) -> Estimator:
         """The estimator for policies that were fixed before the log was seen."""
-        if isinstance(self.rewards, PartitionedRewards):
-            return PartitionedEstimator(self.data, self.rewards)
         if isinstance(self.rewards, EmpiricalRewards):
-            return estimator_of(self.rewards, self.units, [])
-        units = self.units.dealt(_FOLDS, np.random.default_rng(0))
+            return DiscreteEstimator(self.rewards, self.pieces)
+        assert isinstance(self.pieces, Units)
+        units = self.pieces.dealt(_FOLDS, np.random.default_rng(0))
         judges = [
             judge(self.rewards, units.without(fold)) for fold in tracked(range(_FOLDS), "Cross-fitting")
         ]

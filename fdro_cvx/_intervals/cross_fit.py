@@ -1,18 +1,47 @@
 """The reward layer of each fold's model, set against the rows that the model has not seen."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from .._base.arrays import Floats
+from .._base.arrays import Array, Floats, Integers
+from .._base.solution import Solution
 from .._rewards.fitted import FittedRewards
 from .._rewards.model import needs_whole_support
 from .influence import Tangent
-from .sides import Side, Step, net_rewards, solved
+from .sides import Step, solved
 from .units import Units
 
 # Estimated propensities are at least this part of their action's overall share.
 _LEAST_PROPENSITY = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The worst case of the rewards, or of their negatives, which is −Q⁺.
+
+    ``q`` is over (model, context, action). The other arrays are over the rows: the influence φ of
+    each, its distance from the mean, and whether its pair is saturated.
+    """
+
+    q: Floats
+    influence: Floats
+    residual: Floats
+    saturated: Array
+
+    @classmethod
+    def empty(cls, models: int, shape: tuple[int, int], rows: int) -> Self:
+        """Room for the results."""
+        return cls(np.zeros((models, *shape)), np.zeros(rows), np.zeros(rows), np.zeros(rows, dtype=bool))
+
+    def record(
+        self, rows: Integers, cells: Integers, rewards: Floats, solution: Solution, tangent: Tangent
+    ) -> None:
+        """Set some rows against the cells of a solved block."""
+        self.influence[rows] = tangent(cells, rewards)
+        self.residual[rows] = rewards - solution.nominal_value[cells]
+        self.saturated[rows] = tangent.saturated[cells]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +54,8 @@ class FittedSide:
 
 def cross_fitted(units: Units, models: list[FittedRewards], step: Step, direction: int) -> FittedSide:
     """One side of the reward layer. ``models`` has, for each fold, the model of the other folds."""
-    folds, shape, values = len(models), models[0].layout.shape, direction * net_rewards(units)
+    folds, layout, cost = len(models), models[0].layout, models[0].cost
+    shape, values = layout.shape, direction * (layout.sign * units.rows.reward - cost[units.rows.action])
     side, gaps, previous = Side.empty(folds, shape, len(values)), np.zeros(shape), None
     for fold, model in enumerate(models):
         tangents = []

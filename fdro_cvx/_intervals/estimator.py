@@ -7,11 +7,11 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.solution import Solution
+from .._logs.log import BanditLog
 from .._rewards.model import BLOCK_ATOMS, Rewards
 from .._worst_case.engine import solve
 from .._worst_case.problem import Problem
 from .sides import Step, has_two_outcomes, reward_ends
-from .units import Units
 
 _ROUNDING = 1e-12
 
@@ -68,8 +68,8 @@ class Estimate:
 class Estimator:
     """Estimates the worst-case value of contrasts from a log's rows."""
 
-    def __init__(self, rewards: Rewards, units: Units) -> None:
-        self.rewards, self.layout, self.units = rewards, rewards.layout, units
+    def __init__(self, rewards: Rewards, log: BanditLog) -> None:
+        self.rewards, self.layout, self.log = rewards, rewards.layout, log
 
     def estimate(
         self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
@@ -93,26 +93,22 @@ class Estimator:
         """g: the mean of p*·v′ − robust(v′) over rows v′ of noisy values, with p* the ``worst`` contexts."""
         return max(float(np.mean(drawn @ worst - self._worst(step, drawn)[1].value)), 0.0)
 
-    def _at_rows(self, tables: Floats) -> Floats:
-        """Each row's entry in its own fold's table."""
-        return tables.reshape(len(tables), -1)[self.units.fold if len(tables) > 1 else 0, self.units.pair]
-
     def _logging_influence(self, contrast: Contrast, q: dict[int, Floats]) -> Floats:
-        """How each row's action moves its context's value, through the estimate of the logging policy."""
+        """(fold, context, action): how a row moves its context's value, through the estimated logging policy."""
         if not contrast.logging:
-            return np.zeros(len(self.units.rows))
+            return np.zeros((1, *self.layout.shape))
         slope = np.where(contrast.tables < 0, -q[-1], q[1]) if contrast.is_difference else q[1]
         centred = slope - (slope * self.rewards.logging_policy).sum(axis=-1, keepdims=True)
-        return contrast.logging * self._at_rows(centred)
+        return contrast.logging * centred
 
     def _possible(self, contrast: Contrast) -> tuple[float, float]:
         """The range of the value, which is known only where rewards have two outcomes."""
-        if not has_two_outcomes(self.units):
+        if not has_two_outcomes(self.log):
             return -np.inf, np.inf
         if contrast.logging:
             # The true logging policy may mix the actions in any other way.
-            ends = reward_ends(self.units, 1)
+            ends = reward_ends(self.log, 1)
             low, high = float(ends.min()), float(ends.max())
             return (low - high, high - low) if contrast.is_difference else (low, high)
-        means = sum(contrast.weights(side) @ reward_ends(self.units, side).T for side in contrast.directions)
+        means = sum(contrast.weights(side) @ reward_ends(self.log, side).T for side in contrast.directions)
         return float(np.min(means)), float(np.max(means))

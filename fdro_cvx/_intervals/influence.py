@@ -1,7 +1,7 @@
 """The influence function of a worst case: how its value moves when one more row is seen."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -66,22 +66,29 @@ class Tangent:
         """The tangent at a solution. A ``RatioBound`` needs its distribution."""
         batch = problem.batch
         lowest = batch.min(np.where(batch.nominal > 0, batch.values, np.inf))
-        multiplier, pivot = np.full(len(batch), np.inf), solution.nominal_value
-        saturated = np.zeros(len(batch), dtype=bool)
-        if isinstance(kind, RatioBound):
-            assert solution.probability is not None
-            raised = solution.probability > (kind.lower + 1e-9) * batch.nominal
-            pivot = np.maximum(batch.max(np.where(raised, batch.values, -np.inf)), lowest)
-            saturated = (pivot == lowest) & (kind.lower == 0)
-        elif has_tangent(kind):
+        if isinstance(kind, KLBall | ChiSquareBall):
             assert solution.multiplier is not None
-            multiplier, saturated = solution.multiplier, solution.multiplier == 0
-            binding = (multiplier > 0) & (multiplier < np.inf)
-            slack = np.where(binding, multiplier, 0.0) * np.where(binding, problem.ball_radius, 0.0)  # type: ignore[arg-type]
-            pivot = solution.value + slack * (1 if isinstance(kind, KLBall) else 2)
-        tangent = cls(kind, multiplier, pivot, lowest, np.zeros(len(batch)), saturated)
+            tangent = cls.of_ball(kind, problem.ball_radius, solution.value, solution.multiplier, lowest)
+        else:
+            pivot, saturated = solution.nominal_value, np.zeros(len(batch), dtype=bool)
+            if isinstance(kind, RatioBound):
+                assert solution.probability is not None
+                raised = solution.probability > (kind.lower + 1e-9) * batch.nominal
+                pivot = np.maximum(batch.max(np.where(raised, batch.values, -np.inf)), lowest)
+                saturated = (pivot == lowest) & (kind.lower == 0)
+            tangent = cls(kind, np.full(len(batch), np.inf), pivot, lowest, np.zeros(len(batch)), saturated)
         tangent.center[:] = batch.mean(tangent(batch.cell, batch.values))
         return tangent
+
+    @classmethod
+    def of_ball(
+        cls, kind: UncertaintySet, radius: Any, value: Floats, multiplier: Floats, lowest: Floats
+    ) -> Self:
+        """The tangent at a ball's worst ``value``. For a KL ball it is centred already."""
+        binding = (multiplier > 0) & (multiplier < np.inf)
+        slack = np.where(binding, multiplier, 0.0) * np.where(binding, radius, 0.0)
+        pivot = value + slack * (1 if isinstance(kind, KLBall) else 2)
+        return cls(kind, multiplier, pivot, lowest, np.zeros(len(value)), multiplier == 0)
 
     @classmethod
     def joined(cls, tangents: list[Self]) -> Self:

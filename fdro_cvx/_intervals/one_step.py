@@ -26,7 +26,7 @@ from .estimator import Contrast, Estimate, Estimator
 from .influence import context_influence, within_groups
 from .sides import Step, informative_share
 from .units import Units
-from .widths import quantile, skewed_error, typical_jumps
+from .widths import jump_sums, quantile, skewed_error, typical_jumps
 
 _DRAWS = 10
 _LEAST_UNITS = 30
@@ -52,7 +52,8 @@ class OneStepEstimator(Estimator):
     """``models`` has, for each fold, the built-in model fitted to the other folds."""
 
     def __init__(self, rewards: Rewards, units: Units, models: list[FittedRewards]) -> None:
-        super().__init__(rewards, units)
+        super().__init__(rewards, units.log)
+        self.units = units
         self.models, self._sides = models, dict[tuple[Step, int], FittedSide]()
         self._own = units.fold, units.rows.context
 
@@ -74,12 +75,12 @@ class OneStepEstimator(Estimator):
         problem, solution = self._worst(contexts, values)
         assert solution.probability is not None
         ratios = solution.probability.reshape(values.shape) / self.layout.context_probability
-        inverse = {key: self._at_rows(weights[key]) / self._propensity for key in sides}
+        inverse = {key: self.units.at(weights[key]) / self._propensity for key in sides}
         own = sum(inverse[key] * side.rows.influence for key, side in sides.items())
         scores = (solution.value[:, None] + context_influence(problem, solution).reshape(values.shape))[
             self._own
         ]
-        scores += ratios[self._own] * (own + self._logging_influence(contrast, q))
+        scores += ratios[self._own] * (own + self.units.at(self._logging_influence(contrast, q)))
 
         # The folds' models differ from their mean by 1 / √(K − 1) of a model's error.
         values = np.sum([(weights[key].mean(axis=0) * q[key]).sum(axis=2) for key in sides], axis=0)
@@ -113,7 +114,7 @@ class OneStepEstimator(Estimator):
         # Where two policies hardly differ, few rows bear on their difference, and its interval is still sound.
         counted = [units.mass * found.ratios.mean(axis=0)[units.rows.context]]
         counted += [] if contrast.is_difference else [logged]
-        share = np.average(informative_share(units, rewards).ravel()[units.pair], weights=logged + 1e-300)
+        share = np.average(informative_share(self.log, rewards).ravel()[units.pair], weights=logged + 1e-300)
         if (size := share * min(map(units.effective_size, counted))) < _LEAST_UNITS:
             return (
                 f"the worst case rests on {size:.0f} effective {units.noun}, and {_LEAST_UNITS} are needed. "
@@ -141,7 +142,7 @@ class OneStepEstimator(Estimator):
         unseen = np.zeros(2)
         for key, side in found.sides.items():
             if (logged := weight * found.inverse[key]).any():
-                jumps = typical_jumps(units.mass, side.rows.residual)
+                jumps = typical_jumps(jump_sums(units.mass, side.rows.residual))
                 unseen = np.maximum(
                     unseen, jumps * logged.sum() * z**2 / (units.effective_size(logged) + z**2)
                 )

@@ -25,7 +25,12 @@ def skewed_error(second: Any, third: Any, z: float) -> Floats:
     return lean + np.sqrt(lean**2 + second)
 
 
-def typical_jumps(mass: Floats, residual: Floats) -> Floats:
-    """The root mean square residual (below, above), weighted by its size: for rare clicks, one click."""
+def jump_sums(mass: Floats, residual: Floats) -> Floats:
+    """(first or third power, below or above): sums over the residuals on either side."""
     parts = np.maximum(np.array([-residual, residual]), 0.0)
-    return np.sqrt((parts**2 * parts) @ mass / np.maximum(parts @ mass, 1e-300))
+    return np.array([parts @ mass, (parts**2 * parts) @ mass])
+
+
+def typical_jumps(sums: Floats) -> Floats:
+    """The root mean square residual (below, above), weighted by its size: for rare clicks, one click."""
+    return np.sqrt(sums[1] / np.maximum(sums[0], 1e-300))

@@ -215,6 +215,13 @@ class BanditLog:
     def _cells(self) -> Cells:
         return reduce_rows(self._rows, self._contexts.size, len(self._actions))
 
+    @cached_property
+    def _ends(self) -> Floats:
+        """The least and the greatest reward."""
+        if self._spread is not None:
+            return np.array([self._spread.totals.low, self._spread.totals.high])
+        return np.array([self._rows.reward.min(), self._rows.reward.max()])
+
     def _column(self, name: str) -> pd.Series:
         """Any column of the frame or file, in standard form, with one entry for each of ``_rows``."""
         header = self._source.header
@@ -233,19 +240,17 @@ class BanditLog:
             values = standard(column, marked or not is_numeric(column))
         return pd.Series(values, name=name, dtype=values.dtype, copy=False)
 
-    def _take(self, rows: Array) -> Self:
-        """The log of some rows, by index or by mask. It keeps every action, even one left without rows."""
-        index = np.arange(len(self._rows))[np.asarray(rows)] if len(rows) else np.empty(0, dtype=int)
-        if not len(index):
+    def _with_rows(self, taken: Rows) -> Self:
+        """The log of some of its rows, to learn from. It keeps every action, and no other column."""
+        if not len(taken):
             raise ValueError("This part of the log has no rows.")
-        taken = self._rows.take(index)
         context, example = renumber(taken.context, self._contexts.size)
         cluster = None if taken.cluster is None else renumber(taken.cluster, int(taken.cluster.max()) + 1)[0]
         part = copy.copy(self)
-        vars(part).pop("_cells", None)
+        for derived in ("_cells", "_ends", "_source", "_kept"):
+            vars(part).pop(derived, None)
         part._rows = replace(taken, context=context, cluster=cluster).widened()
         part._contexts = self._contexts.take(taken.context[example])
-        part._kept = index if self._kept is None else self._kept[index]
         part._notes = missing_notes(part._contexts, part._rows)
         part._fitted, part._length = {}, None
         return part
@@ -254,8 +259,7 @@ class BanditLog:
         return len(self._rows) if self._length is None else self._length
 
     def __repr__(self) -> str:
-        spread = self._spread
-        low, high = (self._rows.reward.min(), self._rows.reward.max()) if spread is None else spread.ends
+        spread, (low, high) = self._spread, self._ends
         distinct = "" if spread and spread.population else f" ({self._contexts.size:,} distinct)"
         lines = {
             "context": f"{listed(self.context)}{distinct}" if self.context else "none",

@@ -5,41 +5,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
 from .._base.checks import number
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
 from .._logs.log import BanditLog
 from .._rewards.choice import rewards_of
-from .._rewards.model import Rewards, needs_whole_support
-from .._rewards.partitioned import PartitionedRewards
 from .._sets.base import UncertaintySet
-from .._worst_case.engine import TOLERANCE, check, free_atoms_of, relative_gap, warn_of_gaps
+from .._worst_case.engine import TOLERANCE, check, relative_gap, warn_of_gaps
 from .given import policy_name, policy_table
 from .objective import context_problem
 from .outcome import Shift, policy_result
 
 # Each layer takes a share of the tolerance, since their gaps add up.
 _SHARE = 0.5
-
-
-def _reward_layer(rewards: Rewards, reward_set: UncertaintySet, tolerance: float) -> tuple[Floats, float]:
-    """Primal Q, dual Q and gap as (3, step, context, action), and the range of all rewards."""
-    if isinstance(rewards, PartitionedRewards):
-        return rewards.proof(reward_set, tolerance)
-    steps, shape = rewards.radii(reward_set), rewards.layout.shape
-    found, low, high = np.zeros((3, len(steps), shape[0] * shape[1])), np.inf, -np.inf
-    for block in rewards.blocks(needs_whole_support(reward_set)):
-        for step, radii in enumerate(steps):
-            problem = block.problem(reward_set, radii)
-            if block.unlogged:
-                found[:2, step, block.pairs] = problem.batch.mean(problem.batch.values)
-            else:
-                proof = check(problem, None, tolerance)
-                found[:, step, block.pairs] = proof.primal_value, proof.dual_value, proof.gap
-        possible = problem.batch.values[free_atoms_of(problem)]
-        low, high = min(low, possible.min()), max(high, possible.max())
-    return found.reshape(3, len(steps), *shape), high - low
 
 
 def certify_policy(
@@ -84,7 +62,7 @@ def certify_policy(
         rewards = rewards_of(data, reward_model)
         layout = rewards.layout
         table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
-        found, span = _reward_layer(rewards, reward_set, _SHARE * tolerance)
+        found, ends = rewards.proof(reward_set, _SHARE * tolerance)
         above, below = np.where(table > 0, table * found[:2], 0.0).sum(axis=-1)
         proofs = [
             check(context_problem(layout, context_set, radii, below), None, _SHARE * tolerance)
@@ -94,7 +72,7 @@ def certify_policy(
             [(proof.primal_probability.reshape(above.shape) * above).sum(axis=1) for proof in proofs]
         )
         dual = np.array([proof.dual_value for proof in proofs])
-        gap = relative_gap(primal, dual, np.asarray(span))
+        gap = relative_gap(primal, dual, np.asarray(np.ptp(ends)))
         warn_of_gaps(gap, tolerance, "policy values")
         warn_of_gaps(found[2], tolerance, "reward distributions")
     variables = {

@@ -14,7 +14,7 @@ import xarray as xr
 from .._base.arrays import Batch, Floats, Integers
 from .._base.errors import AccuracyWarning, recorded_warnings, warn
 from .._base.progress import progress
-from .._intervals.partitioned import NO_CROSS_FIT
+from .._intervals.choice import NO_CROSS_FIT
 from .._logs.contexts import Contexts
 from .._logs.log import BanditLog
 from .._logs.partitioned.spread import joined
@@ -58,7 +58,7 @@ def _valued(policies: list[Policy], part: Solved | None) -> _Valued | None:
     return _Valued(part.people.mass, np.array(values), np.array(nominal), part.warnings)
 
 
-def _one_cell(part: _Valued, start: int, version: int) -> tuple[Integers, Batch]:
+def _one_cell(part: _Valued, version: int) -> tuple[Integers, Batch]:
     return np.zeros(1, dtype=int), Batch.dense(part.values[version % len(part.values)], part.mass)
 
 
@@ -87,9 +87,7 @@ class WholeLog:
         parts = self.parts.map(partial(_valued, policies), keep=True)
         with progress("Worst-case population"):
             sums, messages = zip(*parts.reduce(_nominal_sums, joined), strict=True)
-            tilt = Passes(parts, self.spread.starts, _one_cell, (len(self.radius), 1)).solve(
-                self.radius[:, None]
-            )
+            tilt = Passes(parts, _one_cell, (len(self.radius), 1)).solve(self.radius[:, None])
         for message in dict.fromkeys(joined(list(messages))):
             warn(f"In a partition: {message}", AccuracyWarning)
         *nominals, mass = np.sum(sums, axis=0)

@@ -13,13 +13,17 @@ from .model import BLOCK_ATOMS, Block, Rewards
 
 
 class EmpiricalRewards(Rewards):
-    """A pair that was never logged counts as the log's worst reward, less its action's cost."""
+    """A pair that was never logged counts as the log's worst reward, less its action's cost.
+
+    ``ends`` is the log's least and greatest reward, and the blocks cover the pairs in ``own``.
+    """
 
     name = "empirical"
 
     def __init__(self, log: BanditLog) -> None:
-        self.cells, self.cost = log._cells, log._cost
+        self.cells, self.cost, self.ends = log._cells, log._cost, log._ends
         self.layout, self.sample_size = Layout.of_log(log, self.cells.mass.sum(axis=1)), self.cells.size
+        self.own = range(self.cells.mass.size)
 
     @cached_property
     def evidence(self) -> Floats:
@@ -32,8 +36,11 @@ class EmpiricalRewards(Rewards):
     @cached_property
     def _outcomes(self) -> Floats:
         """What every pair's support includes: the log's distinct rewards, or its two extremes."""
-        values = self.cells.rewards.values
-        return np.array([values.min(), values.max()]) if self.cells.outcomes is None else self.cells.outcomes
+        return self.ends if self.cells.outcomes is None else self.cells.outcomes
+
+    def best_stand_in(self, batch: Batch) -> Floats:
+        # The stand-in may come alone, without the log's other rewards.
+        return batch.min(batch.values) + np.ptp(self.ends)
 
     def _block(self, pairs: Integers, batch: Batch, unlogged: bool = False) -> Block:
         if self.layout.sign < 0 or self.cost.any():
@@ -54,8 +61,10 @@ class EmpiricalRewards(Rewards):
         return Grouping(Batch.of_sizes(values, mass, batch.sizes + len(self._outcomes)), values).pooled
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
-        unlogged = np.flatnonzero(self.cells.mass == 0)
-        sources = [(self.cells.logged, self.cells.rewards, False)]
+        unlogged = self.own.start + np.flatnonzero(
+            self.cells.mass.ravel()[self.own.start : self.own.stop] == 0
+        )
+        sources = [(self.cells.logged, self.cells.rewards, False)] if len(self.cells.logged) else []
         if len(unlogged):
             worst = np.full((len(unlogged), 1), self._outcomes[0 if self.layout.sign > 0 else -1])
             sources.append((unlogged, Batch.dense(worst, np.ones(1)), True))

@@ -1,19 +1,19 @@
 """The nominal rewards of every pair, whatever they come from, and their worst case (Eq. 5)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers
+from .._base.arrays import Batch, Floats, Integers
 from .._base.progress import progress
 from .._logs.log import BanditLog
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
 from .._sets.support import Supports
-from .._worst_case.engine import solve
+from .._worst_case.engine import check, free_atoms_of, solve
 from .._worst_case.problem import Problem, Radii, radii_of_cells, resolve_radii
 from .layout import Layout, by_pair
 
@@ -84,6 +84,10 @@ class Rewards:
             reward_set, lambda radius: by_pair(radius, contexts, actions, "The radius").ravel()
         )
 
+    def from_blocks(self, function: Callable[["Rewards"], Sequence[Any]]) -> Sequence[Any]:
+        """The tables (..., context, action) that a function makes of the blocks, wherever those are."""
+        return function(self)
+
     def worst(
         self, reward_set: UncertaintySet, keep: Callable[[int, Supports, Any], None] | None = None
     ) -> RewardLayer:
@@ -110,6 +114,51 @@ class Rewards:
             nominal_q.reshape(shape),
             multiplier.reshape(-1, *shape) if one_ball else None,
         )
+
+    def best(self, reward_set: UncertaintySet) -> RewardLayer:
+        """Q⁺(x, a) = the largest mean reward of each pair over the set.
+
+        A pair that was never logged counts as the best reward, in ``nominal_q`` too.
+        """
+        layer = _Mirrored(self).worst(reward_set)
+        return RewardLayer(0.0 - layer.q, 0.0 - layer.nominal_q, layer.multiplier)
+
+    def best_stand_in(self, batch: Batch) -> Floats:
+        """The best reward that each cell of an unlogged block might have had."""
+        return batch.max(batch.values)
+
+    def proof(self, reward_set: UncertaintySet, tolerance: float) -> tuple[Floats, Floats]:
+        """(primal Q, dual Q or gap; step; context; action), and each pair's least and greatest reward."""
+        steps, shape = self.radii(reward_set), self.layout.shape
+        found, ends = np.zeros((3, len(steps), shape[0] * shape[1])), np.empty((2, shape[0] * shape[1]))
+        for block in self.blocks(needs_whole_support(reward_set)):
+            batch = block.supports.batch
+            for step, radii in enumerate(steps):
+                problem = block.problem(reward_set, radii)
+                if block.unlogged:
+                    found[:2, step, block.pairs] = batch.mean(batch.values)
+                else:
+                    proof = check(problem, None, tolerance)
+                    found[:, step, block.pairs] = proof.primal_value, proof.dual_value, proof.gap
+            possible = np.where(free_atoms_of(problem), batch.values, np.nan)
+            ends[:, block.pairs] = [
+                each.reduceat(possible, batch.offsets[:-1]) for each in (np.fmin, np.fmax)
+            ]
+        return found.reshape(3, len(steps), *shape), ends.reshape(2, *shape)
+
+
+class _Mirrored(Rewards):
+    """The rewards with their sign turned, so that the worst case of these is the best case of those."""
+
+    def __init__(self, rewards: Rewards) -> None:
+        self.rewards, self.layout = rewards, rewards.layout
+
+    def blocks(self, whole_support: bool) -> Iterator[Block]:
+        for block in self.rewards.blocks(whole_support):
+            batch = block.supports.batch
+            yield block.turned(
+                -1, batch.spread(self.rewards.best_stand_in(batch)) if block.unlogged else None
+            )
 
 
 def needs_whole_support(reward_set: UncertaintySet) -> bool:

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from .._dual.kl_passes import Tilt
 
 # A partition's pieces in one version of the problem, with the number of each piece's cell.
-# It is called with the partition, the number of its first row, and the version.
-View = Callable[[Any, int, int], tuple[Integers, Batch]]
+View = Callable[[Any, int], tuple[Integers, Batch]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +25,13 @@ class _Pass:
     shape: tuple[int, int]
     blank: float
 
-    def __call__(self, part: Any, start: int) -> Floats | None:
+    def __call__(self, part: Any) -> Floats | None:
         found = None
         for version in range(self.shape[0]):
             # A table's first entry is NaN where nothing is asked, which spares finished versions.
             if part is None or (self.tables and np.isnan(self.tables[0][version]).all()):
                 continue
-            cells, batch = self.view(part, start, version)
+            cells, batch = self.view(part, version)
             if len(batch):
                 with np.errstate(all="ignore"):
                     sums = self.kernel(batch, *(table[version, cells] for table in self.tables))
@@ -52,14 +51,13 @@ class Passes:
     """Several versions of the same cells, such as one for each radius. Tables are (version, cell)."""
 
     parts: Partitions
-    starts: Sequence[int]
     view: View
     shape: tuple[int, int]
 
     def __call__(self, kernel: Callable[..., Any], tables: Sequence[Floats], merge: np.ufunc = np.add) -> Any:
         """One pass, which gives (entry of the kernel's list, version, cell)."""
         one = _Pass(self.view, kernel, tables, self.shape, 0.0 if merge is np.add else -np.inf)
-        return self.parts.reduce(one, partial(_merged, merge), self.starts)
+        return self.parts.reduce(one, partial(_merged, merge))
 
     def solve(self, radius: Floats) -> "Tilt":
         """The smallest mean of each cell within its KL ball."""

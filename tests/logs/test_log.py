@@ -150,16 +150,15 @@ def test_the_log_and_the_frame_do_not_change_each_other(monkeypatch):
 
 
 def test_a_part_of_a_log_renumbers_contexts_and_keeps_actions():
-    log = log_of(frame(site=list("pqrs")), action_cost={"x": 2})
+    log = log_of(frame(), action_cost={"x": 2})
     assert log._cells.size.sum() == 4
-    part = pickle.loads(pickle.dumps(log._take(np.array([True, False, True, True]))._take(np.array([1]))))
+    part = pickle.loads(pickle.dumps(log._with_rows(log._rows.take(np.array([2])))))
     assert part._contexts.columns["area"].tolist() == ["b"]
     assert part._cells.size.tolist() == [[0, 1]]
     assert part._cost.tolist() == [2, 0]
-    assert part._column(" Site").tolist() == ["r"]
     assert log._cells.size.sum() == 4
     with pytest.raises(ValueError, match="no rows"):
-        log._take(np.zeros(4, dtype=bool))
+        log._with_rows(log._rows.take(slice(0)))
 
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])

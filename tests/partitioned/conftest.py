@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 from dask import delayed
 
+import fdro_cvx as fd
 from fdro_cvx._base import limits
 
 
@@ -48,6 +49,20 @@ def sales():
         return pd.DataFrame(columns | {"n": random.integers(0, 4, rows), "w": random.uniform(0.5, 2, rows)})
 
     return draw
+
+
+@pytest.fixture
+def logs(sales, cut):
+    """The same rows as a log in partitions, some of them empty, and as one in memory."""
+
+    def make(change=lambda frame: frame, **options):
+        options = {"context": ["area"], "action": "offer", "reward": "spend"} | options
+        frame = change(sales(3000))
+        parts = fd.BanditLog(cut(frame, 0, 1, 800, 800, 2000), **options)
+        assert "_rows" not in vars(parts)
+        return parts, fd.BanditLog(frame, **options)
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from distributed import default_client, futures_of, get_worker
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
+from fdro_cvx._logs.partitioned import regroup
 from fdro_cvx._logs.partitioned.cluster import connected
 from fdro_cvx._rewards.fitted import FittedRewards
 from fdro_cvx._rewards.model import RewardModel
@@ -46,6 +47,14 @@ def folder(frame, tmp_path_factory):
         part = frame[first:last]
         part.assign(area=part.area.cat.remove_unused_categories()).to_parquet(path / f"{number}.parquet")
     return path
+
+
+def kill_a_holder(client, parts):
+    """End the worker of this test's cluster that keeps the third partition."""
+    holder = next(iter(client.who_has(futures_of(parts._kept[1][2])).values()))[0]
+    process = client.run(os.getpid, workers=[holder])[holder]
+    os.kill(process, signal.SIGKILL)
+    return process
 
 
 def test_the_cluster_listens_on_loopback_only(client):
@@ -88,10 +97,19 @@ def test_continuous_rewards(client, frame, folder, same):
     fit = fd.learn_policy(parts, fd.Tree(), **SHIFT)
     same(fit, fd.learn_policy(whole, fd.Tree(), **SHIFT))
     assert fd.certify_policy(parts, fit, **SHIFT).certified
-    found, expected = (fd.evaluate_policy(log, "none", **SHIFT, confidence=0.95) for log in (parts, whole))
-    assert found.upper.item() == pytest.approx(expected.upper.item(), rel=1e-9)
-    # The bias of a smooth statistic falls like 1 / rows, and the interval's width only like the root of that.
-    assert abs(found.estimate - found.value) < 0.01 * (found.upper - found.lower)
+    same(*(fd.evaluate_policy(log, "none", **SHIFT, confidence=0.95) for log in (parts, whole)))
+
+
+def test_rows_are_regrouped_by_cluster_and_by_pair_though_a_worker_dies(client, frame, same, monkeypatch):
+    monkeypatch.setattr(regroup, "_ROWS", 50_000)
+    homes, shift = frame.assign(home=frame.index % 40_000), SHIFT | {"reward_set": fd.ChiSquareBall(0.1)}
+    logs = [fd.BanditLog(rows, **COLUMNS, cluster="home") for rows in (dd.from_pandas(homes, 3), homes)]
+    expected = fd.evaluate_policy(logs[1], "logging", **shift, confidence=0.95)
+    same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
+    killed = kill_a_holder(client, logs[0]._spread.by_cluster)
+    same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
+    client.wait_for_workers(2, timeout=30)
+    assert killed not in client.run(os.getpid).values()
 
 
 def test_continuous_contexts(client, frame, folder, monkeypatch):
@@ -130,9 +148,7 @@ def test_a_worker_dies_while_reading_and_another_between_passes(
 
     def kill_before_the_search(self, kernel, *arguments, one_pass=Passes.__call__):
         if kernel.__name__ == "_tilted" and not killed:
-            holder = next(iter(client.who_has(futures_of(self.parts._kept[1][2])).values()))[0]
-            killed.append(client.run(os.getpid, workers=[holder])[holder])
-            os.kill(killed[0], signal.SIGKILL)
+            killed.append(kill_a_holder(client, self.parts))
         return one_pass(self, kernel, *arguments)
 
     monkeypatch.setattr(Passes, "__call__", kill_before_the_search)

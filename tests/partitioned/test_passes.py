@@ -22,17 +22,6 @@ COLUMNS = {"context": ["area"], "action": "offer", "reward": "spend"}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.05)}
 
 
-@pytest.fixture
-def logs(sales, cut):
-    def make(change=lambda frame: frame, **options):
-        frame = change(sales(3000))
-        parts = fd.BanditLog(cut(frame, 0, 1, 800, 800, 2000), **COLUMNS | options)
-        assert "_rows" not in vars(parts)
-        return parts, fd.BanditLog(frame, **COLUMNS | options)
-
-    return make
-
-
 def test_passes_match_the_kernel_on_hard_problems(hard_problem):
     random = np.random.default_rng(3)
     values, masses, radius = zip(*(hard_problem(random) for _ in range(1500)), strict=True)
@@ -84,39 +73,12 @@ def test_the_certificate_catches_a_wrong_solver(logs, monkeypatch, wrong):
         assert not fd.certify_policy(logs()[0], "none", **SHIFT).certified
 
 
-@pytest.mark.parametrize("options", [{}, {"count": "n", "action_cost": {"coupon": 0.2}}])
-def test_intervals_differ_from_those_in_memory_only_by_the_jackknife(logs, options):
-    # In memory, equal rewards are merged before the jackknife groups them, so these are all different.
-    both = logs(lambda frame: frame.assign(spend=frame.spend + frame.w), **options)
-    found, expected = (
-        fd.compare_policies(log, {"new": "coupon"}, baseline="logging", **SHIFT) for log in both
-    )
-    for name in ("upper", "advantage_upper"):
-        np.testing.assert_allclose(found[name], expected[name], rtol=1e-9)
-    for name in ("estimate", "lower"):
-        assert (abs(found[name] - expected[name]) < 0.03 * (expected.upper - expected.lower)).all()
-
-
 def test_counted_zeros_do_not_pass_for_bias(sales, cut):
     frame = sales(30_000).assign(n=1)
     zeros = frame[frame.spend == 0].groupby(["area", "offer", "spend"], observed=True, as_index=False).n.sum()
     log = fd.BanditLog(cut(pd.concat([frame[frame.spend > 0], zeros]), 9000), **COLUMNS, count="n")
     found = fd.evaluate_policy(log, "none", **SHIFT, confidence=0.95)
     assert abs(found.estimate - found.value) < 0.02 * (found.upper - found.lower)
-
-
-def test_intervals_do_not_depend_on_the_partitions(logs, sales, cut, same):
-    both = logs()[0], fd.BanditLog(cut(sales(3000), 1234), **COLUMNS)
-    same(*(fd.evaluate_policy(log, "coupon", **SHIFT, confidence=0.9) for log in both))
-
-
-@pytest.mark.parametrize("role", ["weight", "cluster", "propensity"])
-def test_few_rewards_take_any_set_and_name_what_stops_an_interval(logs, same, role):
-    both = logs(lambda frame: frame.assign(spend=frame.spend > 1, w=frame.w / 2), **{role: "w"})
-    shift = SHIFT | {"reward_set": fd.TotalVariationBall(0.1)}
-    same(*(fd.evaluate_policy(log, "gift", **shift) for log in both))
-    with pytest.warns(fd.AccuracyWarning, match=f"needs each row's {role}"):
-        assert np.isnan(fd.evaluate_policy(both[0], "gift", **SHIFT, confidence=0.9).lower)
 
 
 def test_a_model_sees_a_bounded_sample_and_says_so(logs, monkeypatch):
@@ -135,7 +97,6 @@ def test_a_model_sees_a_bounded_sample_and_says_so(logs, monkeypatch):
         fd.fit_rewards,
         fd.diagnose,
         lambda log: fd.worst_rewards(log, reward_set=fd.KLBall(0.1)),
-        lambda log: fd.evaluate_policy(log, "none", **dict.fromkeys(SHIFT, fd.ChiSquareBall(0.1))),
         lambda log: fd.cross_validate(log, fd.Tree(), **SHIFT),
         lambda log: fd.calibrate_radii(log, by="area"),
         lambda log: fd.calibrate_radii(log, log),

@@ -33,19 +33,22 @@ def _take_tally(log: "BanditLog", origin: Origin, tally: Tally, marked: set[str]
     log._length = int((tally.copies if log._kept is None else tally.copies[log._kept]).sum())
 
 
-def _leave_rows(log: "BanditLog", frames: Partitions, tally: Tally, names: list[str], reason: str) -> Coder:
+def _leave_rows(
+    log: "BanditLog", origin: Origin, frames: Partitions, tally: Tally, names: list[str], reason: str
+) -> Coder:
     """Replace the rows that stood for all by the partitions, and by the cells that these add up to."""
     rows, shape = vars(log).pop("_rows"), (log._contexts.size, len(log._actions))
     kept, pair = slice(None) if log._kept is None else log._kept, np.full(len(tally.frame), -1)
     pair[kept] = rows.pair(shape[1])
-    coder = Coder(log._roles, names, tally.frame, pair)
+    coder = Coder(log._roles, names, tally.frame, pair, origin.text)
     parts = frames.map(partial(Part.of, coder), keep=True)
     totals = add_up(parts, shape[0] * shape[1])
     if sum(totals.rows) != len(log):
         raise ValueError(
             "A partition gave other rows than when it was first read. Persist the frame, or save it."
         )
-    log._spread = Spread(parts, totals, np.bincount(rows.action, tally.copies[kept]).astype(float), reason)
+    action_rows = np.bincount(rows.action, tally.copies[kept]).astype(float)
+    log._spread = Spread(parts, Part.of(coder, tally.frame[:0]), totals, action_rows, reason)
     log._cells = cells_of(totals, shape)
     return coder
 
@@ -70,11 +73,13 @@ def build(log: "BanditLog", frame: Any, drop_missing: bool) -> None:
             _take_tally(log, origin, whole, marked, drop_missing)
         elif by_pair is not None:
             _take_tally(log, origin, by_pair, marked, drop_missing)
-            _leave_rows(log, frames, by_pair, names[1], _too_many("rows"))
+            _leave_rows(log, origin, frames, by_pair, names[1], _too_many("rows"))
         elif by_action is not None:
             log.context = ()
             _take_tally(log, origin, by_action, marked, drop_missing)
-            coder = _leave_rows(log, frames, by_action, names[2], _too_many("pairs of context and action"))
+            coder = _leave_rows(
+                log, origin, frames, by_action, names[2], _too_many("pairs of context and action")
+            )
             log.context = roles.context
             del log._contexts, log._cells
             assert log._spread is not None

@@ -6,12 +6,17 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..._base.arrays import Batch, Floats, Integers
+from ..._base.arrays import Array, Batch, Floats, Integers
 from ..cells import MOST_OUTCOMES, Cells
 from ..codes import code_type
+from ..columns import factorize, kind
 from ..roles import Roles, role_floats
+from ..rows import Rows
+from ..text import Texts
 from .tally import locate
 from .tasks import Partitions
 
@@ -24,14 +29,33 @@ def lottery(start: int, rows: int) -> Floats:
     return ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) / 2.0**53
 
 
+def _cluster_keys(column: pd.Series, from_file: bool) -> Integers:
+    """63 bits for each label, whichever type its partition gave it. In a text file, 12.0 is 12."""
+    if kind(column) == "O":
+        texts = Texts.of(column)
+        codes, labels = texts.codes, texts.values
+        labels = pc.replace_substring_regex(labels, r"^(-?\d+)[.,]0*$", r"\1") if from_file else labels
+    else:
+        codes, levels = factorize(column, False, narrow=True)
+        whole = levels.dtype.kind == "f" and (np.abs(levels) < 2**63) & (levels == np.round(levels))
+        integers = pa.array(np.where(whole, levels, 0).astype(np.int64) if np.any(whole) else levels)
+        labels = pc.if_else(whole, integers.cast(pa.string()), pa.array(levels).cast(pa.string()))
+    keys = pd.util.hash_array(labels.to_numpy(zero_copy_only=False), categorize=False)
+    return (keys >> np.uint64(1)).astype(np.int64)[codes]
+
+
 @dataclass(frozen=True, eq=False)
 class Coder:
-    """``pair`` is the number of each row of the tally ``known``, or −1 if rows of its kind are left out."""
+    """``pair`` is the number of each row of the tally ``known``, or −1 if rows of its kind are left out.
+
+    ``text`` names the columns that a file holds as text.
+    """
 
     roles: Roles
     names: list[str]
     known: pd.DataFrame
     pair: Integers
+    text: frozenset[str]
 
     def kept(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
         """The rows of a partition that the log keeps, and their pairs."""
@@ -47,6 +71,16 @@ class Coder:
         name = self.roles.single.get(role)
         return None if name is None else role_floats(frame[name], role) if len(frame) else np.empty(0)
 
+    def columns(self, frame: pd.DataFrame) -> dict[str, Array]:
+        """What a `Part` holds of each row besides its pair."""
+        columns: dict[str, Array | None] = {
+            role: self.numbers(frame, role) for role in ("reward", "count", "weight")
+        }
+        if (name := self.roles.single.get("cluster")) is not None:
+            keys = _cluster_keys(frame[name], name in self.text) if len(frame) else np.empty(0, np.int64)
+            columns["cluster"] = keys
+        return {role: column for role, column in columns.items() if column is not None}
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -56,19 +90,36 @@ class Part:
     offsets: NDArray[np.int64]
     row: Integers
     reward: Floats
-    count: Floats | None
-    weight: Floats | None
+    count: Floats | None = None
+    weight: Floats | None = None
+    cluster: Integers | None = None
 
     @classmethod
     def of(cls, coder: Coder, frame: pd.DataFrame) -> Self:
         """The rows that the log keeps."""
         frame, pair = coder.kept(frame)
+        return cls.of_columns(pair, **coder.columns(frame))
+
+    @classmethod
+    def of_columns(cls, pair: Integers, **columns: Array) -> Self:
+        """Rows in any order."""
         row = np.argsort(pair, kind="stable").astype(code_type(len(pair)))
         pair = pair[row].astype(np.int64)
         starts = np.flatnonzero(np.diff(pair, prepend=-1))
-        numbers = (coder.numbers(frame, role) for role in ("reward", "count", "weight"))
-        columns = [None if column is None else column[row] for column in numbers]
-        return cls(pair[starts], np.append(starts, len(row)), row, *columns)  # type: ignore[arg-type]
+        columns = {role: column[row] for role, column in columns.items()}
+        return cls(pair[starts], np.append(starts, len(row)), row, **columns)
+
+    def frame(self) -> pd.DataFrame:
+        """The arguments of `of_columns`."""
+        columns = {role: getattr(self, role) for role in ("reward", "count", "weight", "cluster")}
+        held = {role: column for role, column in columns.items() if column is not None}
+        return pd.DataFrame({"pair": self.batch.spread(self.pairs), **held}, copy=False)
+
+    def rows(self, actions: int) -> Rows:
+        """The same rows, with their clusters numbered from 0."""
+        context, action = map(self.batch.spread, np.divmod(self.pairs, actions))
+        cluster = None if self.cluster is None else pd.factorize(self.cluster)[0]
+        return Rows(context, action, self.reward, None, self.count, self.weight, cluster)
 
     def __sizeof__(self) -> int:
         """What Dask goes by when it decides to spill to disk."""
@@ -89,9 +140,10 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """Sums over rows. ``table`` is (rows, mass, squared weights; pair), and ``rows`` has an entry for each partition.
+    """Sums over rows. ``rows`` has an entry for each partition.
 
-    While the rewards are few, ``atoms`` has the mass of each (pair, reward).
+    ``table`` is (counts, mass, squared weights, rows as written; pair). While the rewards are few,
+    ``atoms`` has the mass of each (pair, reward).
     """
 
     rows: list[int]
@@ -102,11 +154,11 @@ class Totals:
 
 
 def _totals(pairs: int, part: Part) -> Totals:
-    table, batch = np.zeros((3, pairs)), part.batch
+    table, batch = np.zeros((4, pairs)), part.batch
     if not len(batch):
         return Totals([0], table, np.inf, -np.inf, pd.Series(dtype=float))
     squares = batch.mass if part.weight is None else batch.mass * part.weight
-    table[:, part.pairs] = [batch.sum(each) for each in (part.counts, batch.mass, squares)]
+    table[:, part.pairs] = [*map(batch.sum, (part.counts, batch.mass, squares)), batch.sizes]
     atoms = None
     if all(len(pd.unique(rewards)) <= MOST_OUTCOMES for rewards in (part.reward[:1000], part.reward)):
         atoms = pd.Series(batch.mass).groupby([batch.spread(part.pairs), part.reward + 0.0]).sum()
@@ -133,7 +185,7 @@ def add_up(parts: Partitions, pairs: int) -> Totals:
 
 def cells_of(totals: Totals, shape: tuple[int, int]) -> Cells:
     """The cells of a log. Unless the rewards are few, they stay on the workers and ``rewards`` is None."""
-    size, mass, squares = totals.table.reshape(3, *shape)
+    size, mass, squares = totals.table[:3].reshape(3, *shape)
     effective = np.divide(mass**2, squares, out=np.minimum(size, 1.0), where=squares > 0)
     cells = Cells(size, mass, effective, np.flatnonzero(mass), None, None)  # type: ignore[arg-type]
     if totals.atoms is None:

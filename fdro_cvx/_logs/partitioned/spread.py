@@ -1,14 +1,15 @@
 """What a log knows of rows that it leaves in their partitions, and the samples that models are fitted on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ..._base import limits
-from ..._base.arrays import Floats, Integers
+from ..._base.arrays import Array, Floats, Integers
 from ..rows import Rows
+from . import regroup
 from .coded import Part, Totals, lottery
 from .tasks import Partitions
 
@@ -36,14 +37,19 @@ def joined(lists: list[list[Any]]) -> list[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """Rows in ``parts``, which cannot be counted for a ``reason``. ``action_rows`` is the rows of each action."""
+    """Rows in ``parts``, which cannot be counted for a ``reason``.
+
+    ``blank`` is a part with no rows, and ``action_rows`` is the rows of each action.
+    """
 
     parts: Partitions
+    blank: Part
     totals: Totals
     action_rows: Floats
     reason: str
     # With contexts that are too many to list, their partitions and a log of a sample.
     population: Any = None
+    _by_pair: dict[bytes, Partitions] = field(default_factory=dict)
 
     def refusal(
         self, need: str, remedy: str = "Round or leave out the columns with the most values"
@@ -55,14 +61,28 @@ class Spread:
         )
 
     @property
-    def ends(self) -> tuple[float, float]:
-        """The least and the greatest reward."""
-        return self.totals.low, self.totals.high
-
-    @property
     def starts(self) -> list[int]:
         """The number of each partition's first row, among those that are kept."""
         return np.cumsum([0, *self.totals.rows[:-1]]).tolist()
+
+    @property
+    def largest_pair(self) -> int:
+        """The most rows that one pair has."""
+        return int(self.totals.table[3].max())
+
+    def by_pair(self, chosen: Array | bool = True) -> tuple[Partitions, list[int]]:
+        """The chosen pairs' rows in partitions of whole pairs, and the pairs at which those begin and end."""
+        rows = self.totals.table[3] * chosen
+        if (key := np.packbits(rows > 0).tobytes()) not in self._by_pair:
+            self._by_pair[key] = regroup.by_pair(self.parts, self.blank, rows)
+        return self._by_pair[key], regroup.pair_edges(rows)
+
+    @cached_property
+    def by_cluster(self) -> Partitions:
+        """The rows in partitions that part no cluster."""
+        if self.blank.cluster is None:
+            return self.parts
+        return regroup.by_cluster(self.parts, self.blank, sum(self.totals.rows))
 
     @cached_property
     def sample(self) -> Rows:

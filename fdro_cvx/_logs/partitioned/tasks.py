@@ -1,4 +1,4 @@
-"""The two things that are asked of Dask: to keep partitions, and to map and merge over them."""
+"""What is asked of Dask: to keep partitions, to map and merge over them, and to regroup their rows."""
 
 import pickle
 import shutil
@@ -138,6 +138,14 @@ class Partitions:
     def map(self, function: Callable[[Any], Any], keep: bool = False) -> "Partitions":
         """``function(partition)``, for later."""
         return Partitions(partial(self._mapped, function), keep)
+
+    def shuffled(self, blank: Any, key: str, edges: list[int]) -> "Partitions":
+        """Frames with the columns of ``blank``, regrouped so that each has the keys from one edge up to the next."""
+        return Partitions(partial(self._shuffled, blank, key, edges))
+
+    def _shuffled(self, blank: Any, key: str, edges: list[int]) -> list[Any]:
+        frame = require("dask.dataframe").from_delayed(self._ready(), meta=blank, verify_meta=False)
+        return frame.set_index(key, divisions=edges).to_delayed()
 
     def reduce(self, function: Callable[..., T], merge: Callable[[list[T]], T], *each: Sequence[int]) -> T:
         """One pass: each ``function(partition, *its numbers)``, merged in order and a few at a time."""
