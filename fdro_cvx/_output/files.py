@@ -88,6 +88,11 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
         raise TypeError(
             f"save takes a result and then a path, but its first argument is a {type(result).__name__}."
         )
+    for key, value in result.attrs.items():
+        if np.asarray(value).dtype.kind not in "iufSU":
+            raise TypeError(
+                f"The attribute {key!r} is {value!r}, but netCDF holds only text and numbers. Convert it."
+            )
     nested = {
         dim: list(index.names)
         for dim, index in result.indexes.items()
@@ -101,8 +106,9 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     ]
     layout = {"names": {safe: name for name, safe in names.items()}, "nested": nested}
     attrs = {**flat.attrs, _VERSION_KEY: FORMAT_VERSION, _LAYOUT_KEY: json.dumps(layout)}
-    with replacing(path) as draft:
-        xr.Dataset(parts[0], parts[1], attrs).rename(names).to_netcdf(draft, engine="h5netcdf")
+    # to_netcdf would import dask.distributed, only to choose a lock for a file that nobody else knows of.
+    with replacing(path) as draft, xr.backends.H5NetCDFStore.open(str(draft), "w", lock=False) as store:
+        xr.Dataset(parts[0], parts[1], attrs).rename(names).dump_to_store(store)
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -128,7 +134,9 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     except PermissionError:
         raise
     except (OSError, KeyError, RuntimeError, ValueError) as error:
-        cause = "is truncated or damaged" if "signature" not in str(error) else "is not a netCDF-4 file"
+        from h5py import is_hdf5
+
+        cause = "is truncated or damaged" if is_hdf5(file) else "is not a netCDF-4 file"
         raise ValueError(f"{name} {cause}, so it holds no saved result. Save or copy it again.") from error
     version = stored.attrs.pop(_VERSION_KEY, None)
     if not isinstance(version, int | np.integer):

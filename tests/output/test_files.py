@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import h5netcdf
@@ -44,15 +46,31 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     fd.save(result, path)
     before = path.read_bytes()
 
-    def fill_the_disk(_, target, **__):
-        Path(target).write_bytes(b"half a file")
+    def fill_the_disk(*_, **__):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(xr.Dataset, "to_netcdf", fill_the_disk)
+    monkeypatch.setattr(h5netcdf.Variable, "__setitem__", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         fd.save(result, path)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("value", [True, None, {"a": 1}])
+def test_an_attribute_that_cannot_be_stored_is_named(tmp_path, value):
+    with pytest.raises(TypeError, match="attribute 'mine'"):
+        fd.save(xr.Dataset(attrs={"mine": value}), tmp_path / "result.nc")
+
+
+def test_saving_does_not_load_the_cluster_library(tmp_path):
+    code = (
+        "import sys, xarray, fdro_cvx; fdro_cvx.save(xarray.Dataset({'a': 1}), 'a.nc'); print(*sys.modules)"
+    )
+    assert (
+        "distributed"
+        not in subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+    )
+    assert fd.load(tmp_path / "a.nc")["a"] == 1
 
 
 def test_truncated_foreign_and_newer_files_are_refused(tmp_path):
