@@ -53,7 +53,7 @@ def write_report(
     ----------
     result
         A result of :func:`learn_policy` or :func:`evaluate_policy`. A sweep is plotted whole and
-        described at its largest radii.
+        described at its largest radii. A baseline's result has an estimate in place of the guarantee.
     path
         The file, usually ending in ``.html``. If writing fails, any file already there is left whole.
     certificate, comparison, held_out, diagnosis, break_even

@@ -37,6 +37,8 @@ def thin_data(parts: Parts) -> list[str]:
     """The reasons, if any, why the log cannot support the report. Without a diagnosis, the result's signs."""
     if parts.diagnosis is not None:
         return [finding.text for finding in parts.findings if finding.is_too_thin]
+    if not parts.has_guarantee:
+        return []
     warnings = parts.result.attrs.get("warnings", "")
     shares = re.findall(r"^([\d.]+)% of the policy's decisions .* fall on pairs", warnings, re.MULTILINE)
     share = min(sum(map(float, shares)) / 100, 1.0)
@@ -54,12 +56,33 @@ def _with_interval(parts: Parts, part: xr.Dataset, prefix: str = "") -> str:
     return f" ({confidence_name(part)}{' for the gain' if prefix else ''}: {ends})" if ends else ""
 
 
+def _reward_name(result: xr.Dataset) -> str:
+    return f"“{result.attrs['reward_column']}”" if "reward_column" in result.attrs else "reward"
+
+
+def _estimate_only(parts: Parts) -> Answer:
+    result = parts.result
+    nominal, value = (parts.number(result[name]) for name in ("nominal_value", "value"))
+    reason = (
+        f"{result.attrs['method']} estimates an average {_reward_name(result)} of {nominal} with no shift"
+    )
+    reason += "." if value == nominal else f", and {value} by its own cautious measure."
+    if parts.learned_here:
+        reason += " That is optimistic, since it was measured on the rows that the policy was learned from."
+    return Answer(
+        "unchecked",
+        "Not checked.",
+        f"{reason} Separate shifts of the population and the rewards were not tried.",
+    )
+
+
 def _guarantee(parts: Parts, thin: bool) -> Answer:
+    if not parts.has_guarantee:
+        return _estimate_only(parts)
     result, held_out, number = parts.result, parts.held_out, parts.number
     shown = result if held_out is None or parts.other_shift(held_out) else held_out
-    reward = f"“{result.attrs['reward_column']}”" if "reward_column" in result.attrs else "reward"
     bound = "at least" if higher_is_better(result) else "at most"
-    verdict = f"An average {reward} of {bound} {number(shown['value'])}{_with_interval(parts, shown)}."
+    verdict = f"An average {_reward_name(result)} of {bound} {number(shown['value'])}{_with_interval(parts, shown)}."
     reason = (
         "That is the estimated worst case if the population and the rewards shift within the limits below. "
         f"With no shift it is {number(shown['nominal_value'])}."
@@ -136,7 +159,7 @@ def _status_quo(parts: Parts, thin: bool) -> Answer:
         )
     if own and parts.learned_here:
         doubt += " This is optimistic, since the policy was learned from the same rows."
-    elif own and parts.learned_somewhere:
+    elif (own or not parts.has_guarantee) and parts.learned_somewhere:
         doubt += " If the policy was learned from these same rows, this is optimistic."
     subject = "The policy" if own else f"In a separate comparison, “{names[0]}”"
     return _against_baseline(parts, comparison.sel(policy_name=names[0]), subject, doubt)

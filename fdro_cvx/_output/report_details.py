@@ -141,13 +141,14 @@ def details(parts: Parts) -> dict[str, Any]:
     diagnosed = [finding.text for finding in parts.findings]
     return {
         "higher_is_better": higher_is_better(result),
+        "has_guarantee": parts.has_guarantee,
         "learned_here": parts.learned_here,
         "learned_somewhere": parts.learned_somewhere,
         "radii": [f"{dim.replace('_', ' ')} {result[dim].item():g}" for dim in SWEEPS if dim in whole.dims],
         "shares": _shares(result),
-        "values": _values(parts),
+        "values": _values(parts) if parts.has_guarantee else [],
         "sweep": _sweep(parts),
-        "assumptions": _assumptions(result),
+        "assumptions": _assumptions(result) if parts.has_guarantee else [],
         "comparison": _comparison(parts),
         "comparison_shift": "" if parts.comparison is None else parts.other_shift(parts.comparison),
         "break_even": _break_even(parts),

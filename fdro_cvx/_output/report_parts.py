@@ -13,7 +13,7 @@ from .summary import SWEEPS, at_largest_radii
 
 # For each argument, the call that makes it and the variables by which its result is known.
 _SOURCES = {
-    "result": ("learn_policy or evaluate_policy", {"policy", "context_value", "context_probability"}),
+    "result": ("learn_policy or evaluate_policy", {"policy", "value", "nominal_context_probability"}),
     "certificate": ("certify_policy", {"certified", "reward_gap"}),
     "comparison": ("compare_policies", {"advantage", "policy_name"}),
     "held_out": ("cross_validate", {"advantage", "in_sample_value"}),
@@ -31,7 +31,7 @@ def _check(name: str, given: Any) -> None:
         remedy = (
             f"It is one of {_SOURCES[kinds[0]][0]}, which write_report takes as {kinds[0]}=."
             if kinds
-            else "A baseline's fit has no guarantee until evaluate_policy gives it one. For others, use fdro_cvx.plots."
+            else "For other results, use fdro_cvx.plots."
         )
         raise ValueError(f"{name} must be a result of {source}. {remedy}")
     if name == "comparison" and given.attrs["baseline"] not in given.indexes.get("policy_name", ()):
@@ -78,6 +78,11 @@ class Parts:
         whole = {"result": result} | {name: part for name, part in optional.items() if part is not None}
         for name, part in whole.items():
             _check(name, part)
+        if "q_value" not in result and (extra := {"certificate", "held_out"} & set(whole)):
+            raise ValueError(
+                f"{min(extra)} describes a guarantee, which a baseline's result does not have. Leave it out, or "
+                "report on fdro_cvx.evaluate_policy(log, result, context_set=..., reward_set=...)."
+            )
         own = result.attrs.get("policy_class", result.attrs.get("policy_name"))
         if "held_out" in whole and (other := whole["held_out"].attrs["policy_class"]) != own:
             raise ValueError(
@@ -85,6 +90,11 @@ class Parts:
             )
         result = at_largest_radii(result)
         return cls(whole, **{name: _at_radii_of(result, part) for name, part in whole.items()})
+
+    @property
+    def has_guarantee(self) -> bool:
+        """A baseline's result has a policy and an estimate, but no sets and no worst case."""
+        return "q_value" in self.result
 
     @property
     def findings(self) -> list[Finding]:
@@ -105,7 +115,7 @@ class Parts:
     @property
     def scale(self) -> float:
         """The size of the values, against which rounding is judged."""
-        return float(np.abs(self.result["q_value"]).max())
+        return float(np.abs(self.result["q_value" if self.has_guarantee else "nominal_value"]).max())
 
     def number(self, value: Any) -> str:
         """A value, with the digits that tell the worst case from no shift."""
@@ -132,4 +142,5 @@ class Parts:
             for layer in layers
             if set_text(part, layer) != set_text(self.result, layer)
         ]
-        return f" This was computed under another shift: {' and '.join(sets)}." if sets else ""
+        which = "another" if self.has_guarantee else "this"
+        return f" This was computed under {which} shift: {' and '.join(sets)}." if sets else ""

@@ -38,11 +38,11 @@ def at_largest_radii(result: xr.Dataset) -> xr.Dataset:
 def population_changes(result: xr.Dataset, most: int = 4) -> list[Change]:
     """The groups that the worst case adds and removes most, half of each, with the largest change first."""
     result = at_largest_radii(result)
+    # Where the shift costs nothing, every population is a worst case, and the solver's says nothing.
+    if "context_loss" not in result or abs(result["context_loss"]) <= 1e-8 * np.ptp(result["q_value"].values):
+        return []
     nominal, worst = result["nominal_context_probability"].values, result["context_probability"].values
     changes: list[Change] = []
-    if abs(result["context_loss"]) <= 1e-8 * np.ptp(result["q_value"].values):
-        # Where the shift costs nothing, every population is a worst case, and the solver's says nothing.
-        return changes
     for column, levels in column_levels(contexts_of(result), nominal, _RANGES).items():
         before, after = levels.total(nominal), levels.total(worst)
         order = np.argsort(before - after, kind="stable")
@@ -59,9 +59,8 @@ def population_changes(result: xr.Dataset, most: int = 4) -> list[Change]:
 
 
 def _table(result: xr.Dataset) -> tuple[Floats, Floats]:
-    return result["policy"].transpose("context", "action").values, result[
-        "nominal_context_probability"
-    ].values
+    policy = result["policy"].transpose("context", "action")
+    return policy.values, result["nominal_context_probability"].values
 
 
 def action_shares(result: xr.Dataset) -> dict[Any, float]:

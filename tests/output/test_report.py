@@ -205,6 +205,20 @@ def test_open_bandit_is_too_thin(report, public_data, name, context):
         assert page.source.index('id="thin"') < page.source.index('id="answers"')
 
 
+def test_a_baselines_fit_has_an_estimate_and_no_guarantee(report, log):
+    fit = fd.baselines.learn_policy(log, fd.Tree(), method=fd.baselines.JointDRO(0.02))
+    page = report(fit, comparison=compared(log, fit), diagnosis=fd.diagnose(log, fit))
+    # KL(0.4003 ‖ 1/2) = 0.02.
+    assert page.answers[GUARANTEE].startswith(
+        "Not checked. JointDRO(radius=0.02) estimates an average “voted” of 0.500 with no shift, and 0.400 by"
+    )
+    assert re.match("Not proven.*optimistic", page.answers[STATUS_QUO])
+    assert "mail" in page["policy"]
+    assert not page["guarantee"] + page["population"]
+    with pytest.raises(ValueError, match="certificate describes a guarantee"):
+        report(fit, certificate=fd.certify_policy(log, fit, **SHIFT))
+
+
 def test_the_page_repeats_exactly(report, fit):
     assert report(fit).source == report(fit).source
 
