@@ -139,12 +139,12 @@ def figure_text(value: float, digits: int = 3) -> str:
     return text.replace("-", "−") if value else "0"
 
 
-def heat_map(ax: Axes, result: xr.Dataset, table: Floats, columns: Sequence[str]) -> None:
+def heat_map(ax: Axes, result: xr.Dataset, table: Floats, columns: Sequence[str], label: str) -> None:
     """A table of values in which darker is better, with the numbers written in where they fit."""
     image = ax.imshow(
         table, cmap="Blues" if higher_is_better(result) else "Blues_r", aspect="auto", interpolation="none"
     )
-    ax.figure.colorbar(image, ax=ax).set_label(value_label(result), **PLAIN)
+    ax.figure.colorbar(image, ax=ax).set_label(label, **PLAIN)
     width = 50 // len(columns)
     upright = all(len(word) <= width for name in columns for word in name.split())
     names = [fitted(name, width, 3) if upright else fitted(name, 20, 1) for name in columns]

@@ -25,13 +25,24 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+def _held_out_rows(result: xr.Dataset, advantage: bool) -> xr.Dataset:
+    """A cross-validation as two policies, of which the optimistic one has no interval and no advantage."""
+    held_out = result.drop_dims("fold", errors="ignore").expand_dims(policy_name=["held-out rows"])
+    if advantage:
+        return held_out
+    own = {name: result[f"in_sample_{name}"] for name in ("value", "nominal_value")}
+    both = held_out.reindex(policy_name=["held-out rows", "rows learned from (optimistic)"])
+    return both.fillna(own).assign(higher_is_better=result["higher_is_better"])
+
+
 def comparison(result: xr.Dataset, *, advantage: bool = False, ax: Axes | None = None) -> Axes:
     """Each policy's worst-case value as a dot, with its confidence interval as a line.
 
     Parameters
     ----------
     result
-        A result of ``compare_policies``.
+        A result of ``compare_policies``. Or of ``cross_validate``, whose held-out value is set beside
+        the one from the rows that the policy was learned from.
     advantage
         Show each policy's advantage over the baseline. Those intervals are paired, so they can
         exclude zero where the values' own intervals overlap.
@@ -49,7 +60,9 @@ def comparison(result: xr.Dataset, *, advantage: bool = False, ax: Axes | None =
     array([0.4, 0.3])
     """
     name, prefix = ("advantage", "advantage_") if flag(advantage, "advantage") else ("value", "")
-    require(result, [name, "policy_name"], "compare_policies")
+    if isinstance(result, xr.Dataset) and "in_sample_value" in result:
+        result = _held_out_rows(result, advantage)
+    require(result, [name, "policy_name"], "compare_policies or cross_validate")
     refuse_other_dims(result[name], ["policy_name"])
     names = [written(label) for label in np.atleast_1d(result["policy_name"].values)]
     rows = np.arange(len(names))

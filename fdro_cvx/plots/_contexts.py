@@ -24,6 +24,7 @@ from ._canvas import (
     legend,
     refuse_other_dims,
     require,
+    value_label,
 )
 from ._levels import contexts_of, written
 from ._rows import rows_of
@@ -143,8 +144,12 @@ def q_values(result: xr.Dataset, by: str | Iterable[str] | None = None, *, ax: A
     levels, title = rows_of(contexts_of(result), by, weight, q, ("mean Q of the context", q.mean(axis=1)))
     badness = (weight @ q) * (-1 if higher_is_better(result) else 1)
     kept = np.sort(np.argsort(badness, kind="stable")[:_MOST_ACTIONS])
+    is_nominal = "nominal_q_value" in result and np.allclose(
+        q, _by_pair(result, "nominal_q_value")[0], 1e-12, 0
+    )
+    label = value_label(result, "No shift:" if is_nominal else "Worst-case")
     with drawing(ax) as ax:
-        heat_map(ax, result, levels.mean(q[:, kept], weight), [actions[place] for place in kept])
+        heat_map(ax, result, levels.mean(q[:, kept], weight), [actions[place] for place in kept], label)
         label_rows(ax, levels.names, title)
         ax.set_xlabel(
             "Action" if len(kept) == len(actions) else f"The best {len(kept)} of {len(actions):,} actions"

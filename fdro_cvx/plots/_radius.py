@@ -79,7 +79,7 @@ def _curves(ax: Axes, result: xr.Dataset, sweep: str, batch: list[Any]) -> None:
 def _grid(ax: Axes, result: xr.Dataset) -> None:
     table = result["value"].transpose("context_radius", "reward_radius").values
     rows, columns = ([f"{radius:.3g}" for radius in result[dim].values] for dim in list(_TITLES)[1:])
-    heat_map(ax, result, table, columns)
+    heat_map(ax, result, table, columns, value_label(result))
     label_rows(ax, rows, _TITLES["context_radius"])
     for axis, names in ((ax.yaxis, rows), (ax.xaxis, columns)):
         if (step := -(-len(names) // 16)) > 1:

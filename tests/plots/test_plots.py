@@ -183,6 +183,28 @@ def test_comparison_shows_values_or_advantages():
         assert_legible(ax)
 
 
+@pytest.mark.parametrize("higher_is_better", [True, False])
+def test_comparison_sets_a_held_out_value_beside_the_optimistic_one(trial, higher_is_better):
+    log = fd.BanditLog(
+        trial, context=["age"], action="sent", reward="voted", higher_is_better=higher_is_better
+    )
+    result = fd.cross_validate(log, fd.Softmax(restarts=1), folds=2, **SHIFT)
+    ax = plots.comparison(result)
+    assert [row.replace("\n", " ") for row in rows(ax)] == ["held-out rows", "rows learned from (optimistic)"]
+    assert ax.lines[0].get_xdata().tolist() == [result.value, result.in_sample_value]
+    assert ax.lines[1].get_xdata().tolist() == [result.nominal_value, result.in_sample_nominal_value]
+    assert ax.collections[0].get_segments()[0][:, 0].tolist() == [result.lower, result.upper]
+    assert ("lower is better" in ax.get_xlabel()) is not higher_is_better
+    assert plots.comparison(result, advantage=True).lines[0].get_xdata().tolist() == [result.advantage]
+
+
+@pytest.mark.parametrize(("radius", "label"), [(0, "No shift: mean voted"), (0.01, "Worst-case mean voted")])
+def test_q_is_called_a_worst_case_only_if_the_rewards_shift(trial, radius, label):
+    log = fd.BanditLog(trial, context=["age"], action="sent", reward="voted")
+    ax = plots.q_values(fd.worst_rewards(log, reward_set=fd.KLBall(radius)))
+    assert ax.images[0].colorbar.ax.get_ylabel() == label
+
+
 def test_given_axes_are_used_and_not_resized(small):
     ax = Figure(figsize=(3, 9)).subplots()
     assert plots.policy(small, ax=ax) is ax
