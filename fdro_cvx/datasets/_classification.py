@@ -1,18 +1,17 @@
 """A classification set as a contextual bandit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from .._base.arrays import Array
-from .._base.checks import column_names, shown
+from .._base.arrays import Array, Floats
+from .._base.checks import column_names, listed, shown
 from .._base.limits import CELLS, refuse_above
-from .._logs.columns import factorize
+from .._logs.columns import factorize, match
 from .._logs.log import BanditLog
-from ._environment import by_row_and_action, generator, policy_on, require_columns, shares
+from ._environment import generator, policy_on, require_columns, shares
 
 _ADDED = ("action", "reward", "propensity")
 
@@ -31,8 +30,8 @@ class ClassificationBandit:
     label : str or list of str
         One column of classes; or a list with one column of 0 and 1 for each class, in which case
         a row may have several.
-    logging : list of float, optional
-        The chance that the log takes each action, in the order of :meth:`mean_reward`. Default: equal.
+    logging_policy : dict, optional
+        For each class, the chance that the log takes it. By default they are equal.
 
     Examples
     --------
@@ -52,7 +51,7 @@ class ClassificationBandit:
         *,
         context: Iterable[str],
         label: str | Iterable[str],
-        logging: Sequence[float] | None = None,
+        logging_policy: Mapping[Any, float] | None = None,
     ) -> None:
         context, labels = list(column_names(context, "context")), list(column_names(label, "label"))
         require_columns(frame, context + labels)
@@ -67,8 +66,7 @@ class ClassificationBandit:
         self._actions, self._right = (
             _classes(frame[label]) if isinstance(label, str) else _marks(frame[labels])
         )
-        size = len(self._actions)
-        self._logging = np.full(size, 1 / size) if logging is None else shares(logging, "logging", size)
+        self._logging = _chances(logging_policy, self._actions)
 
     def sample(self, *, seed: int = 0) -> pd.DataFrame:
         """Every row with one drawn ``action``, its ``reward`` and its ``propensity``."""
@@ -84,11 +82,6 @@ class ClassificationBandit:
         frame, context = self.sample(seed=seed), list(self._frame)
         return BanditLog(frame, context=context, action="action", reward="reward", propensity="propensity")
 
-    def mean_reward(self) -> xr.DataArray:
-        """The reward (row, action) of every action for each row."""
-        table = by_row_and_action(self._right.astype(float), self._frame, "mean_reward", "true mean reward")
-        return table.assign_coords(action=self._actions)
-
     def true_value(self, policy: Any) -> float:
         """The mean reward on these rows of anything that ``evaluate_policy`` takes."""
         table = policy_on(policy, self._frame, self._actions, self._logging)
@@ -96,6 +89,20 @@ class ClassificationBandit:
 
     def __repr__(self) -> str:
         return f"ClassificationBandit of {len(self._frame):,} rows and {len(self._actions):,} actions"
+
+
+def _chances(given: Any, classes: Array) -> Floats:
+    """The logging policy, in the order of the classes."""
+    if given is None:
+        return np.full(len(classes), 1 / len(classes))
+    if not isinstance(given, Mapping):
+        raise TypeError(f"logging_policy must be a dict of classes and chances, not {shown(given)}.")
+    places = match(classes, list(given))
+    if sorted(places) != list(range(len(classes))):
+        raise ValueError(
+            f"logging_policy must name each of the classes {listed(classes)}, not {listed(given)}."
+        )
+    return shares(list(given.values()), "logging_policy", len(classes))[np.argsort(places)]
 
 
 def _classes(column: pd.Series) -> tuple[Array, Array]:

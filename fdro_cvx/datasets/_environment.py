@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from .._base.arrays import Floats
 from .._base.checks import suggestion, whole_number
@@ -42,24 +41,6 @@ def require_columns(frame: pd.DataFrame, names: list[str], source: str = "frame"
     for name in names:
         if name not in frame:
             raise ValueError(f"{source} has no column {name!r}. {suggestion(name, frame.columns)}")
-
-
-def unit_columns(frame: pd.DataFrame, names: list[str]) -> Floats:
-    """The named columns, which must lie in [0, 1]."""
-    require_columns(frame, names)
-    values = frame[names].to_numpy(float)
-    if len(outside := np.argwhere(~((values >= 0) & (values <= 1)))):
-        row, column = outside[0]
-        raise ValueError(
-            f"Column {names[column]!r} must lie in [0, 1]; row {row} holds {values[row, column]}."
-        )
-    return values
-
-
-def by_row_and_action(values: Floats, frame: pd.DataFrame, name: str, long_name: str) -> xr.DataArray:
-    """A table (row, action), indexed like the frame."""
-    coords = {"row": frame.index.to_numpy(), "action": np.arange(values.shape[1])}
-    return xr.DataArray(values, coords, ("row", "action"), name, {"long_name": long_name})
 
 
 def even_points(names: list[str]) -> pd.DataFrame:

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from .._base.arrays import Floats
 from .._base.checks import number
 from .._logs.log import BanditLog
-from ._environment import by_row_and_action, even_points, generator, policy_on, row_count, unit_columns
+from ._environment import even_points, generator, policy_on, row_count
 
 _FEATURES = ["x1", "x2"]
 _LOGGING = np.full(3, 1 / 3)
@@ -62,15 +61,6 @@ class RewardShiftSimulation:
         frame = self.sample(rows, shift=shift, seed=seed)
         return BanditLog(frame, context=_FEATURES, action="action", reward="reward", propensity="propensity")
 
-    def mean_reward(self, frame: pd.DataFrame, *, shift: float = 0.0) -> xr.DataArray:
-        """The true mean reward (row, action) of every action for each row of ``frame``."""
-        return by_row_and_action(_means(frame, shift), frame, "mean_reward", "true mean reward")
-
-    def q_value(self, frame: pd.DataFrame, *, reward_radius: float) -> xr.DataArray:
-        """The true worst mean reward (row, action) over a KL ball about the unshifted rewards."""
-        worst = _means(frame, np.sqrt(2 * number(reward_radius, "reward_radius", least=0)))
-        return by_row_and_action(worst, frame, "q_value", "true worst-case mean reward")
-
     def true_value(self, policy: Any, *, shift: float = 0.0) -> float:
         """The mean reward of anything that ``evaluate_policy`` takes, integrated on 16,384 fixed points."""
         frame = even_points(_FEATURES)
@@ -79,4 +69,4 @@ class RewardShiftSimulation:
 
 
 def _means(frame: pd.DataFrame, shift: float) -> Floats:
-    return _MEANS + (unit_columns(frame, _FEATURES) - 0.5) @ _SLOPES.T - number(shift, "shift") * _SPREADS
+    return _MEANS + (frame[_FEATURES].to_numpy() - 0.5) @ _SLOPES.T - number(shift, "shift") * _SPREADS

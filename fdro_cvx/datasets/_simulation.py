@@ -12,14 +12,12 @@ from .._base.arrays import Floats
 from .._base.checks import number, shown, suggestion
 from .._logs.log import BanditLog
 from ._environment import (
-    by_row_and_action,
     even_points,
     generator,
     policy_on,
     require_columns,
     row_count,
     shares,
-    unit_columns,
 )
 
 _GROUPS = np.array([1, 2, 3, 4])
@@ -103,7 +101,7 @@ class Simulation:
 
     def mean_reward(self, frame: pd.DataFrame) -> xr.DataArray:
         """The true mean reward (row, action) of every action for each row of ``frame``."""
-        return by_row_and_action(_means(frame), frame, "mean_reward", "true mean reward")
+        return _by_row_and_action(_means(frame), frame, "mean_reward", "true mean reward")
 
     def q_value(self, frame: pd.DataFrame, *, reward_radius: float) -> xr.DataArray:
         """The true worst mean reward (row, action) over a KL ball, found without the package's solvers."""
@@ -112,7 +110,7 @@ class Simulation:
             worst = _worst_bernoulli(mean, radius)
         else:
             worst = mean - self.spread * np.sqrt(2 * radius)
-        return by_row_and_action(worst, frame, "q_value", "true worst-case mean reward")
+        return _by_row_and_action(worst, frame, "q_value", "true worst-case mean reward")
 
     def true_value(self, policy: Any, *, mix: Sequence[float] | None = None) -> float:
         """The policy's mean reward in a population with this ``mix``, integrated on 65,536 fixed points.
@@ -130,13 +128,31 @@ def _mix(mix: Sequence[float] | None) -> Floats:
     return _TRAINING_MIX if mix is None else shares(mix, "mix", len(_GROUPS))
 
 
+def _unit_columns(frame: pd.DataFrame, names: list[str]) -> Floats:
+    """The named columns, which must lie in [0, 1]."""
+    require_columns(frame, names)
+    values = frame[names].to_numpy(float)
+    if len(outside := np.argwhere(~((values >= 0) & (values <= 1)))):
+        row, column = outside[0]
+        raise ValueError(
+            f"Column {names[column]!r} must lie in [0, 1]; row {row} holds {values[row, column]}."
+        )
+    return values
+
+
+def _by_row_and_action(values: Floats, frame: pd.DataFrame, name: str, long_name: str) -> xr.DataArray:
+    """A table (row, action), indexed like the frame."""
+    coords = {"row": frame.index.to_numpy(), "action": np.arange(values.shape[1])}
+    return xr.DataArray(values, coords, ("row", "action"), name, {"long_name": long_name})
+
+
 def _means(frame: pd.DataFrame) -> Floats:
     require_columns(frame, ["group"])
     if (stray := ~frame["group"].isin(_GROUPS)).any():
         raise ValueError(
             f"Column 'group' must hold 1, 2, 3 or 4, not {shown(frame['group'][stray].iloc[0])}."
         )
-    centred, odd = unit_columns(frame, _FEATURES) - 0.5, frame["group"].to_numpy(int) % 2 == 1
+    centred, odd = _unit_columns(frame, _FEATURES) - 0.5, frame["group"].to_numpy(int) % 2 == 1
     means = np.where(odd[:, None], _MEANS[0] + centred @ _SLOPES[0].T, _MEANS[1] + centred @ _SLOPES[1].T)
     return np.maximum(means, 0.0)
 

@@ -13,7 +13,8 @@ def animals():
 
 
 def test_a_drawn_action_earns_one_when_it_is_the_label(animals):
-    frame = ClassificationBandit(animals, context="legs", label="animal", logging=[0.2, 0.3, 0.5]).sample()
+    chances = {"hen": 0.3, "pig": 0.5, "cow": 0.2}
+    frame = ClassificationBandit(animals, context="legs", label="animal", logging_policy=chances).sample()
     assert (frame.reward == (frame.action == animals.animal)).all()
     assert frame.groupby("action").propensity.first().to_dict() == {"cow": 0.2, "hen": 0.3, "pig": 0.5}
     np.testing.assert_allclose(frame.groupby("action").size() / len(frame), [0.2, 0.3, 0.5], atol=0.02)
@@ -29,7 +30,7 @@ def test_the_true_value_is_the_accuracy(animals):
 def test_a_row_may_have_several_labels():
     frame = pd.DataFrame({"x": [1, 2], "sea": [1, 1], "hill": [True, False]})
     bandit = ClassificationBandit(frame, context=["x"], label=["sea", "hill"])
-    assert bandit.mean_reward().sel(action="hill").values.tolist() == [1, 0]
+    assert bandit.true_value(lambda rows: np.where(rows.x == 1, "hill", "sea")) == 1
     assert (bandit.true_value("sea"), bandit.true_value("hill")) == (1, 0.5)
 
 
@@ -39,7 +40,8 @@ def test_a_row_may_have_several_labels():
         ({}, {"label": "animl"}, "Did you mean 'animal'"),
         ({}, {"label": ["animal"]}, "must hold 0 or 1"),
         ({}, {"context": ["animal"]}, "is a label"),
-        ({}, {"logging": [1]}, "logging must be 3 shares"),
+        ({}, {"logging_policy": {"hen": 1}}, "must name each of the classes 'cow', 'hen', 'pig'"),
+        ({}, {"logging_policy": {"hen": 1, "cow": 1, "pig": 1}}, "that sum to 1"),
         ({"animal": None}, {}, "has no class in row"),
         ({"reward": 1}, {"context": ["reward"]}, "Rename"),
     ],

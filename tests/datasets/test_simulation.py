@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 from scipy.special import rel_entr
 
+import fdro_cvx as fd
 from fdro_cvx.datasets import RewardShiftSimulation, Simulation
 
 TABLE_1 = [[0.35, 0.5, 0.2, 0.14], [0.35, 0.2, 0.5, 0.14]] * 2
@@ -58,9 +59,10 @@ def test_a_reward_shift_is_the_worst_case_at_half_its_square():
     frame = simulation.sample(200_000, shift=0.5)
     rewards = frame.groupby("action").reward.mean()
     np.testing.assert_allclose(rewards, [0.375, 0.4, 0.35], atol=0.005)
-    np.testing.assert_allclose(
-        simulation.q_value(frame, reward_radius=0.125).mean("row"), rewards, atol=0.005
-    )
+    today = simulation.sample(200_000)
+    at_the_centre = today.reward - 0.2 * (np.choose(today.action, [0.5, today.x1, today.x2]) - 0.5)
+    worst = [fd.worst_case(own, fd.KLBall(0.125)).value for _, own in at_the_centre.groupby(today.action)]
+    np.testing.assert_allclose(worst, rewards, atol=0.005)
     assert simulation.true_value("logging", shift=0.5) == pytest.approx(0.375)
     assert len(simulation.log(30)) == 30
 
