@@ -1,5 +1,7 @@
 """The commands and their help. Each imports its work when it runs, so that ``--help`` is instant."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -23,6 +25,7 @@ from .options import (
 from .terminal import tell
 
 _FAILED_CERTIFICATE, _BAD_INPUT = 1, 2
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
@@ -138,8 +141,15 @@ def calibrate(
     run_calibrate(log, target, by, policy, confidence, json)
 
 
+def _spare_collections() -> None:
+    """The libraries make half a million lasting objects, which Python would scan again and again, and at exit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
     """Run a command. Bad input gives one message and the exit status 2."""
+    _spare_collections()
     shown: set[str] = set()
 
     def show_once(message: Warning | str, *_: Any, **__: Any) -> None:

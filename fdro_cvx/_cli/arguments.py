@@ -10,15 +10,18 @@ from typing import Any
 
 from .._base.checks import listed, number, suggestion
 from .._logs.columns import match
+from .._logs.contexts import Contexts
 from .._logs.frames import find_columns
 from .._logs.log import BanditLog
 from .._logs.partitioned.cluster import connected
 from .._logs.read import read_log, read_table
 from .._output.files import load, writable
 from .._policies.budget import Budget
+from .._policies.given import is_logging, policy_table
 from .._policies.rule import PolicyClass
 from .._policies.softmax import Softmax
 from .._policies.table import Table
+from .._rewards.population import has_population
 from .._sets.base import UncertaintySet
 from .._sets.group_shift import GroupShift
 from .._sets.kl import KLBall
@@ -39,6 +42,11 @@ def _context_columns(log: BanditLog, wanted: list[str], flag: str) -> list[str]:
     except ValueError as error:
         raise ValueError(f"{flag} must name columns of --context. {error}") from None
     return [log.context[places[name]] for name in wanted]
+
+
+def _contexts(log: BanditLog) -> Contexts:
+    """The contexts that options are checked against: a sample, if they are too many to list."""
+    return log._spread.population.sample._contexts if log._spread and has_population(log) else log._contexts
 
 
 def _number(text: str, flag: str, form: str) -> float:
@@ -135,7 +143,7 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:
 def _mean(text: str, log: BanditLog) -> Moment:
     name, bounds = _split(text, "--mean", "age=40:45")
     (column,) = _context_columns(log, [name], "--mean")
-    if log._contexts.columns[column].dtype.kind not in "biuf":
+    if _contexts(log).columns[column].dtype.kind not in "biuf":
         raise ValueError(f"--mean needs a numeric column, and {column!r} is not. Use --share for a level.")
     return Moment(column, name=f"mean of {column}", **_bounds(bounds, "--mean", "age=40:45"))
 
@@ -151,7 +159,7 @@ def _share(text: str, log: BanditLog) -> Moment:
         raise ValueError(
             f"--share {text!r} needs bounds from 0 to 1. If these are percentages, divide by 100."
         )
-    levels = log._contexts.select([column], "--share")
+    levels = _contexts(log).select([column], "--share")
     example = levels.levels()[1]
     known = levels.columns[column][example]
     if (place := match(known, [level.strip()])[0]) < 0:
@@ -187,6 +195,14 @@ def policy_argument(text: str, log: BanditLog) -> Any:
     """An action's label comes first, then ``logging``, then a saved fit."""
     is_file = text.endswith(".nc") or Path(text).is_file()
     return load(text) if is_file and text != "logging" and match(log._actions, [text])[0] < 0 else text
+
+
+def baseline_argument(text: str, log: BanditLog) -> Any:
+    """The baseline, checked now and not once a policy has been learned."""
+    baseline = policy_argument(text, log)
+    if not is_logging(baseline, log._actions):
+        policy_table(baseline, _contexts(log), log._actions, None)
+    return baseline
 
 
 def policy_class(options: ClassOptions, log: BanditLog) -> PolicyClass:

@@ -12,16 +12,18 @@ from .._logs.read import read_table
 from .._rewards.trust import percent
 from . import arguments
 from .options import LogOptions
-from .terminal import say, say_json, scalars, section, tell
+from .terminal import say, say_json, section, summary_of, tell
 
 _MOST_ROWS = 12
 
 
 def _target(path: Path, source: LogOptions, log: BanditLog) -> Any:
-    """A second log if the file has the rewards, and otherwise its contexts."""
+    """A second log, which a folder or glob always is. From a file that lacks the rewards, its contexts."""
+    if source.reward is None or not path.expanduser().is_file():
+        return arguments.open_log(source, path)
     reading = arguments.file_options(source)
     header = list(read_table(path, as_text=True, **reading).columns)
-    if source.reward is None or candidates(header, source.reward):
+    if candidates(header, source.reward):
         return arguments.open_log(source, path)
     tell("note", f"{path} has no column {source.reward!r}, so only the context radius is estimated.")
     extra = [
@@ -53,7 +55,7 @@ def _text(radii: xr.Dataset, parts: dict[str, dict[Any, float]]) -> list[str]:
     title = "The observed shift" + (
         f", at its largest among the levels of {radii.by}" if "by" in radii.attrs else ""
     )
-    lines = section(title, [("", "estimate", f"safe choice ({radii.confidence:.0%})"), *rows])[1:]
+    lines = section(title, [("", "estimate", f"safe choice ({100 * radii.confidence:g}%)"), *rows])[1:]
     lines += ["", *radii.attrs["in_words"].splitlines()]
     if unseen := radii["unseen_share"].item():
         lines.append(
@@ -88,6 +90,6 @@ def run_calibrate(
     )
     parts = {name: part for name in names if (part := _largest(radii, name))}
     if as_json:
-        say_json(radii.attrs | scalars(radii) | parts)
+        say_json(summary_of(radii) | parts)
     else:
         say(_text(radii, parts))

@@ -12,17 +12,18 @@ from .._base.checks import whole_number
 from .._base.errors import ThinPairsWarning
 from .._decisions.break_even import break_even_radius
 from .._decisions.compare import compare_policies
-from .._decisions.cross_validation import cross_validate
+from .._decisions.cross_validation import Procedure, held_out_result
 from .._decisions.diagnose import diagnose
 from .._logs.log import BanditLog
 from .._output.files import save
 from .._policies.certificate import certify_policy
 from .._policies.evaluate import evaluate_policy
-from .._policies.given import policy_table
 from .._policies.learn import learn_policy
 from . import arguments, views
 from .options import ClassOptions, LogOptions, OutputOptions, ShiftOptions
-from .terminal import say, say_json, scalars, tell
+from .terminal import say, say_json, summary_of, tell
+
+_CONFIDENCE = 0.95
 
 
 def _if_possible(what: str, call: Callable[[], xr.Dataset]) -> xr.Dataset | None:
@@ -35,13 +36,6 @@ def _if_possible(what: str, call: Callable[[], xr.Dataset]) -> xr.Dataset | None
     except ValueError as error:
         tell("warning", f"There is no {what}. {error}")
         return None
-
-
-def _baseline(output: OutputOptions, log: BanditLog) -> Any:
-    baseline = arguments.policy_argument(output.baseline, log)
-    if isinstance(baseline, xr.Dataset) or baseline != "logging":
-        policy_table(baseline, log._contexts, log._actions, None)
-    return baseline
 
 
 def _finish(
@@ -72,8 +66,9 @@ def _finish(
         "break-even radius", lambda: break_even_radius(log, policy, baseline=baseline, **rewards)
     )
     if "policy_class" not in result.attrs:
+        how = shift | {"baseline": baseline, "confidence": result.attrs.get("confidence", _CONFIDENCE)}
         parts["comparison"] = _if_possible(
-            "comparison", lambda: compare_policies(log, {"this policy": policy}, baseline=baseline, **shift)
+            "comparison", lambda: compare_policies(log, {"this policy": policy}, **how)
         )
     command = shlex.join(["fdro", *sys.argv[1:]])
     write_report(result, output.report, certificate=proof, break_even=even, command=command, **parts)
@@ -93,8 +88,8 @@ def run_evaluate(
     arguments.check_outputs([output.out, output.report], [source.log, name, output.baseline])
     with arguments.opened(source) as log:
         shift, policy = arguments.shift_arguments(options, log), arguments.policy_argument(name, log)
-        baseline = _baseline(output, log)
-        confidence = 0.95 if confidence is None and output.report else confidence
+        baseline = arguments.baseline_argument(output.baseline, log)
+        confidence = _CONFIDENCE if confidence is None and output.report else confidence
         result = evaluate_policy(log, policy, confidence=confidence, **shift)
         _save(result, output)
         return _finish(result, log, policy, baseline, shift, output)
@@ -107,15 +102,19 @@ def run_learn(
     if folds:
         whole_number(folds, "--folds, unless it is 0,", least=2)
     with arguments.opened(source) as log:
-        shift, baseline = arguments.shift_arguments(options, log), _baseline(output, log)
+        shift, baseline = (
+            arguments.shift_arguments(options, log),
+            arguments.baseline_argument(output.baseline, log),
+        )
         policy_class = arguments.policy_class(family, log)
         how: dict[str, Any] = shift | {"constraints": arguments.budgets(family), "seed": family.seed}
         fit, held_out = learn_policy(log, policy_class, **how), None
         _save(fit, output)
         if folds:
+            procedure = Procedure(policy_class, **how)
             held_out = _if_possible(
                 "held-out value",
-                lambda: cross_validate(log, policy_class, folds=folds, baseline=baseline, **how),
+                lambda: held_out_result(log, procedure, folds, None, baseline, _CONFIDENCE, fit),
             )
         return _finish(fit, log, fit, baseline, shift, output, held_out=held_out)
 
@@ -125,11 +124,7 @@ def run_verify(source: LogOptions, options: ShiftOptions, name: str, tolerance: 
         shift, policy = arguments.shift_arguments(options, log), arguments.policy_argument(name, log)
         proof = certify_policy(log, policy, tolerance=tolerance, **shift)
     if as_json:
-        say_json(
-            proof.attrs
-            | scalars(proof)
-            | {"largest_reward_gap": proof["reward_gap"].max(skipna=False).item()}
-        )
+        say_json(summary_of(proof) | {"largest_reward_gap": proof["reward_gap"].max(skipna=False).item()})
     else:
         say(views.certificate_text(proof))
     return bool(proof["certified"])

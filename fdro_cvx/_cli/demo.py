@@ -19,7 +19,7 @@ def run_demo(seed: int, as_json: bool) -> bool:
     shift: dict[str, Any] = {"context_set": KLBall(_CONTEXT_RADIUS), "reward_set": KLBall(_REWARD_RADIUS)}
     fits = {
         "robust": learn_policy(log, **shift),
-        "non-robust": learn_policy(log, context_set=KLBall(0), reward_set=KLBall(0)),
+        "non_robust": learn_policy(log, context_set=KLBall(0), reward_set=KLBall(0)),
     }
     proof = certify_policy(log, fits["robust"], **shift)
     earned = {
@@ -29,7 +29,9 @@ def run_demo(seed: int, as_json: bool) -> bool:
     if as_json:
         say_json(scalars(fits["robust"]) | scalars(proof) | {"true_value": earned})
         return bool(proof["certified"])
-    rows = [(name, f"{value['as_logged']:.3f}", f"{value['shifted']:.3f}") for name, value in earned.items()]
+    rows = [
+        (name.replace("_", "-"), *(f"{each:.3f}" for each in own.values())) for name, own in earned.items()
+    ]
     say(
         [
             f"Two softmax policies, learned from {_ROWS:,} simulated rows of four groups and four actions.",

@@ -49,6 +49,17 @@ def scalars(result: Any) -> dict[str, Any]:
     return {str(name): variable.item() for name, variable in result.data_vars.items() if not variable.ndim}
 
 
+def summary_of(result: Any) -> dict[str, Any]:
+    """A result's attributes and scalar variables, with lists where an attribute packs several things."""
+    content = result.attrs | scalars(result)
+    content |= {name: content.get(name, "").splitlines() for name in ("warnings", "notes")}
+    if "in_words" in content:
+        content["in_words"] = content["in_words"].splitlines()
+    if "policy_columns" in content:
+        content["policy_columns"] = json.loads(content["policy_columns"])
+    return content
+
+
 def say_json(content: dict[str, Any]) -> None:
     """Print one object, with null for what is infinite or unknown."""
     print(json.dumps(_plain(content), indent=2, default=str))

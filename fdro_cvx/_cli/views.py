@@ -9,7 +9,7 @@ import xarray as xr
 from .._decisions.words import radius_in_words
 from .._logs.frames import counted
 from .._output.summary import action_shares, policy_lines, population_changes
-from .terminal import scalars, section
+from .terminal import scalars, section, summary_of
 
 
 class _Figures:
@@ -45,11 +45,12 @@ def _heading(result: xr.Dataset) -> list[str]:
 
 def _value(result: xr.Dataset, figure: _Figures) -> list[str]:
     is_fit = "policy_class" in result.attrs
+    why_negative = "because the logged population breaks your bounds" if result["context_loss"] < 0 else ""
     rows = [
         ("guaranteed value", figure(result["value"]), "in the worst case"),
         ("nominal value", figure(result["nominal_value"]), "with no shift"),
         ("cost of the reward shift", figure(result["reward_loss"])),
-        ("cost of the population shift", figure(result["context_loss"])),
+        ("cost of the population shift", figure(result["context_loss"]), why_negative),
     ]
     if "estimate" in result:
         rows.insert(1, ("corrected for sampling", figure(result["estimate"]), figure.interval(result)))
@@ -59,8 +60,6 @@ def _value(result: xr.Dataset, figure: _Figures) -> list[str]:
         )
     if "mean_cost" in result:
         rows.append(("mean cost", f"{result['mean_cost'].item():.6g}", "for each person, with no shift"))
-    if result["context_loss"] < 0:
-        rows.append(("", "", "negative, because the logged population itself breaks your bounds"))
     direction = "" if result["higher_is_better"] else " (lower is better)"
     where = ", on the rows that the policy was learned from (optimistic)" if is_fit else ""
     return section(f"Mean of {result.attrs['reward_column']}{direction}{where}", rows)
@@ -108,9 +107,7 @@ def policy_text(result: xr.Dataset, shift: dict[str, Any], held_out: xr.Dataset 
 
 def policy_json(result: xr.Dataset, held_out: xr.Dataset | None) -> dict[str, Any]:
     """The same as one object."""
-    content = result.attrs | scalars(result)
-    content |= {name: result.attrs.get(name, "").splitlines() for name in ("warnings", "notes")}
-    content |= {
+    content = summary_of(result) | {
         "action_shares": action_shares(result),
         "population_changes": [change._asdict() for change in population_changes(result, most=6)],
     }
@@ -123,7 +120,7 @@ def policy_json(result: xr.Dataset, held_out: xr.Dataset | None) -> dict[str, An
         content |= {
             f"held_out_{name}": value for name, value in own if not name.startswith(("in_sample", "higher"))
         }
-        content["warnings"] += held_out.attrs.get("warnings", "").splitlines()
+        content["warnings"] = list(dict.fromkeys(content["warnings"] + summary_of(held_out)["warnings"]))
     return content
 
 

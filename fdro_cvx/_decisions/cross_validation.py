@@ -34,14 +34,21 @@ from .cross_validation_folds import (
 )
 
 
-class _Procedure:
-    """How policies are learned. Lists over the sweeps run through (context step, reward step) in order."""
+class Procedure:
+    """The arguments of ``learn_policy``. Lists over the sweeps run through (context step, reward step)."""
 
     def __init__(
-        self, policy_class: Any, shift: Shift, reward_model: Any, constraints: Any, seed: int
+        self,
+        policy_class: Any,
+        context_set: Any,
+        reward_set: Any,
+        reward_model: Any,
+        constraints: Any,
+        seed: int,
     ) -> None:
+        self.shift, self.seed = Shift(context_set, reward_set), whole_number(seed, "seed")
         self.policy_class, self.constraints = check_policy_class(policy_class), check_constraints(constraints)
-        self.shift, self.reward_model, self.seed = shift, reward_model, seed
+        self.reward_model = reward_model
 
     def learn(self, rewards: Rewards, warn: bool = False) -> tuple[list[Rule], Floats]:
         """The rule at each step, and (step, worst-case or nominal) its value on the same rows."""
@@ -65,6 +72,13 @@ class _Procedure:
             return self.learn(rewards_of(part, self.reward_model))
         except ValueError as error:
             raise ValueError(f"No policy could be learned without {name}. {error}") from error
+
+
+def _own_values(fit: xr.Dataset, rewards: Rewards) -> Floats:
+    """The values that :meth:`Procedure.learn` would give, read from a fit."""
+    return rewards.layout.signed(
+        np.column_stack([np.ravel(fit[name]) for name in ("value", "nominal_value")])
+    )
 
 
 def _held_out(
@@ -138,16 +152,31 @@ def cross_validate(
     >>> round(held_out.value.item(), 3), round(held_out.advantage.item(), 3), held_out.advantage_lower.item() > 0
     (0.6, 0.1, True)
     """
-    log, shift, confidence = check_log(log), Shift(context_set, reward_set), check_confidence(confidence)
-    folds, seed = whole_number(folds, "folds", least=2), whole_number(seed, "seed")
-    procedure = _Procedure(policy_class, shift, reward_model, constraints, seed)
+    log, confidence = check_log(log), check_confidence(confidence)
+    procedure = Procedure(policy_class, context_set, reward_set, reward_model, constraints, seed)
+    return held_out_result(log, procedure, whole_number(folds, "folds", least=2), by, baseline, confidence)
+
+
+def held_out_result(
+    log: BanditLog,
+    procedure: Procedure,
+    folds: int,
+    by: str | None,
+    baseline: Any,
+    confidence: float | None,
+    fit: xr.Dataset | None = None,
+) -> xr.Dataset:
+    """Cross-validate. With the procedure's ``fit`` to the whole log, that is not learned again."""
+    shift, seed = procedure.shift, procedure.seed
     with recorded_warnings() as warnings, progress("Cross-validating"):
         units, labels = random_folds(log, folds, seed) if by is None else folds_by_column(log, by)
         names = [f"fold {label}" if by is None else f"{by}={shown(label)}" for label in labels]
-        rewards = rewards_of(log, reward_model)
+        rewards = rewards_of(log, procedure.reward_model)
         contexts, old = rewards.layout.contexts, given_contrast(baseline, rewards)
-        intervals = Intervals(log, rewards, context_set, shift.context_steps, reward_set, confidence)
-        in_sample = procedure.learn(rewards, warn=True)[1]
+        intervals = Intervals(
+            log, rewards, shift.context_set, shift.context_steps, shift.reward_set, confidence
+        )
+        in_sample = procedure.learn(rewards, warn=True)[1] if fit is None else _own_values(fit, rewards)
         warn_of_absent_actions(units, names)
         fits, models = [], []
         for fold, name in enumerate(names):
@@ -166,7 +195,7 @@ def cross_validate(
     variables = _variables(rewards, shift, intervals.shape, steps, confidence is not None)
     variables["fold_size"] = (("fold",), np.bincount(units.fold, units.count))
     attrs: dict[str, Any] = {
-        "policy_class": repr(policy_class),
+        "policy_class": repr(procedure.policy_class),
         "baseline": policy_name(baseline),
         "folds": len(names),
         "seed": seed,

@@ -1,16 +1,21 @@
+import gc
 import io
 import json
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._cli import demo
+from fdro_cvx._base import limits
+from fdro_cvx._cli import commands, demo
 from fdro_cvx._cli.app import main
 from fdro_cvx._dual import kl
+from fdro_cvx._logs.partitioned.cluster import local_cluster
 
 COLUMNS = {"context": ["sex", "age"], "action": "sent", "reward": "voted"}
 LOG = ["log.csv", "--context", "sex,age", "--action", "sent", "--reward", "voted"]
@@ -33,7 +38,9 @@ def fdro(monkeypatch, capsys, tmp_path, trial):
         assert stop.value.code == status, printed.err
         return printed
 
-    return run
+    thresholds = gc.get_threshold()
+    yield run
+    gc.set_threshold(*thresholds)
 
 
 def test_help_and_import_load_no_heavy_library():
@@ -54,6 +61,74 @@ def test_learn_then_verify_then_evaluate(fdro, trial):
     assert proof["primal_value"] == pytest.approx(fit.value.item(), abs=1e-6)
     found = json.loads(fdro("evaluate", *BOTH, "--policy", "fit.nc", "--confidence", 0.9, "--json").out)
     assert found["lower"] < found["value"] == pytest.approx(fit.value.item())
+
+
+@pytest.mark.parametrize("direction", [[], ["--lower-is-better"]])
+def test_learn_solves_the_whole_log_once(fdro, trial, monkeypatch, direction):
+    log = fd.BanditLog(trial, **COLUMNS, higher_is_better=not direction)
+    expected, learn, calls, parts = (
+        fd.cross_validate(log, fd.Tree(), folds=2, **SHIFT),
+        fd.Tree._learn,
+        [],
+        {},
+    )
+    monkeypatch.setattr(fd.Tree, "_learn", lambda *given: calls.append(1) or learn(*given))
+    monkeypatch.setattr(commands, "_finish", lambda *_, **given: parts.update(given) or True)
+    fdro("learn", *BOTH, *direction, "--policy-class", "tree", "--folds", 2)
+    assert len(calls) == 1 + 2
+    xr.testing.assert_allclose(parts["held_out"], expected, rtol=1e-9)
+    assert parts["held_out"].attrs == expected.attrs
+
+
+def test_thin_pairs_are_named_once_though_each_part_of_a_report_meets_them(fdro, trial):
+    few = trial.head(40)
+    few.to_csv("log.csv", index=False)
+    with pytest.warns(fd.CoverageWarning) as caught:
+        result = fd.evaluate_policy(fd.BanditLog(few, **COLUMNS), "call", **SHIFT)
+    assert "CoverageWarning" in {each.category.__name__ for each in caught}
+    own = [f"warning: {line}" for line in result.warnings.splitlines()]
+    printed = fdro("evaluate", *BOTH, "--policy", "call", "--report", "out.html").err
+    assert [line for line in printed.splitlines() if "in the worst case) fall on" in line] == own
+
+
+@pytest.mark.xdist_group("cluster")
+@pytest.mark.parametrize("flag", ["--workers", "--scheduler"])
+def test_a_folder_is_learned_from_on_a_cluster(fdro, trial, flag):
+    trial.to_parquet("parts", partition_cols=["sex"])
+    options = [*BOTH[1:], "--policy-class", "tree", "--folds", 2, "--json"]
+    if flag == "--workers":
+        printed = fdro("learn", "parts", *options, "--out", "fit.nc", flag, 1)
+    else:
+        with local_cluster(1, processes=False, protocol="tcp://") as cluster:
+            printed = fdro("learn", "parts", *options, "--out", "fit.nc", flag, cluster.scheduler_address)
+            assert cluster.scheduler.n_tasks > 0
+    found, fit = json.loads(printed.out), fd.learn_policy(fd.BanditLog(trial, **COLUMNS), fd.Tree(), **SHIFT)
+    assert (found["rows"], found["value"]) == (3000, pytest.approx(fit.value.item(), abs=1e-9))
+    assert found["held_out_lower"] < found["value"] < found["held_out_upper"]
+    assert fd.load("fit.nc").rules == fit.rules
+
+
+def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, trial, monkeypatch):
+    monkeypatch.setattr(limits, "TALLIED_VALUES", 200)
+    monkeypatch.setattr(limits, "TALLIED_ROWS", 1000)
+    trial = trial.assign(age=trial.age + np.linspace(0, 1, len(trial)))
+    trial.to_parquet("parts", partition_cols=["sex"])
+    arguments = ["evaluate", "parts", *BOTH[1:], "--policy", "call", "--json", "--baseline"]
+    expected = fd.evaluate_policy(fd.read_log("parts", **COLUMNS), "call", **SHIFT)
+    assert "sampled_rows" in expected.attrs
+    assert json.loads(fdro(*arguments, "none").out)["value"] == pytest.approx(expected.value.item())
+    assert "Did you mean 'none'" in fdro(*arguments, "non", status=2).err
+
+
+def test_a_negative_cost_is_explained_on_its_own_line(fdro):
+    arguments = [*BOTH, "--mean", "age=40:", "--policy", "call"]
+    (line,) = [line for line in fdro("evaluate", *arguments).out.splitlines() if "breaks your bounds" in line]
+    assert line.startswith("  cost of the population shift  -0.")
+
+
+def test_a_report_uses_one_level_of_confidence(fdro, tmp_path):
+    fdro("evaluate", *BOTH, "--policy", "call", "--confidence", 0.8, "--report", "out.html")
+    assert set(re.findall(r"(\d+)% interval", (tmp_path / "out.html").read_text("utf-8"))) == {"80"}
 
 
 def test_a_failed_certificate_exits_1(fdro, monkeypatch):
@@ -112,7 +187,11 @@ def test_calibrate_from_a_log_from_contexts_and_by_a_column(fdro, trial):
         assert found["context_radius"] == pytest.approx(truth, abs=0.005)
         assert next(iter(found["context_radius_by_column"])) == "sex"
         assert ("reward_radius" in found) is (name == "target.csv")
-    assert "Reward radius by action" in fdro("calibrate", *LOG, "--by", "sex").out
+    target.to_parquet("later", partition_cols=["sex"])
+    found = json.loads(fdro("calibrate", *LOG, "--target", "later", "--json").out)
+    assert found["context_radius"] == pytest.approx(truth, abs=0.005)
+    text = fdro("calibrate", *LOG, "--by", "sex", "--confidence", 0.999).out
+    assert all(words in text for words in ("Reward radius by action", "safe choice (99.9%)"))
 
 
 def test_predictions_keep_the_rows_stay_text_and_can_be_logged(fdro, trial):
@@ -153,8 +232,9 @@ def test_drawn_actions_follow_the_probabilities(fdro):
 def test_the_demo_certifies_and_the_robust_policy_wins_under_the_shift(fdro, monkeypatch):
     monkeypatch.setattr(demo, "_ROWS", 2000)
     found = json.loads(fdro("demo", "--json").out)
+    assert set(found["true_value"]["robust"]) == {"as_logged", "shifted"}
     assert found["certified"] is True
-    assert found["true_value"]["robust"]["shifted"] > found["true_value"]["non-robust"]["shifted"]
+    assert found["true_value"]["robust"]["shifted"] > found["true_value"]["non_robust"]["shifted"]
 
 
 @pytest.mark.parametrize(
@@ -228,3 +308,42 @@ def test_public_data_goes_to_a_report(fdro, public_data, tmp_path, name, options
         "out.html",
     )
     assert ("data is too thin" in (tmp_path / "out.html").read_text(encoding="utf-8")) is is_thin
+
+
+RESULT = "method fdro_cvx_version warnings notes"
+SOLVED = f"{RESULT} context_set reward_set reward_model action_column reward_column rows higher_is_better"
+POLICY = (
+    f"{SOLVED} value nominal_value reward_loss context_loss context_multiplier action_shares "
+    "population_changes findings"
+)
+HELD_OUT = "value nominal_value estimate lower upper advantage nominal_advantage"
+JSON_KEYS = {
+    "evaluate --policy call --confidence 0.9 --share sex=f=0.5": (
+        f"{POLICY} policy_name confidence estimate lower upper context_shadow_price"
+    ),
+    "learn --policy-class tree --folds 2": (
+        f"{POLICY} policy_class policy_columns seed rules tree_nodes "
+        + " ".join(f"held_out_{name}" for name in HELD_OUT.split())
+        + " held_out_advantage_estimate held_out_advantage_lower held_out_advantage_upper"
+    ),
+    "learn --policy-class table --folds 0 --budget 0.5 --budget-cost call=1": (
+        f"{POLICY} policy_class policy_columns seed optimality_gap constraints mean_cost"
+    ),
+    "verify --policy call": (
+        f"{SOLVED} policy_name tolerance primal_value dual_value gap certified context_gap largest_reward_gap"
+    ),
+    "calibrate --by sex": (
+        f"{RESULT} by confidence in_words context_method reward_method unseen_share context_radius reward_radius "
+        "context_radius_upper reward_radius_upper context_radius_by_column reward_radius_by_action "
+        "context_radius_by_level reward_radius_by_level"
+    ),
+}
+
+
+@pytest.mark.parametrize("words", JSON_KEYS)
+def test_json_keys_are_kept(fdro, words):
+    command, *options = words.split()
+    found = json.loads(fdro(command, *(LOG if command == "calibrate" else BOTH), *options, "--json").out)
+    assert set(found) == set(JSON_KEYS[words].split())
+    for name in {"warnings", "notes", "findings", "in_words", "policy_columns"} & set(found):
+        assert isinstance(found[name], list)
