@@ -1,10 +1,15 @@
 """The public interface is a promise, so any change to it must be made here too."""
 
+import dataclasses
 import inspect
+from enum import Enum
+from operator import attrgetter
 
 import pytest
+import typer.main
 
 import fdro_cvx as fd
+from fdro_cvx._cli.app import app
 
 SHIFT = "*, context_set, reward_set, reward_model='auto'"
 LOG = (
@@ -48,21 +53,126 @@ SIGNATURES = {
     "load": "path",
     "write_report": "result, path, *, certificate=None, comparison=None, held_out=None, diagnosis=None, "
     "break_even=None, command=None",
+    "baselines.evaluate_policy": "log, policy, *, method",
+    "baselines.learn_policy": f"log, policy_class={fd.Softmax()}, *, method, constraints=(), seed=0",
+    "baselines.ImportanceSampling": "*, self_normalized=False",
+    "baselines.POEM": "penalty, *, clip=inf",
+    "baselines.JointDRO": "radius",
+    "baselines.DoublyRobustJointDRO": "radius, *, reward_model='auto', folds=5",
+    "datasets.Simulation": "rewards='bernoulli', *, spread=0.2",
+    "datasets.RewardShiftSimulation": "",
+    "datasets.ClassificationBandit": "frame, *, context, label, logging_policy=None",
+    "datasets.load_scene": "path, *, seed=0",
+    "datasets.load_voting": "path, *, seed=0",
+    "interop.from_open_bandit": "feedback, *, categorical=()",
+    "interop.to_action_dist": "fit, feedback",
+    "interop.read_vowpal_wabbit": "path, *, context=None, action_cost=None, drop_missing=False, encoding='utf-8'",
+    "plots.comparison": "result, *, advantage=False, ax=None",
+    "plots.distribution_shift": "result, by=None, *, ax=None",
+    "plots.dual_curve": "result, values=None, *, ax=None",
+    "plots.policy": "result, by=None, *, ax=None",
+    "plots.q_values": "result, by=None, *, ax=None",
+    "plots.value_by_radius": "result, *, ax=None",
+}
+METHODS = {
+    "datasets.Simulation": {
+        "sample": "self, rows, *, mix=None, seed=0",
+        "log": "self, rows, *, mix=None, seed=0",
+        "mean_reward": "self, frame",
+        "q_value": "self, frame, *, reward_radius",
+        "true_value": "self, policy, *, mix=None",
+    },
+    "datasets.RewardShiftSimulation": {
+        "sample": "self, rows, *, shift=0.0, seed=0",
+        "log": "self, rows, *, shift=0.0, seed=0",
+        "true_value": "self, policy, *, shift=0.0",
+    },
+    "datasets.ClassificationBandit": {
+        "sample": "self, *, seed=0",
+        "log": "self, *, seed=0",
+        "true_value": "self, policy",
+    },
 }
 OTHERS = {"EmptySetError", "AccuracyWarning", "CoverageWarning", "__version__"}
 SUBPACKAGES = {"baselines", "datasets", "interop", "plots"}
 
+# A flag is followed by its default, by ... if it may be repeated, or by ! if it is required.
+FILE_FLAGS = "--sep --decimal --encoding=utf-8 --skiprows=0 --sheet"
+LOG_FLAGS = (
+    "log! --context! --action --reward --classes --propensity --count --weight --cluster --action-cost... "
+    f"--lower-is-better --categorical --drop-missing --scheduler --workers --json {FILE_FLAGS}"
+)
+SHIFT_FLAGS = (
+    "--context-radius! --reward-radius! --mean... --share... --ratio --group-shift --reward-model=auto"
+)
+OUTPUT_FLAGS = "--out --report --baseline=logging"
+COMMANDS = {
+    "demo": "--seed=0 --json",
+    "evaluate": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy! --confidence",
+    "learn": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy-class=softmax --policy-columns --max-depth "
+    "--budget --budget-cost... --seed=0 --folds=5",
+    "verify": f"{LOG_FLAGS} {SHIFT_FLAGS} --policy! --tolerance=1e-06",
+    "predict": f"fit! rows! --seed --out {FILE_FLAGS}",
+    "calibrate": f"{LOG_FLAGS} --target --by --policy --confidence=0.95",
+}
+CHOICES = {
+    "reward_model": {"auto", "empirical", "fitted", "taylor"},
+    "policy_class": {"softmax", "table", "tree"},
+}
+
+
+def public(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
+
+
+def arguments(function):
+    bare = [item.replace(annotation=item.empty) for item in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature(bare))[1:-1]
+
+
+def flag(option):
+    name = "/".join(option.opts + option.secondary_opts)
+    if option.required or option.multiple:
+        return name + ("!" if option.required else "...")
+    return name if option.default is False or option.default in (None, "") else f"{name}={option.default}"
+
 
 def test_nothing_else_is_exported():
-    assert set(fd.__all__) == set(SIGNATURES) | OTHERS | SUBPACKAGES
+    found = set(fd.__all__)
+    assert public(fd) == found - {"__version__"}
     for name in SUBPACKAGES:
         module = getattr(fd, name)
-        assert {found for found in vars(module) if not found.startswith("_")} == set(module.__all__)
+        assert public(module) == set(module.__all__)
+        found |= {f"{name}.{own}" for own in module.__all__}
+    assert found == set(SIGNATURES) | OTHERS | SUBPACKAGES
 
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_signatures_and_examples(name):
-    public = getattr(fd, name)
-    bare = [item.replace(annotation=item.empty) for item in inspect.signature(public).parameters.values()]
-    assert str(inspect.Signature(bare)) == f"({SIGNATURES[name]})"
-    assert ">>>" in public.__doc__
+    assert arguments(attrgetter(name)(fd)) == SIGNATURES[name]
+    assert ">>>" in attrgetter(name)(fd).__doc__
+
+
+@pytest.mark.parametrize("name", [name for name in SIGNATURES if inspect.isclass(attrgetter(name)(fd))])
+def test_a_class_shows_only_its_arguments_and_these_methods(name):
+    kind = attrgetter(name)(fd)
+    given = set(inspect.signature(kind).parameters)
+    fields = {field.name for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else given
+    assert {field for field in fields if not field.startswith("_")} == given
+    assert {own: arguments(getattr(kind, own)) for own in public(kind) - given} == METHODS.get(name, {})
+
+
+def test_a_log_shows_only_its_columns_and_direction():
+    log = fd.datasets.Simulation().log(10)
+    assert public(log) == {"context", "action", "reward", "higher_is_better"}
+    assert len(log) == 10
+
+
+def test_commands_and_flags():
+    group = typer.main.get_command(app)
+    assert list(map(flag, group.params)) == ["--version"]
+    assert set(group.commands) == set(COMMANDS)
+    for name, command in group.commands.items():
+        assert sorted(map(flag, command.params)) == sorted(COMMANDS[name].split())
+    options = group.commands["learn"].params
+    assert {own.name: set(type(own.default)) for own in options if isinstance(own.default, Enum)} == CHOICES
