@@ -23,7 +23,8 @@ class Batch:
 
     Cell ``i`` owns ``values[offsets[i]:offsets[i + 1]]``, which are finite. No cell is empty, and
     each has some mass. ``mass`` need not sum to one. It is as long as ``values``, or else is one
-    row that all cells share, of which a cell of ``m`` atoms takes the first ``m`` entries.
+    row that all cells share, of which a cell of ``m`` atoms takes the first ``m`` entries. A uniform
+    row may be one number, broadcast.
     """
 
     values: Floats
@@ -34,7 +35,7 @@ class Batch:
     def dense(cls, values: Floats, mass: Floats) -> Self:
         """The rows of a matrix, with a matrix or one shared row of masses."""
         offsets = np.arange(0, values.size + 1, values.shape[-1], dtype=np.int64)
-        return cls(values.ravel(), mass.ravel(), offsets)
+        return cls(values.ravel(), mass.reshape(-1), offsets)
 
     @classmethod
     def of_sizes(cls, values: Floats, mass: Floats, sizes: Integers) -> Self:
@@ -47,7 +48,7 @@ class Batch:
     @cached_property
     def sizes(self) -> Integers:
         """The number of atoms in each cell."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
     def cell(self) -> Integers:
@@ -63,7 +64,8 @@ class Batch:
     def nominal(self) -> Floats:
         """The probability of each atom."""
         mass = self.mass
-        if len(self.values) == len(self) * len(mass) and (self.sizes == len(mass)).all():
+        # No cell is longer than a shared row, so this many atoms means that each is as long.
+        if len(self.values) == len(self) * len(mass):
             shares = mass / mass.sum()
             return shares if len(self) == 1 else np.tile(shares, len(self))
         mass = mass if len(mass) == len(self.values) else mass[self.position]

@@ -1,4 +1,4 @@
-"""An exponential and a logarithm that the compiler can inline and vectorise, unlike the C library's."""
+"""An exponential, a logarithm and an order of floats that the compiler can inline and vectorise."""
 
 import math
 from typing import Any
@@ -69,3 +69,28 @@ def log1p(x: float) -> float:
     series = 1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19 + z * (1 / 21)))))
     series = 1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * series)))
     return k * _LOG_2_HIGH + (2 * s + (2 * s * z * series + k * _LOG_2_LOW))
+
+
+def _flipped(builder: Any, bits: Any) -> Any:
+    """Reverse the order of the negative floats' bits. Doing it twice undoes it."""
+    return builder.xor(bits, builder.lshr(builder.ashr(bits, bits.type(63)), bits.type(1)))
+
+
+@intrinsic
+def rank(_: Any, number: Any) -> Any:
+    """An integer in the order of the floats, with NaN past either end. A minimum of floats would not vectorise."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return _flipped(builder, builder.bitcast(arguments[0], context.get_value_type(types.int64)))
+
+    return types.int64(types.float64), generate
+
+
+@intrinsic
+def of_rank(_: Any, integer: Any) -> Any:
+    """The float that has this rank."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.bitcast(_flipped(builder, arguments[0]), context.get_value_type(types.float64))
+
+    return types.float64(types.int64), generate

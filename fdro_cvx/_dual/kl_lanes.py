@@ -82,7 +82,7 @@ def _step(state: Floats) -> int:
     return still_open
 
 
-@compiled(fastmath=_FUSED, forceinline=True)
+@compiled(fastmath=_FUSED, inline="always")
 def _fill(state: Floats, first: int, last: int, value: float) -> None:
     for i in range(first, last + _LANES):
         state[i] = value
@@ -132,7 +132,8 @@ def solve_small_cells(
     values, mass = np.zeros((MOST_ATOMS, _LANES)), np.zeros((MOST_ATOMS, _LANES))
     state, nominal_value, shared = np.zeros(13 * _LANES), np.zeros(_LANES), len(all_mass) != len(all_values)
     for base in range(first, last - _LANES + 1, _LANES):
-        atoms = 0
+        # A constant here would get a compilation of its own.
+        atoms = offsets[base + 1] - offsets[base]
         for cell in range(base, base + _LANES):
             atoms = max(atoms, offsets[cell + 1] - offsets[cell])
         if atoms > MOST_ATOMS:

@@ -1,10 +1,12 @@
 """The passes over one cell's atoms that the KL dual needs, written so that they vectorise."""
 
+import math
+
 import numpy as np
 
 from .._base.arrays import Array, Floats
 from .._base.compiled import compiled
-from .elementary import exp_and_expm1
+from .elementary import exp_and_expm1, of_rank, rank
 
 _SUMS = {"reassoc", "contract", "nsz"}
 HUGE = 1e300
@@ -18,17 +20,18 @@ def frozen(array: Array) -> Array:
     return view
 
 
-@compiled(fastmath=True, forceinline=True)
+@compiled(fastmath=_SUMS, forceinline=True)
 def extent(values: Floats, mass: Floats) -> tuple[float, float, float, float]:
     """The smallest and largest value that have mass, the total mass, and a rough mean."""
-    low, high, total, moment = HUGE, -HUGE, 0.0, 0.0
+    least, most, total, moment = rank(HUGE), rank(-HUGE), 0.0, 0.0
     for i in range(len(values)):
-        below = values[i] if mass[i] > 0 else HUGE
-        above = values[i] if mass[i] > 0 else -HUGE
-        low = below if below < low else low
-        high = above if above > high else high
-        total += mass[i]
-        moment += mass[i] * values[i]
+        value, weight = values[i], mass[i]
+        below, above = rank(value if weight > 0 else HUGE), rank(value if weight > 0 else -HUGE)
+        least = below if below < least else least
+        most = above if above > most else most
+        total += weight
+        moment += weight * value
+    low, high = of_rank(least), of_rank(most)
     return low, high, total, min(max(moment / total, low), high)
 
 
@@ -39,12 +42,15 @@ def moments(
     """Three moments of (values − center) × scale, and the mass at and above the smallest value."""
     first = second = third = at_low = above = 0.0
     for i in range(len(values)):
-        y = (values[i] - center) * scale if mass[i] > 0 else 0.0
-        first += mass[i] * y
-        second += mass[i] * y * y
-        third += mass[i] * y * y * y
-        at_low += mass[i] if values[i] == low else 0.0
-        above += 0.0 if values[i] == low else mass[i]
+        # The loop vectorises only if nothing is read, and no sum is changed, under a condition.
+        value, weight = values[i], mass[i]
+        y = (value - center) * scale
+        y = y if weight > 0 else 0.0
+        first += weight * y
+        second += weight * y * y
+        third += weight * y * y * y
+        at_low += weight * (value == low)
+        above += weight * (value != low)
     return first, second, third, at_low, above
 
 
@@ -74,10 +80,20 @@ def tilted_sums(
 
 
 @compiled(fastmath=_SUMS)
-def write_tilt(values: Floats, mass: Floats, low: float, slope: float, shift: float, out: Floats) -> None:
+def write_tilt(values: Floats, mass: Floats, out: Floats, low: float, slope: float, shift: float) -> float:
+    """Write mass × exp(−u), which at an infinite slope is the mass at the smallest value. Return its sum."""
     total = 0.0
     for i in range(len(values)):
-        out[i] = mass[i] * exp_and_expm1(-_exponent(values[i], low, slope, shift))[0]
-        total += out[i]
-    for i in range(len(values)):
+        value = values[i]
+        factor = exp_and_expm1(-_exponent(value, low, slope, shift))[0]
+        out[i] = weight = mass[i] * (factor if slope < math.inf else 1.0 * (value == low))
+        total += weight
+    return total
+
+
+@compiled(fastmath=_SUMS)
+def divide(out: Floats, total: float) -> float:
+    """Divide in place."""
+    for i in range(len(out)):
         out[i] /= total
+    return total

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from scipy.special import kl_div
 
 import fdro_cvx as fd
+from fdro_cvx._dual import blocks, kl
 from fdro_cvx._dual.elementary import exp_and_expm1, log1p
 from models import scalar_dual
 
@@ -140,12 +141,40 @@ def test_many_small_cells_at_once_equal_the_general_kernel(hard_problem, cases):
         np.testing.assert_allclose(lanes.divergence, general.divergence)
 
 
-def test_one_large_cell_on_all_cores_equals_the_general_kernel():
+@pytest.mark.parametrize("uniform", [False, True])
+def test_one_large_cell_on_all_cores_equals_the_general_kernel(uniform):
     random = np.random.default_rng(5)
     values, nominal = random.lognormal(size=600_000), random.random(600_000) * (np.arange(600_000) > 350_000)
-    ball = fd.KLBall([0, 1e-14, 0.1, 5, 50])
-    shared, general = (fd.worst_case(values, ball, nominal=nominal, distribution=d) for d in (False, True))
-    xr.testing.assert_allclose(shared, general[list(shared)], rtol=1e-9)
+    given = {"uncertainty_set": fd.KLBall([0, 1e-14, 0.1, 5, 50]), "nominal": None if uniform else nominal}
+    shared, general = fd.worst_case(values, **given), fd.worst_case([values, values], **given).isel(dim_0=0)
+    xr.testing.assert_allclose(shared, general, rtol=1e-9, atol=1e-30)
+
+
+def test_hard_cells_in_blocks_equal_the_general_kernel(hard_problem, cases, monkeypatch):
+    random = np.random.default_rng(6)
+    problems = [(case["values"], case["nominal"], case["radius"]) for case in cases("kl_ball")]
+    problems += [([3, 3, 3], [1, 2, 3], radius) for radius in (0, 0.1, np.inf)]
+    problems += [hard_problem(random) for _ in range(300)]
+
+    def solved():
+        return [fd.worst_case(values, fd.KLBall(radius), nominal=mass) for values, mass, radius in problems]
+
+    general = solved()
+    monkeypatch.setattr(kl, "_MANY_ATOMS", 1)
+    monkeypatch.setattr(blocks, "_BLOCK", 7)
+    for (values, *_), own, other in zip(problems, solved(), general, strict=True):
+        assert abs(own.value.item() - other.value.item()) <= 1e-11 * np.ptp(values)
+        np.testing.assert_allclose(own.probability.values, other.probability.values, atol=1e-9)
+
+
+@pytest.mark.parametrize("odd", [np.nan, -np.nan, np.inf, -np.inf, -1e201])
+def test_one_odd_entry_among_a_million_is_found(odd):
+    array = np.ones(1_000_003)
+    array[-2] = odd
+    with pytest.raises(ValueError, match=r"values must be finite.*outcome=1000001"):
+        fd.worst_case(array, fd.KLBall(0.1))
+    with pytest.raises(ValueError, match=r"nominal must be finite.*outcome=1000001"):
+        fd.worst_case(np.ones(len(array)), fd.KLBall(0.1), nominal=array)
 
 
 def test_the_kernel_works_where_no_folder_is_writable(tmp_path):

@@ -1,0 +1,67 @@
+"""Passes over one long run of atoms, in blocks that the cores share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+
+from .._base.arrays import Floats
+from .._base.compiled import compiled, on_all_cores
+from .elementary import of_rank, rank
+from .kl_sums import frozen
+
+_BLOCK = 1 << 17
+
+
+def read_only(array: Floats) -> Floats:
+    """A view that marks an input, which is then made contiguous one block at a time and never as a whole."""
+    return np.broadcast_to(array, array.shape)
+
+
+def by_block(kernel: Callable[..., Any], *arguments: Any) -> Floats:
+    """What a kernel returns for each block of its array arguments, with the blocks along the first axis.
+
+    The blocks do not depend on the number of cores, so neither does any sum of their results.
+    """
+    atoms = len(arguments[0])
+    edges = np.append(np.arange(0, atoms, _BLOCK), atoms)
+
+    def one(block: int) -> Any:
+        span = slice(edges[block], edges[block + 1])
+        return kernel(*(_part(each, span) for each in arguments))
+
+    return np.concatenate(on_all_cores(lambda first, last: [*map(one, range(first, last))], edges))
+
+
+def _part(argument: Any, span: slice) -> Any:
+    if not isinstance(argument, np.ndarray):
+        return argument
+    return argument[span] if argument.flags.writeable else frozen(argument[span])
+
+
+def shared(kernel: Any, merge: Callable[[Floats], Any] = np.add.reduce) -> Callable[..., Any]:
+    """A pass that is the kernel itself in compiled code, and that Python runs block by block on all cores."""
+
+    def on_blocks(*arguments: Any) -> Any:
+        return merge(by_block(kernel, *arguments))
+
+    options = {key: kernel.targetoptions[key] for key in ("fastmath", "error_model")}
+    overload(on_blocks, jit_options=options | {"forceinline": True}, strict=False)(lambda *_: kernel.py_func)
+    return on_blocks
+
+
+@compiled()
+def _extremes(values: Floats) -> tuple[float, float]:
+    least = most = rank(values[0])
+    for i in range(len(values)):
+        own = rank(values[i])
+        least = own if own < least else least
+        most = own if own > most else most
+    return of_rank(least), of_rank(most)
+
+
+def extremes(values: Floats) -> tuple[float, float]:
+    """The least and the greatest entry in one pass, both NaN if any entry is."""
+    found = by_block(_extremes, read_only(values.ravel()))
+    return found.min(), found.max()
