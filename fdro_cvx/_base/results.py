@@ -1,8 +1,10 @@
 """The names that results use, and the one function that builds a result."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from .version import __version__
@@ -122,6 +124,16 @@ def coordinate_names(columns: Iterable[str]) -> dict[str, str]:
     return names
 
 
+def _described(variables: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
+    return {name: (dims, data, {"long_name": LONG_NAMES[name]}) for name, (dims, data) in variables.items()}
+
+
+@lru_cache(maxsize=128)
+def _blank(*forms: tuple[str, tuple[Any, ...], tuple[int, ...]]) -> xr.Dataset:
+    """A result of these names, dimensions and shapes that holds no data. To copy it costs a quarter of a new one."""
+    return xr.Dataset(_described({name: (dims, np.broadcast_to(0.0, shape)) for name, dims, shape in forms}))
+
+
 def result(
     variables: Mapping[str, tuple[Any, Any]],
     coords: Mapping[Any, Any] | None = None,
@@ -130,9 +142,12 @@ def result(
     **attrs: str | float,
 ) -> xr.Dataset:
     """A Dataset of ``name: (dims, data)``, with long names, the version and any warnings."""
-    data = {
-        name: (dims, values, {"long_name": LONG_NAMES[name]}) for name, (dims, values) in variables.items()
-    }
     if text := "\n".join(warnings):
         attrs["warnings"] = text
-    return xr.Dataset(data, coords, {**attrs, "fdro_cvx_version": __version__})
+    attrs["fdro_cvx_version"] = __version__
+    if coords or not all(type(dims) is tuple and name not in dims for name, (dims, _) in variables.items()):
+        return xr.Dataset(_described(variables), coords, attrs)
+    blank = _blank(*((name, dims, np.shape(data)) for name, (dims, data) in variables.items()))
+    found = blank.copy(data={name: data for name, (_, data) in variables.items()})
+    found.attrs = attrs
+    return found

@@ -11,8 +11,8 @@ from .._base.arrays import Array, Floats, Integers
 from .._base.checks import listed, shown
 
 LARGEST_VALUE = 1e200
-# A piece of this many floats is still in the cache when it is read a second time.
-_IN_CACHE = 250_000
+# From this size on, one compiled pass on all cores beats NumPy's two.
+_MANY_ENTRIES = 1_000_000
 
 
 def as_floats(data: Any, name: str) -> Floats:
@@ -53,20 +53,19 @@ def positions(known: Any, wanted: Any, what: str, dim: Hashable) -> Integers:
 
 def aligned(other: xr.DataArray, reference: xr.DataArray, name: str) -> xr.DataArray:
     """``other`` in the order of the reference along shared dimensions: by label, or else as it is."""
+    own, wanted = other.indexes, reference.indexes
     for dim in other.dims:
-        if dim in other.indexes and dim in reference.indexes:
-            other = other.isel({dim: positions(other.indexes[dim], reference.indexes[dim], name, dim)})
+        if dim in own and dim in wanted:
+            if not own[dim].equals(wanted[dim]):
+                other = other.isel({dim: positions(own[dim], wanted[dim], name, dim)})
         elif dim in reference.dims and other.sizes[dim] != reference.sizes[dim]:
             raise ValueError(
                 f"{name} has {other.sizes[dim]} entries along {dim!r}, but the data has {reference.sizes[dim]}."
             )
-    for column, coord in other.coords.items():
-        shared = column in reference.coords and column not in other.indexes and coord.ndim
-        if (
-            shared
-            and coord.dims == reference[column].dims
-            and not coord.variable.equals(reference[column].variable)
-        ):
+    theirs = reference.coords.variables
+    for column, coord in other.coords.variables.items():
+        is_shared = column in theirs and column not in own and coord.ndim
+        if is_shared and coord.dims == theirs[column].dims and not coord.equals(theirs[column]):
             raise ValueError(
                 f"{name} and the data disagree in the coordinate {column!r}, so their entries are not the same "
                 "things. Put both in one order, or index both by that coordinate."
@@ -76,17 +75,11 @@ def aligned(other: xr.DataArray, reference: xr.DataArray, name: str) -> xr.DataA
 
 def _extremes(array: Floats) -> tuple[float, float]:
     """The least and the greatest entry, both NaN if any entry is."""
-    if array.size < 4 * _IN_CACHE or not array.flags.c_contiguous:
+    if array.size < _MANY_ENTRIES or not array.flags.c_contiguous:
         return array.min(), array.max()
-    from .._base.compiled import on_all_cores
+    from .._dual.blocks import extremes
 
-    flat, edges = array.ravel(), np.append(np.arange(0, array.size, _IN_CACHE), array.size)
-
-    def scan(first: int, last: int) -> list[tuple[float, float]]:
-        return [(piece.min(), piece.max()) for piece in np.split(flat, edges[1:-1])[first:last]]
-
-    found = np.concatenate(on_all_cores(scan, edges))
-    return found.min(), found.max()
+    return extremes(array)
 
 
 def _first(bad: Array) -> tuple[int, ...]:

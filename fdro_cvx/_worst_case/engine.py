@@ -96,9 +96,8 @@ def solve(
         solution = _checked_primal(problem, solver)
     elif len(problem.radii) > 1 and len(cells := np.flatnonzero(np.isnan(solution.value))):
         solution.replace(problem.batch, cells, _checked_primal(problem.take(cells), solver))
-    radius = problem.ball_radius
-    if radius is not None and solution.multiplier is not None and not radius.all():
-        solution.multiplier[radius == 0] = np.inf
+    if solution.multiplier is not None and not all(r is None or r.all() for r in problem.radii):
+        solution.multiplier[problem.ball_radius == 0] = np.inf
     return solution
 
 

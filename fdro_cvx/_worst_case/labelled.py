@@ -1,18 +1,18 @@
 """Labelled values as a batch of cells, and a batch's results under those labels."""
 
 from collections.abc import Hashable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from .._base.arrays import Array, Batch, Floats, Integers
-from .._base.checks import flag, listed, shown, suggestion
+from .._base.checks import flag, listed, shown
 from .._sets.base import UncertaintySet, check_set
 from .._sets.support import Column, Supports
 from .alignment import aligned, as_floats, checked_mass, padding, positions
+from .arguments import matched
 from .problem import Problem, resolve_radii, swept_radii
 
 # A coordinate with one of these names gets a trailing underscore.
@@ -23,84 +23,6 @@ _TAKEN = {
 }
 
 
-def _from_pandas(data: pd.Series | pd.DataFrame, dims: tuple[Hashable, ...]) -> xr.DataArray:
-    labelled = xr.DataArray(
-        data.to_numpy(na_value=np.nan) if data.isna().any(axis=None) else data.to_numpy(), dims=dims
-    )
-    for dim, axis in zip(dims, data.axes, strict=True):
-        is_nested = isinstance(axis, pd.MultiIndex)
-        coords = xr.Coordinates.from_pandas_multiindex(axis, dim) if is_nested else {dim: np.asarray(axis)}
-        labelled = labelled.assign_coords(coords)
-    return labelled
-
-
-def _default_dims(rank: int, dim: Any) -> tuple[Hashable, ...]:
-    """Names for unlabelled axes. ``dim`` is the last one's name, or the number of the distribution's axis."""
-    axis = dim if isinstance(dim, int) else -1
-    if not -rank <= axis < rank:
-        raise ValueError(
-            f"values has {rank} dimensions, so no distribution runs along axis {axis}. Give an array."
-        )
-    name = dim if isinstance(dim, str) else "outcome"
-    return tuple(name if index == axis % rank else f"dim_{index}" for index in range(rank))
-
-
-def _labelled_values(values: Any, nominal: Any, dim: Any) -> tuple[xr.DataArray, Hashable]:
-    if isinstance(values, pd.Series | pd.DataFrame):
-        names = [axis.name for axis in values.axes]
-        dims = _default_dims(values.ndim, None if dim in names else dim)
-        values = _from_pandas(
-            values, tuple(name or default for name, default in zip(names, dims, strict=True))
-        )
-    elif not isinstance(values, xr.DataArray):
-        array = as_floats(values, "values")
-        if isinstance(nominal, xr.DataArray) and dim is None and nominal.ndim:
-            dim = nominal.dims[-1]
-        values = xr.DataArray(array, dims=_default_dims(array.ndim, dim))
-    if not values.size or not values.ndim:
-        raise ValueError(
-            f"values must hold at least one distribution of one value, but its shape is {values.shape}."
-        )
-    dim = values.dims[-1 if dim is None else dim] if dim is None or isinstance(dim, int) else dim
-    if dim not in values.dims:
-        raise ValueError(f"values has no dimension {dim!r}. {suggestion(dim, values.dims)}")
-    return values, dim
-
-
-def _labelled_nominal(nominal: Any, values: xr.DataArray, dim: Hashable) -> xr.DataArray:
-    if isinstance(nominal, pd.Series | pd.DataFrame):
-        dims = (
-            (dim,)
-            if nominal.ndim == 1
-            else _default_dims(2, str(dim))
-            if values.ndim < 2
-            else values.dims[-2:]
-        )
-        named = tuple(axis.name for axis in nominal.axes)
-        nominal = _from_pandas(
-            nominal, named if nominal.ndim == 2 and set(named) <= set(values.dims) else dims
-        )
-    if isinstance(nominal, xr.DataArray):
-        if dim not in nominal.dims:
-            raise ValueError(
-                f"nominal must have the dimension {dim!r}, but has {listed(nominal.dims)}. Rename it."
-            )
-        return aligned(nominal, values, "nominal")
-    array = as_floats(nominal, "nominal")
-    extra = [f"dim_{index}" for index in range(array.ndim + values.ndim) if f"dim_{index}" not in values.dims]
-    # As in NumPy, axes pair up from the right; but a single axis always runs along the distribution.
-    every = (*extra[: max(array.ndim - values.ndim, 0)], *values.dims)
-    dims = (dim,) if array.ndim == 1 else every[len(every) - array.ndim :]
-    if dim not in dims:
-        raise ValueError(
-            f"nominal must have an entry for each value along {dim!r}, but its shape is {array.shape}."
-        )
-    nominal = xr.DataArray(array, dims=dims)
-    return aligned(
-        nominal.squeeze([d for d in dims if d != dim and nominal.sizes[d] == 1]), values, "nominal"
-    )
-
-
 class Labelled:
     """The checked arguments of a call on one distribution, or on a batch of them."""
 
@@ -109,31 +31,27 @@ class Labelled:
     ) -> None:
         self.uncertainty_set: UncertaintySet = check_set(uncertainty_set, "uncertainty_set")
         self.sign = 1.0 if flag(higher_is_better, "higher_is_better") else -1.0
-        values, self.dim = _labelled_values(values, nominal, dim)
-        if isinstance(nominal, np.ndarray | list):
-            nominal = as_floats(nominal, "nominal")
-        if isinstance(nominal, np.ndarray) and nominal.shape == (values.sizes[self.dim],):
-            # A plain row has no labels to match, and on small problems labels cost more than the solve.
-            nominal = xr.Variable((self.dim,), nominal)
-        elif nominal is not None:
-            nominal = _labelled_nominal(nominal, values, self.dim)
-            if extra := {d: size for d, size in nominal.sizes.items() if d not in values.dims}:
-                values = values.expand_dims(extra)
-            if adopted := {d: index for d, index in nominal.indexes.items() if d not in values.coords}:
-                values = values.assign_coords({d: nominal.coords[d] for d in adopted if d in nominal.dims})
-            nominal = nominal.variable
-        self.template = values
-        self.cell_dims = tuple(d for d in values.dims if d != self.dim)
-        self.sizes = {d: values.sizes[d] for d in (*self.cell_dims, self.dim)}
+        values, nominal, self.dim = matched(values, nominal, dim)
+        self._values, variable = values, values if isinstance(values, xr.Variable) else values.variable
+        self._coordinates = () if values is variable else tuple(values.coords)
+        self.axis, sizes = variable.dims.index(self.dim), variable.sizes
+        self.cell_dims = tuple(d for d in sizes if d != self.dim)
+        self.sizes = {d: sizes[d] for d in (*self.cell_dims, self.dim)}
         self.shape = tuple(self.sizes.values())[:-1]
-        self.supports = self._supports(values.variable, nominal)
+        self.supports = self._supports(variable, nominal)
         self.sweep = swept_radii(self.uncertainty_set)
+
+    @cached_property
+    def template(self) -> xr.DataArray:
+        """The values with their labels."""
+        return xr.DataArray(self._values) if isinstance(self._values, xr.Variable) else self._values
 
     def _supports(self, variable: xr.Variable, nominal: xr.Variable | None) -> Supports:
         length = self.sizes[self.dim]
-        values = np.moveaxis(as_floats(variable.values, "values"), variable.get_axis_num(self.dim), -1)
+        values = as_floats(variable.values, "values")
+        values = values if self.axis == len(self.shape) else np.moveaxis(values, self.axis, -1)
         if nominal is None:
-            mass = np.ones(length)
+            mass = np.broadcast_to(1.0, length)
         elif nominal.ndim == 1:
             mass = checked_mass(
                 as_floats(nominal.values, "nominal"), "nominal", lambda at: self._label(self.dim, at[0])
@@ -152,7 +70,7 @@ class Labelled:
                 values[kept], np.broadcast_to(mass, kept.shape)[kept], np.ravel(kept.sum(-1))
             )
             places = np.nonzero(kept)[-1]
-        columns: dict[str, Column] = {str(name): partial(self._column, name) for name in self.template.coords}
+        columns: dict[str, Column] = {str(name): partial(self._column, name) for name in self._coordinates}
         describe = (lambda cell: self._where(np.unravel_index(cell, self.shape))) if self.shape else None
         return Supports(batch, self.sign, columns, describe, places=places, dim=str(self.dim), length=length)
 
@@ -198,10 +116,9 @@ class Labelled:
             if self.padding is not None:
                 full = np.zeros(self.padding.shape)
                 full[~self.padding] = flat
-            arrays.append(
-                np.moveaxis(full.reshape(*self.shape, -1), -1, self.template.get_axis_num(self.dim))
-            )
-        return self._stacked(self.template.dims, arrays, swept)
+            full = full.reshape(*self.shape, -1)
+            arrays.append(full if self.axis == len(self.shape) else np.moveaxis(full, -1, self.axis))
+        return self._stacked(self._values.dims, arrays, swept)
 
     def _stacked(self, dims: tuple[Hashable, ...], arrays: list[Array], swept: bool) -> tuple[Any, Array]:
         if self.sweep and swept:
@@ -209,20 +126,26 @@ class Labelled:
         return tuple(map(self._name, dims)), arrays[0]
 
     def _name(self, name: Hashable) -> Hashable:
-        if name == "radius":
-            return "radius_" if self.sweep else name
-        return f"{name}_" if name in _TAKEN else name
+        """The user's name, with underscores added if a result uses it."""
+        if name not in _TAKEN and not (name == "radius" and self.sweep):
+            return name
+        name = f"{name}_"
+        while name in self.sizes or name in self._coordinates:
+            name += "_"
+        return name
 
     def coords(self, atoms: bool, **more: Any) -> Any:
         """The user's coordinates, renamed where a result uses the name, and the sweep's."""
         if self.sweep:
             more["radius"] = list(self.sweep)
-        if not self.template.coords:
+        if not self._coordinates:
             return more
-        labels = self.template.coords.to_dataset()
-        labels = labels if atoms else labels.drop_dims(self.dim, errors="ignore")
-        names = {
-            name: self._name(name) for name in (*labels.coords, *labels.dims) if self._name(name) != name
-        }
-        labels = labels.rename(names) if names else labels
+        own = self.template.coords
+        names = {name: self._name(name) for name in (*own, *self.sizes) if self._name(name) != name}
+        if atoms and not names and not more:
+            return own
+        labels = own.to_dataset()
+        labels = labels if atoms else labels.drop_dims([self.dim], errors="ignore")
+        if names := {old: new for old, new in names.items() if old in labels.coords or old in labels.dims}:
+            labels = labels.rename(names)
         return (labels.assign_coords(more) if more else labels).coords

@@ -103,6 +103,8 @@ def test_inputs_are_not_modified():
             "Missing: 'west'.*data: 'north'",
         ),
         (VALUES, {"dim": "stat"}, ValueError, "Did you mean 'state'"),
+        (VALUES, {"dim": 2}, ValueError, "no distribution runs along axis 2"),
+        ([1, 2], {"nominal": np.ones((0, 2))}, ValueError, "nominal must hold at least one"),
         ([], {}, ValueError, "at least one"),
         (3.0, {}, ValueError, "Give an array"),
         (["a", "b"], {}, TypeError, "real numbers"),
@@ -129,3 +131,28 @@ def test_conflicting_coordinates_and_masked_values_are_refused():
         fd.worst_case(values, BALL, nominal=values[::-1])
     with pytest.raises(ValueError, match="is nan at outcome=2"):
         fd.worst_case(np.ma.array([1, 2, -999], mask=[0, 0, 1]), BALL)
+
+
+def test_results_of_one_shape_share_nothing():
+    first = fd.worst_case([0, 1], BALL)
+    first.value.attrs["long_name"], first.attrs["note"], first.value.encoding["dtype"] = "mine", "mine", "f4"
+    first.nominal_probability[:] = 7
+    first["more"] = 1
+    second = fd.worst_case([2, 4], BALL)
+    assert (second.value.long_name, second.value.encoding) == ("worst-case expected value", {})
+    assert "note" not in second.attrs
+    assert "more" not in second
+    assert second.nominal_probability.values.tolist() == [0.5, 0.5]
+    assert (first.nominal_value.item(), second.nominal_value.item()) == (0.5, 3)
+
+
+def test_a_renamed_coordinate_avoids_the_others():
+    values = xr.DataArray([1.0, 2], {"value": ["low", "high"], "value_": ("value", [5, 6])}, "value")
+    result = fd.worst_case(values, BALL)
+    assert result.probability.dims == ("value__",)
+    assert result["value_"].values.tolist() == [5, 6]
+
+
+def test_a_missing_entry_of_a_nullable_series_is_padding():
+    values = pd.Series([1, None, 5], dtype="Int64")
+    assert fd.worst_case(values, BALL, nominal=[1, 0, 1]).nominal_value == 3
