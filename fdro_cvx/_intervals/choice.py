@@ -32,7 +32,6 @@ from .piece import Pieces, noun
 from .sides import Step
 from .units import Units
 
-NO_CROSS_FIT = "a fitted reward model needs all rows for one, and they stay in their partitions. Use a sample"
 _FOLDS = 5
 _LEAST_UNITS = 10
 
@@ -78,10 +77,8 @@ def _empirical_pieces(log: BanditLog) -> Pieces:
 
 def _too_large(log: BanditLog, rewards: Rewards, reward_set: UncertaintySet) -> str | None:
     """Why a log whose rows stay in their partitions has no interval, if it has none."""
-    if log._spread is None:
+    if log._spread is None or not isinstance(rewards, EmpiricalRewards):
         return None
-    if not isinstance(rewards, EmpiricalRewards):
-        return NO_CROSS_FIT
     if isinstance(reward_set, KLBall) or is_counted(log) or log._spread.largest_pair <= limits.GATHERED_ROWS:
         return None
     return (
@@ -128,12 +125,10 @@ class Intervals:
 
     @cached_property
     def pieces(self) -> Pieces:
-        """The log's rows."""
-        return (
-            _empirical_pieces(self.data)
-            if isinstance(self.rewards, EmpiricalRewards)
-            else Units.of(self.data)
-        )
+        """The rows on which the intervals rest."""
+        if isinstance(self.rewards, EmpiricalRewards):
+            return _empirical_pieces(self.data)
+        return Units.of(self.data._in_memory())
 
     @cached_property
     def estimator(self) -> Estimator:

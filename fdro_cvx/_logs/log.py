@@ -255,6 +255,18 @@ class BanditLog:
         part._fitted, part._length = {}, None
         return part
 
+    def _in_memory(self) -> "BanditLog":
+        """The log itself or, if its rows stay in their partitions, its sample."""
+        if (spread := self._spread) is None:
+            return self
+        sample = copy.copy(spread.population.sample if spread.population else self)
+        rows = sample._rows if spread.population else spread.sample
+        # A row's copies were drawn together, so they are not independent in the sample.
+        sample._rows = replace(rows, count=None, weight=rows.mass) if len(rows) < len(self) else rows
+        vars(sample).pop("_cells", None)
+        sample._spread, sample._length, sample._fitted = None, None, {}
+        return sample
+
     def __len__(self) -> int:
         return len(self._rows) if self._length is None else self._length
 

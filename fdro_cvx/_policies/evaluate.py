@@ -7,13 +7,11 @@ import xarray as xr
 from .._base.errors import recorded_warnings
 from .._intervals.choice import Intervals, check_confidence
 from .._logs.log import BanditLog
-from .._rewards.choice import rewards_of
-from .._rewards.population import has_population
 from .._sets.base import UncertaintySet
 from .given import policy_name
 from .interval import given_contrast, signed_interval, warn_if_in_sample
 from .outcome import Shift, policy_outcome, policy_result
-from .partitioned import evaluate_by_partition
+from .partitioned import scope_of
 
 
 def evaluate_policy(
@@ -62,13 +60,13 @@ def evaluate_policy(
     (0.4, 0.312)
     """
     shift, confidence = Shift(context_set, reward_set), check_confidence(confidence)
-    if has_population(data):
-        return evaluate_by_partition(data, policy, shift, reward_model, confidence)
     attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
     with recorded_warnings() as warnings:
-        rewards = rewards_of(data, reward_model)
+        scope = scope_of(data, shift, reward_model)
+        rewards = scope.rewards
         contrast, layer = given_contrast(policy, rewards), rewards.worst(reward_set)
         variables, coords = policy_outcome(rewards, layer, shift, contrast.tables[0])
+        variables |= scope.of_given(policy)
         if confidence is not None:
             warn_if_in_sample([policy], rewards, layer)
             intervals = Intervals(data, rewards, context_set, shift.context_steps, reward_set, confidence)

@@ -12,13 +12,11 @@ from .._base.checks import whole_number
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
 from .._logs.log import BanditLog
-from .._rewards.choice import rewards_of
-from .._rewards.population import has_population
 from .._sets.base import UncertaintySet, function_name
 from .budget import Budget, check_constraints, mean_costs
 from .objective import RobustObjective
 from .outcome import Shift, policy_outcome, policy_result
-from .partitioned_softmax import climb, whole_log
+from .partitioned import scope_of
 from .rule import PolicyClass, Rule, check_policy_class
 from .softmax import Softmax
 
@@ -80,10 +78,8 @@ def learn_policy(
     policy_class, constraints = check_policy_class(policy_class), check_constraints(constraints)
     shift, seed = Shift(context_set, reward_set), whole_number(seed, "seed")
     with recorded_warnings() as warnings:
-        whole = (
-            whole_log(data, policy_class, constraints, shift, reward_model) if has_population(data) else None
-        )
-        rewards = whole.rewards if whole else rewards_of(data, reward_model)
+        scope = scope_of(data, shift, reward_model)
+        rewards = scope.rewards
         layout, layer = rewards.layout, rewards.worst(reward_set)
         rules = [
             policy_class._learn(
@@ -91,21 +87,20 @@ def learn_policy(
             )
             for radii, q in tracked(list(product(shift.context_steps, layer.q)), "Learning at each radius")
         ]
-        rules = climb(whole, policy_class, rules, layer.q) if whole else rules
+        rules = scope.refined(policy_class, constraints, rules, layer.q)
 
         def stacked(arrays: list[Any]) -> Any:
             return np.reshape(arrays, (len(shift.context_steps), len(layer.q), *np.shape(arrays[0])))
 
         policies = stacked([rule.probabilities(layout.contexts) for rule in rules])
         variables, coords = policy_outcome(rewards, layer, shift, policies)
-        if whole:
-            variables |= whole.variables([rule.probabilities for rule in rules], learned=True)
+        budgets, spent = mean_costs(constraints, layout, policies)
+        if budgets:
+            variables["mean_cost"] = shift.variable(("budget",), spent)
+            coords["budget"] = budgets
+        variables |= scope.of_learned(rules, constraints)
     parameters = [rule.variables() for rule in rules]
     for name, (dims, _) in parameters[0].items():
         variables[name] = shift.variable(dims, stacked([own[name][1] for own in parameters]))
-    budgets, spent = mean_costs(constraints, layout, policies)
-    if budgets:
-        variables["mean_cost"] = shift.variable(("budget",), spent)
-        coords["budget"] = budgets
     attrs = fit_attrs(policy_class, rules[0], constraints, seed)
     return policy_result(rewards, shift, variables, coords | rules[0].coords(), warnings, **attrs)

@@ -6,20 +6,17 @@ and its gradient take one pass, where solving for α first would take several.
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
-from typing import Any
 
 import numpy as np
 
 from .._base.arrays import Floats
 from .._base.progress import progress
 from .._logs.encoding import Encoder
+from .._logs.partitioned.tasks import Partitions
 from .._rewards.population import Solved
 from .objective import RobustObjective
-from .outcome import Shift
-from .partitioned import WholeLog
-from .rule import PolicyClass, Rule
-from .softmax import Softmax, SoftmaxRule
+from .rule import Rule
+from .softmax import SoftmaxRule
 from .softmax_search import softmax
 
 MOST_PASSES = 60
@@ -61,26 +58,23 @@ def _sums(encoder: Encoder, weights: Floats, alpha: float, step: int, part: Solv
     return _merged(alpha, blocks)
 
 
-def _climbed(
-    whole: WholeLog, rule: SoftmaxRule, sampled: RobustObjective, penalty: float, version: int
+def climbed(
+    parts: Partitions, step: int, rule: SoftmaxRule, sampled: RobustObjective, penalty: float
 ) -> Rule:
+    """A rule that is best on the sample, moved to the top of all ``parts`` at one ``step`` of the reward set."""
     from scipy.optimize import minimize
 
-    radius, scale, start = (
-        whole.radius[version],
-        sampled.scale,
-        np.vstack([rule.intercept, rule.coefficient]).T,
-    )
+    scale, start = sampled.scale, np.vstack([rule.intercept, rule.coefficient]).T
     on_sample = sampled.worst(sampled.context_values(rule.probabilities(sampled.layout.contexts)))
     assert on_sample.multiplier is not None
     # Past this radius all mass may go to any one row, so a larger one changes nothing.
-    radius = min(radius, 100.0)
+    radius = min(sampled.problem.radii[0].item(), 100.0)
     penalties = np.where(np.arange(start.shape[1]) > 0, penalty, 0.0)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         weights, alpha = flat[1:].reshape(start.shape), scale * np.exp(flat[0]) if radius else np.inf
-        one = partial(_sums, rule.encoder, weights, alpha, version % whole.shape[1])
-        sums = whole.parts.reduce(one, partial(_merged, alpha))
+        one = partial(_sums, rule.encoder, weights, alpha, step)
+        sums = parts.reduce(one, partial(_merged, alpha))
         assert sums is not None
         advance()
         mean, slope = sums.tilted[1] / sums.tilted[0], sums.tilted[2:] / sums.tilted[0]
@@ -97,30 +91,3 @@ def _climbed(
         found = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     weights = found.x[1:].reshape(start.shape)
     return SoftmaxRule(rule.encoder, weights[:, 1:].T, weights[:, 0])
-
-
-def whole_log(
-    log: Any, policy_class: PolicyClass, constraints: tuple[Any, ...], shift: Shift, reward_model: Any
-) -> WholeLog:
-    """The log to learn from, unless the policy cannot be learned by passes."""
-    if constraints or not isinstance(policy_class, Softmax):
-        what = "A constraint" if constraints else f"{type(policy_class).__name__}(...)"
-        raise log._spread.refusal(
-            f"{what} needs a table of all contexts", "Use a Softmax without constraints"
-        )
-    return WholeLog(log, shift, reward_model)
-
-
-def climb(whole: WholeLog, policy_class: PolicyClass, rules: list[Rule], q: Floats) -> list[Rule]:
-    """The rules that were learned from the sample, each climbed further on the whole log."""
-    assert isinstance(policy_class, Softmax)
-    if whole.is_all_sampled:
-        return rules
-    climbed = []
-    for version, (rule, (radii, own)) in enumerate(
-        zip(rules, product(whole.shift.context_steps, q), strict=True)
-    ):
-        assert isinstance(rule, SoftmaxRule)
-        sampled = RobustObjective(whole.rewards.layout, own, whole.shift.context_set, radii)
-        climbed.append(_climbed(whole, rule, sampled, policy_class.penalty, version))
-    return climbed

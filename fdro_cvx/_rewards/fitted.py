@@ -1,9 +1,10 @@
 """The fitted reward model: an estimated conditional distribution, solved exactly."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,21 +18,33 @@ from .layout import Layout
 from .model import BLOCK_ATOMS, Block, Rewards
 
 
+@dataclass(frozen=True, eq=False)
+class LoggingModel:
+    """The chance of each action, smoothed over contexts by the built-in model."""
+
+    chosen: list[Conditional]
+
+    @classmethod
+    def fit(cls, rows: Rows, contexts: Contexts, actions: int) -> Self:
+        """One model for each action, of whether it was taken."""
+        rewards = ((rows.action == action).astype(float) for action in range(actions))
+        taken = (replace(rows, action=np.zeros_like(rows.action), reward=reward) for reward in rewards)
+        return cls([fit_conditional(each, contexts, 1) for each in taken])
+
+    def __call__(self, contexts: Contexts) -> Floats:
+        """The table (context, action)."""
+        chances = [np.multiply(*model.predict(contexts)).sum(axis=(1, 2)) for model in self.chosen]
+        return np.column_stack(chances) / np.sum(chances, axis=0)[:, None]
+
+
 def estimate_logging_policy(rows: Rows, contexts: Contexts, actions: int) -> Floats:
-    """The chance of each action in each context, smoothed over contexts by the built-in model."""
-    chances = []
-    for action in range(actions):
-        chosen = replace(
-            rows, action=np.zeros_like(rows.action), reward=(rows.action == action).astype(float)
-        )
-        outcomes, probability = fit_conditional(chosen, contexts, 1).predict(contexts)
-        chances.append((outcomes * probability).sum(axis=(1, 2)))
-    return np.column_stack(chances) / np.sum(chances, axis=0)[:, None]
+    """The chance of each action in each of the rows' contexts."""
+    return LoggingModel.fit(rows, contexts, actions)(contexts)
 
 
 def note_sample(attrs: dict[str, Any], rows: int) -> None:
     """Say in a result's attributes that the model saw only some rows."""
-    note = f"The reward model was fitted on a sample of {rows:,} of the {attrs['rows']:,} rows."
+    note = f"The reward model, and any interval, rests on a sample of {rows:,} of the {attrs['rows']:,} rows."
     attrs |= {"sampled_rows": rows, "notes": "\n".join(filter(None, [attrs.get("notes"), note]))}
 
 
@@ -51,9 +64,22 @@ class ModelledRewards(Rewards):
         return self.sample_size.sum(axis=0, keepdims=True)
 
     @cached_property
-    def logging_policy(self) -> Floats:
+    def logging_model(self) -> LoggingModel:
+        """The policy that wrote the log, for any contexts."""
         with progress("Estimating the logging policy"):
-            return estimate_logging_policy(self.rows, self.layout.contexts, len(self.layout.actions))
+            return LoggingModel.fit(self.rows, self.layout.contexts, len(self.layout.actions))
+
+    @cached_property
+    def logging_policy(self) -> Floats:
+        return self.logging_model(self.layout.contexts)
+
+    def on(self, contexts: Contexts, mass: Floats) -> Self:
+        """The fitted model on other contexts. It is small enough to travel, and serves only to find Q."""
+        moved = copy.copy(self)
+        for name in ("rows", "sample_size", "evidence", "logging_model", "logging_policy"):
+            vars(moved).pop(name, None)
+        moved.layout = replace(self.layout, contexts=contexts, context_probability=mass / mass.sum())
+        return moved
 
 
 class FittedRewards(ModelledRewards):

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._base.arrays import Floats
 from .._base.errors import recorded_warnings
 from .._logs.log import BanditLog
 from .._logs.partitioned.population import People
 from .._logs.partitioned.tasks import Partitions
 from .._sets.base import UncertaintySet
-from .choice import model_name, rewards_of
-from .fitted import FittedRewards, note_sample
+from .choice import rewards_of
+from .fitted import ModelledRewards, note_sample
 
 
 def has_population(data: Any) -> bool:
@@ -20,15 +22,13 @@ def has_population(data: Any) -> bool:
     return isinstance(data, BanditLog) and data._spread is not None and data._spread.population is not None
 
 
-def sampled_rewards(log: BanditLog, reward_model: Any) -> FittedRewards:
+def sampled_rewards(log: BanditLog, reward_model: Any) -> ModelledRewards:
     """The model of the log's sample, whose results describe the whole log."""
     assert log._spread is not None
     sample = log._spread.population.sample
-    name = model_name(sample, reward_model) if isinstance(reward_model, str) else "fitted"
-    if name != "fitted" or not isinstance(rewards := rewards_of(sample, reward_model), FittedRewards):
+    if not isinstance(rewards := rewards_of(sample, reward_model), ModelledRewards):
         raise log._spread.refusal(
-            "This reward model needs a table of all contexts",
-            "Use reward_model='fitted' or a scikit-learn estimator",
+            "The empirical reward model needs a table of all contexts", "Use reward_model='fitted'"
         )
     listed = "The variables along 'context' describe that sample, and the others the whole log."
     attrs = rewards.layout.attrs | {"rows": len(log), "notes": "\n".join(log._notes)}
@@ -52,24 +52,16 @@ class Solved:
         return sum(array.nbytes for array in arrays)
 
 
-def _solved(model: FittedRewards, reward_set: UncertaintySet, people: People | None) -> Solved | None:
+def _solved(model: ModelledRewards, reward_set: UncertaintySet, people: People | None) -> Solved | None:
     if people is None:
         return None
-    own = copy.copy(model)
-    own.layout = replace(
-        model.layout, contexts=people.contexts, context_probability=people.mass / people.mass.sum()
-    )
     with recorded_warnings() as warnings:
-        layer = own.worst(reward_set)
+        layer = model.on(people.contexts, people.mass).worst(reward_set)
     return Solved(people, layer.q, layer.nominal_q, warnings)
 
 
-def solved_partitions(log: BanditLog, rewards: FittedRewards, reward_set: UncertaintySet) -> Partitions:
+def solved_partitions(log: BanditLog, rewards: ModelledRewards, reward_set: UncertaintySet) -> Partitions:
     """Each partition's `Solved`, or None if it is empty. Only the model travels, and not its sample."""
     assert log._spread is not None
-    model, layout = FittedRewards.__new__(FittedRewards), rewards.layout
-    model.conditional, model.cost = rewards.conditional, rewards.cost
-    model.layout = replace(
-        layout, contexts=layout.contexts.take(slice(0)), context_probability=rewards.cost[:0]
-    )
+    model = rewards.on(rewards.layout.contexts.take(np.arange(1)), np.ones(1))
     return log._spread.population.people.map(partial(_solved, model, reward_set), keep=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._base.arrays import Floats
 from .._base.checks import whole_number
 from .._base.errors import AccuracyWarning, warn
 from .._base.progress import tracked
+from .._logs.contexts import Contexts
 from .._logs.log import BanditLog
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
@@ -19,6 +20,9 @@ from .conditional.expansion import solve_expansion
 from .fitted import ModelledRewards
 from .model import Block, RewardLayer, RewardModel, Rewards
 from .trust import percent
+
+if TYPE_CHECKING:
+    from .conditional.moments import Moments
 
 _HIGHEST_ORDER = 20
 _REMEDY = "Use reward_model='fitted', which estimates the distribution and solves it exactly."
@@ -75,14 +79,26 @@ class TaylorRewards(ModelledRewards):
         self.name = "taylor" if model == Taylor() else " ".join(repr(model).split())
 
     @cached_property
-    def _moments(self) -> tuple[Floats, float, float, float]:
-        """Moments (order, pair) of (signed reward − center) / scale, its least value, center and scale."""
+    def _fitted(self) -> tuple["Moments", Floats]:
+        """The regression, and the least and greatest reward that it saw."""
         from .conditional.moments import fit_moments
 
-        contexts, sign, order = self.layout.contexts, self.layout.sign, self.model.order
-        fitted = fit_moments(self.rows, contexts, len(self.cost), order, self.model.regressor)
-        moments = fitted.predict(contexts).reshape(order, -1) * sign ** np.arange(1, order + 1)[:, None]
-        ends = np.array([self.rows.reward.min(), self.rows.reward.max()])
+        rows, model = self.rows, self.model
+        fitted = fit_moments(rows, self.layout.contexts, len(self.cost), model.order, model.regressor)
+        return fitted, np.array([rows.reward.min(), rows.reward.max()])
+
+    def on(self, contexts: Contexts, mass: Floats) -> Self:
+        moved = super().on(contexts, mass)
+        moved._fitted = self._fitted
+        vars(moved).pop("_moments", None)
+        return moved
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, float, float, float]:
+        """Moments (order, pair) of (signed reward − center) / scale, its least value, center and scale."""
+        (fitted, ends), sign, order = self._fitted, self.layout.sign, self.model.order
+        moments = fitted.predict(self.layout.contexts).reshape(order, -1)
+        moments *= sign ** np.arange(1, order + 1)[:, None]
         lowest, highest = np.sort(sign * (ends - fitted.center) / fitted.scale)
         moments[0] = np.clip(moments[0], lowest, highest)
         return moments, lowest, sign * fitted.center, fitted.scale

@@ -1,5 +1,7 @@
 """Continuous contexts stay in their partitions."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -88,16 +90,59 @@ def test_text_files_read_as_the_frame_does(sales, cut, tmp_path):
     assert_same_figures(*(fd.evaluate_policy(log, by_age, **SHIFT) for log in logs))
 
 
+@pytest.mark.filterwarnings("ignore:.*Taylor.s expansion")
+@pytest.mark.parametrize("model", ["fitted", fd.Taylor(order=4)])
+def test_the_logging_policy_and_its_interval_are_those_in_memory_if_all_rows_are_sampled(sales, cut, model):
+    frame, shift = sales(700), SHIFT | {"reward_set": fd.KLBall(0.001), "reward_model": model}
+    logs = fd.BanditLog(cut(frame, 0, 300), **COLUMNS), fd.BanditLog(frame, **COLUMNS)
+    found, expected = (fd.evaluate_policy(log, "logging", **shift, confidence=0.9) for log in logs)
+    assert_same_figures(found, expected)
+    np.testing.assert_allclose(
+        [found.lower, found.upper], [expected.lower.item(), expected.upper.item()], rtol=1e-9
+    )
+
+
+@pytest.mark.parametrize("digits", [0, 8])
+def test_an_interval_is_as_wide_as_its_sample_makes_it(sales, cut, monkeypatch, digits):
+    monkeypatch.setattr(limits, "SAMPLED_ROWS", 600)
+    frame, options = (
+        sales(2400).round({"age": digits}).assign(n=1000),
+        COLUMNS | {"context": ["age"], "count": "n"},
+    )
+    found = fd.evaluate_policy(fd.BanditLog(cut(frame, 900), **options), "none", **SHIFT, confidence=0.95)
+    whole = fd.BanditLog(frame, **options | {"count": None})
+    expected = fd.evaluate_policy(whole, "none", **SHIFT, confidence=0.95)
+    assert "any interval, rests on a sample" in found.notes
+    assert found.lower < expected.estimate < found.upper
+    # A quarter of the rows gives about twice the width, however many copies each stands for.
+    assert 1.3 < (found.upper - found.lower) / (expected.upper - expected.lower) < 3
+
+
+@pytest.mark.parametrize("policy_class", [fd.Tree(max_depth=1), fd.Table(["area"]), fd.Softmax(restarts=1)])
+def test_a_budget_is_met_on_the_sample_and_measured_on_all_rows(sales, cut, monkeypatch, policy_class):
+    monkeypatch.setattr(limits, "SAMPLED_ROWS", 400)
+    frame, budget = sales(2000), fd.Budget({"gift": 1, "coupon": 1}, 0.3)
+    log = fd.BanditLog(cut(frame, 900), **COLUMNS)
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always", fd.AccuracyWarning)
+        fit = fd.learn_policy(log, policy_class, **SHIFT, constraints=[budget])
+    spent = 1 - fd.action_probabilities(fit, frame).sel(action="none").mean().item()
+    assert fit.mean_cost.item() == pytest.approx(spent, rel=1e-9)
+    assert any("over all rows the mean cost" in str(each.message) for each in said) == (spent > 0.3 + 1e-7)
+    assert "learned from that sample too" in fit.notes
+    assert_same_figures(
+        fit, fd.evaluate_policy(fd.BanditLog(frame, **COLUMNS), fit, **SHIFT, reward_model=ModelOf(log))
+    )
+
+
 def test_what_cannot_be_done_by_partition_is_refused(sales, cut):
     log = fd.BanditLog(cut(sales(900), 450), **COLUMNS)
     for message, call in {
-        "Tree": lambda: fd.learn_policy(log, fd.Tree(), **SHIFT),
-        "A constraint": lambda: fd.learn_policy(log, constraints=[fd.Budget({"gift": 1}, 0.5)], **SHIFT),
-        "logging policy": lambda: fd.evaluate_policy(log, "logging", **SHIFT),
-        "reward model": lambda: fd.evaluate_policy(log, "gift", **SHIFT, reward_model="taylor"),
+        "context set": lambda: fd.evaluate_policy(
+            log, "gift", **SHIFT | {"context_set": fd.RatioBound(upper=2)}
+        ),
+        "reward model": lambda: fd.evaluate_policy(log, "gift", **SHIFT, reward_model="empirical"),
         "This call": lambda: fd.certify_policy(log, "gift", **SHIFT),
     }.items():
         with pytest.raises(ValueError, match=f"{message}.* stays in its partitions"):
             call()
-    with pytest.warns(fd.AccuracyWarning, match="no confidence interval"):
-        assert np.isnan(fd.evaluate_policy(log, "gift", **SHIFT, confidence=0.9).upper)

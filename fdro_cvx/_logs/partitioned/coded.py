@@ -14,7 +14,7 @@ from ..._base.arrays import Array, Batch, Floats, Integers
 from ..cells import MOST_OUTCOMES, Cells
 from ..codes import code_type
 from ..columns import factorize, kind
-from ..roles import Roles, role_floats
+from ..roles import QUANTITIES, Roles, role_floats
 from ..rows import Rows
 from ..text import Texts
 from .tally import locate
@@ -73,9 +73,7 @@ class Coder:
 
     def columns(self, frame: pd.DataFrame) -> dict[str, Array]:
         """What a `Part` holds of each row besides its pair."""
-        columns: dict[str, Array | None] = {
-            role: self.numbers(frame, role) for role in ("reward", "count", "weight")
-        }
+        columns: dict[str, Array | None] = {role: self.numbers(frame, role) for role in QUANTITIES}
         if (name := self.roles.single.get("cluster")) is not None:
             keys = _cluster_keys(frame[name], name in self.text) if len(frame) else np.empty(0, np.int64)
             columns["cluster"] = keys
@@ -93,6 +91,7 @@ class Part:
     count: Floats | None = None
     weight: Floats | None = None
     cluster: Integers | None = None
+    propensity: Floats | None = None
 
     @classmethod
     def of(cls, coder: Coder, frame: pd.DataFrame) -> Self:
@@ -110,7 +109,7 @@ class Part:
         return cls(pair[starts], np.append(starts, len(row)), row, **columns)
 
     def frame(self) -> pd.DataFrame:
-        """The arguments of `of_columns`."""
+        """The arguments of `of_columns` that the empirical model reads."""
         columns = {role: getattr(self, role) for role in ("reward", "count", "weight", "cluster")}
         held = {role: column for role, column in columns.items() if column is not None}
         return pd.DataFrame({"pair": self.batch.spread(self.pairs), **held}, copy=False)

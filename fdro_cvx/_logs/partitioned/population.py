@@ -126,6 +126,10 @@ class Population:
             reader = read(stacked([rows, *strangers.values()]))
         action = match(log._actions, sample._actions)[sample._rows.action]
         weight = reweighted(sample._rows.weight, rates, action)
+        if strangers:
+            # A drawn row stands for many, and one that was added only for itself.
+            own = np.where(np.arange(len(action)) < len(rows), 1.0, rates[action])
+            weight = own if weight is None else weight * own
         sample._actions, sample._rows = log._actions, replace(sample._rows, action=action, weight=weight)
         log._notes += [f"In the sample: {note}" for note in sample._notes if note not in log._notes]
         return cls(sample, frames.map(reader.people))

@@ -26,7 +26,7 @@ def sampling_rates(rows: Floats) -> Floats:
 def _drawn(rates: Floats, part: Part, start: int) -> list[list[Any]]:
     pair = part.batch.spread(part.pairs)
     chosen = lottery(start, len(pair))[part.row] < rates[pair % len(rates)]
-    columns = pair, part.reward, part.count, part.weight
+    columns = pair, part.reward, part.propensity, part.count, part.weight, part.cluster
     return [[None if column is None else column[chosen] for column in columns]]
 
 
@@ -89,13 +89,14 @@ class Spread:
         """A bounded sample, which is the same however the rows are partitioned."""
         rates = sampling_rates(self.action_rows)
         drawn = self.parts.reduce(partial(_drawn, rates), joined, self.starts)
-        pair, reward, count, weight = (
+        pair, reward, propensity, count, weight, cluster = (
             None if column[0] is None else np.concatenate(column) for column in zip(*drawn, strict=True)
         )
         assert pair is not None
         assert reward is not None
         context, action = np.divmod(pair, len(rates))
-        return Rows(context, action, reward, count=count, weight=reweighted(weight, rates, action))
+        cluster = None if cluster is None else np.unique(cluster, return_inverse=True)[1]
+        return Rows(context, action, reward, propensity, count, reweighted(weight, rates, action), cluster)
 
 
 def reweighted(weight: Floats | None, rates: Floats, action: Integers) -> Floats | None:
