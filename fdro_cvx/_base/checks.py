@@ -63,7 +63,8 @@ def column_names(columns: Any, name: str) -> tuple[str, ...]:
         return (columns,)
     if not isinstance(columns, Iterable):
         raise TypeError(f"{name} must be a list of column names, not {shown(columns)}.")
-    names = tuple(str(column) for column in columns)
+    # The order of a set changes from run to run.
+    names = tuple(sorted(map(str, columns)) if isinstance(columns, set | frozenset) else map(str, columns))
     if repeated := [column for index, column in enumerate(names) if column in names[:index]]:
         raise ValueError(f"{name} lists {repeated[0]!r} twice. Name each column once.")
     return names

@@ -1,6 +1,7 @@
 """Both sides of a certificate: a feasible distribution above the value, and a dual bound below it."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -10,9 +11,14 @@ from .region import BallRegion, Neighbourhood, Region
 FEASIBILITY = 1e-8
 
 
-def free_atoms(batch: Batch, regions: Sequence[Region]) -> Array:
-    """Which atoms can get mass."""
-    return (batch.nominal > 0) | (not any(region.keeps_support for region in regions))
+class _Part(Protocol):
+    @property
+    def _keeps_support(self) -> bool: ...
+
+
+def free_atoms(batch: Batch, parts: Sequence[_Part]) -> Array:
+    """Which atoms can get mass, under the parts of a set or under their regions."""
+    return (batch.nominal > 0) | (not any(part._keeps_support for part in parts))
 
 
 def extent(batch: Batch, free: Array) -> tuple[Floats, Floats]:

@@ -135,7 +135,7 @@ class _Support(Region):
 
     def __init__(self, ball: Region) -> None:
         super().__init__(ball.batch)
-        self.keeps_support = ball.keeps_support
+        self._keeps_support = ball._keeps_support
 
     def pose(self, decision: object) -> list[object]:
         return []

@@ -21,7 +21,7 @@ class Region:
     """
 
     # Whether atoms with no nominal mass stay without mass.
-    keeps_support = False
+    _keeps_support = False
     # Whether the cells can share one program.
     stackable = True
 
@@ -75,7 +75,7 @@ class Neighbourhood(Region):
     def lowest(self, values: Floats) -> Floats:
         """The smallest value that can get mass."""
         return self.batch.min(
-            np.where(self.batch.nominal > 0, values, np.inf) if self.keeps_support else values
+            np.where(self.batch.nominal > 0, values, np.inf) if self._keeps_support else values
         )
 
 
@@ -102,7 +102,7 @@ class BallRegion(Neighbourhood):
     def pose(self, decision: Decision) -> list[Any]:
         distance, self._unit, constraints = self.measure(decision)
         radius = self.radius
-        if self.keeps_support and (pinned := self.batch.spread(radius == 0)).any():
+        if self._keeps_support and (pinned := self.batch.spread(radius == 0)).any():
             # A smooth ball of radius 0 has no interior, which interior-point solvers need.
             constraints.append(decision.p[pinned] == self.batch.nominal[pinned])
             radius = np.where(radius == 0, 1.0, radius)
@@ -111,7 +111,7 @@ class BallRegion(Neighbourhood):
 
     def read(self) -> None:
         self.multiplier = np.maximum(np.ravel(self._constraint.dual_value), 0) * self._unit
-        if self.keeps_support:
+        if self._keeps_support:
             self.multiplier[self.radius == 0] = np.inf
 
     def reach(self, probability: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Uncertainty sets, their intersection, and what balls have in common."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import FrozenInstanceError, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -44,6 +44,9 @@ class UncertaintySet:
             raise TypeError(f"& joins two uncertainty sets, not a set and {type(other).__name__}.")
         return Intersection(self._parts + other._parts)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
     def __bool__(self) -> bool:
         raise TypeError("Intersect uncertainty sets with `a & b`. `a and b` would keep only one of them.")
 
@@ -52,18 +55,29 @@ class UncertaintySet:
 class Intersection(UncertaintySet):
     """The distributions that every part allows."""
 
-    parts: tuple[UncertaintySet, ...]
+    _members: tuple[UncertaintySet, ...]
 
     def __post_init__(self) -> None:
-        if sum(isinstance(part, Ball) and isinstance(part.radius, tuple) for part in self.parts) > 1:
+        if sum(isinstance(part, Ball) and isinstance(part.radius, tuple) for part in self._members) > 1:
             raise ValueError(f"At most one ball in a set takes a list of radii, but {self!r} has more.")
 
     @property
     def _parts(self) -> tuple[UncertaintySet, ...]:
-        return self.parts
+        return self._members
 
     def __repr__(self) -> str:
-        return " & ".join(map(repr, self.parts))
+        return " & ".join(map(repr, self._members))
+
+
+def _checked_labelled(radius: xr.DataArray) -> xr.DataArray:
+    entries = radius.values.ravel()
+    if not len(entries):
+        raise ValueError(f"The radius has no entries: its shape is {radius.shape}.")
+    for entry in [entries.min()] if entries.dtype.kind in "iuf" else entries:
+        number(entry, "Each radius", least=0, infinite=True)
+    radius = radius.astype(float).copy(deep=True)
+    radius.values.flags.writeable = False
+    return radius
 
 
 def _checked_radius(radius: Any) -> float | tuple[float, ...] | xr.DataArray:
@@ -72,17 +86,14 @@ def _checked_radius(radius: Any) -> float | tuple[float, ...] | xr.DataArray:
     if isinstance(radius, xr.DataArray | np.ndarray) and radius.ndim == 0:
         radius = radius.item()
     if isinstance(radius, xr.DataArray):
-        for entry in np.unique(radius.values):
-            number(entry, "Each radius", least=0, infinite=True)
-        radius = radius.astype(float).copy(deep=True)
-        radius.values.flags.writeable = False
-        return radius
-    if isinstance(radius, dict | set | str) or not isinstance(radius, Iterable):
-        if isinstance(radius, dict | set):
-            raise TypeError(
-                "A radius is a number, a list, or a DataArray. For one radius for each action, write "
-                "xr.DataArray([0.1, 0.2], coords={'action': ['a', 'b']})."
-            )
+        return _checked_labelled(radius)
+    # To iterate over these gives labels, or no fixed order.
+    if isinstance(radius, Mapping | Set | pd.DataFrame):
+        raise TypeError(
+            f"A radius is a number, a list, or a DataArray, not a {type(radius).__name__}. For one radius for "
+            "each action, write xr.DataArray([0.1, 0.2], coords={'action': ['a', 'b']})."
+        )
+    if isinstance(radius, str | bytes) or not isinstance(radius, Iterable):
         return number(radius, "The radius", least=0, infinite=True)
     radii = tuple(number(entry, "Each radius", least=0, infinite=True) for entry in radius)
     if not radii or len(set(radii)) < len(radii):
@@ -113,8 +124,7 @@ class Ball(UncertaintySet):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Ball) or repr(self) != repr(other):
             return False
-        same_radius = not isinstance(self.radius, xr.DataArray) or self.radius.equals(other.radius)
-        return same_radius and np.array_equal(getattr(self, "cost", 0), getattr(other, "cost", 0))
+        return not isinstance(self.radius, xr.DataArray) or self.radius.equals(other.radius)
 
     def __hash__(self) -> int:
         return hash(repr(self))

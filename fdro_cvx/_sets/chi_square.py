@@ -45,7 +45,7 @@ class ChiSquareBall(Ball):
 
 
 class _ChiSquareRegion(BallRegion):
-    keeps_support, rank = True, 1
+    _keeps_support, rank = True, 1
 
     def __init__(self, batch: Batch, radius: Floats) -> None:
         super().__init__(batch, radius, largest=1 / smallest_mass(batch))

@@ -61,7 +61,7 @@ class GroupShift(UncertaintySet):
 
 
 class _GroupRegion(Region):
-    keeps_support = True
+    _keeps_support = True
 
     def __init__(self, batch: Batch, grouping: Grouping) -> None:
         super().__init__(batch)

@@ -44,7 +44,7 @@ class KLBall(Ball):
 
 
 class _KLRegion(BallRegion):
-    keeps_support, rank = True, 0
+    _keeps_support, rank = True, 0
 
     def __init__(self, batch: Batch, radius: Floats) -> None:
         super().__init__(batch, radius, largest=1 - np.log(smallest_mass(batch)))

@@ -21,6 +21,8 @@ from .support import Support, Supports
 if TYPE_CHECKING:
     from .._primal.decision import Decision
 
+_NUMBERS = ("integer", "integer-na", "floating", "mixed-integer-float", "decimal", "boolean")
+
 
 @dataclass(frozen=True, repr=False)
 class Moment(UncertaintySet):
@@ -58,6 +60,8 @@ class Moment(UncertaintySet):
                 f"feature must be a column name or a function of the support, not {type(self.feature).__name__}. "
                 "For an array, write lambda support: array."
             )
+        if not isinstance(self.name, str | None):
+            raise TypeError(f"name must be text, not {shown(self.name)}.")
         for side in ("lower", "upper", "equals"):
             if (bound := getattr(self, side)) is not None:
                 bound = bound.item() if getattr(bound, "ndim", 1) == 0 else bound
@@ -77,7 +81,7 @@ class Moment(UncertaintySet):
     @property
     def _label(self) -> str:
         own = self.feature if isinstance(self.feature, str) else function_name(self.feature)
-        return str(self.name or own.replace("<lambda>", "moment"))
+        return self.name or own.replace("<lambda>", "moment")
 
     def __repr__(self) -> str:
         feature = repr(self.feature) if isinstance(self.feature, str) else function_name(self.feature)
@@ -111,6 +115,8 @@ class Moment(UncertaintySet):
         else:
             cells = range(len(supports.batch))
             feature = np.concatenate([self._feature_of(supports, cell, self.feature) for cell in cells])
+        if feature.dtype == object and pd.api.types.infer_dtype(feature) in _NUMBERS:
+            feature = np.where(pd.isna(feature), np.nan, feature).astype(float)
         if feature.dtype.kind not in "biuf":
             column = self.feature if isinstance(self.feature, str) else "column"
             level = (
@@ -171,6 +177,5 @@ class _MomentRegion(Region):
 
     def relax(self, values: Floats) -> tuple[Floats, Floats]:
         price = self.prices[self.name] * self.scale
-        return values - self.batch.spread(price) * self.feature, price * np.where(
-            price > 0, self.lower, self.upper
-        )
+        bound = np.where(price > 0, self.lower, self.upper)
+        return values - self.batch.spread(price) * self.feature, price * bound

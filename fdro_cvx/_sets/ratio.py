@@ -60,7 +60,7 @@ class RatioBound(UncertaintySet):
 
 
 class _RatioRegion(Neighbourhood):
-    keeps_support = True
+    _keeps_support = True
 
     def __init__(self, batch: Batch, lower: float, upper: float) -> None:
         super().__init__(batch)

@@ -23,7 +23,13 @@ _FEWER_ATOMS = "Bin the columns or round the values so that there are fewer atom
 
 
 def _checked_cost(cost: Any) -> Floats:
-    matrix = np.array(cost, dtype=float, order="C")
+    try:
+        matrix = np.array(cost, dtype=float, order="C")
+    except (TypeError, ValueError):
+        raise TypeError(
+            "cost must be a square matrix of numbers, or a function of the support that returns one, such as "
+            "lambda s: abs(s['age'][:, None] - s['age'])."
+        ) from None
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"cost must be a square matrix over the atoms, but its shape is {matrix.shape}.")
     if not (matrix >= 0).all() or matrix.diagonal().any():
@@ -36,7 +42,7 @@ def _checked_cost(cost: Any) -> Floats:
 
 def _labelled_or_plain(cost: Any) -> pd.DataFrame | Floats:
     """A frame whose labels are only positions says no more than an array."""
-    cost = cost.to_pandas() if isinstance(cost, xr.DataArray) else cost
+    cost = cost.to_pandas() if isinstance(cost, xr.DataArray) and cost.ndim == 2 else cost
     if not isinstance(cost, pd.DataFrame) or all(isinstance(axis, pd.RangeIndex) for axis in cost.axes):
         return _checked_cost(cost)
     if set(cost.index) != set(cost.columns) or not cost.index.is_unique:
@@ -73,6 +79,15 @@ class WassersteinBall(Ball):
         super().__post_init__()
         if self.cost is not None and not callable(self.cost):
             object.__setattr__(self, "cost", _labelled_or_plain(self.cost))
+
+    def __eq__(self, other: object) -> bool:
+        if not (isinstance(other, WassersteinBall) and super().__eq__(other)):
+            return False
+        if isinstance(self.cost, pd.DataFrame):
+            return self.cost.equals(other.cost)
+        return type(self.cost) is type(other.cost) and np.array_equal(self.cost, other.cost)
+
+    __hash__ = Ball.__hash__
 
     def _arguments(self) -> str:
         if self.cost is None:

@@ -16,6 +16,8 @@ _PANDAS = (pd.Series, pd.DataFrame)
 
 
 def _from_pandas(data: pd.Series | pd.DataFrame, dims: tuple[Hashable, ...]) -> xr.DataArray:
+    if len(set(dims)) < len(dims):
+        raise ValueError(f"The rows and the columns of a frame are both named {shown(dims[0])}. Rename one.")
     array = data.to_numpy()
     if array.dtype == object:
         array = np.where(pd.isna(array), np.nan, array)
@@ -41,7 +43,20 @@ def _axis(rank: int, dim: Any) -> int:
 def _default_dims(rank: int, dim: Any) -> tuple[Hashable, ...]:
     """Names for unlabelled axes. ``dim`` is the last one's name, or the number of the distribution's axis."""
     axis, name = _axis(rank, dim), dim if isinstance(dim, str) else "outcome"
-    return tuple(name if index == axis else f"dim_{index}" for index in range(rank))
+    numbered = [f"dim_{index}" for index in range(rank)]
+    # If the name is another axis's, the two trade names.
+    return tuple(
+        name if own == numbered[axis] else numbered[axis] if own == name else own for own in numbered
+    )
+
+
+def _plain_dims(shape: tuple[int, ...], nominal: Any, dim: Any) -> tuple[tuple[Hashable, ...], Any]:
+    """The dimensions of unlabelled values, and ``dim``. A labelled nominal lends its names."""
+    if isinstance(nominal, xr.DataArray) and nominal.ndim:
+        if nominal.shape == shape:
+            return nominal.dims, dim
+        dim = nominal.dims[-1] if dim is None else dim
+    return _default_dims(len(shape), dim), dim
 
 
 def _named_values(values: Any, nominal: Any, dim: Any) -> tuple[Named, Hashable]:
@@ -53,9 +68,8 @@ def _named_values(values: Any, nominal: Any, dim: Any) -> tuple[Named, Hashable]
         )
     elif not isinstance(values, xr.DataArray):
         array = as_floats(values, "values")
-        if isinstance(nominal, xr.DataArray) and dim is None and nominal.ndim:
-            dim = nominal.dims[-1]
-        values = xr.Variable(_default_dims(array.ndim, dim), array)
+        dims, dim = _plain_dims(array.shape, nominal, dim)
+        values = xr.Variable(dims, array)
     if not values.size or not values.ndim:
         raise ValueError(
             f"values must hold at least one distribution of one value, but its shape is {values.shape}."
@@ -121,4 +135,9 @@ def matched(values: Any, nominal: Any, dim: Any) -> tuple[Named, xr.Variable | N
         values = values.expand_dims(extra)
     if adopted := [d for d in nominal.dims if d in nominal.coords and d not in values.coords]:
         values = values.assign_coords({d: nominal.coords[d] for d in adopted})
+    known = {*values.coords, *values.dims, *nominal.indexes}
+    if columns := {
+        name: own for name, own in nominal.coords.variables.items() if own.ndim and name not in known
+    }:
+        values = values.assign_coords(columns)
     return values, nominal.variable, dim

@@ -9,17 +9,21 @@ from .._base.arrays import Array, Floats
 from .._base.errors import AccuracyWarning, warn
 from .._base.grouping import Grouping
 from .._base.solution import Solution
-from .._primal.bounds import extent, lower_bound, only_ball, scaled_values
+from .._primal.bounds import extent, free_atoms, lower_bound, only_ball, scaled_values
 from .._sets.support import Supports
 from .duals import solve_dual
-from .problem import Problem, keeps_support
+from .problem import Problem
 
 TOLERANCE = 1e-6
 
 
 def free_atoms_of(problem: Problem) -> Array:
     """Which atoms can get mass."""
-    return (problem.batch.nominal > 0) | (not keeps_support(problem.uncertainty_set))
+    return free_atoms(problem.batch, problem.uncertainty_set._parts)
+
+
+def _span(problem: Problem) -> Floats:
+    return extent(problem.batch, free_atoms_of(problem))[1]
 
 
 def relative_gap(primal: Floats, dual: Floats, span: Floats) -> Floats:
@@ -74,10 +78,7 @@ def warn_of_gaps(gap: Floats, tolerance: float, what: str = "distributions") -> 
 def _checked_primal(problem: Problem, solver: str | None) -> Solution:
     solution = _solve_primal(problem, solver, TOLERANCE / 10)
     assert solution.bound is not None
-    warn_of_gaps(
-        relative_gap(solution.value, solution.bound, extent(problem.batch, free_atoms_of(problem))[1]),
-        TOLERANCE,
-    )
+    warn_of_gaps(relative_gap(solution.value, solution.bound, _span(problem)), TOLERANCE)
     return solution
 
 
@@ -129,7 +130,7 @@ def _recomputed(problem: Problem, dual: Solution) -> Floats:
 def check(problem: Problem, solver: str | None, tolerance: float) -> Certificate:
     """Solve the primal, and set it against the fast dual or, without one, against its own multipliers."""
     dual = solve_dual(problem, distribution=True)
-    primal, span = _solve_primal(problem, solver, tolerance), extent(problem.batch, free_atoms_of(problem))[1]
+    primal, span = _solve_primal(problem, solver, tolerance), _span(problem)
     assert primal.bound is not None
     assert primal.probability is not None
     bound = primal.bound

@@ -32,14 +32,9 @@ def resolve_radii(uncertainty_set: UncertaintySet, by_cell: Callable[[xr.DataArr
         radius = part.radius if isinstance(part, Ball) else None
         if isinstance(radius, tuple):
             return (np.array([entry]) for entry in radius)
-        fixed = (
-            by_cell(radius)
-            if isinstance(radius, xr.DataArray)
-            else None
-            if radius is None
-            else np.array([radius])
-        )
-        return (fixed for _ in swept_radii(uncertainty_set) or [0])
+        if radius is not None:
+            radius = by_cell(radius) if isinstance(radius, xr.DataArray) else np.array([radius])
+        return (radius for _ in swept_radii(uncertainty_set) or [0])
 
     return list(zip(*map(steps, uncertainty_set._parts), strict=True))
 
@@ -47,11 +42,6 @@ def resolve_radii(uncertainty_set: UncertaintySet, by_cell: Callable[[xr.DataArr
 def radii_of_cells(radii: Radii, cells: Integers | slice) -> Radii:
     """The radii of some of the cells."""
     return tuple(radius if radius is None or len(radius) == 1 else radius[cells] for radius in radii)
-
-
-def keeps_support(uncertainty_set: UncertaintySet) -> bool:
-    """Whether atoms with no nominal mass stay without mass."""
-    return any(part._keeps_support for part in uncertainty_set._parts)
 
 
 def price_names(keys: list[PriceKey]) -> list[str]:

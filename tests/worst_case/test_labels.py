@@ -105,6 +105,7 @@ def test_inputs_are_not_modified():
         (VALUES, {"dim": "stat"}, ValueError, "Did you mean 'state'"),
         (VALUES, {"dim": 2}, ValueError, "no distribution runs along axis 2"),
         ([1, 2], {"nominal": np.ones((0, 2))}, ValueError, "nominal must hold at least one"),
+        (pd.DataFrame([[1]]).rename_axis(index="a", columns="a"), {}, ValueError, "both named 'a'"),
         ([], {}, ValueError, "at least one"),
         (3.0, {}, ValueError, "Give an array"),
         (["a", "b"], {}, TypeError, "real numbers"),
@@ -156,3 +157,13 @@ def test_a_renamed_coordinate_avoids_the_others():
 def test_a_missing_entry_of_a_nullable_series_is_padding():
     values = pd.Series([1, None, 5], dtype="Int64")
     assert fd.worst_case(values, BALL, nominal=[1, 0, 1]).nominal_value == 3
+
+
+def test_plain_values_take_the_names_and_columns_of_a_labelled_nominal():
+    mass = (VALUES * 0 + MASS[:, None]).T
+    result = fd.worst_case(VALUES.values.T, BALL, nominal=mass)
+    assert result.value.sel(site=["east", "west"]).values == pytest.approx(expected())
+    unnamed = fd.worst_case(VALUES.values.T, BALL, nominal=xr.DataArray(MASS))
+    assert unnamed.value.values == pytest.approx(expected())
+    towns = xr.DataArray([1, 3, 1], {"town": ("person", list("aab"))}, "person")
+    assert fd.worst_case([0, 4, 9], fd.GroupShift("town"), nominal=towns).value == pytest.approx(3)
