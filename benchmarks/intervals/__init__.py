@@ -1,0 +1,1 @@
+"""Simulations of the confidence intervals and of cross-validation."""
