@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from distributed import Client
@@ -55,6 +56,21 @@ def true_value(reward):
     return fd.worst_case(
         q, SHIFT["context_set"], nominal=1 + REGIONS * (np.arange(REGIONS) == 0)
     ).value.item()
+
+
+def regrouped_value(radius):
+    """The mean over the other regions of an exponential's worst mean in a chi-square ball.
+
+    The ratio is proportional to max(t − r, 0), with the t at which its variance is the radius.
+    """
+    from scipy.optimize import brentq
+
+    def moments(t):
+        first = t + np.expm1(-t)
+        return first, t**2 - 2 * first
+
+    t = brentq(lambda t: moments(t)[1] / moments(t)[0] ** 2 - 1 - radius, 0.1, 1e3)
+    return MEAN[1:, 3].mean() * (t - moments(t)[1] / moments(t)[0])
 
 
 def usage():
@@ -105,10 +121,22 @@ def main():
             )
             value = measured(reward, "evaluate", fd.evaluate_policy, log, "none", **SHIFT).value.item()
             proof = measured(reward, "certify", fd.certify_policy, log, "none", **SHIFT)
+            ends = measured(reward, "interval", fd.evaluate_policy, log, "none", **SHIFT, confidence=0.95)
             truth = true_value(reward)
-            print(f"  value {value:.6f}, true value {truth:.6f}, gap {proof.gap.item():.1e}", flush=True)
+            print(f"  value {value:.6f} ({ends.lower:.6f} to {ends.upper:.6f}), true value {truth:.6f}")
+            print(f"  gap {proof.gap:.1e}", flush=True)
             if not proof.certified or abs(value - truth) > 10 / np.sqrt(options.rows):
                 raise SystemExit("The value is wrong.")
+        # Without the crowded pair, the rows can be regrouped for a set that passes do not solve.
+        rest = dd.read_parquet(folder, filters=[("region", "!=", "r00")])
+        log = measured(
+            "spend", "read 1/2", fd.BanditLog, rest, context=["region"], action="offer", reward="spend"
+        )
+        shift = {"context_set": fd.KLBall(0), "reward_set": fd.ChiSquareBall(0.04)}
+        value = measured("spend", "regroup", fd.evaluate_policy, log, "none", **shift).value.item()
+        print(f"  value {value:.6f}, true value {(truth := regrouped_value(0.04)):.6f}")
+        if abs(value - truth) > 10 / np.sqrt(options.rows):
+            raise SystemExit("The value is wrong.")
 
 
 if __name__ == "__main__":

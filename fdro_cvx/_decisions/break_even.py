@@ -9,6 +9,7 @@ from .._base.arrays import Floats
 from .._base.errors import CoverageWarning, recorded_warnings, warn
 from .._base.results import result
 from .._logs.log import BanditLog
+from .._policies.advantage import worst_advantage
 from .._policies.given import policy_name, policy_table
 from .._rewards.calls import swept
 from .._rewards.choice import rewards_of
@@ -16,7 +17,6 @@ from .._rewards.model import Rewards
 from .._rewards.trust import THIN_ROWS, percent, warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
-from .advantage import worst_advantage
 from .words import break_even_in_words
 
 

@@ -13,15 +13,15 @@ from .._base.progress import tracked
 from .._intervals.choice import Intervals, check_confidence
 from .._intervals.estimator import Contrast
 from .._logs.log import BanditLog
+from .._policies.advantage import worst_advantage
 from .._policies.given import policy_name
 from .._policies.interval import given_contrast, signed_interval, warn_if_in_sample
 from .._policies.objective import context_problem
 from .._policies.outcome import Shift, Variables, policy_outcome, policy_result
-from .._rewards.choice import rewards_of
+from .._policies.partitioned import scope_of
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet
 from .._worst_case.engine import solve
-from .advantage import worst_advantage
 
 
 def _contrasts(policies: Any, baseline: Any, rewards: Rewards) -> tuple[dict[str, Contrast], str]:
@@ -120,15 +120,16 @@ def compare_policies(
     """
     shift, confidence = Shift(context_set, reward_set), check_confidence(confidence)
     with recorded_warnings() as warnings:
-        rewards = rewards_of(log, reward_model)
+        scope = scope_of(log, shift, reward_model, with_best=True)
+        rewards = scope.rewards
         contrasts, baseline_name = _contrasts(policies, baseline, rewards)
         best, layer, old = rewards.best(reward_set), rewards.worst(reward_set), contrasts[baseline_name]
         intervals = Intervals(log, rewards, context_set, shift.context_steps, reward_set, confidence)
         if confidence is not None:
             warn_if_in_sample([*policies.values(), baseline], rewards, layer)
-        compared = []
+        compared, given = [], {baseline_name: baseline, **policies}
         for name, new in tracked(contrasts.items(), "Comparing policies"):
-            outcome = policy_outcome(rewards, layer, shift, new.tables[0])[0]
+            outcome = policy_outcome(rewards, layer, shift, new.tables[0])[0] | scope.of_given(given[name])
             gain = worst_advantage(new.tables[0], old.tables[0], layer.q, best.q)
             nominal = worst_advantage(new.tables[0], old.tables[0], layer.nominal_q, best.nominal_q)
             figures = {"advantage": _worst_mean(rewards, shift, gain)}
@@ -142,6 +143,7 @@ def compare_policies(
                 {key: outcome[key] for key in ("value", "nominal_value")}
                 | {key: shift.variable((), values) for key, values in figures.items()}
                 | {"nominal_advantage": ((), rewards.layout.context_probability @ nominal)}
+                | scope.of_advantage(given[name], given[baseline_name])
             )
     variables = _stacked(compared) | {"higher_is_better": ((), rewards.layout.sign > 0)}
     attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}

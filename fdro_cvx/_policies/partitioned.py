@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -23,6 +23,7 @@ from .._rewards.fitted import ModelledRewards
 from .._rewards.passes import Passes
 from .._rewards.population import Solved, has_population, sampled_rewards, solved_partitions
 from .._sets.kl import KLBall
+from .advantage import worst_advantage
 from .budget import Budget
 from .given import is_logging, policy_table
 from .objective import RobustObjective
@@ -33,6 +34,9 @@ from .rule import PolicyClass, Rule
 from .scope import Scope
 from .softmax import Softmax, SoftmaxRule
 from .table import TableRule
+
+if TYPE_CHECKING:
+    from .._dual.kl_passes import Tilt
 
 # The table (context, action) of a policy, for any contexts.
 Policy = Callable[[Contexts], Floats]
@@ -69,6 +73,16 @@ def _valued(policies: list[Policy], part: Solved | None) -> _Valued | None:
     return _Valued(mass, np.array(values), np.array(sums), part.warnings)
 
 
+def _gained(policy: Policy, baseline: Policy, part: Solved | None) -> _Valued | None:
+    """The advantage at each reward step, with all mass as that of one action."""
+    if part is None:
+        return None
+    new, old, mass = policy(part.people.contexts), baseline(part.people.contexts), part.people.mass
+    nominal = mass @ worst_advantage(new, old, part.nominal_q, part.nominal_q)
+    values = worst_advantage(new, old, part.q, part.q_best)
+    return _Valued(mass, values, np.array([[nominal, mass.sum()]]), part.warnings)
+
+
 def _one_cell(part: _Valued, version: int) -> tuple[Integers, Batch]:
     return np.zeros(1, dtype=int), Batch.dense(part.values[version % len(part.values)], part.mass)
 
@@ -82,7 +96,7 @@ class WholeLog(Scope):
 
     rewards: ModelledRewards
 
-    def __init__(self, log: BanditLog, shift: Shift, reward_model: Any) -> None:
+    def __init__(self, log: BanditLog, shift: Shift, reward_model: Any, with_best: bool) -> None:
         assert log._spread is not None
         self.shift = shift
         if not isinstance(shift.context_set, KLBall):
@@ -90,7 +104,7 @@ class WholeLog(Scope):
             raise log._spread.refusal(need, "Use a KLBall, or round the context columns")
         super().__init__(sampled_rewards(log, reward_model))
         self.is_all_sampled = len(log._spread.population.sample) == len(log)
-        self.parts = solved_partitions(log, self.rewards, shift.reward_set)
+        self.parts = solved_partitions(log, self.rewards, shift.reward_set, with_best)
         self.shape = len(shift.context_steps), len(self.rewards.radii(shift.reward_set))
         self.radius = np.repeat([radius for (radius,) in shift.context_steps], self.shape[1])
 
@@ -110,13 +124,24 @@ class WholeLog(Scope):
             final.append(climbed(self.parts, step, rule, sampled, policy_class.penalty))
         return final
 
-    def of_given(self, policy: Any) -> Variables:
+    def _for_any_contexts(self, policy: Any) -> Policy:
         actions = self.rewards.layout.actions
         if is_logging(policy, actions):
-            return self._figures([self.rewards.logging_model], learned=False)[0]
+            return self.rewards.logging_model
         if isinstance(policy, xr.Dataset) and not isinstance(rule_of(policy), TableRule):
             policy = policy.isel(context=slice(1))  # The workers need only its parameters.
-        return self._figures([partial(policy_table, policy, actions=actions, logging=None)], learned=False)[0]
+        return partial(policy_table, policy, actions=actions, logging=None)
+
+    def of_given(self, policy: Any) -> Variables:
+        return self._figures([self._for_any_contexts(policy)], learned=False)[0]
+
+    def of_advantage(self, policy: Any, baseline: Any) -> Variables:
+        new, old = self._for_any_contexts(policy), self._for_any_contexts(baseline)
+        tilt, means = self._solve(partial(_gained, new, old))
+        return {
+            "advantage": self.shift.variable((), tilt.value.reshape(self.shape)),
+            "nominal_advantage": ((), means[0, 0, 0]),
+        }
 
     def of_learned(self, rules: list[Rule], constraints: Any) -> Variables:
         variables, chances = self._figures([rule.probabilities for rule in rules], learned=True)
@@ -132,18 +157,22 @@ class WholeLog(Scope):
                 )
         return variables | {"mean_cost": self.shift.variable(("budget",), chances @ costs.T)}
 
-    def _figures(self, policies: list[Policy], learned: bool) -> tuple[Variables, Floats]:
-        """The figures of one policy, or of a ``learned`` one for each step, and each action's share."""
-        shift, signed = self.shift, self.rewards.layout.signed
-        parts = self.parts.map(partial(_valued, policies), keep=True)
+    def _solve(self, valued: Callable[[Solved | None], _Valued | None]) -> tuple["Tilt", Floats]:
+        """The context layer at each step of the sweeps, and the rows' ``sums`` as means."""
+        parts = self.parts.map(valued, keep=True)
         with progress("Worst-case population"):
             sums, messages = zip(*parts.reduce(_nominal_sums, joined), strict=True)
             tilt = Passes(parts, _one_cell, (len(self.radius), 1)).solve(self.radius[:, None])
         for message in dict.fromkeys(joined(list(messages))):
             warn(f"In a partition: {message}", AccuracyWarning)
         total = np.resize(np.sum(sums, axis=0), (*self.shape, sums[0].shape[1]))
-        total /= total[..., 1:].sum(axis=-1, keepdims=True)
-        nominal, chances = total[..., 0], total[..., 1:]
+        return tilt, total / total[..., 1:].sum(axis=-1, keepdims=True)
+
+    def _figures(self, policies: list[Policy], learned: bool) -> tuple[Variables, Floats]:
+        """The figures of one policy, or of a ``learned`` one for each step, and each action's share."""
+        shift, signed = self.shift, self.rewards.layout.signed
+        tilt, means = self._solve(partial(_valued, policies))
+        nominal, chances = means[..., 0], means[..., 1:]
         value, between = tilt.value.reshape(self.shape), tilt.nominal_value.reshape(self.shape)
         variables = {
             "value": shift.variable((), signed(value)),
@@ -155,8 +184,10 @@ class WholeLog(Scope):
         return variables, chances
 
 
-def scope_of(data: Any, shift: Shift, reward_model: Any) -> Scope:
-    """The scope that suits a table or a log."""
+def scope_of(data: Any, shift: Shift, reward_model: Any, with_best: bool = False) -> Scope:
+    """The scope that suits a table or a log. An advantage needs it ``with_best`` cases."""
     return (
-        WholeLog(data, shift, reward_model) if has_population(data) else Scope(rewards_of(data, reward_model))
+        WholeLog(data, shift, reward_model, with_best)
+        if has_population(data)
+        else Scope(rewards_of(data, reward_model))
     )

@@ -25,6 +25,18 @@ def refuse_sweep(policy: xr.DataArray) -> None:
         raise ValueError(f"This fit holds one policy for each radius. Choose one, as in fit.sel({choice}).")
 
 
+def _refuse_edited(fit: xr.Dataset, rule: Rule) -> None:
+    """A rule is read from its parameters, so a change to its table would be lost."""
+    contexts = Contexts.from_coords(fit)
+    if not set(rule.columns) <= set(contexts.columns):
+        return
+    if not np.allclose(rule.probabilities(contexts), fit["policy"].transpose("context", "action"), atol=1e-6):
+        raise ValueError(
+            "This fit's 'policy' is not what its parameters give, so one of them was edited. To evaluate an "
+            "edited table, pass fit.policy. To change the rule, wrap action_probabilities in a function."
+        )
+
+
 def rule_of(fit: Any) -> Rule:
     """The rule of a result of ``learn_policy``, or the table of any other policy result."""
     if not isinstance(fit, xr.Dataset) or "policy" not in fit or "policy_name" in fit["policy"].dims:
@@ -39,7 +51,10 @@ def rule_of(fit: Any) -> Rule:
         fit["policy"].variable[{"context": slice(1000)}].sum("action"), 1
     ):
         raise ValueError("This fit's probabilities do not sum to one. Use it with all of its actions.")
-    return next(kind for kind in _RULES if kind.marker in fit).of_fit(fit)
+    rule = next(kind for kind in _RULES if kind.marker in fit).of_fit(fit)
+    if not isinstance(rule, TableRule):
+        _refuse_edited(fit, rule)
+    return rule
 
 
 def numeric_columns(fit: xr.Dataset) -> list[str]:

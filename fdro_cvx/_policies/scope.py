@@ -27,6 +27,10 @@ class Scope:
         """The variables of a given policy that differ from those on ``rewards``."""
         return {}
 
+    def of_advantage(self, policy: Any, baseline: Any) -> Variables:
+        """The same for what one given policy gains on another."""
+        return {}
+
     def of_learned(self, rules: list[Rule], constraints: Any) -> Variables:
         """The same for the final rules."""
         return {}

@@ -40,28 +40,43 @@ def sampled_rewards(log: BanditLog, reward_model: Any) -> ModelledRewards:
 
 @dataclass(frozen=True, eq=False)
 class Solved:
-    """A partition's reward layer, in the package's sign. ``q`` is (reward step, row, action)."""
+    """A partition's reward layer, in the package's sign.
+
+    ``q`` is (reward step, row, action), and ``q_best`` is the best case, or empty if it was not asked for.
+    """
 
     people: People
     q: Floats
+    q_best: Floats
     nominal_q: Floats
     warnings: list[str]
 
     def __sizeof__(self) -> int:
-        arrays = [self.q, self.nominal_q, self.people.mass, *self.people.contexts.columns.values()]
+        arrays = [
+            self.q,
+            self.q_best,
+            self.nominal_q,
+            self.people.mass,
+            *self.people.contexts.columns.values(),
+        ]
         return sum(array.nbytes for array in arrays)
 
 
-def _solved(model: ModelledRewards, reward_set: UncertaintySet, people: People | None) -> Solved | None:
+def _solved(
+    model: ModelledRewards, reward_set: UncertaintySet, with_best: bool, people: People | None
+) -> Solved | None:
     if people is None:
         return None
+    own = model.on(people.contexts, people.mass)
     with recorded_warnings() as warnings:
-        layer = model.on(people.contexts, people.mass).worst(reward_set)
-    return Solved(people, layer.q, layer.nominal_q, warnings)
+        layer, q_best = own.worst(reward_set), own.best(reward_set).q if with_best else np.empty(0)
+    return Solved(people, layer.q, q_best, layer.nominal_q, warnings)
 
 
-def solved_partitions(log: BanditLog, rewards: ModelledRewards, reward_set: UncertaintySet) -> Partitions:
+def solved_partitions(
+    log: BanditLog, rewards: ModelledRewards, reward_set: UncertaintySet, with_best: bool
+) -> Partitions:
     """Each partition's `Solved`, or None if it is empty. Only the model travels, and not its sample."""
     assert log._spread is not None
     model = rewards.on(rewards.layout.contexts.take(np.arange(1)), np.ones(1))
-    return log._spread.population.people.map(partial(_solved, model, reward_set), keep=True)
+    return log._spread.population.people.map(partial(_solved, model, reward_set, with_best), keep=True)

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
@@ -58,6 +59,18 @@ def test_the_figures_cover_every_row_and_not_only_the_sample(sales, cut, monkeyp
     assert_same_figures(found, other)
     whole = fd.BanditLog(frame, **options)
     assert_same_figures(found, fd.evaluate_policy(whole, by_age, **shift, reward_model=ModelOf(logs[0])))
+
+
+def test_an_advantage_covers_every_row_too(sales, cut, monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLED_ROWS", 400)
+    frame, options = sales(1500), COLUMNS | {"higher_is_better": False}
+    how = SHIFT | {"reward_set": fd.KLBall([0, 0.02]), "baseline": "none", "confidence": None}
+    parts = fd.BanditLog(cut(frame, 0, 700), **options)
+    found = fd.compare_policies(parts, {"new": by_age}, **how)
+    expected = fd.compare_policies(
+        fd.BanditLog(frame, **options), {"new": by_age}, **how, reward_model=ModelOf(parts)
+    )
+    xr.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("radius", [0, 0.3])

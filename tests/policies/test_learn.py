@@ -229,3 +229,15 @@ COSTLY = {"call": 3, "mail": 2, "none": 0.5}
 def test_bad_input(log, policy_class, constraints, error, words):
     with pytest.raises(error, match=words):
         fd.learn_policy(log, policy_class, constraints=constraints, **SHIFT)
+
+
+@pytest.mark.parametrize("policy_class", [fd.Softmax(restarts=1), fd.Tree()])
+def test_an_edited_table_is_not_passed_over_for_the_parameters(policy_class):
+    frame = pd.DataFrame({"area": list("aabb"), "sent": ["call", "mail"] * 2, "voted": [1, 0, 0, 1], "n": 9})
+    log = fd.BanditLog(frame, context=["area"], action="sent", reward="voted", count="n")
+    shift = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0)}
+    fit = fd.learn_policy(log, policy_class, **shift)
+    fit["policy"][:] = [0.0, 1.0]
+    with pytest.raises(ValueError, match="was edited"):
+        fd.action_probabilities(fit, frame)
+    assert fd.evaluate_policy(log, fit.policy, **shift).value.item() == pytest.approx(0.5)
