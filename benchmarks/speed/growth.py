@@ -43,7 +43,7 @@ _WORK: dict[str, tuple[Callable[[int], Callable[[], Any]], int]] = {
 def rows() -> Iterator[Row]:
     for name, (make, size) in _WORK.items():
         (small, small_peak), (large, large_peak) = (
-            (timed(call, 2)[0], peak_bytes(call)) for call in map(make, (size, 10 * size))
+            (timed(call, 3)[0], peak_bytes(call)) for call in map(make, (size, 10 * size))
         )
         yield at_most(f"{10 * size:,} {name}", "a tenth as many", large, small, 12)
         yield at_most("its peak memory", "a tenth as many", large_peak, small_peak, 12, megabytes)

@@ -22,6 +22,9 @@ def timed(call: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
     """The best wall time of some runs, and the last result."""
     best = np.inf
     for _ in range(repeats):
+        # A result that is still held makes the next run of a large call, but not of a small one, ask the
+        # system for new memory, which in a virtual machine is several times slower to touch.
+        found = None
         start = time.perf_counter()
         found = call()
         best = min(best, time.perf_counter() - start)
