@@ -111,6 +111,7 @@ def open_log(options: LogOptions, path: Path | None = None) -> BanditLog:
     }
     if names(options.classes) and not any(roles.values()):
         simulated = _guesses(options, path or options.log)
+        shared["categorical"] = [name for name in shared["categorical"] if name not in names(options.classes)]
         return BanditLog(simulated, action="action", reward="reward", propensity="propensity", **shared)
     if options.classes or not (options.action and options.reward):
         raise ValueError(

@@ -82,6 +82,11 @@ def _save(result: xr.Dataset, output: OutputOptions) -> None:
         tell("note", f"Saved the result to {output.out}.")
 
 
+def _warn_of_unused_baseline(output: OutputOptions, remedy: str) -> None:
+    if output.baseline != "logging" and output.report is None:
+        tell("warning", f"Nothing is compared with --baseline. Add {remedy}.")
+
+
 def run_evaluate(
     source: LogOptions, options: ShiftOptions, name: str, output: OutputOptions, confidence: float | None
 ) -> bool:
@@ -89,6 +94,7 @@ def run_evaluate(
     with arguments.opened(source) as log:
         shift, policy = arguments.shift_arguments(options, log), arguments.policy_argument(name, log)
         baseline = arguments.baseline_argument(output.baseline, log)
+        _warn_of_unused_baseline(output, "--report")
         confidence = _CONFIDENCE if confidence is None and output.report else confidence
         result = evaluate_policy(log, policy, confidence=confidence, **shift)
         _save(result, output)
@@ -106,6 +112,8 @@ def run_learn(
             arguments.shift_arguments(options, log),
             arguments.baseline_argument(output.baseline, log),
         )
+        if not folds:
+            _warn_of_unused_baseline(output, "--report, or folds")
         policy_class = arguments.policy_class(family, log)
         how: dict[str, Any] = shift | {"constraints": arguments.budgets(family), "seed": family.seed}
         fit, held_out = learn_policy(log, policy_class, **how), None

@@ -120,6 +120,17 @@ def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, t
     assert "Did you mean 'none'" in fdro(*arguments, "non", status=2).err
 
 
+def test_a_baseline_is_not_ignored_in_silence(fdro):
+    for words, is_unused in {
+        "evaluate --policy call": True,
+        "learn --folds 0": True,
+        "learn --folds 2": False,
+    }.items():
+        printed = fdro(*words.split(), *BOTH, "--baseline", "none")
+        assert ("Nothing is compared" in printed.err) is is_unused
+        assert ("advantage over always none" in printed.out) is not is_unused
+
+
 def test_a_negative_cost_is_explained_on_its_own_line(fdro):
     arguments = [*BOTH, "--mean", "age=40:", "--policy", "call"]
     (line,) = [line for line in fdro("evaluate", *arguments).out.splitlines() if "breaks your bounds" in line]
@@ -281,6 +292,8 @@ def test_a_classification_set_becomes_a_log(fdro, trial):
         0,
     ]
     assert json.loads(fdro("learn", *arguments, "--policy-class", "table", "--json").out)["value"] == 1
+    marked = ["--categorical", "age,band", "--policy-class", "table", "--json"]
+    assert json.loads(fdro("learn", *arguments, *marked).out)["value"] == 1
     assert "--classes alone" in fdro("learn", *arguments, "--action", "sent", status=2).err
 
 
