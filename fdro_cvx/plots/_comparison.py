@@ -30,9 +30,10 @@ def _held_out_rows(result: xr.Dataset, advantage: bool) -> xr.Dataset:
     held_out = result.drop_dims("fold", errors="ignore").expand_dims(policy_name=["held-out rows"])
     if advantage:
         return held_out
-    own = {name: result[f"in_sample_{name}"] for name in ("value", "nominal_value")}
     both = held_out.reindex(policy_name=["held-out rows", "rows learned from (optimistic)"])
-    return both.fillna(own).assign(higher_is_better=result["higher_is_better"])
+    for name in ("value", "nominal_value"):
+        both[name][{"policy_name": 1}] = result[f"in_sample_{name}"]
+    return both.assign(higher_is_better=result["higher_is_better"])
 
 
 def comparison(result: xr.Dataset, *, advantage: bool = False, ax: Axes | None = None) -> Axes:
