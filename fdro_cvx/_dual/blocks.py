@@ -22,16 +22,22 @@ def read_only(array: Floats) -> Floats:
 def by_block(kernel: Callable[..., Any], *arguments: Any) -> Floats:
     """What a kernel returns for each block of its array arguments, with the blocks along the first axis.
 
-    The blocks do not depend on the number of cores, so neither does any sum of their results.
+    An array that is writeable is an output. The blocks do not depend on the number of cores, so
+    neither does any sum of their results.
     """
     atoms = len(arguments[0])
     edges = np.append(np.arange(0, atoms, _BLOCK), atoms)
 
-    def one(block: int) -> Any:
-        span = slice(edges[block], edges[block + 1])
-        return kernel(*(_part(each, span) for each in arguments))
+    pending, found = iter(range(len(edges) - 1)), {}
 
-    return np.concatenate(on_all_cores(lambda first, last: [*map(one, range(first, last))], edges))
+    def work(*_: int) -> None:
+        # Each thread takes the next block when it is free, so that a busy core holds up no other.
+        for block in pending:
+            span = slice(edges[block], edges[block + 1])
+            found[block] = kernel(*(_part(each, span) for each in arguments))
+
+    on_all_cores(work, edges)
+    return np.array([found[block] for block in sorted(found)])
 
 
 def _part(argument: Any, span: slice) -> Any:
