@@ -56,9 +56,10 @@ def moments(
 
 @compiled(fastmath={"contract"}, forceinline=True)
 def _exponent(value: float, low: float, slope: float, shift: float) -> float:
-    u = (value - low) * slope - shift
-    u = u if u < 700.0 else 700.0
-    return u if u > -2 * LARGEST_SHIFT else -2 * LARGEST_SHIFT
+    # Only atoms without mass lie below ``low``. Two limits in a row would compile to slower code.
+    rise = (value - low) * slope
+    u = (rise if rise > -LARGEST_SHIFT else -LARGEST_SHIFT) - shift
+    return u if u < 700.0 else 700.0
 
 
 @compiled(fastmath=_SUMS, forceinline=True)
