@@ -98,7 +98,7 @@ def main():
         print(
             f"{options.rows:,} rows in {sum(path.stat().st_size for path in Path(folder).iterdir()) / 1e9:.2f} GB"
         )
-        print("reward  step      wall s  CPU s  worker GB  client GB")
+        print("reward  step       wall s  CPU s  worker GB  client GB")
 
         def measured(reward, step, call, /, *arguments, **keywords):
             before, start = [usage(), *client.run(usage).values()], time.perf_counter()
@@ -111,7 +111,7 @@ def main():
                 max(gb for _, gb in after[1:]),
             )
             print(
-                f"{reward:7} {step:8} {wall:7.1f} {seconds:6.1f} {peak:10.2f} {after[0][1]:10.2f}", flush=True
+                f"{reward:7} {step:9} {wall:7.1f} {seconds:6.1f} {peak:10.2f} {after[0][1]:10.2f}", flush=True
             )
             return found
 
@@ -130,7 +130,7 @@ def main():
         # Without the crowded pair, the rows can be regrouped for a set that passes do not solve.
         rest = dd.read_parquet(folder, filters=[("region", "!=", "r00")])
         log = measured(
-            "spend", "read 1/2", fd.BanditLog, rest, context=["region"], action="offer", reward="spend"
+            "spend", "read rest", fd.BanditLog, rest, context=["region"], action="offer", reward="spend"
         )
         shift = {"context_set": fd.KLBall(0), "reward_set": fd.ChiSquareBall(0.04)}
         value = measured("spend", "regroup", fd.evaluate_policy, log, "none", **shift).value.item()

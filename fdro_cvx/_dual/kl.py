@@ -9,15 +9,14 @@ The minimiser is the tilt p ∝ p0 exp(−v/α) whose divergence is δ. Below, x
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from .._base.arrays import Batch, Floats, Integers
 from .._base.compiled import compiled, on_all_cores
 from .._base.solution import Solution
 from . import kl_lanes, kl_sums
 from .blocks import read_only, shared
-from .kl_steps import LAST_STEP, SERIES_BELOW, first_guess, steps
-from .kl_sums import HUGE, LARGEST_SHIFT, frozen
+from .kl_steps import FIRST_LEAP, MOST_STEPS, advanced, either_way, opening, shift_of
+from .kl_sums import HUGE, frozen
 
 # With fewer cells than this, compiling the kernel for small cells would not pay.
 _MANY_CELLS = 10_000
@@ -34,84 +33,31 @@ def _whole_extent(blocks: Floats) -> tuple[float, float, float, float]:
 _extent = shared(kl_sums.extent, _whole_extent)
 _moments, _tilted_sums = shared(kl_sums.moments), shared(kl_sums.tilted_sums)
 _write_tilt, _divide = shared(kl_sums.write_tilt), shared(kl_sums.divide)
-# Compiled for a batch of cells, and run by Python for one large cell, whose passes then use every core.
-_either_way = register_jitable(error_model="numpy", forceinline=True)
 
 
-@_either_way
-def _search(
-    values: Floats,
-    mass: Floats,
-    low: float,
-    span: float,
-    total: float,
-    mean: float,
-    beta: float,
-    radius: float,
-) -> tuple[float, float]:
-    """The worst mean of x and its β, from a first guess of β."""
-    largest = HUGE * min(span, 1.0)
-    under, over, growth = 0.0, math.inf, 4.0
-    for iteration in range(400):
-        # Centring the exponents at the mean keeps a tiny divergence clear of cancellation.
-        shift = min(beta * mean, LARGEST_SHIFT)
-        excess, zeroth, first, second, third = _tilted_sums(values, mass, low, beta / span, shift)
-        log_sum = math.log1p(excess / total) if abs(excess) < 0.01 * total else np.log(zeroth / total)
-        first, second, third = first / zeroth, second / zeroth, third / zeroth
-        divergence, variance = -first - log_sum, second - first * first
-        skew = third - first * (3 * variance + first * first)
-        newton, step = steps(divergence, variance, skew, radius)
-        bound = shift - log_sum - radius
-        if variance > 0 and abs(newton) * (1 + min(beta, 60.0)) < LAST_STEP:
-            return (bound + 0.5 * (radius - divergence) * step) / beta, beta * (1 + step)
-        if divergence < radius:
-            under = beta
-        else:
-            over = beta
-        at_rounding = abs(radius - divergence) <= 4e-16 * (abs(first) + abs(log_sum))
-        if at_rounding or over - under <= 1e-15 * under or under >= largest:
-            return bound / beta, beta
-        proposal = beta * (1 + step)
-        trusted = max(under, beta / growth) < proposal < min(over, beta * growth)
-        if trusted and (iteration < 12 or iteration % 2):
-            beta = min(proposal, largest)
-        elif under > 0 and over < math.inf:
-            beta = math.sqrt(under) * math.sqrt(over)
-        else:
-            # Nearly tied values leave long plateaus, which only ever larger leaps can cross.
-            beta = min(beta * growth, largest) if under > 0 else beta / growth
-            growth = min(growth * growth, 1e30)
-    return math.nan, math.nan
-
-
-@_either_way
+@either_way
 def _solve_cell(
     values: Floats, mass: Floats, radius: float, probability: Floats
 ) -> tuple[float, float, float, float]:
     """The value, nominal value, multiplier and divergence. ``probability`` is filled, unless it is empty."""
     low, high, total, center = _extent(values, mass)
     span = max(high - low, 1 / HUGE)
-    first, second, third, at_low, above = _moments(values, mass, low, center, 1 / span)
-    first, second, third = first / total, second / total, third / total
-    mean, variance = (center - low) / span + first, second - first * first
-    skew = third - first * (3 * variance + first * first)
-    nominal_value = min(max(center + first * span, low), high)
-    saturation = math.log1p(above / at_low) if above <= radius * total else math.inf
-    beta, divergence = np.sqrt(2 * radius / variance), radius
-    if radius == 0:
-        value, beta = nominal_value, np.float64(0)
-    elif radius >= saturation:
-        value, beta, divergence = low, math.inf, saturation
-    elif beta < SERIES_BELOW:
-        value = nominal_value - span * (beta * variance - beta * beta * skew / 6)
-        beta *= 1 + beta * skew / (3 * variance)
-    else:
-        guess = first_guess(variance, skew, radius) if beta < 1e100 else 1.0
-        worst, beta = _search(values, mass, low, span, total, mean, guess, radius)
-        value = low if worst < 0 else nominal_value if worst > mean else low + span * worst
+    sums = _moments(values, mass, low, center, 1 / span)
+    mean, nominal_value = (center - low) / span + sums[0] / total, center + sums[0] / total * span
+    nominal_value = min(max(nominal_value, low), high)
+    loss, beta, divergence = opening(sums, total, radius)
+    value = max(nominal_value - span * loss, low)
+    if math.isnan(loss):
+        worst, search = math.nan, (beta, 0.0, math.inf, FIRST_LEAP)
+        for iteration in range(MOST_STEPS):
+            shift = shift_of(search[0], mean)
+            sums = _tilted_sums(values, mass, low, search[0] / span, shift)
+            worst, search = advanced(search, iteration, sums, shift, total, span, radius)
+            if not math.isnan(worst):
+                break
+        value, beta = low if worst < 0 else nominal_value if worst > mean else low + span * worst, search[0]
     if len(probability):
-        shift = min(beta * mean, LARGEST_SHIFT)
-        _divide(probability, _write_tilt(values, mass, probability, low, beta / span, shift))
+        _divide(probability, _write_tilt(values, mass, probability, low, beta / span, shift_of(beta, mean)))
     return value, nominal_value, span / beta, divergence
 
 

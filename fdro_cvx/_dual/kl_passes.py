@@ -1,10 +1,11 @@
-"""The dual of a KL ball for cells that lie in pieces, on several cores or machines.
+"""The dual of a KL ball for cells that lie in pieces, on several machines.
 
 Everything that the search for the tilt p0 exp(−β x) needs is a sum or a maximum over atoms, so each
-step is one pass in which every piece of a cell is read where it lies. As in ``kl``, x is the values
-scaled to [0, 1] and β is the range over α.
+step is one pass in which every piece of a cell is read where it lies. The steps are those of ``kl``:
+x is the values scaled to [0, 1], and β is the range over α.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers
-from .._base.compiled import compiled, on_all_cores
-from .._base.solution import Solution
-from .kl_steps import LAST_STEP, SERIES_BELOW
-from .kl_sums import HUGE, LARGEST_SHIFT, extent, frozen, moments, tilted_sums
+from .._base.compiled import compiled
+from .kl_steps import FIRST_LEAP, MOST_STEPS, advanced, opening, shift_of
+from .kl_sums import HUGE, extent, frozen, moments, tilted_sums
 
 # ``run(kernel, tables, merge)`` calls ``kernel(piece, *the tables' entries for its cells)`` on every
 # piece, and merges what it returns for each cell by ``np.add`` or ``np.maximum``.
@@ -31,7 +31,6 @@ class Tilt:
     multiplier: Floats
     low: Floats
     span: Floats
-    divergence: Floats
 
 
 _EXTENT, _MOMENTS, _TILTED = range(3)
@@ -79,42 +78,33 @@ def _tilted(piece: Batch, low: Floats, slope: Floats, shift: Floats) -> Floats:
     return _each_cell(_TILTED, piece, low, slope, shift)
 
 
-def _search(
-    run: Run, low: Floats, span: Floats, total: Floats, mean: Floats, beta: Floats, radius: Floats
-) -> Any:
-    """The worst mean of x and its β, by Halley's steps on √KL within a bracket. Cells whose β is NaN are left."""
-    worst, found, pending = np.zeros(beta.shape), beta.copy(), ~np.isnan(beta)
-    under, over, growth = np.zeros(beta.shape), np.full(beta.shape, np.inf), np.full(beta.shape, 4.0)
-    largest = HUGE * np.minimum(span, 1.0)
-    for iteration in range(400):
-        if not pending.any():
-            return worst, found
-        # Centring the exponents at the mean keeps a tiny divergence clear of cancellation.
-        shift = np.minimum(beta * mean, LARGEST_SHIFT)
-        excess, zeroth, *powers = run(_tilted, [np.where(pending, low, np.nan), beta / span, shift], np.add)
-        log_sum = np.where(np.abs(excess) < 0.01 * total, np.log1p(excess / total), np.log(zeroth / total))
-        first, second, third = powers / zeroth
-        divergence, variance = -first - log_sum, second - first**2
-        newton = 2 * (np.sqrt(radius * divergence) - divergence) / variance
-        skew = third - first * (3 * variance + first**2)
-        damping = 1 + newton * (1 - skew / variance - variance / divergence / 2) / 2
-        step = newton / np.where((damping > 0.3) & (damping < 3), damping, 1.0)
-        close = (variance > 0) & (np.abs(newton) * (1 + np.minimum(beta, 60.0)) < LAST_STEP)
-        under, over = np.where(divergence < radius, [beta, over], [under, beta])
-        stuck = np.abs(radius - divergence) <= 4e-16 * (np.abs(first) + np.abs(log_sum))
-        done = pending & (close | stuck | (over - under <= 1e-15 * under) | (under >= largest))
-        last = np.where(close, step, 0.0)
-        worst[done] = ((shift - log_sum - radius + (radius - divergence) * last / 2) / beta)[done]
-        found[done], pending = (beta * (1 + last))[done], pending & ~done
-        proposal, bracketed = beta * (1 + step), (under > 0) & (over < np.inf)
-        trusted = (np.maximum(under, beta / growth) < proposal) & (proposal < np.minimum(over, beta * growth))
-        trusted &= iteration < 12 or iteration % 2 == 1
-        leap = np.where(under > 0, beta * growth, beta / growth)
-        beta = np.minimum(
-            np.select([trusted, bracketed], [proposal, np.sqrt(under) * np.sqrt(over)], leap), largest
+@compiled()
+def _step_cells(iteration: int, sums: Floats, known: Floats, state: Floats) -> None:
+    """Take a step in each cell whose worst mean is not yet found. The first, number −1, reads the moments.
+
+    Rows are cells. ``known`` has the total mass, the mean of x, the range and the radius, and ``state``
+    has the worst mean, the next shift, and the search.
+    """
+    for cell in range(len(state)):
+        own, (total, mean, span, radius), (worst, shift, beta, under, over, growth) = (
+            sums[cell],
+            known[cell],
+            state[cell],
         )
-        growth = np.where(trusted | bracketed, growth, np.minimum(growth**2, 1e30))
-    raise FloatingPointError("The KL dual did not converge over the partitions. Please report this input.")
+        if not (total > 0 and math.isnan(worst)):
+            continue
+        five = own[0], own[1], own[2], own[3], own[4]
+        if iteration < 0:
+            loss, beta, _ = opening(five, total, radius)
+            worst, search = mean - loss, (beta, 0.0, math.inf, FIRST_LEAP)
+        else:
+            worst, search = advanced((beta, under, over, growth), iteration, five, shift, total, span, radius)
+        state[cell, 0], state[cell, 1] = worst, shift_of(search[0], mean)
+        state[cell, 2], state[cell, 3], state[cell, 4], state[cell, 5] = search
+
+
+def _by_cell(tables: Any) -> Floats:
+    return np.stack(tables, axis=-1).reshape(-1, len(tables))
 
 
 def solve_kl_by_passes(run: Run, radius: Floats) -> Tilt:
@@ -123,37 +113,14 @@ def solve_kl_by_passes(run: Run, radius: Floats) -> Tilt:
         lowest, high = run(_ends, [], np.maximum)
         low = np.where(np.isfinite(high), -lowest, np.nan)
         span = np.maximum(high - low, 1 / HUGE)
-        *powers, at_low, above = run(_moments, [low, span], np.add)
-        total = at_low + above
-        mean, second, third = powers / total
-        variance = second - mean**2
-        skew = third - mean * (3 * variance + mean**2)
-        beta = np.sqrt(2 * radius / variance)
-        saturation = np.log1p(above / at_low)
-        cases = [radius == 0, radius >= saturation, beta < SERIES_BELOW]
-        correction = beta * skew / (3 * variance)
-        guess = np.where(beta < 1e100, beta / (1 - np.minimum(correction, 0.5)), 1.0)
-        guess[np.any(cases, axis=0) | np.isnan(low)] = np.nan
-        worst, found = _search(run, low, span, total, mean, guess, radius)
-        worst = np.select(
-            cases, [mean, 0.0, mean - beta * variance + beta**2 * skew / 6], np.clip(worst, 0, mean)
-        )
-        beta = np.select(cases, [0.0, np.inf, beta * (1 + correction)], found)
-        return Tilt(
-            low + span * worst, low + span * mean, span / beta, low, span, np.minimum(radius, saturation)
-        )
-
-
-def solve_on_all_cores(batch: Batch, radius: Floats) -> Solution:
-    """One large cell, of which each core reads a piece."""
-    edges = np.linspace(0, len(batch.values), 65).astype(np.int64)
-
-    def run(kernel: Callable[..., Any], tables: Sequence[Floats], merge: np.ufunc) -> Floats:
-        def read(first: int, last: int) -> Floats:
-            atoms = slice(edges[first], edges[last])
-            return kernel(Batch.dense(batch.values[atoms], batch.mass[atoms]), *tables)
-
-        return merge.reduce(on_all_cores(read, edges))
-
-    tilt = solve_kl_by_passes(run, radius)
-    return Solution(tilt.value, tilt.nominal_value, None, tilt.multiplier, tilt.divergence)
+        sums = run(_moments, [low, span], np.add)
+        total = sums[3] + sums[4]
+        mean, state = sums[0] / total, np.full((radius.size, 6), np.nan)
+        known = _by_cell([total, mean, span, radius])
+        for iteration in range(-1, MOST_STEPS):
+            _step_cells(iteration, _by_cell(sums), known, state)
+            worst, shift, beta = state.T[:3].reshape(3, *radius.shape)
+            if not (pending := np.isnan(worst) & (total > 0)).any():
+                return Tilt(low + span * np.clip(worst, 0, mean), low + span * mean, span / beta, low, span)
+            sums = run(_tilted, [np.where(pending, low, np.nan), beta / span, shift], np.add)
+    raise FloatingPointError("The KL dual did not converge over the partitions. Please report this input.")
