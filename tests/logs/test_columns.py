@@ -54,7 +54,7 @@ def test_combinations_are_numbered_in_order_however_many_columns():
     table = np.random.default_rng(0).integers(0, 100, (300, 40))[np.arange(900) % 300]
     key, example = combine(list(table.T), len(table))
     rows, expected = np.unique(table, axis=0, return_inverse=True)
-    np.testing.assert_array_equal(key, expected)
+    np.testing.assert_array_equal(key, expected.ravel())
     np.testing.assert_array_equal(table[example], rows)
 
 
