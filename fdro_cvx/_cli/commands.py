@@ -26,16 +26,27 @@ from .terminal import say, say_json, summary_of, tell
 _CONFIDENCE = 0.95
 
 
-def _if_possible(what: str, call: Callable[[], xr.Dataset]) -> xr.Dataset | None:
+class _Checks:
     """A check that this log or model cannot support must not cost the user the result."""
-    try:
-        with warnings.catch_warnings():
-            # The result itself has already said which thin pairs the policy uses.
-            warnings.simplefilter("ignore", ThinPairsWarning)
-            return call()
-    except ValueError as error:
-        tell("warning", f"There is no {what}. {error}")
-        return None
+
+    def __init__(self) -> None:
+        self.missed: list[str] = []
+        self._reason = ""
+
+    def __call__(self, what: str, call: Callable[[], xr.Dataset]) -> xr.Dataset | None:
+        try:
+            with warnings.catch_warnings():
+                # The result itself has already said which thin pairs the policy uses.
+                warnings.simplefilter("ignore", ThinPairsWarning)
+                return call()
+        except ValueError as error:
+            reason, self._reason = (
+                ", for the same reason." if str(error) == self._reason else f". {error}",
+                str(error),
+            )
+            self.missed.append(f"There is no {what}{reason}")
+            tell("warning", self.missed[-1])
+            return None
 
 
 def _finish(
@@ -45,11 +56,15 @@ def _finish(
     baseline: Any,
     shift: dict[str, Any],
     output: OutputOptions,
+    if_possible: _Checks,
     **parts: Any,
 ) -> bool:
     """Print the result and what is amiss in the log, and write any report."""
+    for note in result.attrs.get("notes", "").splitlines():
+        if note not in log._notes:
+            tell("note", note)
     rewards = {name: shift[name] for name in ("reward_set", "reward_model")}
-    parts["diagnosis"] = _if_possible("diagnosis", lambda: diagnose(log, policy, **rewards))
+    parts["diagnosis"] = if_possible("diagnosis", lambda: diagnose(log, policy, **rewards))
     amiss = [] if parts["diagnosis"] is None else parts["diagnosis"].attrs["findings"].splitlines()
     for sentence in amiss:
         tell("warning", sentence)
@@ -61,16 +76,17 @@ def _finish(
         return True
     from .._output.report import write_report
 
-    proof = _if_possible("certificate", lambda: certify_policy(log, policy, **shift))
-    even = _if_possible(
+    proof = if_possible("certificate", lambda: certify_policy(log, policy, **shift))
+    even = if_possible(
         "break-even radius", lambda: break_even_radius(log, policy, baseline=baseline, **rewards)
     )
-    if "policy_class" not in result.attrs:
+    if parts.get("held_out") is None:
         how = shift | {"baseline": baseline, "confidence": result.attrs.get("confidence", _CONFIDENCE)}
-        parts["comparison"] = _if_possible(
+        parts["comparison"] = if_possible(
             "comparison", lambda: compare_policies(log, {"this policy": policy}, **how)
         )
     command = shlex.join(["fdro", *sys.argv[1:]])
+    result = result.assign_attrs(warnings="\n".join([result.attrs.get("warnings", ""), *if_possible.missed]))
     write_report(result, output.report, certificate=proof, break_even=even, command=command, **parts)
     tell("note", f"Wrote the report to {output.report}.")
     return proof is None or bool(proof["certified"])
@@ -98,7 +114,7 @@ def run_evaluate(
         confidence = _CONFIDENCE if confidence is None and output.report else confidence
         result = evaluate_policy(log, policy, confidence=confidence, **shift)
         _save(result, output)
-        return _finish(result, log, policy, baseline, shift, output)
+        return _finish(result, log, policy, baseline, shift, output, _Checks())
 
 
 def run_learn(
@@ -118,13 +134,14 @@ def run_learn(
         how: dict[str, Any] = shift | {"constraints": arguments.budgets(family), "seed": family.seed}
         fit, held_out = learn_policy(log, policy_class, **how), None
         _save(fit, output)
+        if_possible = _Checks()
         if folds:
             procedure = Procedure(policy_class, **how)
-            held_out = _if_possible(
+            held_out = if_possible(
                 "held-out value",
                 lambda: held_out_result(log, procedure, folds, None, baseline, _CONFIDENCE, fit),
             )
-        return _finish(fit, log, fit, baseline, shift, output, held_out=held_out)
+        return _finish(fit, log, fit, baseline, shift, output, if_possible, held_out=held_out)
 
 
 def run_verify(source: LogOptions, options: ShiftOptions, name: str, tolerance: float, as_json: bool) -> bool:

@@ -34,8 +34,9 @@ class _Figures:
 
 def _heading(result: xr.Dataset) -> list[str]:
     attrs = result.attrs
+    listed = " listed" if "sampled_rows" in attrs else ""
     return [
-        f"{counted(attrs['rows'], 'row')}, {counted(result.sizes['context'], 'context')}, "
+        f"{counted(attrs['rows'], 'row')}, {counted(result.sizes['context'], 'context')}{listed}, "
         f"{counted(result.sizes['action'], 'action')}; "
         f"{attrs['reward_model']} reward model",
         f"Population may shift within {attrs['context_set']}",

@@ -29,13 +29,17 @@ _MODELS = {
 
 
 def _reward_radius(result: xr.Dataset, radius: float) -> str:
-    """A small KL ball moves a mean by about √(2δ) standard deviations. Rates have an exact example."""
-    if 0 < radius <= 0.1 and np.abs(result["nominal_q_value"]).max() > 1:
-        return (
-            f"at {radius:.3g}, an average could worsen by about {np.sqrt(2 * radius):.2g} standard deviations"
-        )
+    """A KL ball moves a normal mean by √(2δ) standard deviations. Rates have an exact example."""
+    if not 0 < radius < np.inf:
+        return reward_radius_in_words(radius)
+    means = result[["q_value", "nominal_q_value"]].to_dataarray()
+    if means.min() < 0 or means.max() > 1:
+        shape = "an average" if radius <= 0.1 else "the average of bell-shaped rewards"
+        return f"at {radius:.3g}, {shape} could worsen by about {np.sqrt(2 * radius):.2g} standard deviations"
+    # A result does not say whether rewards between 0 and 1 are successes and failures.
     rate = float(f"{result['nominal_value'].item():.2g}")
-    return reward_radius_in_words(radius, rate if 0 < rate < 1 and higher_is_better(result) else 0.3)
+    example = reward_radius_in_words(radius, rate if 0 < rate < 1 and higher_is_better(result) else 0.3)
+    return f"if each reward is a success or a failure, then {example}"
 
 
 def _limits(result: xr.Dataset, layer: str) -> str:

@@ -131,8 +131,11 @@ class Parts:
         """A part's interval in words, or nothing if it has no valid one."""
         if f"{prefix}lower" not in part or np.isnan(part[f"{prefix}lower"].item()):
             return ""
+        ends = part[f"{prefix}lower"].item(), part[f"{prefix}upper"].item()
         write = self.difference if prefix else self.number
-        return f"{write(part[f'{prefix}lower'])} to {write(part[f'{prefix}upper'])}"
+        if write(ends[0]) == write(ends[1]) and ends[1] - ends[0] > 1e-9 * self.scale:
+            return " to ".join(figure_text(end, digits_for(ends)) for end in ends)
+        return f"{write(ends[0])} to {write(ends[1])}"
 
     def other_shift(self, part: xr.Dataset) -> str:
         """A sentence if the part assumes other sets than the result does."""

@@ -1,4 +1,5 @@
 import gc
+import html
 import io
 import json
 import re
@@ -116,8 +117,24 @@ def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, t
     arguments = ["evaluate", "parts", *BOTH[1:], "--policy", "call", "--json", "--baseline"]
     expected = fd.evaluate_policy(fd.read_log("parts", **COLUMNS), "call", **SHIFT)
     assert "sampled_rows" in expected.attrs
-    assert json.loads(fdro(*arguments, "none").out)["value"] == pytest.approx(expected.value.item())
+    printed = fdro(*arguments, "none")
+    assert json.loads(printed.out)["value"] == pytest.approx(expected.value.item())
+    assert "note: The reward model, and any interval, rests on a sample" in printed.err
     assert "Did you mean 'none'" in fdro(*arguments, "non", status=2).err
+
+
+@pytest.mark.filterwarnings("always::fdro_cvx.AccuracyWarning")
+def test_a_report_without_a_held_out_value_compares_and_says_what_is_missing(
+    fdro, trial, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(limits, "TALLIED_VALUES", 200)
+    trial.assign(w=np.linspace(1, 2, len(trial))).to_parquet("parts", partition_cols=["sex"])
+    printed = fdro("learn", "parts", *BOTH[1:], "--weight", "w", "--baseline", "none", "--report", "out.html")
+    page = html.unescape((tmp_path / "out.html").read_text("utf-8"))
+    for text in (printed.err, page):
+        assert text.count("because column 'w' has more than 200 distinct values") == 1
+        assert "There is no diagnosis, for the same reason." in text
+    assert "than “always none” under the shift" in page
 
 
 def test_a_baseline_is_not_ignored_in_silence(fdro):

@@ -176,6 +176,20 @@ def test_a_table_by_hand_with_other_sets(report):
     assert "context is 0 50.0% 60.0% more" in page["population"]
 
 
+def test_a_mean_between_0_and_1_is_not_taken_for_a_rate(report):
+    frame = pd.DataFrame({"sent": "mail", "gain": [-9.7, 10.3], "n": 50})
+    log = fd.BanditLog(frame, context=[], action="sent", reward="gain", count="n")
+    page = report(fd.evaluate_policy(log, "mail", context_set=fd.KLBall(0), reward_set=fd.KLBall(0.02)))
+    assert "an average could worsen by about 0.2 standard deviations" in page["guarantee"]
+
+
+def test_a_narrow_interval_keeps_two_different_ends(report):
+    log = make_log(size=10**6)
+    page = report(fd.evaluate_policy(log, "mail", **SHIFT), comparison=compared(log, "mail"))
+    lower, upper = map(float, re.search(r"\(([\d.]+) to ([\d.]+)\)", page["comparison"]).groups())
+    assert lower < upper < lower + 0.001
+
+
 def test_warnings_and_notes_come_once_each(report, log, mail):
     result = mail.assign_attrs(warnings="First.\nSecond.", notes="A note.")
     page = report(result, comparison=compared(log, "mail").assign_attrs(warnings="Second.\nThird."))

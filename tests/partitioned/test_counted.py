@@ -148,4 +148,4 @@ fd.read_log({str(tmp_path)!r}, **{COLUMNS})
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert run.stdout == "3000\n"
-    assert run.stderr.strip().endswith("Install the extra: pip install 'fdro-cvx[dask]'.")
+    assert "Install fdro_cvx with the extra [dask]" in run.stderr.splitlines()[-1]

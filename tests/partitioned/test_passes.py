@@ -106,7 +106,9 @@ def test_a_model_sees_a_bounded_sample_and_says_so(logs, monkeypatch):
 def test_what_needs_the_rows_is_refused(sales, cut, call, context):
     log = fd.BanditLog(cut(sales(600), 300), **COLUMNS | {"context": context})
     assert "in 2 partitions" in repr(log)
-    with pytest.raises(ValueError, match="this log stays in its partitions"):
+    with pytest.raises(
+        ValueError, match=f"stays in its partitions, because column '{['spend', 'age'][len(context) - 1]}'"
+    ):
         call(log)
 
 

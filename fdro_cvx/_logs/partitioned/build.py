@@ -53,13 +53,6 @@ def _leave_rows(
     return coder
 
 
-def _too_many(what: str) -> str:
-    return (
-        f"it has more than {limits.TALLIED_ROWS:,} distinct {what}, or more than {limits.TALLIED_VALUES:,} "
-        "values in one of their columns"
-    )
-
-
 def build(log: "BanditLog", frame: Any, drop_missing: bool) -> None:
     """Fill in a log from a Dask DataFrame or from files."""
     origin, roles = frame if isinstance(frame, Origin) else Origin(frame), log._roles
@@ -69,17 +62,15 @@ def build(log: "BanditLog", frame: Any, drop_missing: bool) -> None:
         if not (tallies := frames.reduce(partial(survey, roles), partial(merge_surveys, roles))):
             raise ValueError("The log is empty: it has no rows. Check the export or the filter that made it.")
         whole, by_pair, by_action = tallies
-        if whole is not None:
+        if isinstance(whole, Tally):
             _take_tally(log, origin, whole, marked, drop_missing)
-        elif by_pair is not None:
+        elif isinstance(by_pair, Tally):
             _take_tally(log, origin, by_pair, marked, drop_missing)
-            _leave_rows(log, origin, frames, by_pair, names[1], _too_many("rows"))
-        elif by_action is not None:
+            _leave_rows(log, origin, frames, by_pair, names[1], whole)
+        elif isinstance(by_action, Tally):
             log.context = ()
             _take_tally(log, origin, by_action, marked, drop_missing)
-            coder = _leave_rows(
-                log, origin, frames, by_action, names[2], _too_many("pairs of context and action")
-            )
+            coder = _leave_rows(log, origin, frames, by_action, names[2], by_pair)
             log.context = roles.context
             del log._contexts, log._cells
             assert log._spread is not None

@@ -18,7 +18,7 @@ def require(module: str = "dask") -> Any:
     except ImportError:
         raise ValueError(
             "A folder, a glob or a cluster needs Dask, which is not installed. "
-            "Install the extra: pip install 'fdro-cvx[dask]'."
+            "Install fdro_cvx with the extra [dask], or run: pip install 'dask[array,dataframe,distributed]'."
         ) from None
 
 

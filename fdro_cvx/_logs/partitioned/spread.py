@@ -51,13 +51,12 @@ class Spread:
     population: Any = None
     _by_pair: dict[bytes, Partitions] = field(default_factory=dict)
 
-    def refusal(
-        self, need: str, remedy: str = "Round or leave out the columns with the most values"
-    ) -> ValueError:
+    def refusal(self, need: str, remedy: str | None = None) -> ValueError:
         """The error for work that would have to gather the rows."""
+        lead = "Work" if remedy is None else f"{remedy}, or work"
         return ValueError(
-            f"{need}, but this log stays in its partitions, because {self.reason}. {remedy}, or work on a "
-            "sample in memory, as in frame.sample(frac=0.01).compute()."
+            f"{need}, but this log stays in its partitions, because {self.reason}. {lead} in memory, on a "
+            "sample of the rows if they do not all fit."
         )
 
     @property

@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..._base import limits
 from ..._base.arrays import Floats, Integers, totals
+from ..._base.checks import listed
 from ..columns import combine, distinct, kind
 from ..roles import Roles, role_floats
 from ..text import Texts
@@ -75,9 +76,9 @@ class Kinds:
             self._codes[name] = distinct(self.frame[name])[0]
         return self._codes[name]
 
-    def are_few(self, names: list[str]) -> bool:
-        """Whether no column has too many values for a tally to be smaller than the rows."""
-        return all(self._column(name).max() < limits.TALLIED_VALUES for name in names)
+    def crowded(self, names: list[str]) -> str | None:
+        """The first column, if any, with too many values for a tally to be smaller than the rows."""
+        return next((name for name in names if self._column(name).max() >= limits.TALLIED_VALUES), None)
 
     def numbered(self, names: list[str]) -> tuple[Integers, int]:
         """Each row's kind, and how many there are."""
@@ -94,13 +95,13 @@ class Tally:
     count: Floats
 
     @classmethod
-    def of(cls, kinds: Kinds, names: list[str], copies: Floats | None, count: Floats | None) -> Self | None:
-        """The tally by some columns, or None if it would be too long. Then so is that of any more rows."""
-        if not kinds.are_few(names):
-            return None
+    def of(cls, kinds: Kinds, names: list[str], copies: Floats | None, count: Floats | None) -> Self | str:
+        """The tally by some columns, or the reason why it would be too long. Then so is that of any more rows."""
+        if (name := kinds.crowded(names)) is not None:
+            return f"column {name!r} has more than {limits.TALLIED_VALUES:,} distinct values"
         number, size = kinds.numbered(names)
         if size > limits.TALLIED_ROWS:
-            return None
+            return f"the columns {listed(names)} have more than {limits.TALLIED_ROWS:,} combinations"
         first = first_rows(number, size)
         order = np.argsort(first)
         rows = np.bincount(number, copies, size).astype(float)
@@ -115,7 +116,7 @@ def tallied_columns(roles: Roles) -> list[list[str]]:
 
 
 # One tally for each entry of ``tallied_columns``. A survey of no rows is empty.
-Survey = list[Tally | None]
+Survey = list[Tally | str]
 
 
 def survey(roles: Roles, frame: pd.DataFrame) -> Survey:
@@ -127,10 +128,10 @@ def survey(roles: Roles, frame: pd.DataFrame) -> Survey:
     return [Tally.of(kinds, names, None, count) for names in tallied_columns(roles)]
 
 
-def _merged(roles: Roles, surveys: list[Survey]) -> Iterator[Tally | None]:
+def _merged(roles: Roles, surveys: list[Survey]) -> Iterator[Tally | str]:
     for names, *own in zip(tallied_columns(roles), *surveys, strict=True):
-        if any(tally is None for tally in own):
-            yield None
+        if reasons := [tally for tally in own if isinstance(tally, str)]:
+            yield reasons[0]
             continue
         kinds = Kinds(stacked([tally.frame for tally in own]), roles)
         copies, count = (
