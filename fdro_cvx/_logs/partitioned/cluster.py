@@ -32,7 +32,8 @@ def local_cluster(workers: int, **options: Any) -> Any:
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
         worker_dashboard_address=None,
-        **{"silence_logs": logging.ERROR, **options},
+        # A task's error is raised in the client. What workers log besides is noise, such as a lost last heartbeat.
+        **{"silence_logs": logging.CRITICAL, **options},
     )
 
 
