@@ -100,18 +100,6 @@ def test_continuous_rewards(client, frame, folder, same):
     same(*(fd.evaluate_policy(log, "none", **SHIFT, confidence=0.95) for log in (parts, whole)))
 
 
-def test_rows_are_regrouped_by_cluster_and_by_pair_though_a_worker_dies(client, frame, same, monkeypatch):
-    monkeypatch.setattr(regroup, "_ROWS", 50_000)
-    homes, shift = frame.assign(home=frame.index % 40_000), SHIFT | {"reward_set": fd.ChiSquareBall(0.1)}
-    logs = [fd.BanditLog(rows, **COLUMNS, cluster="home") for rows in (dd.from_pandas(homes, 3), homes)]
-    expected = fd.evaluate_policy(logs[1], "logging", **shift, confidence=0.95)
-    same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
-    killed = kill_a_holder(client, logs[0]._spread.by_cluster)
-    same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
-    client.wait_for_workers(2, timeout=30)
-    assert killed not in client.run(os.getpid).values()
-
-
 def test_continuous_contexts(client, frame, folder, monkeypatch):
     monkeypatch.setattr(limits, "SAMPLED_ROWS", 2000)
     monkeypatch.setattr("fdro_cvx._policies.partitioned_softmax.MOST_PASSES", 4)
@@ -127,6 +115,18 @@ def test_continuous_contexts(client, frame, folder, monkeypatch):
 
     expected = fd.evaluate_policy(fd.BanditLog(frame, **columns), fit, **SHIFT, reward_model=SameModel())
     assert fit.value.item() == pytest.approx(expected.value.item(), rel=1e-9)
+
+
+def test_rows_are_regrouped_by_cluster_and_by_pair_though_a_worker_dies(client, frame, same, monkeypatch):
+    monkeypatch.setattr(regroup, "_ROWS", 50_000)
+    homes, shift = frame.assign(home=frame.index % 40_000), SHIFT | {"reward_set": fd.ChiSquareBall(0.1)}
+    logs = [fd.BanditLog(rows, **COLUMNS, cluster="home") for rows in (dd.from_pandas(homes, 3), homes)]
+    expected = fd.evaluate_policy(logs[1], "logging", **shift, confidence=0.95)
+    same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
+    killed = kill_a_holder(client, logs[0]._spread.by_cluster)
+    same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
+    client.wait_for_workers(2, timeout=30)
+    assert killed not in client.run(os.getpid).values()
 
 
 def test_a_worker_dies_while_reading_and_another_between_passes(
