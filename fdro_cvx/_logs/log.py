@@ -240,32 +240,33 @@ class BanditLog:
             values = standard(column, marked or not is_numeric(column))
         return pd.Series(values, name=name, dtype=values.dtype, copy=False)
 
+    def _holding(self, rows: Rows) -> Self:
+        """A log in memory of other rows with the same codes. Nothing that was derived from this one's is kept."""
+        other = copy.copy(self)
+        for derived in ("_cells", "_ends", "_source", "_kept"):
+            vars(other).pop(derived, None)
+        other._rows, other._spread, other._length, other._fitted = rows, None, None, {}
+        return other
+
     def _with_rows(self, taken: Rows) -> Self:
         """The log of some of its rows, to learn from. It keeps every action, and no other column."""
         if not len(taken):
             raise ValueError("This part of the log has no rows.")
         context, example = renumber(taken.context, self._contexts.size)
         cluster = None if taken.cluster is None else renumber(taken.cluster, int(taken.cluster.max()) + 1)[0]
-        part = copy.copy(self)
-        for derived in ("_cells", "_ends", "_source", "_kept"):
-            vars(part).pop(derived, None)
-        part._rows = replace(taken, context=context, cluster=cluster).widened()
+        part = self._holding(replace(taken, context=context, cluster=cluster).widened())
         part._contexts = self._contexts.take(taken.context[example])
         part._notes = missing_notes(part._contexts, part._rows)
-        part._fitted, part._length = {}, None
         return part
 
     def _in_memory(self) -> "BanditLog":
         """The log itself or, if its rows stay in their partitions, its sample."""
         if (spread := self._spread) is None:
             return self
-        sample = copy.copy(spread.population.sample if spread.population else self)
-        rows = sample._rows if spread.population else spread.sample
+        source = spread.population.sample if spread.population else self
+        rows = source._rows if spread.population else spread.sample
         # A row's copies were drawn together, so they are not independent in the sample.
-        sample._rows = replace(rows, count=None, weight=rows.mass) if len(rows) < len(self) else rows
-        vars(sample).pop("_cells", None)
-        sample._spread, sample._length, sample._fitted = None, None, {}
-        return sample
+        return source._holding(replace(rows, count=None, weight=rows.mass) if len(rows) < len(self) else rows)
 
     def __len__(self) -> int:
         return len(self._rows) if self._length is None else self._length

@@ -1,6 +1,5 @@
 """The doubly robust estimate of the joint objective (Kallus, Mao, Wang and Zhou, 2022)."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -79,11 +78,7 @@ def _folds(sample: Sample, folds: int) -> list[Floats]:
 
 def _without(sample: Sample, held_out: Floats) -> BanditLog:
     """The log less a fold. It keeps every context, so that a model fitted to it predicts for all."""
-    log = copy.copy(sample.log)
-    vars(log).pop("_cells", None)
-    log._rows = replace(sample.rows, count=sample.count * (1 - held_out)).take(held_out < 1)
-    log._fitted = {}
-    return log
+    return sample.log._holding(replace(sample.rows, count=sample.count * (1 - held_out)).take(held_out < 1))
 
 
 def _corrections(

@@ -222,3 +222,15 @@ def test_a_doubly_robust_value_lies_below_the_mean_or_warns():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning")
+def test_a_folds_model_knows_nothing_that_was_worked_out_for_the_whole_log():
+    # A fold's model fills in the pairs that it lacks with the worst reward of the other folds.
+    frame = pd.DataFrame({"area": list("abcdefghij"), "arm": ["x", "y"] * 5, "gain": np.arange(10.0)})
+    fresh, printed = (fd.BanditLog(frame, context=["area"], action="arm", reward="gain") for _ in "ab")
+    assert "from 0 to 9" in repr(printed)
+    method = DoublyRobustJointDRO(0.1)
+    xr.testing.assert_identical(
+        *(baselines.evaluate_policy(log, "y", method=method) for log in (fresh, printed))
+    )
