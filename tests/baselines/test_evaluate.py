@@ -226,10 +226,12 @@ def test_bad_input(call, error, message):
 
 @pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning")
 def test_a_folds_model_knows_nothing_that_was_worked_out_for_the_whole_log():
-    # A fold's model fills in the pairs that it lacks with the worst reward of the other folds.
-    frame = pd.DataFrame({"area": list("abcdefghij"), "arm": ["x", "y"] * 5, "gain": np.arange(10.0)})
+    # A fold's model fills in the pairs that it lacks with the worst continuous reward of the other folds.
+    frame = pd.DataFrame(
+        {"area": np.arange(60) // 3, "arm": np.repeat(["x", "y"] * 10, 3), "gain": range(60)}
+    )
     fresh, printed = (fd.BanditLog(frame, context=["area"], action="arm", reward="gain") for _ in "ab")
-    assert "from 0 to 9" in repr(printed)
+    assert "from 0 to 59" in repr(printed)
     method = DoublyRobustJointDRO(0.1)
     xr.testing.assert_identical(
         *(baselines.evaluate_policy(log, "y", method=method) for log in (fresh, printed))
