@@ -25,7 +25,6 @@ from .._rewards.fitted import estimate_logging_policy
 from .._rewards.trust import percent
 from .context_shift import column_shifts, context_shift
 from .divergence import tally
-from .held_out import counts
 from .reward_shift import reward_shift
 from .samples import Samples, paired, target_of
 from .words import radius_in_words, reward_radius_in_words
@@ -106,7 +105,7 @@ def _rewards_are_covered(samples: Samples, log: BanditLog, uncovered: Floats, ha
     """Warn of what no comparison of rewards can see, and say whether an upper radius still means something."""
     sign, source, target = 1 if log.higher_is_better else -1, samples.source, samples.target
     worse = np.average(sign * target.reward < (sign * source.reward).min(), weights=target.mass)
-    if beyond := worse > 0.01 + 5 / counts(source).sum():
+    if beyond := worse > 0.01 + 5 / source.counts.sum():
         warn(
             f"{percent(worse)} of the rewards of {samples.name} are worse than any in the source. No KL ball "
             "reaches them, so the upper reward radius is infinite. Check their units, or use a WassersteinBall.",

@@ -10,7 +10,7 @@ from .._base.arrays import Floats, Integers
 from .._logs.encoding import as_numbers
 from .._logs.rows import Rows
 from .divergence import Estimate, divergence, quantile_bins, variance
-from .held_out import counts, effective_rows, in_folds, predicted
+from .held_out import effective_rows, in_folds, predicted
 from .samples import Samples
 
 FOLDS = 3
@@ -63,7 +63,7 @@ def _classified(samples: Samples) -> list[Estimate]:
     """Two estimates from the cross-fitted logit f of being in the target: by its bins, and Donsker-Varadhan's."""
     samples, fold = folded(samples)
     source, target, context = samples.source, samples.target, samples.both("context")
-    count, is_target = np.concatenate([counts(source), counts(target)]), np.arange(len(fold)) >= len(source)
+    count, is_target = np.concatenate([source.counts, target.counts]), np.arange(len(fold)) >= len(source)
     weight = None if source.weight is None and target.weight is None else samples.both("mass") / count
     rows = Rows(context, np.zeros(len(fold), dtype=np.int64), is_target.astype(float), None, count, weight)
     score = np.zeros(len(fold))

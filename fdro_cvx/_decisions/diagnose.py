@@ -18,7 +18,7 @@ from .._rewards.trust import THIN_ROWS, saturated_pairs
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
 from .findings import findings
-from .held_out import counts, effective_rows
+from .held_out import effective_rows
 from .model_fit import held_out_fit
 
 PAIR = ("context", "action")
@@ -44,7 +44,7 @@ def _informative_rows(log: BanditLog) -> Floats:
     mass = batch.nominal * batch.spread(log._cells.mass.ravel()[log._cells.logged])
     values, index = np.unique(batch.values, return_inverse=True)
     usual = values[np.bincount(index, mass).argmax()]
-    return np.bincount(rows.action, counts(rows) * (rows.reward != usual), len(log._actions)).astype(float)
+    return np.bincount(rows.action, rows.counts * (rows.reward != usual), len(log._actions)).astype(float)
 
 
 def _policy_rows(log: BanditLog, rewards: Rewards, policy: Floats) -> float:

@@ -7,7 +7,6 @@ from scipy.special import digamma
 
 from .._base.arrays import Array, Floats, Integers
 from .._logs.rows import Rows
-from .held_out import counts
 
 
 @dataclass(frozen=True)
@@ -29,14 +28,14 @@ def tally(rows: Rows, key: Integers, size: int) -> tuple[Floats, Floats]:
         units, unit = np.unique(rows.cluster.astype(np.int64) * size + key, return_inverse=True)
         squares = np.bincount(units % size, np.bincount(unit, rows.mass) ** 2, size)
     else:
-        squares = np.bincount(key, rows.mass**2 / counts(rows), size)
+        squares = np.bincount(key, rows.mass**2 / rows.counts, size)
     return mass, np.divide(mass**2, squares, out=np.zeros(size), where=squares > 0)
 
 
 def variance(rows: Rows, influence: Floats) -> float:
     """The variance of Σ mass × influence, for an influence with mean zero."""
     if rows.cluster is None:
-        return float((rows.mass * influence) ** 2 @ (1 / counts(rows)))
+        return float((rows.mass * influence) ** 2 @ (1 / rows.counts))
     clusters = int(np.count_nonzero(np.bincount(rows.cluster)))
     return float(
         np.sum(np.bincount(rows.cluster, rows.mass * influence) ** 2) * clusters / max(clusters - 1, 1)

@@ -12,15 +12,10 @@ from .._rewards.conditional import fit_conditional
 from .._rewards.model import BLOCK_ATOMS
 
 
-def counts(rows: Rows) -> Floats:
-    """How many rows each one stands for."""
-    return np.ones(len(rows)) if rows.count is None else rows.count
-
-
 def effective_rows(rows: Rows) -> float:
     """Kish's effective number of rows."""
     weight = np.ones(len(rows)) if rows.weight is None else rows.weight / rows.weight.max()
-    return float((counts(rows) @ weight) ** 2 / (counts(rows) @ weight**2))
+    return float((rows.counts @ weight) ** 2 / (rows.counts @ weight**2))
 
 
 def in_folds(rows: Rows, folds: int, random: np.random.Generator) -> tuple[Rows, Integers]:

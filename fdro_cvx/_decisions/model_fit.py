@@ -7,7 +7,7 @@ from .._logs.log import BanditLog
 from .._logs.rows import Rows
 from .._rewards.fitted import FittedRewards
 from .._rewards.model import Rewards
-from .held_out import counts, in_folds, predicted
+from .held_out import in_folds, predicted
 
 _FOLDS = 5
 _LEAST_ROWS = 20
@@ -40,7 +40,7 @@ def held_out_fit(log: BanditLog, rewards: Rewards) -> tuple[float, float]:
     Both are NaN for a tiny log, and for a model that has no distribution. Under the empirical
     model, a pair whose rows are all held out gets its action's mean.
     """
-    count, totals = counts(log._rows), np.zeros(3)
+    count, totals = log._rows.counts, np.zeros(3)
     if count.sum() < _LEAST_ROWS or not (rewards.name == "empirical" or isinstance(rewards, FittedRewards)):
         return np.nan, np.nan
     rows, fold = in_folds(log._rows, _FOLDS, np.random.default_rng(0))

@@ -17,7 +17,6 @@ from .._logs.frames import as_frame, candidates, find_columns, first_row
 from .._logs.log import BanditLog
 from .._logs.rows import Rows
 from .._rewards.trust import percent
-from .held_out import counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +118,7 @@ def _scaled(rows: Rows) -> Rows:
     """Survey weights with a mean of one, so that neither side's unit matters."""
     if rows.weight is None:
         return rows
-    return replace(rows, weight=rows.weight / np.average(rows.weight, weights=counts(rows)))
+    return replace(rows, weight=rows.weight / np.average(rows.weight, weights=rows.counts))
 
 
 def paired(source: Rows, own: Contexts, target: Rows, other: Contexts, name: str) -> Samples:
@@ -141,7 +140,7 @@ def paired(source: Rows, own: Contexts, target: Rows, other: Contexts, name: str
                 "Leave out or recode the column that tells them apart."
             )
         # Even with no shift, about 2/n of a target lies outside the range of n numbers.
-        if new[target.context].any() or share > 0.01 + 6 * len(own.numeric) / counts(source).sum():
+        if new[target.context].any() or share > 0.01 + 6 * len(own.numeric) / source.counts.sum():
             warn(
                 f"{percent(share)} of {name} has contexts that the source never had, such as {example}. No radius "
                 "covers them, and the radii describe the rest: with u = unseen_share, the guarantee is "

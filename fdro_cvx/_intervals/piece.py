@@ -48,7 +48,7 @@ class Piece:
     @cached_property
     def count(self) -> Floats:
         """How many copies each row has."""
-        return np.ones(len(self.rows)) if self.rows.count is None else self.rows.count
+        return self.rows.counts
 
     @cached_property
     def pair(self) -> Integers:

@@ -31,10 +31,14 @@ class Rows:
         return len(self.reward)
 
     @property
+    def counts(self) -> Floats:
+        """How many rows each one stands for."""
+        return np.ones(len(self)) if self.count is None else self.count
+
+    @property
     def mass(self) -> Floats:
         """How much each row weighs in a mean: its count times its survey weight."""
-        mass = np.ones(len(self)) if self.count is None else self.count
-        return mass if self.weight is None else mass * self.weight
+        return self.counts if self.weight is None else self.counts * self.weight
 
     @property
     def plain(self) -> bool:

@@ -88,10 +88,15 @@ def check_constraints(constraints: Any) -> tuple[Any, ...]:
     return items
 
 
+def budget_costs(constraints: tuple[Any, ...], actions: Array) -> tuple[list[Budget], Floats]:
+    """The budgets among the constraints, and their costs (budget, action)."""
+    budgets = [item for item in constraints if isinstance(item, Budget)]
+    return budgets, np.reshape([budget._by_action(actions) for budget in budgets], (-1, len(actions)))
+
+
 def mean_costs(constraints: tuple[Any, ...], layout: Layout, policy: Floats) -> tuple[list[str], Floats]:
     """The budgets' labels, and what a policy spends on each. Axes before (context, action) are kept."""
-    budgets = [item for item in constraints if isinstance(item, Budget)]
-    costs = np.reshape([budget._by_action(layout.actions) for budget in budgets], (-1, len(layout.actions)))
+    budgets, costs = budget_costs(constraints, layout.actions)
     return [repr(budget) for budget in budgets], layout.context_probability @ policy @ costs.T
 
 

@@ -20,11 +20,11 @@ from .._logs.log import BanditLog
 from .._logs.partitioned.spread import joined
 from .._rewards.choice import rewards_of
 from .._rewards.fitted import ModelledRewards
-from .._rewards.passes import Passes
+from .._rewards.passes import Passes, repeat_warnings
 from .._rewards.population import Solved, has_population, sampled_rewards, solved_partitions
 from .._sets.kl import KLBall
 from .advantage import worst_advantage
-from .budget import Budget
+from .budget import budget_costs
 from .given import is_logging, policy_table
 from .objective import RobustObjective
 from .outcome import Shift, Variables, loss
@@ -145,9 +145,9 @@ class WholeLog(Scope):
 
     def of_learned(self, rules: list[Rule], constraints: Any) -> Variables:
         variables, chances = self._figures([rule.probabilities for rule in rules], learned=True)
-        if not (budgets := [item for item in constraints if isinstance(item, Budget)]):
+        budgets, costs = budget_costs(constraints, self.rewards.layout.actions)
+        if not budgets:
             return variables
-        costs = np.array([budget._by_action(self.rewards.layout.actions) for budget in budgets])
         for budget, cost in zip(budgets, costs, strict=True):
             if (spent := (chances @ cost).max()) > budget.limit + 1e-7 * np.ptp(cost):
                 warn(
@@ -163,8 +163,7 @@ class WholeLog(Scope):
         with progress("Worst-case population"):
             sums, messages = zip(*parts.reduce(_nominal_sums, joined), strict=True)
             tilt = Passes(parts, _one_cell, (len(self.radius), 1)).solve(self.radius[:, None])
-        for message in dict.fromkeys(joined(list(messages))):
-            warn(f"In a partition: {message}", AccuracyWarning)
+        repeat_warnings(messages)
         total = np.resize(np.sum(sums, axis=0), (*self.shape, sums[0].shape[1]))
         return tilt, total / total[..., 1:].sum(axis=-1, keepdims=True)
 

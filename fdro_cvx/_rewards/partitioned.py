@@ -13,7 +13,7 @@ import numpy as np
 
 from .._base import limits
 from .._base.arrays import Batch, Floats, Integers
-from .._base.errors import AccuracyWarning, recorded_warnings, warn
+from .._base.errors import recorded_warnings
 from .._base.progress import progress
 from .._logs.log import BanditLog
 from .._logs.partitioned.coded import Part
@@ -24,7 +24,7 @@ from .._sets.support import Supports
 from .._worst_case.engine import relative_gap
 from .empirical import EmpiricalRewards
 from .model import BLOCK_ATOMS, Block, RewardLayer, Rewards
-from .passes import Passes, vouched
+from .passes import Passes, repeat_warnings, vouched
 
 if TYPE_CHECKING:
     from .._dual.kl_passes import Tilt
@@ -75,8 +75,7 @@ class PartitionedRewards(EmpiricalRewards):
         parts, edges = self.spread.by_pair()
         with progress("Worst-case rewards"):
             runs = parts.reduce(partial(_of_run, self._shared, function), joined, edges[:-1], edges[1:])
-        for message in dict.fromkeys(joined([warnings for _, warnings in runs])):
-            warn(f"In a partition: {message}", AccuracyWarning)
+        repeat_warnings(warnings for _, warnings in runs)
         return [
             None
             if own[0] is None

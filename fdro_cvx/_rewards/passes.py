@@ -1,6 +1,6 @@
 """Sums over the pieces of cells that lie in partitions, and the proof of a KL worst case from such sums."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers
+from .._base.errors import AccuracyWarning, warn
 from .._logs.partitioned.tasks import Partitions
 
 if TYPE_CHECKING:
@@ -95,6 +96,12 @@ def _proof_sums(piece: Batch, low: Floats, alpha: Floats) -> list[Floats]:
         weight * exponent,
     )
     return [piece.sum(term) for term in terms]
+
+
+def repeat_warnings(recorded: Iterable[list[str]]) -> None:
+    """Give here, once each, the warnings that partitions recorded on their workers."""
+    for message in dict.fromkeys(message for messages in recorded for message in messages):
+        warn(f"In a partition: {message}", AccuracyWarning)
 
 
 def vouched(value: Floats, primal: Floats, bound: Floats, span: Any, tolerance: float) -> Floats:

@@ -33,7 +33,7 @@ class Sample:
     @classmethod
     def of(cls, rows: Rows) -> Self:
         """Merge identical rows."""
-        count = np.ones(len(rows)) if rows.count is None else rows.count
+        count = rows.counts
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight / rows.weight.max()
         pair = rows.action.astype(np.int64) * (int(rows.context.max()) + 1) + rows.context
         order = np.lexsort((rows.reward, pair) if rows.weight is None else (weight, rows.reward, pair))
