@@ -12,7 +12,7 @@ from ._decisions.compare import compare_policies as compare_policies
 from ._decisions.cross_validation import cross_validate as cross_validate
 from ._decisions.diagnose import diagnose as diagnose
 from ._logs.log import BanditLog as BanditLog
-from ._logs.read import read_log as read_log
+from ._logs.reading.read import read_log as read_log
 from ._output.files import load as load
 from ._output.files import save as save
 from ._output.report import write_report as write_report

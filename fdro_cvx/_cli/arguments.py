@@ -14,7 +14,7 @@ from .._logs.contexts import Contexts
 from .._logs.frames import find_columns
 from .._logs.log import BanditLog
 from .._logs.partitioned.cluster import connected
-from .._logs.read import read_log, read_table
+from .._logs.reading.read import read_log, read_table
 from .._output.files import load, writable
 from .._policies.budget import Budget
 from .._policies.given import is_logging, policy_table

@@ -8,7 +8,7 @@ import xarray as xr
 from .._decisions.calibrate import calibrate_radii
 from .._logs.frames import candidates
 from .._logs.log import BanditLog
-from .._logs.read import read_table
+from .._logs.reading.read import read_table
 from .._rewards.trust import percent
 from . import arguments
 from .options import LogOptions

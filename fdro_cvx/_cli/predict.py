@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import whole_number
-from .._logs.formats import FORMATS
-from .._logs.read import read_table
-from .._logs.spreadsheet import guarded
+from .._logs.reading.formats import FORMATS
+from .._logs.reading.read import read_table
+from .._logs.reading.spreadsheet import guarded
 from .._output.files import load, replacing
 from .._policies.predict import action_probabilities, numeric_columns, rule_of
 from .arguments import check_outputs, file_options

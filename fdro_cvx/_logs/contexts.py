@@ -13,7 +13,7 @@ from .._base.checks import shown, suggestion
 from .._base.results import coordinate_names
 from .columns import MISSING, combine, factorize, is_numeric, kind, match, standard
 from .frames import as_frame, find_columns, first_row, pick
-from .text import Texts, measurement
+from .reading.text import Texts, measurement
 
 # A numeric column with more distinct values than this is continuous.
 MOST_DISCRETE_VALUES = 20

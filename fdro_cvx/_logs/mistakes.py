@@ -13,8 +13,8 @@ from .columns import MISSING, gaps
 from .contexts import MOST_DISCRETE_VALUES, Contexts
 from .frames import counted, first_row, option
 from .labels import GAP_WORDS, ISO_DATE
+from .reading.text import CODE, Texts, number_pattern
 from .rows import Rows
-from .text import CODE, Texts, number_pattern
 
 # A log typed by hand may well give each of its few rows a label of its own.
 _FEWEST_IDS = 30

@@ -11,7 +11,7 @@ from .._base.arrays import Array, Floats
 from .._base.checks import column_names, shown
 from .columns import factorize, gaps, kind
 from .frames import counted, find_columns, first_row, option
-from .text import Notation, Texts, quantity
+from .reading.text import Notation, Texts, quantity
 
 QUANTITIES = ("reward", "propensity", "count", "weight")
 

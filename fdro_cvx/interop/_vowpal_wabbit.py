@@ -14,9 +14,9 @@ from .._base import limits
 from .._base.arrays import Array
 from .._base.checks import column_names
 from .._base.progress import progress
-from .._logs.files import File
 from .._logs.frames import find_columns
 from .._logs.log import BanditLog, refuse_long
+from .._logs.reading.files import File
 
 _ROLES = ("action", "reward", "propensity")
 

@@ -9,7 +9,7 @@ import pytest
 from fdro_cvx._logs.columns import combine, factorize, match
 from fdro_cvx._logs.contexts import Contexts
 from fdro_cvx._logs.encoding import Encoder
-from fdro_cvx._logs.read import read_table
+from fdro_cvx._logs.reading.read import read_table
 
 DAY, NEXT = np.datetime64("2024-01-05", "ns"), np.datetime64("2024-01-06", "ns")
 

@@ -12,7 +12,7 @@ import pytest
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
-from fdro_cvx._logs.read import read_table
+from fdro_cvx._logs.reading.read import read_table
 
 CLEAN = """\
 region,age,zip,since,member,arm,spend,note
@@ -227,7 +227,7 @@ def test_numbers_are_read_exactly(write):
 
 
 def test_rows_keep_their_numbers_from_chunk_to_chunk(write, monkeypatch):
-    monkeypatch.setattr("fdro_cvx._logs.delimited._ROWS_AT_ONCE", 3)
+    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._ROWS_AT_ONCE", 3)
     for row in range(2, 10):
         for extra in (",", ",2", ",2,3"):
             lines = ["a,r"] + ["x,1" + extra * (number == row) for number in range(2, 10)]
@@ -258,7 +258,7 @@ def test_unused_columns_are_read_only_on_demand(write, monkeypatch):
     path = write('a,r,site,odd,odd\nx,1,01,"1,200",\ny,,02,[,\nx,0,03,,\n')
     roles = {"context": [], "action": "a", "reward": "r", "drop_missing": True}
     log = fd.read_log(path, **roles)
-    monkeypatch.setattr("fdro_cvx._logs.files._MOST_BYTES_HELD", 0)
+    monkeypatch.setattr("fdro_cvx._logs.reading.files._MOST_BYTES_HELD", 0)
     large = fd.read_log(path, **roles)
     assert large._column("SITE").tolist() == ["01", "03"]
     path.write_text("a,r,site\nx,1,9\n")

@@ -14,9 +14,9 @@ from ..._base.arrays import Array, Batch, Floats, Integers
 from ..cells import MOST_OUTCOMES, Cells
 from ..codes import code_type
 from ..columns import factorize, kind
+from ..reading.text import Texts
 from ..roles import QUANTITIES, Roles, role_floats
 from ..rows import Rows
-from ..text import Texts
 from .tally import locate
 from .tasks import Partitions
 

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from ..._base.checks import listed
-from ..files import File
-from ..formats import FORMATS, Parquet
 from ..frames import as_frame, candidates, counted, find_columns, tidy
-from ..read import column_texts, header_hint, named_columns
+from ..reading.files import File
+from ..reading.formats import FORMATS, Parquet
+from ..reading.read import column_texts, header_hint, named_columns
+from ..reading.tables import TEXT, Table
+from ..reading.text import Notation, quantity, typed
 from ..roles import QUANTITIES, Roles
-from ..tables import TEXT, Table
-from ..text import Notation, quantity, typed
 from .cluster import require
 from .origin import Origin
 from .tasks import Partitions, task

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..reading.text import Notation
 from ..roles import Roles
-from ..text import Notation
 from .tasks import Partitions
 
 

@@ -12,7 +12,7 @@ from ..._base import limits
 from ..._base.arrays import Array, Floats
 from ..columns import distinct, gaps, match
 from ..contexts import Contexts
-from ..text import Notation, Texts, quantity
+from ..reading.text import Notation, Texts, quantity
 from .coded import Coder, lottery
 from .origin import Origin
 from .spread import joined, reweighted, sampling_rates

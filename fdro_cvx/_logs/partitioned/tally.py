@@ -15,8 +15,8 @@ from ..._base import limits
 from ..._base.arrays import Floats, Integers, totals
 from ..._base.checks import listed
 from ..columns import combine, distinct, kind
+from ..reading.text import Texts
 from ..roles import Roles, role_floats
-from ..text import Texts
 
 
 def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from .._base.checks import listed, suggestion
+from ..._base.checks import listed, suggestion
+from ..frames import as_frame
+from ..log import refuse_long
 from .files import File
-from .frames import as_frame
-from .log import refuse_long
 from .tables import ROWS_SEARCHED, TEXT, Options, Table
 
 

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._base.arrays import Array, Floats, Integers
-from .columns import arrow_text, distinct, label
-from .frames import first_row, option
-from .labels import GAP_WORDS, ISO_DATE
+from ..._base.arrays import Array, Floats, Integers
+from ..columns import arrow_text, distinct, label
+from ..frames import first_row, option
+from ..labels import GAP_WORDS, ISO_DATE
 
 _TRUE, _FALSE = "yes|true|y|t", "no|false|n|f"
 _SAMPLE = 1000

@@ -9,16 +9,16 @@ from typing import Any
 
 import pandas as pd
 
-from .._base.checks import column_names, whole_number
-from .._base.progress import progress
+from ..._base.checks import column_names, whole_number
+from ..._base.progress import progress
+from ..frames import candidates, find_columns, tidy
+from ..log import BanditLog
+from ..roles import QUANTITIES, Roles
+from ..sources import Source
 from .delimited import Delimited
 from .files import File
 from .formats import FORMATS, Workbook
 from .formats import as_text as spelled
-from .frames import candidates, find_columns, tidy
-from .log import BanditLog
-from .roles import QUANTITIES, Roles
-from .sources import Source
 from .tables import Options, Table
 from .text import Notation, Texts, notations, quantity, typed
 
@@ -179,7 +179,7 @@ def read_log(
         **roles.single,
     }
     if _names_many(path):
-        from .partitioned.folder import Folder
+        from ..partitioned.folder import Folder
 
         options = {"sep": sep, "decimal": decimal, "encoding": encoding, "skiprows": skiprows, "sheet": sheet}
         return BanditLog(Folder(path, partial(_open, **options)), categorical=roles.categorical, **settings)  # type: ignore[arg-type]

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from .frames import option
+from ..frames import option
 
 # A smaller file is held in memory, so that its other columns outlive it.
 _MOST_BYTES_HELD = 1 << 25

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from ..frames import candidates, option
 from .files import File
-from .frames import candidates, option
 
 TEXT = pd.StringDtype("pyarrow")
 # How far below the top a header is looked for, to word a message.

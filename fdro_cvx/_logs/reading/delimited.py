@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ..log import refuse_long
 from .files import File
-from .log import refuse_long
 from .spreadsheet import unguarded
 from .tables import ROWS_SEARCHED, Options, Table
 
