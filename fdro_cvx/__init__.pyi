@@ -13,9 +13,6 @@ from ._decisions.cross_validation import cross_validate as cross_validate
 from ._decisions.diagnose import diagnose as diagnose
 from ._logs.log import BanditLog as BanditLog
 from ._logs.reading.read import read_log as read_log
-from ._output.files import load as load
-from ._output.files import save as save
-from ._output.report import write_report as write_report
 from ._policies.budget import Budget as Budget
 from ._policies.certificate import certify_policy as certify_policy
 from ._policies.evaluate import evaluate_policy as evaluate_policy
@@ -24,9 +21,12 @@ from ._policies.predict import action_probabilities as action_probabilities
 from ._policies.softmax import Softmax as Softmax
 from ._policies.table import Table as Table
 from ._policies.tree import Tree as Tree
+from ._report.page import write_report as write_report
 from ._rewards.calls import fit_rewards as fit_rewards
 from ._rewards.calls import worst_rewards as worst_rewards
 from ._rewards.taylor import Taylor as Taylor
+from ._saved.netcdf import load as load
+from ._saved.netcdf import save as save
 from ._sets.chi_square import ChiSquareBall as ChiSquareBall
 from ._sets.constraints import Constraints as Constraints
 from ._sets.group_shift import GroupShift as GroupShift

@@ -15,10 +15,10 @@ from .._decisions.compare import compare_policies
 from .._decisions.cross_validation import Procedure, held_out_result
 from .._decisions.diagnose import diagnose
 from .._logs.log import BanditLog
-from .._output.files import save
 from .._policies.certificate import certify_policy
 from .._policies.evaluate import evaluate_policy
 from .._policies.learn import learn_policy
+from .._saved.netcdf import save
 from . import arguments, views
 from .options import ClassOptions, LogOptions, OutputOptions, ShiftOptions
 from .terminal import say, say_json, summary_of, tell
@@ -74,7 +74,7 @@ def _finish(
         say(views.policy_text(result, shift, parts.get("held_out")))
     if output.report is None:
         return True
-    from .._output.report import write_report
+    from .._report.page import write_report
 
     proof = if_possible("certificate", lambda: certify_policy(log, policy, **shift))
     even = if_possible(

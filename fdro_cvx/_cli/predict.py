@@ -11,8 +11,8 @@ from .._base.checks import whole_number
 from .._logs.reading.formats import FORMATS
 from .._logs.reading.read import read_table
 from .._logs.reading.spreadsheet import guarded
-from .._output.files import load, replacing
 from .._policies.predict import action_probabilities, numeric_columns, rule_of
+from .._saved.netcdf import load, replacing
 from .arguments import check_outputs, file_options
 from .options import FileOptions
 from .terminal import say

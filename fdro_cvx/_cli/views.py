@@ -8,7 +8,7 @@ import xarray as xr
 
 from .._decisions.words import radius_in_words
 from .._logs.frames import counted
-from .._output.summary import action_shares, policy_lines, population_changes
+from .._report.summary import action_shares, policy_lines, population_changes
 from .terminal import scalars, section, summary_of
 
 

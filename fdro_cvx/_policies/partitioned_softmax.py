@@ -17,7 +17,7 @@ from .._rewards.population import Solved
 from .objective import RobustObjective
 from .rule import Rule
 from .softmax import SoftmaxRule
-from .softmax_search import softmax
+from .softmax.search import softmax
 
 MOST_PASSES = 60
 # The least and the greatest α, over the range of Q.

@@ -12,7 +12,7 @@ from .._logs.frames import as_frame
 from .rule import Rule
 from .softmax import SoftmaxRule
 from .table import TableRule
-from .tree_rule import TreeRule
+from .tree.rule import TreeRule
 
 # Any policy result holds a table, so that kind comes last.
 _RULES: tuple[type[Rule], ...] = (SoftmaxRule, TreeRule, TableRule)

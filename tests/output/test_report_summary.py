@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from fdro_cvx._output.summary import action_shares, policy_lines, population_changes
+from fdro_cvx._report.summary import action_shares, policy_lines, population_changes
 
 
 def outcome(policy, nominal=None, worst=None, **columns):
@@ -52,5 +52,5 @@ def test_a_large_policy_says_who_gets_what():
 
 
 def test_summaries_load_no_matplotlib():
-    code = "import sys, fdro_cvx._output.summary; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, fdro_cvx._report.summary; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

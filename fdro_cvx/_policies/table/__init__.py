@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
-from .._logs.contexts import Contexts
-from .objective import Objective, RobustObjective
-from .rule import PolicyClass, Rule
+from ..._base.arrays import Floats
+from ..._logs.contexts import Contexts
+from ..objective import Objective, RobustObjective
+from ..rule import PolicyClass, Rule
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Table(PolicyClass):
     """
 
     def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
-        from .table_search import best_table
+        from ..table_search import best_table
 
         assert isinstance(objective, RobustObjective)
         contexts = self._visible(objective)

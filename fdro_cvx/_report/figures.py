@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from .. import plots
 from ..plots._canvas import fit_height
-from .report_parts import Parts
+from .parts import Parts
 from .summary import SWEEPS, population_changes
 
 _STYLE = {

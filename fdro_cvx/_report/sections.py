@@ -7,8 +7,8 @@ import xarray as xr
 
 from .._decisions.words import break_even_in_words, radius_in_words, reward_radius_in_words
 from ..plots._canvas import higher_is_better
-from .report_answers import baseline_name, confidence_name
-from .report_parts import Parts, set_text
+from .answers import baseline_name, confidence_name
+from .parts import Parts, set_text
 from .summary import SWEEPS, action_name, action_shares
 
 Table = list[list[str]]

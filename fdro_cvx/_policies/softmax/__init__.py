@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from .._base import limits
-from .._base.arrays import Floats
-from .._base.checks import number, whole_number
-from .._logs.contexts import Contexts
-from .._logs.encoding import Encoder, Feature
-from .budget import Budget, scaled_budgets
-from .objective import Objective
-from .rule import PolicyClass, Rule
-from .softmax_search import Search, softmax
+from ..._base import limits
+from ..._base.arrays import Floats
+from ..._base.checks import number, whole_number
+from ..._logs.contexts import Contexts
+from ..._logs.encoding import Encoder, Feature
+from ..budget import Budget, scaled_budgets
+from ..objective import Objective
+from ..rule import PolicyClass, Rule
+from .search import Search, softmax
 
 _FEATURE_FIELDS = {"column": object, "level": object, "center": float, "scale": float}
 

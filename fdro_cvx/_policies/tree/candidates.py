@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._base.arrays import Array, Floats, Integers
-from .._base.compiled import compiled
-from .tree_splits import Binned, Branch, Fork, Split
+from ..._base.arrays import Array, Floats, Integers
+from ..._base.compiled import compiled
+from .splits import Binned, Branch, Fork, Split
 
 _POOL_TREES = 600_000
 _ACTIONS_TRIED = 4

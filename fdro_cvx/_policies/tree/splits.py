@@ -8,11 +8,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Array, Floats, Integers
-from .._logs.columns import label
-from .._logs.contexts import Contexts
-from .._logs.encoding import as_numbers
-from .tree_rule import Node
+from ..._base.arrays import Array, Floats, Integers
+from ..._logs.columns import label
+from ..._logs.contexts import Contexts
+from ..._logs.encoding import as_numbers
+from .rule import Node
 
 _MOST_BINS = 256
 # A numeric column with no more values than this may be cut between any two, however light they are.

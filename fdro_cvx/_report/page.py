@@ -6,31 +6,31 @@ from typing import Any
 
 import xarray as xr
 
-from .files import replacing
-from .report_parts import Parts
+from .._saved.netcdf import replacing
+from .parts import Parts
 
 
 def _page(parts: Parts, command: str | None) -> str:
     import jinja2
 
-    from . import report_answers, report_details, report_figures, summary
+    from . import answers, figures, sections, summary
 
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    template = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
-    result, thin = parts.result, report_answers.thin_data(parts)
+    template = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
+    result, thin = parts.result, answers.thin_data(parts)
     content: dict[str, Any] = {
         "attrs": result.attrs,
         "thin": thin,
-        "answers": report_answers.answers(parts, bool(thin)),
+        "answers": answers.answers(parts, bool(thin)),
         "policy_lines": summary.policy_lines(result),
         "is_tree": "rules" in result,
         "changes": summary.population_changes(result, most=6),
-        "figures": report_figures.figures(parts),
+        "figures": figures.figures(parts),
         "command": command,
     }
-    return environment.from_string(template).render(content | report_details.details(parts))
+    return environment.from_string(template).render(content | sections.details(parts))
 
 
 def write_report(

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers
-from .._base.progress import progress
-from .objective import Objective
+from ..._base.arrays import Floats, Integers
+from ..._base.progress import progress
+from ..objective import Objective
 
 # Starts are compared after a short climb under at least this penalty. It also holds the intercepts,
 # which would otherwise run to a constant policy, where the gradient vanishes.

@@ -12,11 +12,11 @@ from itertools import combinations
 
 import numpy as np
 
-from .._base.arrays import Array, Floats, Integers
-from .._base.progress import progress
-from .objective import Objective, RobustObjective
-from .tree_pool import Leaves, Pool
-from .tree_splits import Binned, Branch, Fork, Split, chosen
+from ..._base.arrays import Array, Floats, Integers
+from ..._base.progress import progress
+from ..objective import Objective, RobustObjective
+from .candidates import Leaves, Pool
+from .splits import Binned, Branch, Fork, Split, chosen
 
 _ROUNDS = 5
 _MOST_COLUMNS = 20

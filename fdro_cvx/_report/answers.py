@@ -8,7 +8,7 @@ import xarray as xr
 
 from .._decisions.findings import FEW_EVENTS, THIN_SHARE
 from ..plots._canvas import higher_is_better
-from .report_parts import Parts
+from .parts import Parts
 
 
 class Answer(NamedTuple):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import number, whole_number
-from .budget import Budget, scaled_budgets
-from .objective import Objective
-from .rule import PolicyClass, Rule
-from .tree_rule import TreeRule
+from ..._base.checks import number, whole_number
+from ..budget import Budget, scaled_budgets
+from ..objective import Objective
+from ..rule import PolicyClass, Rule
+from .rule import TreeRule
 
 _DEEPEST = 8
 
@@ -67,8 +67,8 @@ class Tree(PolicyClass):
             )
 
     def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
-        from .tree_search import Search
-        from .tree_splits import Binned, described
+        from .search import Search
+        from .splits import Binned, described
 
         if not all(isinstance(item, Budget) for item in constraints):
             raise ValueError("A Tree takes only a Budget as a constraint. For functions, use Table(...).")

@@ -1,0 +1,1 @@
+"""Saved results: writing and reading netCDF files, and migrating those of earlier formats."""
