@@ -18,7 +18,7 @@ import pandas as pd
 from distributed import Client
 
 import fdro_cvx as fd
-from fdro_cvx._logs.partitioned.cluster import local_cluster
+from fdro_cvx._dask.cluster import local_cluster
 
 FILE_ROWS, BYTES_FOR_A_ROW = 1_000_000, 12
 REGIONS, OFFERS = 50, ["coupon", "gift", "mail", "none"]

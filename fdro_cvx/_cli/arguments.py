@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from .._base.checks import listed, number, suggestion
+from .._dask.cluster import connected
+from .._dask.solved import has_population
 from .._logs.columns import match
 from .._logs.contexts import Contexts
 from .._logs.frames import find_columns
 from .._logs.log import BanditLog
-from .._logs.partitioned.cluster import connected
 from .._logs.reading.read import read_log, read_table
 from .._policies.budget import Budget
 from .._policies.given import is_logging, policy_table
 from .._policies.rule import PolicyClass
 from .._policies.softmax import Softmax
 from .._policies.table import Table
-from .._rewards.population import has_population
 from .._saved.netcdf import load, writable
 from .._sets.base import UncertaintySet
 from .._sets.group_shift import GroupShift

@@ -10,6 +10,7 @@ from .._base.arrays import Floats
 from .._base.checks import shown, suggestion
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
+from .._dask.layers import scope_of
 from .._intervals.choice import Intervals, check_confidence
 from .._intervals.estimator import Contrast
 from .._logs.log import BanditLog
@@ -18,7 +19,6 @@ from .._policies.given import policy_name
 from .._policies.interval import given_contrast, signed_interval, warn_if_in_sample
 from .._policies.objective import context_problem
 from .._policies.outcome import Shift, Variables, policy_outcome, policy_result
-from .._policies.partitioned import scope_of
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet
 from .._worst_case.engine import solve

@@ -12,6 +12,7 @@ from .._base.arrays import Floats
 from .._base.checks import number
 from .._base.errors import AccuracyWarning, CoverageWarning, warn
 from .._base.progress import tracked
+from .._dask.intervals import PartitionedPieces
 from .._logs.log import BanditLog
 from .._logs.rows import Rows
 from .._rewards.choice import rewards_of
@@ -21,13 +22,12 @@ from .._rewards.fitted import FittedRewards
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
+from .._worst_case.influence import unsupported
 from .._worst_case.problem import Radii
 from .bias import is_counted
 from .discrete import DiscreteEstimator
 from .estimator import Contrast, Estimate, Estimator
-from .influence import unsupported
 from .one_step import OneStepEstimator
-from .partitioned import PartitionedPieces
 from .piece import Pieces, noun
 from .sides import Step
 from .units import Units

@@ -9,7 +9,7 @@ from .._base.arrays import Array, Floats, Integers
 from .._base.solution import Solution
 from .._rewards.fitted import FittedRewards
 from .._rewards.model import needs_whole_support
-from .influence import Tangent
+from .._worst_case.influence import Tangent
 from .sides import Step, solved
 from .units import Units
 

@@ -16,10 +16,10 @@ import numpy as np
 from .._base.arrays import Floats
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.trust import THIN_ROWS, percent
+from .._worst_case.influence import context_influence, within_groups
 from .._worst_case.problem import Problem
 from .cells import CellErrors, CellSide
 from .estimator import Contrast, Estimate, Estimator
-from .influence import context_influence, within_groups
 from .piece import Piece, Pieces, kish, noun
 from .scores import Scorer
 from .sides import Step, has_two_outcomes, informative_share, reward_ends

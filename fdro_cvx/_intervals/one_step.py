@@ -20,10 +20,10 @@ from .._base.arrays import Floats
 from .._rewards.fitted import FittedRewards
 from .._rewards.model import Rewards
 from .._rewards.trust import percent
+from .._worst_case.influence import context_influence, within_groups
 from .._worst_case.problem import Problem
 from .cross_fit import FittedSide, cross_fitted, estimated_propensity
 from .estimator import Contrast, Estimate, Estimator
-from .influence import context_influence, within_groups
 from .sides import Step, informative_share
 from .units import Units
 from .widths import jump_sums, quantile, skewed_error, typical_jumps

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers
+from .._dask.rewards import PartitionedRewards
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.model import Rewards
-from .._rewards.partitioned import PartitionedRewards
 from .._sets.kl import KLBall
 from .._sets.support import Supports
 from .._worst_case.engine import solve
+from .._worst_case.influence import Tangent
 from .._worst_case.problem import Problem, radii_of_cells
-from .influence import Tangent
 from .piece import Piece
 from .sides import Step, solved
 

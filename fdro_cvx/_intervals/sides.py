@@ -12,8 +12,8 @@ from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
 from .._sets.ratio import RatioBound
 from .._worst_case.engine import solve
+from .._worst_case.influence import Tangent
 from .._worst_case.problem import Radii
-from .influence import Tangent
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,19 +12,19 @@ import pandas as pd
 from .._base import limits
 from .._base.arrays import Array, Floats
 from .._base.checks import flag, listed, number, shown, suggestion
+from .._dask.origin import is_partitioned
 from .cells import Cells, reduce_rows
 from .codes import renumber
 from .columns import factorize, is_numeric, match, standard
 from .contexts import Contexts
 from .frames import as_frame, candidates, counted, find_columns, pick
 from .mistakes import check_actions, check_context, missing_notes
-from .partitioned.origin import is_partitioned
 from .roles import Roles, checked_columns
 from .rows import Rows
 from .sources import Source
 
 if TYPE_CHECKING:
-    from .partitioned.spread import Spread
+    from .._dask.store import Spread
 
 
 def refuse_long(rows: int) -> None:
@@ -136,7 +136,7 @@ class BanditLog:
         self.higher_is_better = flag(higher_is_better, "higher_is_better")
         self._fitted: dict[Any, Any] = {}
         if is_partitioned(frame):
-            from .partitioned.build import build
+            from .._dask.build import build
 
             build(self, frame, flag(drop_missing, "drop_missing"))
         else:

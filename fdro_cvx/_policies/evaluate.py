@@ -5,13 +5,13 @@ from typing import Any
 import xarray as xr
 
 from .._base.errors import recorded_warnings
+from .._dask.layers import scope_of
 from .._intervals.choice import Intervals, check_confidence
 from .._logs.log import BanditLog
 from .._sets.base import UncertaintySet
 from .given import policy_name
 from .interval import given_contrast, signed_interval, warn_if_in_sample
 from .outcome import Shift, policy_outcome, policy_result
-from .partitioned import scope_of
 
 
 def evaluate_policy(

@@ -11,12 +11,12 @@ import xarray as xr
 from .._base.checks import whole_number
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
+from .._dask.layers import scope_of
 from .._logs.log import BanditLog
 from .._sets.base import UncertaintySet, function_name
 from .budget import Budget, check_constraints, mean_costs
 from .objective import RobustObjective
 from .outcome import Shift, policy_outcome, policy_result
-from .partitioned import scope_of
 from .rule import PolicyClass, Rule, check_policy_class
 from .softmax import Softmax
 

@@ -22,7 +22,7 @@ def _taylor(log: BanditLog) -> Rewards:
 def _empirical(log: BanditLog) -> Rewards:
     if log._spread is None or log._cells.outcomes is not None:
         return EmpiricalRewards(log)
-    from .partitioned import PartitionedRewards
+    from .._dask.rewards import PartitionedRewards
 
     return PartitionedRewards(log)
 

@@ -10,10 +10,10 @@ from .._base.checks import flag, number, suggestion
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
 from .._base.results import result
+from .._dask.chunked import Chunked, is_chunked
 from .._sets.base import UncertaintySet
 from .engine import TOLERANCE, check, solve, warn_of_gaps
 from .labelled import Labelled
-from .lazy import Chunked, is_chunked
 from .problem import price_names
 
 _METHODS = ("auto", "dual", "primal")

@@ -15,8 +15,8 @@ import fdro_cvx as fd
 from fdro_cvx._base import limits
 from fdro_cvx._cli import commands, demo
 from fdro_cvx._cli.app import main
+from fdro_cvx._dask.cluster import local_cluster
 from fdro_cvx._dual import kl
-from fdro_cvx._logs.partitioned.cluster import local_cluster
 
 COLUMNS = {"context": ["sex", "age"], "action": "sent", "reward": "voted"}
 LOG = ["log.csv", "--context", "sex,age", "--action", "sent", "--reward", "voted"]

@@ -13,11 +13,11 @@ from distributed import default_client, futures_of, get_worker
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
-from fdro_cvx._logs.partitioned import regroup
-from fdro_cvx._logs.partitioned.cluster import connected
+from fdro_cvx._dask import regroup
+from fdro_cvx._dask.cluster import connected
+from fdro_cvx._dask.passes import Passes
 from fdro_cvx._rewards.fitted import FittedRewards
 from fdro_cvx._rewards.model import RewardModel
-from fdro_cvx._rewards.passes import Passes
 
 pytestmark = [
     pytest.mark.xdist_group("cluster"),
@@ -71,7 +71,7 @@ def test_a_scheduler_is_reached_by_its_address(client, monkeypatch):
     assert default_client() is client
     with pytest.raises(ValueError, match="not both"), connected(client.scheduler.address, 1):
         pass
-    monkeypatch.setattr("fdro_cvx._logs.partitioned.cluster._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("fdro_cvx._dask.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
@@ -102,7 +102,7 @@ def test_continuous_rewards(client, frame, folder, same):
 
 def test_continuous_contexts(client, frame, folder, monkeypatch):
     monkeypatch.setattr(limits, "SAMPLED_ROWS", 2000)
-    monkeypatch.setattr("fdro_cvx._policies.partitioned_softmax.MOST_PASSES", 4)
+    monkeypatch.setattr("fdro_cvx._dask.softmax.MOST_PASSES", 4)
     columns = COLUMNS | {"context": ["area", "age"]}
     frame, rows = (each.assign(spend=each.spend > 1) for each in (frame, dd.read_parquet(folder)))
     parts = fd.BanditLog(rows, **columns)

@@ -7,8 +7,8 @@ import xarray as xr
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
+from fdro_cvx._dask import regroup
 from fdro_cvx._intervals import bias
-from fdro_cvx._logs.partitioned import regroup
 
 pytestmark = [
     pytest.mark.usefixtures("small_limits", "small_runs"),

@@ -179,7 +179,7 @@ def read_log(
         **roles.single,
     }
     if _names_many(path):
-        from ..partitioned.folder import Folder
+        from ..._dask.folder import Folder
 
         options = {"sep": sep, "decimal": decimal, "encoding": encoding, "skiprows": skiprows, "sheet": sheet}
         return BanditLog(Folder(path, partial(_open, **options)), categorical=roles.categorical, **settings)  # type: ignore[arg-type]

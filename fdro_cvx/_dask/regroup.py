@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..._base.arrays import Array, Floats
-from .coded import Part
-from .tasks import Partitions
+from .._base.arrays import Array, Floats
+from .partitions import Partitions
+from .parts import Part
 
 # A regrouped partition holds about this many rows, or else one pair or one cluster.
 _ROWS = 1_000_000

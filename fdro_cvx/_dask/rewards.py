@@ -16,15 +16,15 @@ from .._base.arrays import Batch, Floats, Integers
 from .._base.errors import recorded_warnings
 from .._base.progress import progress
 from .._logs.log import BanditLog
-from .._logs.partitioned.coded import Part
-from .._logs.partitioned.spread import joined
+from .._rewards.empirical import EmpiricalRewards
+from .._rewards.model import BLOCK_ATOMS, Block, RewardLayer, Rewards
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
 from .._sets.support import Supports
 from .._worst_case.engine import relative_gap
-from .empirical import EmpiricalRewards
-from .model import BLOCK_ATOMS, Block, RewardLayer, Rewards
+from .parts import Part
 from .passes import Passes, repeat_warnings, vouched
+from .store import joined
 
 if TYPE_CHECKING:
     from .._dual.kl_passes import Tilt

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
-from ..._base import limits
-from ..._base.arrays import Array, Floats
-from ..columns import distinct, gaps, match
-from ..contexts import Contexts
-from ..reading.text import Notation, Texts, quantity
-from .coded import Coder, lottery
+from .._base import limits
+from .._base.arrays import Array, Floats
+from .._logs.columns import distinct, gaps, match
+from .._logs.contexts import Contexts
+from .._logs.reading.text import Notation, Texts, quantity
 from .origin import Origin
-from .spread import joined, reweighted, sampling_rates
-from .tally import first_rows, stacked
-from .tasks import Partitions
+from .partitions import Partitions
+from .parts import Coder, lottery
+from .store import joined, reweighted, sampling_rates
+from .summaries import first_rows, stacked
 
 if TYPE_CHECKING:
-    from ..log import BanditLog
+    from .._logs.log import BanditLog
 
 
 def _drawn(coder: Coder, rates: Floats, frame: pd.DataFrame, start: int) -> list[pd.DataFrame]:

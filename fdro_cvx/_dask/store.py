@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._base import limits
-from ..._base.arrays import Array, Floats, Integers
-from ..rows import Rows
+from .._base import limits
+from .._base.arrays import Array, Floats, Integers
+from .._logs.rows import Rows
 from . import regroup
-from .coded import Part, Totals, lottery
-from .tasks import Partitions
+from .partitions import Partitions
+from .parts import Part, Totals, lottery
 
 # A sample holds about this many rows of each action, or all that there are.
 _LEAST_OF_AN_ACTION = 2_000

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._base.arrays import Array, Floats
+from .._intervals.piece import Piece
 from .._logs.log import BanditLog
-from .._logs.partitioned.coded import Part
-from .piece import Piece
+from .parts import Part
 
 
 def _on_piece(function: Callable[[Piece], Sequence[Any]], pair_mass: Floats, part: Part) -> Sequence[Any]:

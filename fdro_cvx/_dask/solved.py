@@ -10,11 +10,11 @@ import numpy as np
 from .._base.arrays import Floats
 from .._base.errors import recorded_warnings
 from .._logs.log import BanditLog
-from .._logs.partitioned.population import People
-from .._logs.partitioned.tasks import Partitions
+from .._rewards.choice import rewards_of
+from .._rewards.fitted import ModelledRewards, note_sample
 from .._sets.base import UncertaintySet
-from .choice import rewards_of
-from .fitted import ModelledRewards, note_sample
+from .partitions import Partitions
+from .population import People
 
 
 def has_population(data: Any) -> bool:

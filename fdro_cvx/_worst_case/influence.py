@@ -13,7 +13,7 @@ from .._sets.group_shift import GroupShift
 from .._sets.kl import KLBall
 from .._sets.moment import Moment
 from .._sets.ratio import RatioBound
-from .._worst_case.problem import Problem
+from .problem import Problem
 
 _PLAIN = (KLBall, ChiSquareBall, RatioBound)
 

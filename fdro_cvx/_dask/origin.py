@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..reading.text import Notation
-from ..roles import Roles
-from .tasks import Partitions
+from .._logs.reading.text import Notation
+from .._logs.roles import Roles
+from .partitions import Partitions
 
 
 def is_partitioned(frame: Any) -> bool:

@@ -13,7 +13,7 @@ from .._base.arrays import Array, Floats
 from .._sets.base import Ball, UncertaintySet
 from .._sets.constraints import Constraints
 from .._sets.moment import Moment
-from .labelled import Labelled
+from .._worst_case.labelled import Labelled
 
 Call = Callable[..., xr.Dataset]
 Dims = tuple[Hashable, ...]

@@ -11,12 +11,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..._base import limits
-from ..._base.arrays import Floats, Integers, totals
-from ..._base.checks import listed
-from ..columns import combine, distinct, kind
-from ..reading.text import Texts
-from ..roles import Roles, role_floats
+from .._base import limits
+from .._base.arrays import Floats, Integers, totals
+from .._base.checks import listed
+from .._logs.columns import combine, distinct, kind
+from .._logs.reading.text import Texts
+from .._logs.roles import Roles, role_floats
 
 
 def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ..._base import limits
-from ..._base.progress import progress
-from ..sources import Source
-from .coded import Coder, Part, add_up, cells_of
+from .._base import limits
+from .._base.progress import progress
+from .._logs.sources import Source
 from .origin import Origin
+from .partitions import Partitions
+from .parts import Coder, Part, add_up, cells_of
 from .population import Population
-from .spread import Spread
-from .tally import Tally, merge_surveys, survey, tallied_columns
-from .tasks import Partitions
+from .store import Spread
+from .summaries import Tally, merge_surveys, survey, tallied_columns
 
 if TYPE_CHECKING:
-    from ..log import BanditLog
+    from .._logs.log import BanditLog
 
 
 def _not_read(header: list[Any], place: int, labels: bool) -> NoReturn:

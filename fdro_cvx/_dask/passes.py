@@ -9,7 +9,7 @@ import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers
 from .._base.errors import AccuracyWarning, warn
-from .._logs.partitioned.tasks import Partitions
+from .partitions import Partitions
 
 if TYPE_CHECKING:
     from .._dual.kl_passes import Tilt

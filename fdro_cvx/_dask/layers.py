@@ -17,23 +17,23 @@ from .._base.errors import AccuracyWarning, warn
 from .._base.progress import progress
 from .._logs.contexts import Contexts
 from .._logs.log import BanditLog
-from .._logs.partitioned.spread import joined
+from .._policies.advantage import worst_advantage
+from .._policies.budget import budget_costs
+from .._policies.given import is_logging, policy_table
+from .._policies.layers import Scope
+from .._policies.objective import RobustObjective
+from .._policies.outcome import Shift, Variables, loss
+from .._policies.predict import rule_of
+from .._policies.rule import PolicyClass, Rule
+from .._policies.softmax import Softmax, SoftmaxRule
+from .._policies.table import TableRule
 from .._rewards.choice import rewards_of
 from .._rewards.fitted import ModelledRewards
-from .._rewards.passes import Passes, repeat_warnings
-from .._rewards.population import Solved, has_population, sampled_rewards, solved_partitions
 from .._sets.kl import KLBall
-from .advantage import worst_advantage
-from .budget import budget_costs
-from .given import is_logging, policy_table
-from .objective import RobustObjective
-from .outcome import Shift, Variables, loss
-from .partitioned_softmax import climbed
-from .predict import rule_of
-from .rule import PolicyClass, Rule
-from .scope import Scope
-from .softmax import Softmax, SoftmaxRule
-from .table import TableRule
+from .passes import Passes, repeat_warnings
+from .softmax import climbed
+from .solved import Solved, has_population, sampled_rewards, solved_partitions
+from .store import joined
 
 if TYPE_CHECKING:
     from .._dual.kl_passes import Tilt

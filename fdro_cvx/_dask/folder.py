@@ -12,17 +12,17 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from ..._base.checks import listed
-from ..frames import as_frame, candidates, counted, find_columns, tidy
-from ..reading.files import File
-from ..reading.formats import FORMATS, Parquet
-from ..reading.read import column_texts, header_hint, named_columns
-from ..reading.tables import TEXT, Table
-from ..reading.text import Notation, quantity, typed
-from ..roles import QUANTITIES, Roles
+from .._base.checks import listed
+from .._logs.frames import as_frame, candidates, counted, find_columns, tidy
+from .._logs.reading.files import File
+from .._logs.reading.formats import FORMATS, Parquet
+from .._logs.reading.read import column_texts, header_hint, named_columns
+from .._logs.reading.tables import TEXT, Table
+from .._logs.reading.text import Notation, quantity, typed
+from .._logs.roles import QUANTITIES, Roles
 from .cluster import require
 from .origin import Origin
-from .tasks import Partitions, task
+from .partitions import Partitions, task
 
 # Row groups of one Parquet file are joined into partitions of about this many rows.
 PARTITION_ROWS = 1_000_000

@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..._base.arrays import Array, Batch, Floats, Integers
-from ..cells import MOST_OUTCOMES, Cells
-from ..codes import code_type
-from ..columns import factorize, kind
-from ..reading.text import Texts
-from ..roles import QUANTITIES, Roles, role_floats
-from ..rows import Rows
-from .tally import locate
-from .tasks import Partitions
+from .._base.arrays import Array, Batch, Floats, Integers
+from .._logs.cells import MOST_OUTCOMES, Cells
+from .._logs.codes import code_type
+from .._logs.columns import factorize, kind
+from .._logs.reading.text import Texts
+from .._logs.roles import QUANTITIES, Roles, role_floats
+from .._logs.rows import Rows
+from .partitions import Partitions
+from .summaries import locate
 
 
 def lottery(start: int, rows: int) -> Floats:

@@ -12,12 +12,12 @@ import numpy as np
 from .._base.arrays import Floats
 from .._base.progress import progress
 from .._logs.encoding import Encoder
-from .._logs.partitioned.tasks import Partitions
-from .._rewards.population import Solved
-from .objective import RobustObjective
-from .rule import Rule
-from .softmax import SoftmaxRule
-from .softmax.search import softmax
+from .._policies.objective import RobustObjective
+from .._policies.rule import Rule
+from .._policies.softmax import SoftmaxRule
+from .._policies.softmax.search import softmax
+from .partitions import Partitions
+from .solved import Solved
 
 MOST_PASSES = 60
 # The least and the greatest α, over the range of Q.
