@@ -1,10 +1,8 @@
 """The names that results use, and the one function that builds a result."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from .version import __version__
@@ -47,7 +45,6 @@ LONG_NAMES = {
     "context_probability": "share of the worst-case population",
     "context_value": "policy's worst-case expected reward in the context",
     "context_shadow_price": "change in value for each unit that the bound rises",
-    "optimality_gap": "most that any other table could gain",
     "mean_cost": "mean cost for each person, with no shift",
     "estimate": "worst-case value, corrected for sampling bias",
     "lower": "lower end of the confidence interval",
@@ -90,48 +87,58 @@ LONG_NAMES = {
     "context_radius_upper_by_level": "level's context radius, raised by its sampling error",
     "reward_radius_upper_by_level": "level's reward radius, raised by its sampling error",
     "unseen_share_by_level": "share of the level whose contexts the others never had",
-    # Parameters of policies
-    "softmax_coefficient": "weight of the standardised feature in the action's score",
-    "rules": "the tree as text, with each leaf's share of the population",
-    "tree_nodes": "the tree as JSON",
-    "softmax_intercept": "constant in the action's score",
 }
 
-DIMENSIONS = {
-    "action",
-    "budget",
-    "constraint",
-    "context",
-    "context_radius",
-    "feature_center",
-    "feature_column",
-    "feature_level",
-    "feature_scale",
-    "outcome",
-    "policy_name",
-    "reward_radius",
-    "softmax_feature",
-}
+# A context column with one of these names gets a trailing underscore in every result. Programs rely on
+# which names do, so the list never changes. Any other name is reserved only in the results that hold it.
+_ALWAYS_RESERVED = frozenset(
+    """
+    action advantage advantage_estimate advantage_lower advantage_upper budget certified constraint
+    context context_advantage context_gap context_loss context_multiplier context_probability
+    context_radius context_radius_by_column context_radius_by_level context_radius_upper
+    context_radius_upper_by_level context_shadow_price context_value decision_share divergence
+    dual_probability dual_value effective_rows effective_sample_size estimate feature_center
+    feature_column feature_level feature_scale fold_advantage fold_in_sample_value
+    fold_nominal_advantage fold_nominal_value fold_size fold_value gap held_out_r2 held_out_rmse
+    higher_is_better in_sample_nominal_value in_sample_value informative_rows logging_policy lower
+    mean_cost multiplier nominal_advantage nominal_context_probability nominal_probability
+    nominal_q_value nominal_reward_probability nominal_value optimality_gap outcome policy
+    policy_effective_rows policy_name primal_probability primal_value probability q_value reward
+    reward_gap reward_loss reward_multiplier reward_probability reward_radius reward_radius_by_action
+    reward_radius_by_level reward_radius_upper reward_radius_upper_by_level rules sample_size
+    saturated_pair saturated_share saturation_radius shadow_price softmax_coefficient softmax_feature
+    softmax_intercept thin_share tree_nodes unlogged_share unseen_share unseen_share_by_level upper
+    value
+    """.split()  # noqa: SIM905
+)
 
 
 def coordinate_names(columns: Iterable[str]) -> dict[str, str]:
-    """Each column's name in a result: its own, with underscores added if the result uses it."""
+    """Each context column's name in a result: its own, with underscores added if that is always reserved."""
     names = {column: column for column in columns}
     for column in names:
-        if column in LONG_NAMES or column in DIMENSIONS:
+        if column in _ALWAYS_RESERVED:
             while names[column] == column or list(names.values()).count(names[column]) > 1:
                 names[column] += "_"
     return names
 
 
-def _described(variables: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
-    return {name: (dims, data, {"long_name": LONG_NAMES[name]}) for name, (dims, data) in variables.items()}
+def _reserving(coords: Mapping[Any, Any], names: Iterable[Any]) -> Mapping[Any, Any]:
+    """The coordinates, with underscores added to each context column that has one of the ``names``."""
+    names = set(names)
+    renamed: dict[Any, str] = {}
+    for name in sorted(names & set(coords), key=str):
+        if isinstance(coords[name], xr.Variable) and "column" in coords[name].attrs:
+            alias = f"{name}_"
+            while alias in coords or alias in names or alias in renamed.values():
+                alias += "_"
+            renamed[name] = alias
+    return {renamed.get(name, name): coord for name, coord in coords.items()} if renamed else coords
 
 
-@lru_cache(maxsize=128)
-def _blank(*forms: tuple[str, tuple[Any, ...], tuple[int, ...]]) -> xr.Dataset:
-    """A result of these names, dimensions and shapes that holds no data. To copy it costs a quarter of a new one."""
-    return xr.Dataset(_described({name: (dims, np.broadcast_to(0.0, shape)) for name, dims, shape in forms}))
+def joined_coords(coords: Mapping[Any, Any], more: Mapping[str, Any]) -> dict[Any, Any]:
+    """Both sets of coordinates. A context column that is named like one of ``more`` gets an underscore."""
+    return {**_reserving(coords, more), **more}
 
 
 def result(
@@ -139,15 +146,21 @@ def result(
     coords: Mapping[Any, Any] | None = None,
     *,
     warnings: Iterable[str] = (),
+    long_names: Any = None,
     **attrs: str | float,
 ) -> xr.Dataset:
-    """A Dataset of ``name: (dims, data)``, with long names, the version and any warnings."""
+    """A Dataset of ``name: (dims, data)``, with long names, the version and any warnings.
+
+    ``long_names`` describes the variables that ``LONG_NAMES`` lacks, such as a rule's parameters. A
+    context column that is named like a variable or a dimension of this result gets an underscore.
+    """
     if text := "\n".join(warnings):
         attrs["warnings"] = text
     attrs["fdro_cvx_version"] = __version__
-    if coords or not all(type(dims) is tuple and name not in dims for name, (dims, _) in variables.items()):
-        return xr.Dataset(_described(variables), coords, attrs)
-    blank = _blank(*((name, dims, np.shape(data)) for name, (dims, data) in variables.items()))
-    found = blank.copy(data={name: data for name, (_, data) in variables.items()})
-    found.attrs = attrs
-    return found
+    meanings = LONG_NAMES | dict(long_names) if long_names else LONG_NAMES
+    described = {
+        name: (dims, data, {"long_name": meanings[name]}) for name, (dims, data) in variables.items()
+    }
+    if coords:
+        coords = _reserving(coords, {*variables, *(dim for dims, _ in variables.values() for dim in dims)})
+    return xr.Dataset(described, coords, attrs)

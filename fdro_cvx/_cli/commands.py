@@ -71,7 +71,7 @@ def _finish(
     if output.json:
         say_json(views.policy_json(result, parts.get("held_out")) | {"findings": amiss})
     else:
-        say(views.policy_text(result, shift, parts.get("held_out")))
+        say(views.policy_text(result, parts.get("held_out")))
     if output.report is None:
         return True
     from .._report.page import write_report

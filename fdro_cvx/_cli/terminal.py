@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._base.descriptions import INTERNAL_ATTRS
+
 
 def inert(text: str) -> str:
     """Text with its control characters spelled out, so that a label cannot steer the terminal."""
@@ -51,7 +53,8 @@ def scalars(result: Any) -> dict[str, Any]:
 
 def summary_of(result: Any) -> dict[str, Any]:
     """A result's attributes and scalar variables, with lists where an attribute packs several things."""
-    content = result.attrs | scalars(result)
+    content = {name: value for name, value in result.attrs.items() if name not in INTERNAL_ATTRS}
+    content |= scalars(result)
     content |= {name: content.get(name, "").splitlines() for name in ("warnings", "notes")}
     if "in_words" in content:
         content["in_words"] = content["in_words"].splitlines()

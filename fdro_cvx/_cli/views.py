@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .._base.descriptions import read_descriptions
 from .._decisions.words import radius_in_words
 from .._logs.frames import counted
 from .._report.summary import action_shares, policy_lines, population_changes
@@ -80,11 +81,12 @@ def _prices(result: xr.Dataset) -> dict[str, float]:
     return result["context_shadow_price"].to_series().to_dict() if "context_shadow_price" in result else {}
 
 
-def policy_text(result: xr.Dataset, shift: dict[str, Any], held_out: xr.Dataset | None) -> list[str]:
+def policy_text(result: xr.Dataset, held_out: xr.Dataset | None) -> list[str]:
     """The value, what each shift costs, what the policy does, and who the worst case consists of."""
     figure, heading = _Figures(result), _heading(result)
-    if len(parts := shift["context_set"]._parts) == 1:
-        heading[1] += f": {radius_in_words(parts[0].radius)}"
+    members = read_descriptions(result.attrs, "context_set")
+    if len(members) == 1 and (radius := members[0].kl_radius) is not None:
+        heading[1] += f": {radius_in_words(radius)}"
     changes = population_changes(result, most=6)
 
     def moved(verb: str, direction: int) -> list[str]:

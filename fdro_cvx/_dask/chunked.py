@@ -110,5 +110,5 @@ class Chunked(Labelled):
         variables = {name: self._joined(blocks, example[name]) for name in example.data_vars}
         more = {"constraint": example["constraint"].values} if "shadow_price" in example else {}
         attrs = {key: value for key, value in example.attrs.items() if key != "warnings"}
-        attrs["uncertainty_set"] = repr(self.uncertainty_set)
+        attrs |= self.uncertainty_set._attrs("uncertainty_set")
         return xr.Dataset(variables, self.coords("probability" in example, **more), attrs)

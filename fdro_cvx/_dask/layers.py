@@ -26,7 +26,6 @@ from .._policies.outcome import Shift, Variables, loss
 from .._policies.predict import rule_of
 from .._policies.rule import PolicyClass, Rule
 from .._policies.softmax import Softmax, SoftmaxRule
-from .._policies.table import TableRule
 from .._rewards.choice import rewards_of
 from .._rewards.fitted import ModelledRewards
 from .._sets.kl import KLBall
@@ -128,8 +127,8 @@ class WholeLog(Scope):
         actions = self.rewards.layout.actions
         if is_logging(policy, actions):
             return self.rewards.logging_model
-        if isinstance(policy, xr.Dataset) and not isinstance(rule_of(policy), TableRule):
-            policy = policy.isel(context=slice(1))  # The workers need only its parameters.
+        if isinstance(policy, xr.Dataset):
+            policy = rule_of(policy).trimmed(policy)
         return partial(policy_table, policy, actions=actions, logging=None)
 
     def of_given(self, policy: Any) -> Variables:

@@ -134,7 +134,7 @@ def break_even_radius(
         ),
         "policy_name": policy_name(policy),
         "baseline": policy_name(baseline),
-        "reward_set": repr(reward_set),
+        **reward_set._attrs("reward_set"),
         "reward_model": rewards.name,
     }
     return result(variables, coords, warnings=warnings, **layout.attrs, **attrs)

@@ -195,7 +195,7 @@ def held_out_result(
     variables = _variables(rewards, shift, intervals.shape, steps, confidence is not None)
     variables["fold_size"] = (("fold",), np.bincount(units.fold, units.count))
     attrs: dict[str, Any] = {
-        "policy_class": repr(procedure.policy_class),
+        **procedure.policy_class._attrs("policy_class"),
         "baseline": policy_name(baseline),
         "folds": len(names),
         "seed": seed,

@@ -14,7 +14,6 @@ from .._intervals.units import Units
 from .._logs.contexts import Contexts
 from .._logs.log import BanditLog
 from .._policies.rule import Rule
-from .._policies.table import TableRule
 from .._rewards.trust import percent
 
 
@@ -65,22 +64,9 @@ def warn_of_absent_actions(units: Units, names: list[str]) -> None:
             warn(f"In cross-validation, {first}.{more}", CoverageWarning)
 
 
-def _unseen(rule: Rule, seen: Contexts, contexts: Contexts) -> Array:
-    """Which contexts a rule cannot be applied to: new rows of a table, and new labels or gaps."""
-    if isinstance(rule, TableRule):
-        return rule.levels.locate(contexts) < 0
-    unseen = np.zeros(contexts.size, dtype=bool)
-    for name in rule.columns:
-        if name not in contexts.numeric:
-            unseen |= seen.select([name], "The policy").locate(contexts) < 0
-        elif not pd.isna(seen.columns[name]).any():
-            unseen |= pd.isna(contexts.columns[name])
-    return unseen
-
-
 def carried_over(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
     """The rule's table on all contexts, with the baseline's where it has none; and where that is."""
-    unseen, table = _unseen(rule, seen, contexts), baseline.copy()
+    unseen, table = rule.unseen(seen, contexts), baseline.copy()
     if len(known := np.flatnonzero(~unseen)):
         table[known] = rule.probabilities(contexts.take(known))
     return table, unseen

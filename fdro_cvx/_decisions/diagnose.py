@@ -124,7 +124,8 @@ def diagnose(
     log, sweep = check_log(log), None
     attrs: dict[str, Any] = {"method": "diagnosis"}
     if reward_set is not None:
-        sweep, attrs["reward_set"] = swept_radii(check_set(reward_set, "reward_set")), repr(reward_set)
+        sweep = swept_radii(check_set(reward_set, "reward_set"))
+        attrs |= reward_set._attrs("reward_set")
     with recorded_warnings() as warnings:
         rewards = rewards_of(log, reward_model)
         layout, cells = rewards.layout, log._cells

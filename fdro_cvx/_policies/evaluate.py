@@ -9,7 +9,7 @@ from .._dask.layers import scope_of
 from .._intervals.choice import Intervals, check_confidence
 from .._logs.log import BanditLog
 from .._sets.base import UncertaintySet
-from .given import policy_name
+from .given import policy_attrs
 from .interval import given_contrast, signed_interval, warn_if_in_sample
 from .outcome import Shift, policy_outcome, policy_result
 
@@ -65,7 +65,7 @@ def evaluate_policy(
         scope = scope_of(data, shift, reward_model)
         rewards = scope.rewards
         contrast, layer = given_contrast(policy, rewards), rewards.worst(reward_set)
-        variables, coords = policy_outcome(rewards, layer, shift, contrast.tables[0])
+        variables, coords, measured = policy_outcome(rewards, layer, shift, contrast.tables[0])
         variables |= scope.of_given(policy)
         if confidence is not None:
             warn_if_in_sample([policy], rewards, layer)
@@ -73,5 +73,5 @@ def evaluate_policy(
             for name, values in signed_interval(rewards, intervals.of(contrast, "the value")).items():
                 variables[name] = shift.variable((), values)
     return policy_result(
-        rewards, shift, variables, coords, warnings, policy_name=policy_name(policy), **attrs
+        rewards, shift, variables, coords, warnings, **policy_attrs(policy), **attrs, **measured
     )

@@ -9,9 +9,18 @@ import xarray as xr
 
 from .._base.arrays import Array, Floats
 from .._base.checks import listed
+from .._base.descriptions import (
+    GIVEN_POLICY,
+    RULE_ATTR,
+    TABLE_RULE,
+    Description,
+    description_attrs,
+    read_descriptions,
+)
 from .._logs.columns import match
 from .._logs.contexts import Contexts
 from .._rewards.layout import action_places, as_labels, by_pair
+from .._saved.format_1 import migrated
 from .._worst_case.alignment import as_floats
 from .predict import refuse_sweep, rule_of
 
@@ -19,19 +28,20 @@ _SUM_TOLERANCE = 1e-6
 
 
 def is_logging(policy: Any, actions: Array) -> bool:
-    """Whether this means the policy that wrote the log. An action of that name comes first."""
+    """Whether ``policy`` is the word for the policy that wrote the log, and no action has that name."""
     return isinstance(policy, str) and policy == "logging" and bool(match(actions, [policy])[0] < 0)
 
 
 def _on_actions(table: Floats, labels: Any, actions: Array) -> Floats:
-    """Columns under their own labels, on the data's actions. An action that is never taken need not be one."""
+    """A table whose columns have ``labels``, laid out on the data's actions. A column of zeros may have any label."""
     taken = (table != 0).any(axis=0)
     full = np.zeros((len(table), len(actions)))
     full[:, action_places(actions, as_labels(labels)[taken], "The policy")] = table[:, taken]
     return full
 
 
-def _of_function(function: Callable[[pd.DataFrame], Any], contexts: Contexts, actions: Array) -> Floats:
+def _function_table(function: Callable[[pd.DataFrame], Any], contexts: Contexts, actions: Array) -> Floats:
+    """The table of a function from a frame of contexts to labels or to probabilities."""
     frame = contexts.frame()
     try:
         chosen = function(frame.copy())
@@ -62,7 +72,8 @@ def _of_function(function: Callable[[pd.DataFrame], Any], contexts: Contexts, ac
     return _on_actions(codes[:, None] == np.arange(len(labels)), labels, actions)
 
 
-def _unchecked(policy: Any, contexts: Contexts, actions: Array, logging: Any) -> Floats:
+def _unchecked_table(policy: Any, contexts: Contexts, actions: Array, logging: Any) -> Floats:
+    """The table of a policy in any of its forms, before its rows are checked to be probabilities."""
     if isinstance(policy, xr.Dataset):
         rule = rule_of(policy)
         table = rule.probabilities(contexts.select(rule.columns, "The policy"))
@@ -77,7 +88,7 @@ def _unchecked(policy: Any, contexts: Contexts, actions: Array, logging: Any) ->
             )
         return by_pair(policy, contexts, actions, "The policy")
     if callable(policy):
-        return _of_function(policy, contexts, actions)
+        return _function_table(policy, contexts, actions)
     if np.ndim(policy) in (1, 2):
         dims = ("context", "action")[-np.ndim(policy) :]
         if isinstance(policy, pd.DataFrame):
@@ -97,7 +108,7 @@ def policy_table(
     policy: Any, contexts: Contexts, actions: Array, logging: Floats | Callable[[], Floats] | None
 ) -> Floats:
     """The checked table of a label, ``"logging"``, a fit, a ``DataArray`` or a function."""
-    table = _unchecked(policy, contexts, actions, logging)
+    table = _unchecked_table(policy, contexts, actions, logging)
     total = table.sum(axis=1)
     if (bad := ~((table >= 0).all(axis=1) & (np.abs(total - 1) <= _SUM_TOLERANCE))).any():
         row = int(np.argmax(bad))
@@ -117,3 +128,14 @@ def policy_name(policy: Any) -> str:
     if isinstance(policy, dict) or np.ndim(policy):
         return "table"
     return "logging" if str(policy) == "logging" else f"always {np.asarray(policy).item()}"
+
+
+def policy_attrs(policy: Any) -> dict[str, Any]:
+    """The attributes of a result that holds a given policy as a table. They name the class that learned it, if any."""
+    attrs = migrated(policy).attrs if isinstance(policy, xr.Dataset) else {}
+    descriptions = (
+        read_descriptions(attrs, "policy_class")
+        or read_descriptions(attrs, "policy_name")
+        or [Description(GIVEN_POLICY, policy_name(policy), {})]
+    )
+    return description_attrs("policy_name", descriptions) | {RULE_ATTR: TABLE_RULE}

@@ -1,6 +1,5 @@
 """The policy with the best worst-case value."""
 
-import json
 from collections.abc import Iterable
 from itertools import product
 from typing import Any
@@ -11,6 +10,7 @@ import xarray as xr
 from .._base.checks import whole_number
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
+from .._base.results import joined_coords
 from .._dask.layers import scope_of
 from .._logs.log import BanditLog
 from .._sets.base import UncertaintySet, function_name
@@ -27,7 +27,7 @@ def fit_attrs(
     policy_class: PolicyClass, rule: Rule, constraints: tuple[Any, ...], seed: int
 ) -> dict[str, Any]:
     """The attributes that say how a policy was learned, and which columns it reads."""
-    attrs = {"policy_class": repr(policy_class), "policy_columns": json.dumps(rule.columns), "seed": seed}
+    attrs: dict[str, Any] = {**policy_class._attrs("policy_class"), **rule.attrs(), "seed": seed}
     if constraints:
         names = (repr(item) if isinstance(item, Budget) else function_name(item) for item in constraints)
         attrs["constraints"] = ", ".join(names)
@@ -93,7 +93,7 @@ def learn_policy(
             return np.reshape(arrays, (len(shift.context_steps), len(layer.q), *np.shape(arrays[0])))
 
         policies = stacked([rule.probabilities(layout.contexts) for rule in rules])
-        variables, coords = policy_outcome(rewards, layer, shift, policies)
+        variables, coords, measured = policy_outcome(rewards, layer, shift, policies)
         budgets, spent = mean_costs(constraints, layout, policies)
         if budgets:
             variables["mean_cost"] = shift.variable(("budget",), spent)
@@ -102,5 +102,6 @@ def learn_policy(
     parameters = [rule.variables() for rule in rules]
     for name, (dims, _) in parameters[0].items():
         variables[name] = shift.variable(dims, stacked([own[name][1] for own in parameters]))
-    attrs = fit_attrs(policy_class, rules[0], constraints, seed)
-    return policy_result(rewards, shift, variables, coords | rules[0].coords(), warnings, **attrs)
+    attrs = fit_attrs(policy_class, rules[0], constraints, seed) | measured
+    coords = joined_coords(coords, rules[0].coords())
+    return policy_result(rewards, shift, variables, coords, warnings, long_names=rules[0].long_names, **attrs)

@@ -17,6 +17,8 @@ class Objective:
 
     layout: Layout
     scale: float
+    # Only for a concave objective does a tangent plane bound what any other policy could gain.
+    is_concave = False
 
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
         """The value of a (context, action) table, and its gradient in the same shape."""
@@ -57,6 +59,8 @@ class RobustObjective(Objective):
 
     It is concave in π, and its gradient is p*(x) Q(x, a), with p* the worst-case contexts.
     """
+
+    is_concave = True
 
     def __init__(self, layout: Layout, q: Floats, context_set: UncertaintySet, radii: Radii) -> None:
         if np.isnan(q).any():

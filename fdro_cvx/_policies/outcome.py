@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from .._base.arrays import Floats
+from .._base.descriptions import THIN_SHARE_ATTR
 from .._base.progress import tracked
 from .._base.results import result
 from .._base.solution import Solution
@@ -31,7 +32,7 @@ class Shift:
         self.context_steps = context_radii(context_set)
         self.sweeps = {"context_radius": swept_radii(context_set), "reward_radius": swept_radii(reward_set)}
         self.coords = {dim: list(radii) for dim, radii in self.sweeps.items() if radii}
-        self.attrs = {"context_set": repr(context_set), "reward_set": repr(reward_set)}
+        self.attrs = context_set._attrs("context_set") | reward_set._attrs("reward_set")
 
     def variable(self, dims: tuple[str, ...], data: Any, along: tuple[bool, bool] = (True, True)) -> Any:
         """A variable that keeps an axis for each sweep that it varies ``along``."""
@@ -63,8 +64,8 @@ def _context_variables(
 
 def policy_outcome(
     rewards: Rewards, layer: RewardLayer, shift: Shift, policy: Floats
-) -> tuple[Variables, dict[str, Any]]:
-    """The variables and coordinates of a (context, action) policy, or of one for each step of the sweeps."""
+) -> tuple[Variables, dict[str, Any], dict[str, Any]]:
+    """The variables, coordinates and attributes of a (context, action) policy, or of one for each step."""
     layout, own = rewards.layout, (policy.ndim == 4,) * 2
     policies = policy if policy.ndim == 4 else policy[None, None]
     values = np.einsum("crxa,crxa->crx", *np.broadcast_arrays(policies, layer.q))
@@ -93,9 +94,9 @@ def policy_outcome(
     }
     worst = np.unravel_index(np.argmin(value), value.shape)
     worst_contexts = np.reshape(solutions[worst[0]].probability, (-1, layout.shape[0]))[worst[1]]  # type: ignore[arg-type]
-    warn_of_thin_pairs(rewards, policy[worst] if policy.ndim == 4 else policy, worst_contexts)
+    thin_share = warn_of_thin_pairs(rewards, policy[worst] if policy.ndim == 4 else policy, worst_contexts)
     warn_of_saturation(rewards, layer, shift.reward_set, policies)
-    return variables, layout.coords() | shift.coords | coords
+    return variables, layout.coords() | shift.coords | coords, {THIN_SHARE_ATTR: thin_share}
 
 
 def policy_result(

@@ -6,35 +6,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._base.descriptions import RULE_ATTR
 from .._base.results import LONG_NAMES
 from .._logs.contexts import Contexts
 from .._logs.frames import as_frame
-from .rule import Rule
-from .softmax import SoftmaxRule
-from .table import TableRule
-from .tree.rule import TreeRule
-
-# Any policy result holds a table, so that kind comes last.
-_RULES: tuple[type[Rule], ...] = (SoftmaxRule, TreeRule, TableRule)
+from .._saved.format_1 import migrated
+from .rule import Rule, registered_rule
 
 
 def refuse_sweep(policy: xr.DataArray) -> None:
-    """A sweep holds one policy for each radius, and the user must choose."""
+    """Refuse the policies of a sweep, which has one for each radius, and show how to choose one."""
     if dims := [dim for dim in ("context_radius", "reward_radius") if dim in policy.dims]:
         choice = ", ".join(f"{dim}={policy[dim].values[0]:g}" for dim in dims)
         raise ValueError(f"This fit holds one policy for each radius. Choose one, as in fit.sel({choice}).")
-
-
-def _refuse_edited(fit: xr.Dataset, rule: Rule) -> None:
-    """A rule is read from its parameters, so a change to its table would be lost."""
-    contexts = Contexts.from_coords(fit)
-    if not set(rule.columns) <= set(contexts.columns):
-        return
-    if not np.allclose(rule.probabilities(contexts), fit["policy"].transpose("context", "action"), atol=1e-6):
-        raise ValueError(
-            "This fit's 'policy' is not what its parameters give, so one of them was edited. To evaluate an "
-            "edited table, pass fit.policy. To change the rule, wrap action_probabilities in a function."
-        )
 
 
 def rule_of(fit: Any) -> Rule:
@@ -51,9 +35,15 @@ def rule_of(fit: Any) -> Rule:
         fit["policy"].variable[{"context": slice(1000)}].sum("action"), 1
     ):
         raise ValueError("This fit's probabilities do not sum to one. Use it with all of its actions.")
-    rule = next(kind for kind in _RULES if kind.marker in fit).of_fit(fit)
-    if not isinstance(rule, TableRule):
-        _refuse_edited(fit, rule)
+    kind = registered_rule(migrated(fit).attrs[RULE_ATTR])
+    try:
+        rule = kind.from_fit(fit)
+    except KeyError as error:
+        raise ValueError(
+            f"This fit lacks a parameter of its {kind.name} rule. Use the whole fit or, to use it only on the "
+            "contexts that it lists, pass fit.policy."
+        ) from error
+    rule.refuse_edited(fit)
     return rule
 
 

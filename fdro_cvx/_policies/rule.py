@@ -1,45 +1,122 @@
-"""What a policy class has to provide."""
+"""The two base classes of a new kind of policy: the family that is searched, and the rule that is found."""
 
-from collections.abc import Iterable
+import importlib
+import json
+import pkgutil
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Floats
+from .._base.arrays import Array, Floats
 from .._base.checks import column_names
+from .._base.descriptions import RULE_ATTR, Described
 from .._logs.contexts import Contexts
 from .objective import Objective
 
+_registered: dict[str, type["Rule"]] = {}
+
 
 class Rule:
-    """A learned policy. It applies to any contexts that have its ``columns``, and lives on in its fit."""
+    """A learned policy, which applies to any contexts that have its ``columns`` and is stored in a fit.
 
-    # The variable by which a fit of this kind is known.
-    marker: ClassVar[str]
+    A subclass registers itself under the name that its fits record: ``class TreeRule(Rule, name="tree")``.
+    That must also be the name of its module or folder in ``_policies``, which is where a program
+    that has only loaded a fit looks for it. It defines ``probabilities``, ``parameters``, ``from_fit``
+    and ``long_names``, and may define ``coords`` and ``in_words``.
+    """
+
+    name: ClassVar[str]
+    # What each of the parameters means.
+    long_names: ClassVar[Mapping[str, str]] = {}
     columns: list[str]
 
+    def __init_subclass__(cls, *, name: str) -> None:
+        if name in _registered and _registered[name].__module__ != cls.__module__:
+            raise TypeError(
+                f"The rule name {name!r} is taken by {_registered[name].__module__}. Choose another."
+            )
+        cls.name = name
+        cls.long_names = {"rules": "the policy in words", **cls.long_names}
+        _registered[name] = cls
+
     def probabilities(self, contexts: Contexts) -> Floats:
-        """The table (context, action)."""
+        """The probability of each action in each of the contexts, as a (context, action) table."""
         raise NotImplementedError
 
-    def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
-        """The parameters, as variables of a fit, in the same shapes at every radius."""
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        """What a fit holds of the rule, as ``name: (dims, data)``, in the same shapes at every radius."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_fit(cls, fit: xr.Dataset) -> Self:
+        """The rule whose parameters a fit holds, at one pair of radii."""
         raise NotImplementedError
 
     def coords(self) -> dict[str, Any]:
-        """The coordinates of those variables."""
+        """The coordinates of the parameters' dimensions, other than ``action``."""
         return {}
 
-    @classmethod
-    def of_fit(cls, fit: xr.Dataset) -> Self:
-        """The rule that a fit holds."""
-        raise NotImplementedError
+    def in_words(self) -> str | None:
+        """The text that the terminal and the report show. With None, they say who gets which action."""
+        return None
+
+    def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        """The variables that the rule adds to a fit: its text as ``rules``, and its parameters."""
+        text = self.in_words()
+        return ({} if text is None else {"rules": ((), text)}) | self.parameters()
+
+    def attrs(self) -> dict[str, str]:
+        """The attributes by which a fit names its rule and the columns that the rule reads."""
+        return {"policy_columns": json.dumps(self.columns), RULE_ATTR: self.name}
+
+    def unseen(self, seen: Contexts, contexts: Contexts) -> Array:
+        """Which ``contexts`` the rule cannot decide, because they have a label or a gap that ``seen`` lacks."""
+        unseen = np.zeros(contexts.size, dtype=bool)
+        for name in self.columns:
+            if name not in contexts.numeric:
+                unseen |= seen.select([name], "The policy").locate(contexts) < 0
+            elif not pd.isna(seen.columns[name]).any():
+                unseen |= pd.isna(contexts.columns[name])
+        return unseen
+
+    def trimmed(self, fit: xr.Dataset) -> xr.Dataset:
+        """The fit without the contexts that are not needed to read the rule from it, to send to a worker."""
+        return fit.isel(context=slice(1))
+
+    def refuse_edited(self, fit: xr.Dataset) -> None:
+        """Refuse a fit whose ``policy`` is not what the rule gives, since the edit would be lost in silence."""
+        contexts = Contexts.from_coords(fit)
+        if not set(self.columns) <= set(contexts.columns):
+            return
+        table = fit["policy"].transpose("context", "action")
+        if not np.allclose(self.probabilities(contexts), table, atol=1e-6):
+            raise ValueError(
+                "This fit's 'policy' is not what its parameters give, so one of them was edited. To evaluate an "
+                "edited table, pass fit.policy. To change the rule, wrap action_probabilities in a function."
+            )
+
+
+def registered_rule(name: str) -> type[Rule]:
+    """The class of the rule that a fit names. An unknown name is refused."""
+    if name not in _registered:
+        # A rule registers itself when its module is imported. A fit can name only a module of this folder.
+        if name in {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}:
+            importlib.import_module(f".{name}", __package__)
+        if name not in _registered:
+            raise ValueError(
+                f"This fit holds a rule of the kind {name!r}, which this version of fdro_cvx does not know. "
+                "Upgrade the package. To use the fit only on the contexts that it lists, pass fit.policy."
+            )
+    return _registered[name]
 
 
 @dataclass(frozen=True)
-class PolicyClass:
+class PolicyClass(Described):
     """A family of policies that may look at ``columns``. A new one defines ``_learn`` and a ``Rule``."""
 
     columns: Iterable[str] | None = None
@@ -49,10 +126,11 @@ class PolicyClass:
             object.__setattr__(self, "columns", column_names(self.columns, "columns"))
 
     def _visible(self, objective: Objective) -> Contexts:
+        """The objective's contexts, with only the columns that the policy may look at."""
         return objective.layout.contexts.select(self.columns, type(self).__name__)
 
     def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
-        """The best rule of the family that meets the constraints."""
+        """The rule of the family that has the highest objective among those that meet the constraints."""
         raise NotImplementedError
 
 

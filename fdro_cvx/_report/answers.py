@@ -1,11 +1,11 @@
 """The questions that a report opens with, and their answers."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from .._base.descriptions import THIN_SHARE_ATTR
 from .._decisions.findings import FEW_EVENTS, THIN_SHARE
 from ..plots._canvas import higher_is_better
 from .parts import Parts
@@ -39,9 +39,7 @@ def thin_data(parts: Parts) -> list[str]:
         return [finding.text for finding in parts.findings if finding.is_too_thin]
     if not parts.has_guarantee:
         return []
-    warnings = parts.result.attrs.get("warnings", "")
-    shares = re.findall(r"^([\d.]+)% of the policy's decisions .* fall on pairs", warnings, re.MULTILINE)
-    share = min(sum(map(float, shares)) / 100, 1.0)
+    share = min(parts.result.attrs[THIN_SHARE_ATTR], 1.0)
     uncovered = [f"About {share:.0%} of the policy's decisions rest on a handful of rows, or on none."]
     return _few_successes(parts.result) + (uncovered if share >= THIN_SHARE else [])
 

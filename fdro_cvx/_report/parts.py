@@ -1,13 +1,14 @@
 """The results that a report is made of, checked and taken at one pair of radii."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
+from .._base.descriptions import GIVEN_POLICY, Description, joined_text, read_descriptions
 from .._decisions.findings import Finding, findings
+from .._saved.format_1 import migrated
 from ..plots._canvas import digits_for, figure_text
 from .summary import SWEEPS, at_largest_radii
 
@@ -52,12 +53,17 @@ def _at_radii_of(result: xr.Dataset, part: xr.Dataset) -> xr.Dataset:
     )
 
 
-def set_text(result: xr.Dataset, layer: str) -> str:
-    """The ``context`` or ``reward`` set of a result at one step of a sweep, with that step's radius."""
-    text = str(result.attrs.get(f"{layer}_set", ""))
+def set_members(result: xr.Dataset, layer: str) -> list[Description]:
+    """The members of a result's ``context`` or ``reward`` set. At one step of a sweep, a ball has that radius."""
+    members = read_descriptions(result.attrs, f"{layer}_set")
     if (radius := result.coords.get(f"{layer}_radius")) is None:
-        return text
-    return re.sub(r"Ball\(\[[^\]]*\]", f"Ball({float(radius)!r}", text)
+        return members
+    return [member.at_radius(radius) for member in members]
+
+
+def set_text(result: xr.Dataset, layer: str) -> str:
+    """A result's ``context`` or ``reward`` set as it would be written in Python, at one step of any sweep."""
+    return joined_text(set_members(result, layer))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +94,7 @@ class Parts:
             raise ValueError(
                 f"held_out is for {other}, but the result is for {own}. Cross-validate the same class."
             )
+        whole = {name: migrated(part) for name, part in whole.items()}
         result = at_largest_radii(result)
         return cls(whole, **{name: _at_radii_of(result, part) for name, part in whole.items()})
 
@@ -109,8 +116,8 @@ class Parts:
     @property
     def learned_somewhere(self) -> bool:
         """Whether the policy is a fit, which may or may not have seen these rows."""
-        name = str(self.result.attrs.get("policy_name", ""))
-        return self.learned_here or name.startswith(("Softmax(", "Table(", "Tree("))
+        policies = read_descriptions(self.result.attrs, "policy_name")
+        return self.learned_here or any(policy.kind != GIVEN_POLICY for policy in policies)
 
     @property
     def scale(self) -> float:

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .._base.descriptions import Description
 from .._decisions.words import break_even_in_words, radius_in_words, reward_radius_in_words
 from ..plots._canvas import higher_is_better
 from .answers import baseline_name, confidence_name
-from .parts import Parts, set_text
+from .parts import Parts, set_members, set_text
 from .summary import SWEEPS, action_name, action_shares
 
 Table = list[list[str]]
@@ -22,6 +23,8 @@ _SETS = {
     "WassersteinBall": "shares move only as far as a total cost of moving allows",
     "TotalVariationBall": "the radius is the largest part of the whole that may be replaced",
 }
+_ANY_BALL = "the radius limits how far the shares may move"
+_ANY_SET = "the shares stay within this set"
 _MODELS = {
     "empirical": "Each action's rewards in each group are taken from that group's own rows.",
     "table": "The rewards come from a table that the analyst supplied.",
@@ -42,18 +45,17 @@ def _reward_radius(result: xr.Dataset, radius: float) -> str:
     return f"if each reward is a success or a failure, then {example}"
 
 
+def _allowed_shift(result: xr.Dataset, layer: str, member: Description) -> str:
+    """What one member of the ``context`` or ``reward`` set allows, as a clause."""
+    if (radius := member.kl_radius) is not None:
+        return radius_in_words(radius) if layer == "context" else _reward_radius(result, radius)
+    return _SETS.get(member.kind, _ANY_BALL if "radius" in member.arguments else _ANY_SET)
+
+
 def _limits(result: xr.Dataset, layer: str) -> str:
-    """A set as it was written, and what its parts allow."""
-    text, clauses = set_text(result, layer), []
-    for part in text.split(" & "):
-        kind, _, argument = part.removesuffix(")").partition("(")
-        if kind != "KLBall" or argument.startswith("<"):
-            clauses.append(_SETS.get(kind, "the radius limits how far the shares may move"))
-        elif layer == "context":
-            clauses.append(radius_in_words(float(argument)))
-        else:
-            clauses.append(_reward_radius(result, float(argument)))
-    return f"{text}: {'; '.join(dict.fromkeys(clauses))}."
+    """The ``context`` or ``reward`` set as it was written, followed by what each of its members allows."""
+    clauses = [_allowed_shift(result, layer, member) for member in set_members(result, layer)]
+    return f"{set_text(result, layer)}: {'; '.join(dict.fromkeys(clauses)) or _ANY_SET}."
 
 
 def _assumptions(result: xr.Dataset) -> list[str]:

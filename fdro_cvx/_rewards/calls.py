@@ -136,7 +136,7 @@ def worst_rewards(
         warn_of_saturation(rewards, layer, reward_set)
     variables = layer_variables(rewards, layer, sweep)
     variables["reward_probability"] = swept("reward_radius", sweep, DIMS, probability)
-    attrs = rewards.layout.attrs | {"reward_model": rewards.name, "reward_set": repr(reward_set)}
+    attrs = rewards.layout.attrs | {"reward_model": rewards.name} | reward_set._attrs("reward_set")
     found = result(variables, {"reward_radius": list(sweep)} if sweep else {}, warnings=warnings, **attrs)
     table = rewards.table.drop_dims("reward_radius", errors="ignore").drop_vars(
         "reward_multiplier", errors="ignore"

@@ -20,11 +20,21 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.095 else f"{100 * share:.2g}%"
 
 
-def warn_of_thin_pairs(rewards: Rewards, policy: Floats, worst_contexts: Floats) -> None:
-    """Name the unlogged and thin pairs that a policy uses, with their share of its decisions."""
-    layout, evidence = rewards.layout, rewards.evidence
+def _percentage(share: float) -> float:
+    """A share in percent, rounded as :func:`percent` writes it."""
+    return round(100 * float(share)) if share >= 0.095 else float(f"{100 * share:.2g}")
+
+
+def warn_of_thin_pairs(rewards: Rewards, policy: Floats, worst_contexts: Floats) -> float:
+    """Name the unlogged and thin pairs that a policy uses, with their share of its decisions.
+
+    Returns the sum of the shares as the warnings round them, so that a report agrees with the
+    warnings that it lists. That is 0 if there was nothing to warn of.
+    """
+    layout = rewards.layout
+    evidence = rewards.evidence
     if evidence is None or evidence.min() >= THIN_ROWS - 1e-9:
-        return
+        return 0.0
     evidence = np.broadcast_to(evidence, layout.shape)
     stand_in = ", which count as the log's worst reward" if rewards.name == "empirical" else ""
     kinds = {
@@ -32,6 +42,7 @@ def warn_of_thin_pairs(rewards: Rewards, policy: Floats, worst_contexts: Floats)
         f"have fewer than {THIN_ROWS} rows, whose rewards are mostly noise": (evidence > 0)
         & (evidence < THIN_ROWS - 1e-9),
     }
+    percentages = []
     for description, thin in kinds.items():
         weight = np.where(thin, policy, 0.0)
         decisions = layout.context_probability[:, None] * weight
@@ -48,10 +59,12 @@ def warn_of_thin_pairs(rewards: Rewards, policy: Floats, worst_contexts: Floats)
             "columns, reward_model='fitted', or more data.",
             ThinPairsWarning,
         )
+        percentages.append(_percentage(decisions.sum()))
+    return sum(percentages) / 100
 
 
 def saturated_pairs(layer: RewardLayer, reward_set: UncertaintySet) -> Array:
-    """(step, context, action): where the worst case is the worst reward, whatever its probability."""
+    """Whether the set moves all of a pair's mass to its worst reward, over (step, context, action)."""
     if layer.multiplier is None:
         return np.zeros(layer.q.shape, dtype=bool)
     # Beside other constraints, a ball may be slack without the rewards having reached their worst.
@@ -64,7 +77,8 @@ def warn_of_saturation(
     rewards: Rewards, layer: RewardLayer, reward_set: UncertaintySet, policy: Floats | None = None
 ) -> None:
     """Warn where the reward set is so large that it erases the differences between actions."""
-    saturated, nominal = saturated_pairs(layer, reward_set), rewards.layout.context_probability
+    saturated = saturated_pairs(layer, reward_set)
+    nominal = rewards.layout.context_probability
     lost = layer.q < layer.nominal_q
     # Pairs with a single reward have nothing to lose, so they count for neither side.
     informative = np.maximum(lost.any(axis=-1) @ nominal, 1e-300)

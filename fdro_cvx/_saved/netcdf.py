@@ -1,4 +1,4 @@
-"""Results as netCDF files."""
+"""Results as netCDF files, and the safe replacement of any file that the package writes."""
 
 import json
 import os
@@ -12,8 +12,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-FORMAT_VERSION = 1
-_VERSION_KEY, _LAYOUT_KEY = "fdro_cvx_format", "fdro_cvx_layout"
+from .format_1 import migrated
+
+FORMAT_VERSION = 2
+_VERSION_KEY = "fdro_cvx_format"
+_LAYOUT_KEY = "fdro_cvx_layout"
 
 
 def writable(path: str | os.PathLike[str]) -> Path:
@@ -28,7 +31,7 @@ def writable(path: str | os.PathLike[str]) -> Path:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A place to write that replaces ``path`` only once all has gone well."""
+    """Yield a temporary file, which replaces ``path`` only if the block that writes it ends without an error."""
     target = writable(path)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".fdro-") as folder:
         draft = Path(folder) / target.name
@@ -41,7 +44,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def _storable(variable: xr.Variable, name: Any) -> xr.Variable:
-    """netCDF holds numbers, dates and text. Categories and intervals are stored as their labels."""
+    """The variable as numbers, dates or text, which netCDF can hold. Categories and intervals become labels."""
     values = variable.values
     if values.dtype.kind in "OT":
         flat = values.ravel().tolist()
@@ -153,4 +156,6 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     stored.attrs = {
         key: value.item() if isinstance(value, np.generic) else value for key, value in stored.attrs.items()
     }
-    return stored.set_index(layout["nested"]) if layout["nested"] else stored
+    if layout["nested"]:
+        stored = stored.set_index(layout["nested"])
+    return migrated(stored) if version == 1 else stored

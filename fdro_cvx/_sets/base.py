@@ -9,12 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from .._base.checks import number, shown
+from .._base.descriptions import Described, Description
 from .._base.solution import Solution
 from .._primal.region import Region
 from .support import Supports
 
 
-class UncertaintySet:
+class UncertaintySet(Described):
     """The distributions that a nominal one may shift to. ``a & b`` allows what both allow.
 
     A new set defines ``_region`` for the primal and, if it has a fast dual, ``_dual``.
@@ -64,6 +65,9 @@ class Intersection(UncertaintySet):
     @property
     def _parts(self) -> tuple[UncertaintySet, ...]:
         return self._members
+
+    def _descriptions(self) -> list[Description]:
+        return [description for member in self._members for description in member._descriptions()]
 
     def __repr__(self) -> str:
         return " & ".join(map(repr, self._members))

@@ -103,7 +103,7 @@ def worst_case(
         variables,
         labelled.coords(distribution, **constraints),
         warnings=warnings,
-        uncertainty_set=repr(uncertainty_set),
+        **uncertainty_set._attrs("uncertainty_set"),
         method="dual" if steps[0].bound is None else "primal",
         higher_is_better=int(higher_is_better),
     )
@@ -162,7 +162,7 @@ def certify(
         variables,
         labelled.coords(atoms=True),
         warnings=warnings,
-        uncertainty_set=repr(uncertainty_set),
+        **uncertainty_set._attrs("uncertainty_set"),
         method="primal and dual",
         solver=(solver or "CLARABEL").upper(),
         tolerance=tolerance,

@@ -9,18 +9,16 @@ import xarray as xr
 from .._base.arrays import Floats
 from .._base.checks import whole_number
 from .._base.errors import recorded_warnings
-from .._base.results import result
+from .._base.results import joined_coords, result
 from .._logs.log import BanditLog
 from .._policies.budget import check_constraints, mean_costs
-from .._policies.given import is_logging, policy_name, policy_table
+from .._policies.given import is_logging, policy_attrs, policy_table
 from .._policies.learn import fit_attrs
 from .._policies.rule import PolicyClass, check_policy_class
 from .._policies.softmax import Softmax
-from .._policies.table import Table
 from .._rewards.choice import check_log
 from ._method import Estimate, Method, check_method
 from ._sample import Sample, logging_policy
-from ._table import best_table
 
 _DEFAULT_CLASS = Softmax()
 
@@ -77,7 +75,7 @@ def evaluate_policy(log: BanditLog, policy: Any, *, method: Method) -> xr.Datase
         # The logging policy is known only as an estimate, and only against that are its weights one.
         sample = Sample(log, estimate_propensity=is_logging(policy, log._actions))
         variables = _variables(method._estimate(sample), table)
-    attrs = _attrs(method, sample) | {"policy_name": policy_name(policy)}
+    attrs = _attrs(method, sample) | policy_attrs(policy)
     return result(variables, sample.layout.coords(), warnings=warnings, **attrs)
 
 
@@ -121,16 +119,13 @@ def learn_policy(
     with recorded_warnings() as warnings:
         estimate = method._estimate(sample := Sample(log))
         layout = estimate.layout
-        rule = (
-            best_table(estimate, policy_class, constraints)
-            if isinstance(policy_class, Table)
-            else policy_class._learn(estimate, constraints, np.random.default_rng(seed))
-        )
+        rule = policy_class._learn(estimate, constraints, np.random.default_rng(seed))
         policy = rule.probabilities(layout.contexts)
-        variables, coords = _variables(estimate, policy) | rule.variables(), layout.coords() | rule.coords()
+        variables = _variables(estimate, policy) | rule.variables()
+        coords = joined_coords(layout.coords(), rule.coords())
     budgets, spent = mean_costs(constraints, layout, policy)
     if budgets:
         variables["mean_cost"] = (("budget",), spent)
         coords["budget"] = budgets
     attrs = _attrs(method, sample) | fit_attrs(policy_class, rule, constraints, seed)
-    return result(variables, coords, warnings=warnings, **attrs)
+    return result(variables, coords, warnings=warnings, long_names=rule.long_names, **attrs)

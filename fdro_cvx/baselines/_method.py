@@ -10,9 +10,6 @@ from ._sample import Sample
 class Estimate(Objective):
     """A baseline's estimate on one log, as a function of the policy."""
 
-    # Only then does a linearisation bound what any other policy could gain.
-    is_concave = False
-
     def __init__(self, sample: Sample) -> None:
         self.sample, self.layout, self.scale = sample, sample.layout, sample.scale
 

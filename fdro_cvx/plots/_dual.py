@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 from .._base.arrays import Floats
+from .._base.descriptions import read_descriptions
+from .._saved.format_1 import migrated
 from .._worst_case.alignment import as_floats
 from ._canvas import (
     COLOURS,
@@ -26,12 +27,17 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _radius(result: xr.Dataset, text: str, sweep: str) -> float:
-    if not (ball := re.fullmatch(r"KLBall\(([^()<]*)\)", text)):
+def _radius(result: xr.Dataset, name: str, sweep: str) -> float:
+    """The radius of the KL ball that the attribute ``name`` describes, at the chosen step of any ``sweep``."""
+    members = read_descriptions(migrated(result).attrs, name)
+    if sweep in result.coords:
+        members = [member.at_radius(result[sweep]) for member in members]
+    if len(members) != 1 or (radius := members[0].kl_radius) is None:
         raise ValueError(
-            f"dual_curve draws the dual of a KLBall alone, with one radius, but the set is {text}."
+            "dual_curve draws the dual of a KLBall alone, with one radius, but the set is "
+            f"{result.attrs.get(name, 'not recorded')}."
         )
-    if np.isinf(radius := float(result[sweep] if ball[1].startswith("[") else ball[1])):
+    if np.isinf(radius):
         raise ValueError(
             "At an infinite radius every multiplier above 0 gives an infinite bound. Use a finite one."
         )
@@ -61,9 +67,7 @@ def _layer(result: Any, values: Any) -> tuple[Floats, Floats, Floats, float, flo
         result, [f"{prefix}probability", "value"], "worst_case (with its distribution) or a policy's result"
     )
     refuse_other_dims(result["value"], [])
-    radius = _radius(
-        result, result.attrs["context_set" if is_policy else "uncertainty_set"], f"{prefix}radius"
-    )
+    radius = _radius(result, "context_set" if is_policy else "uncertainty_set", f"{prefix}radius")
     if is_policy and values is not None:
         raise ValueError("A policy's result holds its own values, as context_value. Leave out values.")
     values = result["context_value"].values if is_policy else _given_values(result, values)

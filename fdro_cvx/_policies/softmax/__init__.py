@@ -1,7 +1,7 @@
 """The linear softmax policy (Eq. 13)."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
@@ -70,10 +70,13 @@ class Softmax(PolicyClass):
         return SoftmaxRule(encoder, weights[:, 1:].T, weights[:, 0])
 
 
-class SoftmaxRule(Rule):
+class SoftmaxRule(Rule, name="softmax"):
     """A coefficient for each (feature, action), and an intercept for each action."""
 
-    marker = "softmax_intercept"
+    long_names: ClassVar = {
+        "softmax_coefficient": "weight of the standardised feature in the action's score",
+        "softmax_intercept": "constant in the action's score",
+    }
 
     def __init__(self, encoder: Encoder, coefficient: Floats, intercept: Floats) -> None:
         self.encoder, self.coefficient, self.intercept = encoder, coefficient, intercept
@@ -86,7 +89,7 @@ class SoftmaxRule(Rule):
             table[rows] = softmax((scores + self.intercept).T).T
         return table
 
-    def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Any]]:
         return {
             "softmax_coefficient": (("softmax_feature", "action"), self.coefficient),
             "softmax_intercept": (("action",), self.intercept),
@@ -102,7 +105,7 @@ class SoftmaxRule(Rule):
         }
 
     @classmethod
-    def of_fit(cls, fit: xr.Dataset) -> Self:
+    def from_fit(cls, fit: xr.Dataset) -> Self:
         fields = zip(*(fit[f"feature_{name}"].values.tolist() for name in _FEATURE_FIELDS), strict=True)
         coefficient = fit["softmax_coefficient"].transpose("softmax_feature", "action").values
         return cls(

@@ -2,12 +2,13 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
 
-from ..._base.arrays import Floats
+from ..._base.arrays import Array, Floats
+from ..._base.descriptions import TABLE_RULE
 from ..._logs.contexts import Contexts
 from ..objective import Objective, RobustObjective
 from ..rule import PolicyClass, Rule
@@ -39,30 +40,41 @@ class Table(PolicyClass):
 
     def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
         from ..table_search import best_table
+        from .frank_wolfe import frank_wolfe
 
-        assert isinstance(objective, RobustObjective)
         contexts = self._visible(objective)
         level, example = contexts.levels()
         if self.columns is None and not contexts.columns:
             # A table written by hand may have contexts and no columns. Each is then its own level.
             level = example = np.arange(contexts.size)
-        return TableRule(contexts.take(example), *best_table(objective, level, constraints))
+        if isinstance(objective, RobustObjective):
+            table, gap = best_table(objective, level, constraints)
+            return TableRule(contexts.take(example), table, gap)
+        # A baseline's objective is not one convex program, so it is climbed through a series of them.
+        return TableRule(contexts.take(example), *frank_wolfe(objective, level, constraints))
 
 
-class TableRule(Rule):
-    """A row of probabilities for each of some contexts. In a fit, the variable ``policy`` is the table."""
+class TableRule(Rule, name=TABLE_RULE):
+    """A row of probabilities for each of the contexts ``levels``. In a fit, the variable ``policy`` is the table.
 
-    marker = "policy"
+    ``gap`` is the most that another table could gain, where that is known.
+    """
+
+    long_names: ClassVar = {"optimality_gap": "most that any other table could gain"}
 
     def __init__(self, levels: Contexts, table: Floats, gap: float | None = None) -> None:
-        self.levels, self.table, self.gap, self.columns = levels, table, gap, list(levels.columns)
+        self.levels = levels
+        self.table = table
+        self.gap = gap
+        self.columns = list(levels.columns)
 
     def probabilities(self, contexts: Contexts) -> Floats:
         contexts = contexts.select(self.columns, "The policy")
-        own, other = self.levels.columns, contexts.columns
-        if self.levels.size == contexts.size and all(np.array_equal(own[name], other[name]) for name in own):
+        if self.levels.size == contexts.size and all(
+            np.array_equal(column, contexts.columns[name]) for name, column in self.levels.columns.items()
+        ):
             return self.table.copy()
-        if not own and np.ptp(self.table, axis=0).any():
+        if not self.columns and np.ptp(self.table, axis=0).any():
             raise ValueError(
                 "The policy's contexts have no columns, so it applies only to the table that it came from."
             )
@@ -73,11 +85,22 @@ class TableRule(Rule):
             )
         return self.table[places]
 
-    def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+    def unseen(self, seen: Contexts, contexts: Contexts) -> Array:
+        """Which ``contexts`` have no row in the table."""
+        return self.levels.locate(contexts) < 0
+
+    def trimmed(self, fit: xr.Dataset) -> xr.Dataset:
+        """The whole fit, since its contexts are the rows of the table."""
+        return fit
+
+    def refuse_edited(self, fit: xr.Dataset) -> None:
+        """Accept any fit: the rule is read from ``policy`` itself, so an edit to that is not lost."""
+
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Any]]:
         return {} if self.gap is None else {"optimality_gap": ((), self.gap)}
 
     @classmethod
-    def of_fit(cls, fit: xr.Dataset) -> Self:
+    def from_fit(cls, fit: xr.Dataset) -> Self:
         columns = json.loads(fit.attrs.get("policy_columns", "null"))
         levels = Contexts.from_coords(fit).select(columns, "The policy")
         return cls(levels, fit["policy"].transpose("context", "action").values)

@@ -8,7 +8,7 @@ for a gap, or None if there were no gaps).
 
 import json
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -76,10 +76,13 @@ def _columns(node: Node) -> list[str]:
     return [] if "action" in node else [node["column"], *_columns(node["yes"]), *_columns(node["no"])]
 
 
-class TreeRule(Rule):
+class TreeRule(Rule, name="tree"):
     """A tree over some ``actions``. Read from a fit, it needs only the columns that it asks about."""
 
-    marker = "tree_nodes"
+    long_names: ClassVar = {
+        "rules": "the tree as text, with each leaf's share of the population",
+        "tree_nodes": "the tree as JSON",
+    }
 
     def __init__(self, root: Node, actions: Array, columns: list[str] | None = None) -> None:
         self.root, self.actions = root, actions
@@ -103,12 +106,14 @@ class TreeRule(Rule):
         fill(self.root, np.arange(contexts.size))
         return table
 
-    def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
-        text = (
-            f"always {shown(self.root['action'])}" if "action" in self.root else "\n".join(_lines(self.root))
-        )
-        return {"rules": ((), text), "tree_nodes": ((), json.dumps(self.root))}
+    def in_words(self) -> str:
+        if "action" in self.root:
+            return f"always {shown(self.root['action'])}"
+        return "\n".join(_lines(self.root))
+
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        return {"tree_nodes": ((), json.dumps(self.root))}
 
     @classmethod
-    def of_fit(cls, fit: xr.Dataset) -> Self:
+    def from_fit(cls, fit: xr.Dataset) -> Self:
         return cls(json.loads(fit["tree_nodes"].item()), fit["action"].values)

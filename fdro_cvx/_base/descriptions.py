@@ -1,0 +1,90 @@
+"""What a result records of the sets and the policy that it was computed for, as data.
+
+The attributes ``context_set``, ``policy_class`` and their like hold text for people. Beside each,
+an attribute with the prefix ``fdro_cvx_`` holds the same as JSON, for the report and the plots.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any, NamedTuple, SupportsFloat
+
+# The name under which the rule of a policy's result is registered.
+RULE_ATTR = "fdro_cvx_rule"
+# The share of the policy's decisions that the warnings about thin and unlogged pairs add up to.
+THIN_SHARE_ATTR = "fdro_cvx_thin_share"
+# The name of the rule that looks contexts up in the variable ``policy``, which every policy's result holds.
+TABLE_RULE = "table"
+# The kind of a policy that the user wrote down, and that no policy class learned.
+GIVEN_POLICY = "given"
+# The attributes whose text has a description beside it, and the names of those descriptions.
+DESCRIPTION_ATTRS = {
+    name: f"fdro_cvx_{name}"
+    for name in ("uncertainty_set", "context_set", "reward_set", "policy_class", "policy_name")
+}
+# The attributes that are written for the package itself, and are left out of what a command prints.
+INTERNAL_ATTRS = frozenset({RULE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()})
+
+
+class Description(NamedTuple):
+    """A set or a policy class: the name of its class, the text that shows it, and its arguments by name.
+
+    An argument that is not a number, a text or a list of those, such as a function, is None.
+    """
+
+    kind: str
+    text: str
+    arguments: dict[str, Any]
+
+    @property
+    def kl_radius(self) -> float | None:
+        """The radius, if this is a KL ball with a single one. Only such a radius can be put into words."""
+        radius = self.arguments.get("radius")
+        return radius if self.kind == "KLBall" and isinstance(radius, float) else None
+
+    def at_radius(self, radius: SupportsFloat) -> "Description":
+        """The set at one step of a sweep. A set that has no list of radii is returned as it is."""
+        if not isinstance(radii := self.arguments.get("radius"), list):
+            return self
+        text = self.text.replace(repr(radii), repr(float(radius)), 1)
+        return Description(self.kind, text, self.arguments | {"radius": float(radius)})
+
+
+def _plain(argument: Any) -> Any:
+    if isinstance(argument, tuple | list):
+        return [_plain(entry) for entry in argument]
+    return argument if isinstance(argument, str | int | float) else None
+
+
+class Described:
+    """The base of sets and policy classes. A subclass is described by its ``repr`` and its dataclass fields."""
+
+    def _descriptions(self) -> list[Description]:
+        """One description, or one for each member of an intersection."""
+        names: list[str] = [field.name for field in fields(self)] if is_dataclass(self) else []
+        arguments = {name: _plain(getattr(self, name)) for name in names}
+        return [Description(type(self).__name__, repr(self), arguments)]
+
+    def _attrs(self, name: str) -> dict[str, str]:
+        """The attributes by which a result records this object under a name such as ``context_set``."""
+        return description_attrs(name, self._descriptions())
+
+
+def joined_text(descriptions: Iterable[Description]) -> str:
+    """The text that shows a set, with ``&`` between the members of an intersection."""
+    return " & ".join(description.text for description in descriptions)
+
+
+def description_attrs(name: str, descriptions: list[Description]) -> dict[str, str]:
+    """The attribute ``name``, which holds the text, and the attribute that holds the descriptions."""
+    stored = json.dumps([description._asdict() for description in descriptions])
+    return {name: joined_text(descriptions), DESCRIPTION_ATTRS[name]: stored}
+
+
+def read_descriptions(attrs: Mapping[Any, Any], name: str) -> list[Description]:
+    """The descriptions of the attribute ``name``, or none if it is absent or was edited after they were made.
+
+    A result that comes from a user must first go through ``migrated``, which describes such edits anew.
+    """
+    descriptions = [Description(**entry) for entry in json.loads(attrs.get(DESCRIPTION_ATTRS[name], "[]"))]
+    return descriptions if name in attrs and joined_text(descriptions) == str(attrs[name]) else []
