@@ -20,3 +20,9 @@ def refuse_above(limit: int, size: int, what: str, remedy: str) -> None:
     """Raise if ``size`` of ``what`` is past the limit, and say what to do instead."""
     if size > limit:
         raise ValueError(f"This needs {size:,} {what}, and the limit is {limit:,}. {remedy}")
+
+
+def refuse_long(rows: int) -> None:
+    """Refuse a log or a file with more rows than the limit."""
+    remedy = "Merge identical rows and name their number as count (--count), or take a sample."
+    refuse_above(ROWS, rows, "rows", remedy)

@@ -9,8 +9,8 @@ import pandas as pd
 
 from .._base.checks import whole_number
 from .._logs.reading.formats import FORMATS
+from .._logs.reading.formulas import escape_formulas
 from .._logs.reading.read import read_table
-from .._logs.reading.spreadsheet import guarded
 from .._policies.predict import action_probabilities, numeric_columns, rule_of
 from .._saved.netcdf import load, replacing
 from .arguments import check_outputs, file_options
@@ -49,9 +49,12 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: dict[str
     header = list(table.columns)
     for name in added:
         header.append(_unused(name, header))
-    texts = [guarded(table.iloc[:, place]) for place in range(table.shape[1])]
-    own = [guarded(pd.Series(data)) if name == "action" else pd.Series(data) for name, data in added.items()]
-    return pd.concat([*texts, *own], axis=1).set_axis(guarded(pd.Series(header)), axis=1)
+    texts = [escape_formulas(table.iloc[:, place]) for place in range(table.shape[1])]
+    own = [
+        escape_formulas(pd.Series(data)) if name == "action" else pd.Series(data)
+        for name, data in added.items()
+    ]
+    return pd.concat([*texts, *own], axis=1).set_axis(escape_formulas(pd.Series(header)), axis=1)
 
 
 def run_predict(fit: Path, rows: Path, file: FileOptions, seed: int | None, out: Path | None) -> None:

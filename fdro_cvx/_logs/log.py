@@ -27,12 +27,6 @@ if TYPE_CHECKING:
     from .._dask.store import Spread
 
 
-def refuse_long(rows: int) -> None:
-    """Refuse more rows than the limit."""
-    remedy = "Merge identical rows and name their number as count (--count), or take a sample."
-    limits.refuse_above(limits.ROWS, rows, "rows", remedy)
-
-
 def _costs(action_cost: Any, actions: Array) -> Floats:
     cost = np.zeros(len(actions))
     if action_cost is None:
@@ -148,7 +142,7 @@ class BanditLog:
     def _read_frame(self, frame: pd.DataFrame, drop_missing: bool) -> None:
         if not len(frame):
             raise ValueError("The log is empty: it has no rows. Check the export or the filter that made it.")
-        refuse_long(len(frame))
+        limits.refuse_long(len(frame))
         places, marked = self._roles.find(frame.columns)
         self._read(pick(frame, places), marked, drop_missing)
         self._source = Source.of_frame(frame, self._own(places))

@@ -15,7 +15,7 @@ from .._base.arrays import Array
 from .._base.checks import column_names
 from .._base.progress import progress
 from .._logs.frames import find_columns
-from .._logs.log import BanditLog, refuse_long
+from .._logs.log import BanditLog
 from .._logs.reading.files import File
 
 _ROLES = ("action", "reward", "propensity")
@@ -80,7 +80,7 @@ def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features]:
             if not (line := line.lstrip("\ufeff")).strip():
                 continue
             row, (head, *sections) = len(labels), line.split("|")
-            refuse_long(row + 1)
+            limits.refuse_long(row + 1)
             try:
                 labels[number] = _logged(head, bool(sections))
                 for section in sections:

@@ -227,7 +227,7 @@ def test_numbers_are_read_exactly(write):
 
 
 def test_rows_keep_their_numbers_from_chunk_to_chunk(write, monkeypatch):
-    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._ROWS_AT_ONCE", 3)
+    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._BLOCK_LENGTH", 7)
     for row in range(2, 10):
         for extra in (",", ",2", ",2,3"):
             lines = ["a,r"] + ["x,1" + extra * (number == row) for number in range(2, 10)]

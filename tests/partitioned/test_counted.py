@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._dask import folder
+from fdro_cvx._logs.reading import parquet
 
 COLUMNS = {"context": ["sex", "age"], "action": "sent", "reward": "voted"}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.ChiSquareBall(0.01)}
@@ -89,7 +89,7 @@ def test_no_rows(trial, cut):
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", "csv.gz"])
 def test_a_folder_or_glob_reads_as_one_file_would(trial, tmp_path, same, monkeypatch, kind):
-    monkeypatch.setattr(folder, "PARTITION_ROWS", 500)
+    monkeypatch.setattr(parquet, "PART_ROWS", 500)
     # Only the last file shows that these codes are not numbers.
     frame = trial.assign(sex=np.where(trial.index < 2500, "10001", "02134"))
 

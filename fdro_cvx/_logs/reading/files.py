@@ -1,4 +1,4 @@
-"""The bytes of a file, uncompressed, and the messages for a file that cannot be read."""
+"""The bytes or the text of a file, uncompressed, and the errors for a file that cannot be read."""
 
 import bz2
 import gzip
@@ -20,7 +20,16 @@ from ..frames import option
 _MOST_BYTES_HELD = 1 << 25
 
 
+def stamp(path: Path) -> tuple[int, int] | None:
+    """Give a file's size and time of change, which show whether it was edited. An absent file has none."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
 def _only_member(stream: IO[bytes]) -> IO[bytes]:
+    """Open the one file in a zip archive."""
     archive = zipfile.ZipFile(stream)
     names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
     if len(names) != 1:
@@ -28,11 +37,12 @@ def _only_member(stream: IO[bytes]) -> IO[bytes]:
     return archive.open(names[0])
 
 
+# Arrow's gzip and bzip2 refuse some valid files, such as those padded with zeros, and it has no xz or zip.
 _DECOMPRESS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    ".zst": lambda stream: pa.input_stream(stream, compression="zstd"),
     ".zip": _only_member,
 }
 _DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
@@ -50,8 +60,8 @@ class File:
         self.name = self._path.name
         if self._path.is_dir():
             raise ValueError(f"{os.fspath(path)!r} is a folder. Name one file in it.")
-        self._stamp = self._current_stamp()
-        large = self._path.is_file() and self._stamp[0] > _MOST_BYTES_HELD
+        self._stamp = stamp(self._path)
+        large = self._path.is_file() and self._path.stat().st_size > _MOST_BYTES_HELD
         self._held = None if large else self._path.read_bytes()
         name = Path(self.name.lower())
         self._compression = name.suffix if name.suffix in _DECOMPRESS else ""
@@ -60,20 +70,16 @@ class File:
             with self.open() as member:
                 self.suffix = Path(member.name).suffix.lower()
 
-    def _current_stamp(self) -> tuple[int, int]:
-        status = self._path.stat()
-        return status.st_size, status.st_mtime_ns
-
     def _raw(self) -> IO[bytes]:
         if self._held is not None:
             return io.BytesIO(self._held)
-        if not self._path.exists() or self._current_stamp() != self._stamp:
+        if stamp(self._path) != self._stamp:
             raise ValueError(f"{self.name!r} has changed or moved since it was read. Read it again.")
         return self._path.open("rb")
 
     @contextmanager
     def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
-        """The uncompressed bytes."""
+        """Open the uncompressed bytes. With ``seekable``, a compressed file is unpacked into memory."""
         with self._raw() as raw:
             # Parquet compresses inside the file, and is then often named .parquet.gz all the same.
             packed = self._compression and raw.read(4) != b"PAR1"
@@ -82,22 +88,26 @@ class File:
                 stream = _DECOMPRESS[self._compression](raw) if packed else raw
                 yield io.BytesIO(stream.read()) if packed and seekable else stream
             except _DAMAGE as error:
-                raise ValueError(
-                    f"{self.name!r} is damaged, cut short or not what its extension says "
-                    f"({str(error).strip().rstrip('.')}). Export or copy it again."
-                ) from None
+                raise self.damage_error(error) from None
 
     @contextmanager
     def text(self, encoding: str) -> Iterator[IO[str]]:
-        """The text, with every kind of line end as a newline."""
+        """Open the text, with every kind of line end as a newline."""
         with self.open() as stream:
             try:
                 yield io.TextIOWrapper(stream, encoding)
             except UnicodeError:
-                raise self.not_text(encoding) from None
+                raise self.encoding_error(encoding) from None
 
-    def not_text(self, encoding: str) -> ValueError:
-        """The error for bytes that are not text in this encoding."""
+    def damage_error(self, cause: Exception) -> ValueError:
+        """Make the error for bytes that are not of the format that the extension names."""
+        return ValueError(
+            f"{self.name!r} is damaged, cut short or not what its extension says "
+            f"({str(cause).strip().rstrip('.')}). Export or copy it again."
+        )
+
+    def encoding_error(self, encoding: str) -> ValueError:
+        """Make the error for bytes that are not text in this encoding."""
         return ValueError(
             f"{self.name!r} is not {encoding} text. Name its encoding: {option('encoding', 'cp1252')} for "
             f"Excel's Western CSV, or {option('encoding', 'utf-16')} for its Unicode text. A workbook or a "

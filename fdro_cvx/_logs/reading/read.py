@@ -1,108 +1,23 @@
-"""Logs and tables from files."""
+"""Read a log, or a plain table, from a file."""
 
-import codecs
 from collections.abc import Iterable, Mapping
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..._base.checks import column_names, whole_number
+from ..._base.checks import column_names
 from ..._base.progress import progress
-from ..frames import candidates, find_columns, tidy
+from ..frames import find_columns, tidy
 from ..log import BanditLog
-from ..roles import QUANTITIES, Roles
+from ..roles import Roles
 from ..sources import Source
-from .delimited import Delimited
-from .files import File
-from .formats import FORMATS, Workbook
-from .formats import as_text as spelled
-from .tables import Options, Table
-from .text import Notation, Texts, notations, quantity, typed
-
-
-def _open(
-    path: str | PathLike[str], sep: str | None, decimal: str | None, encoding: str, skiprows: int, sheet: Any
-) -> Table:
-    sep = "\t" if sep in ("\\t", "tab") else sep
-    if sep is not None and not (isinstance(sep, str) and len(sep.encode()) == 1 and sep not in '"\r\n'):
-        raise ValueError(f"sep must be one character, such as ';' or '\\t', not {sep!r}.")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    try:
-        "".encode(codecs.lookup(encoding).name)
-    except (LookupError, TypeError):
-        raise ValueError(f"encoding must be a name such as 'utf-8' or 'cp1252', not {encoding!r}.") from None
-    options = Options(sep, decimal, encoding, whole_number(skiprows, "skiprows"), sheet)
-    file = File(path)
-    if file.suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise ValueError(f"{file.suffix} files cannot be read. Save {file.name!r} as .xlsx or .csv.")
-    reader = FORMATS.get(file.suffix, Delimited)
-    for name, unfit in (
-        ("sheet", sheet is not None and reader is not Workbook),
-        ("skiprows", skiprows and not reader.is_text),
-    ):
-        if unfit:
-            raise ValueError(f"{name} (--{name}) does not apply to {file.name!r}. Leave it out.")
-    return reader(file, options)
-
-
-def column_texts(table: Table, frame: pd.DataFrame) -> dict[str, tuple[Texts, Notation]]:
-    """Each column's text, and how its numbers are written."""
-    texts = [Texts.of(frame[name]) for name in frame]
-    decimal = table.options.decimal
-    if decimal or table.doubt is None:
-        found = [Notation(decimal or ".", stated=bool(decimal))] * len(texts)
-    else:
-        found = notations(texts, table.doubt)
-    return dict(zip(frame, zip(texts, found, strict=True), strict=True))
-
-
-def named_columns(table: Table, places: Mapping[str, int]) -> pd.DataFrame:
-    frame = table.read(sorted(set(places.values())))
-    return pd.DataFrame({name: frame[place] for name, place in places.items()}, frame.index, copy=False)
-
-
-def _typed_leniently(texts: Texts, notation: Notation) -> pd.Series:
-    """A column that nobody asked to be numbers stays text if its numbers are ambiguous."""
-    try:
-        return typed(texts, notation)
-    except ValueError:
-        return texts.column
-
-
-def _load(table: Table, place: int, labels: bool) -> pd.Series:
-    frame = named_columns(table, {tidy(table.header[place]): place})
-    if not table.is_text:
-        return frame.iloc[:, 0]
-    ((texts, notation),) = column_texts(table, frame).values()
-    return typed(texts, notation, labels=True) if labels else _typed_leniently(texts, notation)
-
-
-def _names_many(path: Any) -> bool:
-    """Whether this is a folder or a glob. A file's own name may hold the signs of a glob."""
-    if not isinstance(path, str | PathLike):
-        return False
-    found = Path(path).expanduser()
-    return found.is_dir() or (not found.exists() and any(sign in str(found) for sign in "*?["))
-
-
-def _log_frame(table: Table, roles: Roles, places: Mapping[str, int], marked: set[str]) -> pd.DataFrame:
-    frame = named_columns(table, places)
-    if not table.is_text:
-        return frame
-    role_of = {name: role for role, name in roles.single.items()}
-    columns = {}
-    for name, (texts, notation) in column_texts(table, frame).items():
-        role = role_of.get(name)
-        if role in QUANTITIES:
-            columns[name] = quantity(texts, notation, words=role == "reward")
-        else:
-            labels = name in marked or name not in roles.context
-            columns[name] = typed(texts, notation, labels=labels, gap_words=role != "action")
-    return pd.DataFrame(columns, frame.index, copy=False)
+from .folder import Folder, is_folder_or_glob
+from .formats import open_table
+from .parsers import column_parsers
+from .tables import ReadOptions, Table
+from .text import Parser, infer_type, infer_type_or_keep
 
 
 def read_log(
@@ -178,22 +93,26 @@ def read_log(
         "drop_missing": drop_missing,
         **roles.single,
     }
-    if _names_many(path):
-        from ..._dask.folder import Folder
+    options = ReadOptions.of(sep, decimal, encoding, skiprows, sheet)
+    if is_folder_or_glob(path):
+        from ..._dask.folder import FolderOrigin
 
-        options = {"sep": sep, "decimal": decimal, "encoding": encoding, "skiprows": skiprows, "sheet": sheet}
-        return BanditLog(Folder(path, partial(_open, **options)), categorical=roles.categorical, **settings)  # type: ignore[arg-type]
+        return BanditLog(FolderOrigin(Folder(path, options)), categorical=roles.categorical, **settings)
     with progress("Reading the log"):
-        table = _open(path, sep, decimal, encoding, skiprows, sheet)
-        places, marked = roles.find(table.header, header_hint(table, roles.names))
-        log = BanditLog(_log_frame(table, roles, places, marked), categorical=marked, **settings)
-    log._roles, log._source = roles, Source(table.header, log._own(places), partial(_load, table))
+        table = open_table(path, options)
+        places, marked = roles.find(table.header, table.hint(roles.names))
+        frame = table.parse(table.read(places), column_parsers(roles, marked))
+        log = BanditLog(frame, categorical=marked, **settings)
+    log._roles, log._source = roles, Source(table.header, log._own(places), partial(_unused_column, table))
     log._notes[:0] = table.notes
     return log
 
 
-def header_hint(table: Table, names: list[str]) -> str:
-    return "" if all(candidates(table.header, name) for name in names) else table.hint(names)
+def _unused_column(table: Table, place: int, labels: bool) -> pd.Series:
+    """Read a column that has no role in the log, when a later call asks for it."""
+    name = tidy(table.header[place])
+    parser: Parser = partial(infer_type, labels=True) if labels else infer_type_or_keep
+    return table.parse(table.read({name: place}), {name: parser})[name]
 
 
 def read_table(
@@ -202,43 +121,33 @@ def read_table(
     columns: Iterable[str] | None = None,
     categorical: Iterable[str] = (),
     as_text: bool = False,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    skiprows: int = 0,
-    sheet: str | int | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
-    """Every row of a file but the blank ones, in order, with the options of `read_log`.
+    """Read every row of a file but the blank ones, in order, with the ``options`` of `read_log`.
 
     ``columns`` (default: all) come under the names asked for. ``categorical`` ones keep every
     spelling that tells labels apart. With ``as_text``, names and values are as they were written,
-    and a gap is "". The rows are the same whichever columns are read, and in whichever form.
+    and a missing value is "". The rows are the same whichever columns are read, and in whichever form.
     """
     with progress("Reading the table"):
-        table = _open(path, sep, decimal, encoding, skiprows, sheet)
+        table = open_table(path, ReadOptions.of(**options))
         labels = column_names(categorical, "categorical")
-        wanted = [] if columns is None else list(column_names(columns, "columns"))
-        found = find_columns(table.header, [*wanted, *labels], header_hint(table, [*wanted, *labels]))
+        wanted = () if columns is None else column_names(columns, "columns")
+        found = find_columns(table.header, [*wanted, *labels], table.hint([*wanted, *labels]))
         if columns is None:
             names = table.header if as_text else [tidy(name) for name in table.header]
-            places = list(range(len(names)))
+            # Names in a header may repeat, or be empty, so they are put on last.
+            places = {str(place): place for place in range(len(names))}
         else:
-            names, places = wanted, [found[name] for name in wanted]
-        # Names may repeat, or be empty, so they are put on last.
-        keys = wanted or [str(place) for place in places]
-        frame = named_columns(table, dict(zip(keys, places, strict=True)))
-        if as_text and not table.is_text:
-            frame = spelled(frame)
-        elif table.is_text and not as_text:
+            names = list(wanted)
+            places = {name: found[name] for name in wanted}
+        frame = table.read(places)
+        if as_text:
+            frame = table.as_written(frame)
+        else:
             marked = {found[name] for name in labels}
-            convert = _typed_leniently if columns is None else typed
-            for place, (key, (texts, notation)) in zip(
-                places, column_texts(table, frame).items(), strict=True
-            ):
-                as_labels = place in marked
-                frame[key] = (
-                    typed(texts, notation, labels=True, gap_words=False)
-                    if as_labels
-                    else convert(texts, notation)
-                )
+            as_labels: Parser = partial(infer_type, labels=True, gap_words=False)
+            by_content: Parser = infer_type_or_keep if columns is None else infer_type
+            parsers = {name: as_labels if place in marked else by_content for name, place in places.items()}
+            frame = table.parse(frame, parsers)
     return frame.set_axis(names, axis=1).reset_index(drop=True)
