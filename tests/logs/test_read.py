@@ -1,4 +1,5 @@
 import bz2
+import csv
 import gzip
 import io
 import lzma
@@ -12,7 +13,10 @@ import pytest
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
+from fdro_cvx._logs.reading.folder import Folder
 from fdro_cvx._logs.reading.read import read_table
+from fdro_cvx._logs.reading.tables import ReadOptions
+from fdro_cvx._logs.roles import Roles
 
 CLEAN = """\
 region,age,zip,since,member,arm,spend,note
@@ -237,6 +241,52 @@ def test_rows_keep_their_numbers_from_chunk_to_chunk(write, monkeypatch):
     monkeypatch.setattr(limits, "ROWS", 4)
     with pytest.raises(ValueError, match=r"needs \d rows, and the limit is 4"):
         read_table(write("a,r\n" + "x,1\n" * 100))
+
+
+@pytest.mark.parametrize("block", [5, 100, 1 << 22])
+@pytest.mark.parametrize("gap", ["", " "])
+def test_any_text_comes_back_wherever_a_block_ends(block, gap, write, monkeypatch):
+    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._BLOCK_LENGTH", block)
+    rng = np.random.default_rng(0)
+    signs = [*"abcdefgh" * 3, *'é ,"\n\0\ufeff']
+
+    def field():
+        return "".join(signs[place] for place in rng.integers(len(signs), size=rng.integers(40))) + "z"
+
+    rows = [[field() for _ in range(rng.integers(1, 4))] for _ in range(100)]
+    lines = [f",{gap}".join('"' + text.replace('"', '""') + '"' for text in row) for row in ["pqr", *rows]]
+    found = read_table(write("\r\n".join(lines)), as_text=True)
+    assert found.to_numpy().tolist() == [[*row, "", ""][:3] for row in rows]
+
+
+def test_an_unclosed_quotation_mark_is_named_in_a_long_file(write, monkeypatch):
+    with pytest.raises(ValueError, match=r"Row 1 .* unclosed"):
+        read_table(write('a,"r\n' + "x,1\n" * csv.field_size_limit()))
+    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._BLOCK_LENGTH", 7)
+    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._LONGEST_ROW", 50)
+    with pytest.raises(ValueError, match=r"Row 4 .* unclosed"):
+        read_table(write('a,r\n"x\ny",1\n\nx,"1\n' + "x,1\n" * 100))
+
+
+def test_json_lines_may_mix_types_and_hold_long_codes(write):
+    lines = ['{"a": 12345678901234567891, "r": 1}', '{"r": "0.5", "a": "mail"}']
+    table = read_table(write("\n".join(lines), "log.jsonl"))
+    assert table.to_dict("list") == {"a": ["12345678901234567891", "mail"], "r": [1, 0.5]}
+
+
+@pytest.mark.parametrize(("extension", "pack"), [("gz", gzip.compress), ("bz2", bz2.compress)])
+def test_an_archive_may_be_joined_from_parts_and_padded(extension, pack, write):
+    content = b"".join(pack(part.encode()) for part in (CLEAN[:50], "", CLEAN[50:])) + bytes(64)
+    assert_clean(fd.read_log(write(content, f"log.csv.{extension}"), **ROLES))
+
+
+def test_a_folder_is_read_once_and_its_hive_keys_keep_their_spelling(tmp_path):
+    (tmp_path / "zip=02134").mkdir()
+    (tmp_path / "zip=02134" / "log.csv").write_text("a,r\nx,1\n")
+    (tmp_path / "latest").symlink_to("zip=02134")
+    roles = Roles.of(["zip"], [], action="a", reward="r")
+    parts = [read() for read in Folder(tmp_path, ReadOptions.of()).readers(roles)]
+    assert [part.to_numpy().tolist() for part in parts] == [[["02134", "x", 1]]]
 
 
 def test_a_workbook_names_its_sheets_and_its_header_row(tmp_path):

@@ -30,6 +30,8 @@ _SEPARATORS = ",;\t|"
 _BLOCK_LENGTH = 1 << 22
 # A row of more characters than this is taken for an unclosed quotation mark.
 _LONGEST_ROW = 1 << 27
+# PyArrow 18 overlooks separators that follow a NUL, so a Unicode noncharacter stands in for it.
+_NUL_STAND_IN = "\uffff"
 
 
 def _sniff_separator(line: str) -> str:
@@ -51,6 +53,11 @@ def _skip_initial_spaces(text: str, sep: str) -> str:
 
 def _split(text: str, sep: str, width: int) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
     """Split text into a table of the rows that have ``width`` fields, and a list of all other rows."""
+    if "\0" in text:
+        table, ragged = _split(text.replace("\0", _NUL_STAND_IN), sep, width)
+        columns = [pc.replace_substring(column, _NUL_STAND_IN, "\0") for column in table.columns]
+        ragged = [row._replace(text=row.text.replace(_NUL_STAND_IN, "\0")) for row in ragged]
+        return pa.table(columns, table.column_names), ragged
     ragged = []
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
