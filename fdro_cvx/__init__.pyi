@@ -24,7 +24,7 @@ from ._policies.tree import Tree as Tree
 from ._report.page import write_report as write_report
 from ._rewards.calls import fit_rewards as fit_rewards
 from ._rewards.calls import worst_rewards as worst_rewards
-from ._rewards.taylor import Taylor as Taylor
+from ._rewards.taylor.model import Taylor as Taylor
 from ._saved.netcdf import load as load
 from ._saved.netcdf import save as save
 from ._sets.chi_square import ChiSquareBall as ChiSquareBall

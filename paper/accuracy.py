@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._rewards.conditional.expansion import centre, solve_expansion
+from fdro_cvx._rewards.taylor.expansion import centre, solve_expansion
 from fdro_cvx.datasets import Simulation
 
 from .methods import SMALL_RADIUS, Effort, Row, rows_of

@@ -13,7 +13,7 @@ from .._logs.log import BanditLog
 from .._policies.given import policy_name, policy_table
 from .._rewards.choice import check_log, rewards_of
 from .._rewards.model import Rewards
-from .._rewards.taylor import TaylorRewards
+from .._rewards.taylor.model import TaylorRewards
 from .._rewards.trust import THIN_ROWS, saturated_pairs
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii

@@ -14,7 +14,7 @@ from .table import TableRewards
 
 
 def _taylor(log: BanditLog) -> Rewards:
-    from .taylor import Taylor
+    from .taylor.model import Taylor
 
     return Taylor()._fit(log)
 

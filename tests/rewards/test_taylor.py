@@ -11,7 +11,7 @@ from scipy.special import factorial, rel_entr
 from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
 
 import fdro_cvx as fd
-from fdro_cvx._rewards.conditional.expansion import centre, solve_expansion
+from fdro_cvx._rewards.taylor.expansion import centre, solve_expansion
 from fdro_cvx.datasets import Simulation
 
 MEANS = np.linspace(0.1, 0.9, 9)

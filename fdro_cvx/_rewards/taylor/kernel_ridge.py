@@ -14,8 +14,8 @@ from scipy.spatial.distance import cdist
 from ..._base.arrays import Floats
 from ..._logs.contexts import Contexts
 from ..._logs.encoding import Encoder
-from .estimators import reader
-from .sample import Sample
+from ..conditional.estimators import reader
+from ..conditional.sample import Sample
 
 _LANDMARKS = 300
 _TUNING_LANDMARKS = 80

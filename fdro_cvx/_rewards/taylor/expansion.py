@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from ..._base.arrays import Array, Floats
-from .sample import blocks
+from ..conditional.sample import blocks
 
 _GROWTH = 1.1
 _BISECTIONS = 24

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._base.arrays import Floats
-from .._base.checks import whole_number
-from .._base.errors import AccuracyWarning, warn
-from .._base.progress import tracked
-from .._logs.contexts import Contexts
-from .._logs.log import BanditLog
-from .._sets.base import UncertaintySet
-from .._sets.kl import KLBall
-from .._sets.support import Supports
-from .conditional.expansion import solve_expansion
-from .fitted import ModelledRewards
-from .model import Block, RewardLayer, RewardModel, Rewards
-from .trust import percent
+from ..._base.arrays import Floats
+from ..._base.checks import whole_number
+from ..._base.errors import AccuracyWarning, warn
+from ..._base.progress import tracked
+from ..._logs.contexts import Contexts
+from ..._logs.log import BanditLog
+from ..._sets.base import UncertaintySet
+from ..._sets.kl import KLBall
+from ..._sets.support import Supports
+from ..fitted import ModelledRewards
+from ..model import Block, RewardLayer, RewardModel, Rewards
+from ..trust import percent
+from .expansion import solve_expansion
 
 if TYPE_CHECKING:
-    from .conditional.moments import Moments
+    from .moments import Moments
 
 _HIGHEST_ORDER = 20
 _REMEDY = "Use reward_model='fitted', which estimates the distribution and solves it exactly."
@@ -62,7 +62,7 @@ class Taylor(RewardModel):
         if whole_number(self.order, "order", least=2) > _HIGHEST_ORDER:
             raise ValueError(f"order must be at most {_HIGHEST_ORDER}, not {self.order}. {_REMEDY}")
         if self.regressor is not None:
-            from .conditional.estimators import check_regressor
+            from ..conditional.estimators import check_regressor
 
             check_regressor(self.regressor)
 
@@ -81,7 +81,7 @@ class TaylorRewards(ModelledRewards):
     @cached_property
     def _fitted(self) -> tuple["Moments", Floats]:
         """The regression, and the least and greatest reward that it saw."""
-        from .conditional.moments import fit_moments
+        from .moments import fit_moments
 
         rows, model = self.rows, self.model
         fitted = fit_moments(rows, self.layout.contexts, len(self.cost), model.order, model.regressor)

@@ -11,11 +11,11 @@ from ..._base.arrays import Floats
 from ..._base.progress import progress
 from ..._logs.contexts import Contexts
 from ..._logs.rows import Rows
-from .distribution import one_thread
-from .estimators import PerAction
+from ..conditional.distribution import one_thread
+from ..conditional.estimators import PerAction
+from ..conditional.sample import Sample, blocks
 from .expansion import centre
-from .kernel import KernelRidge
-from .sample import Sample, blocks
+from .kernel_ridge import KernelRidge
 
 
 @dataclass(frozen=True, eq=False)
