@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import whole_number
-from .._logs.reading.formats import FORMATS
+from .._base.progress import progress
+from .._logs.reading.formats import FORMATS, open_table
 from .._logs.reading.formulas import escape_formulas
-from .._logs.reading.read import read_table
+from .._logs.reading.read import parsed_columns, written_columns
+from .._logs.reading.tables import ReadOptions
 from .._policies.predict import action_probabilities, numeric_columns, rule_of
 from .._saved.netcdf import load, replacing
 from .arguments import check_outputs, file_options
@@ -33,14 +35,15 @@ def _drawn(probability: Any, seed: int) -> tuple[Any, Any]:
     return choice, probability[np.arange(len(choice)), choice]
 
 
-def _predictions(fit_path: Path, rows: Path, seed: int | None, options: dict[str, Any]) -> pd.DataFrame:
+def _predictions(fit_path: Path, rows: Path, seed: int | None, options: ReadOptions) -> pd.DataFrame:
     """The input's rows as they were written, each action's probability and, with a seed, a drawn action."""
     fit = load(fit_path)
-    columns, table = rule_of(fit).columns, read_table(rows, as_text=True, **options)
+    columns = rule_of(fit).columns
     labels = [name for name in columns if name not in numeric_columns(fit)]
-    frame = read_table(rows, columns=columns, categorical=labels, **options) if columns else table[[]]
-    # Errors then number the rows as a spreadsheet does, below a header.
-    frame.index = frame.index + options["skiprows"] + 2
+    with progress("Reading the table"):
+        source = open_table(rows, options)
+        table = written_columns(source).reset_index(drop=True)
+        frame = parsed_columns(source, columns, labels)
     probability, actions = action_probabilities(fit, frame).values, fit["action"].values
     added = {f"probability_{action}": probability[:, place] for place, action in enumerate(actions)}
     if seed is not None:
@@ -62,9 +65,8 @@ def run_predict(fit: Path, rows: Path, file: FileOptions, seed: int | None, out:
     check_outputs([out], [fit, rows])
     if out is not None and set(map(str.lower, out.suffixes)) & set(FORMATS):
         raise ValueError(f"predict writes CSV, so --out cannot be named {out.name!r}. End it in .csv.")
-    table = _predictions(
-        fit, rows, seed if seed is None else whole_number(seed, "--seed"), file_options(file)
-    )
+    seed = seed if seed is None else whole_number(seed, "--seed")
+    table = _predictions(fit, rows, seed, ReadOptions.of(**file_options(file)))
     if out is not None:
         with replacing(out) as draft:
             table.to_csv(draft, index=False)

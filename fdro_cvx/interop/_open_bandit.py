@@ -15,7 +15,7 @@ from .._logs.log import BanditLog
 
 
 def _entries(feedback: Any, required: Iterable[str], optional: Iterable[str]) -> dict[str, Array]:
-    """The arrays under these keys, checked to have one entry for each round."""
+    """Take the arrays under these keys, and check that each has one entry for each round."""
     if not isinstance(feedback, Mapping):
         raise TypeError(f"feedback must be Open Bandit Pipeline's dict, not {type(feedback).__name__}.")
     for key in required:

@@ -32,7 +32,7 @@ def _number(text: str) -> float | None:
 
 
 def _logged(head: str, before_bar: bool) -> tuple[float, float, float]:
-    """The action, reward and propensity of the label that has a probability, or NaNs if none has."""
+    """Parse a line's labels into the logged action, reward and propensity, or NaNs if none has a probability."""
     words = head.split()
     if words and (words[-1].startswith("'") or (before_bar and not head[-1].isspace())):
         tag = words.pop()
@@ -56,13 +56,17 @@ def _logged(head: str, before_bar: bool) -> tuple[float, float, float]:
 
 
 def _features(section: str) -> Iterator[tuple[str, str | None, float]]:
-    """The name, word and value of each feature between two bars."""
-    words, prefix, scale, anonymous = section.split(), "", 1.0, count()
+    """Yield the name, word and value of each feature between two bars. A numeric feature has no word."""
+    words = section.split()
+    prefix = ""
+    scale = 1.0
+    anonymous = count()
     if words and not section[0].isspace():
         namespace, colon, text = words.pop(0).partition(":")
         if (factor := _number(text) if colon else 1.0) is None:
             raise ValueError(f"the scale of the namespace {namespace!r} must be a number, not {text!r}")
-        prefix, scale = f"{namespace}^", factor
+        prefix = f"{namespace}^"
+        scale = factor
     for word in words:
         name, colon, text = word.partition(":")
         value = _number(text) if colon else 1.0
@@ -73,13 +77,15 @@ def _features(section: str) -> Iterator[tuple[str, str | None, float]]:
 
 
 def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features]:
+    """Parse a file into a frame of its labels, indexed by line number, and its features."""
     labels: dict[int, tuple[float, float, float]] = {}
     features: dict[tuple[str, str | None], dict[int, float]] = defaultdict(dict)
     with file.text(encoding) as stream:
         for number, line in enumerate(stream, 1):
             if not (line := line.lstrip("\ufeff")).strip():
                 continue
-            row, (head, *sections) = len(labels), line.split("|")
+            row = len(labels)
+            head, *sections = line.split("|")
             limits.refuse_long(row + 1)
             try:
                 labels[number] = _logged(head, bool(sections))
@@ -93,7 +99,7 @@ def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features]:
 
 
 def _layout(features: Features) -> dict[str, dict[str | None, Mapping[int, float]]]:
-    """The features that make up each column. Words share one if no row has two of them."""
+    """Group the features into columns. The words of a feature share one column if no row has two of them."""
     by_name: dict[str, dict[str | None, Mapping[int, float]]] = defaultdict(dict)
     for (name, word), totals in features.items():
         by_name[name][word] = totals
@@ -108,6 +114,7 @@ def _layout(features: Features) -> dict[str, dict[str | None, Mapping[int, float
 
 
 def _column(words: Mapping[str | None, Mapping[int, float]], rows: int) -> Array:
+    """Fill a column: with numbers that are 0 where the feature is absent, or with words that are missing there."""
     column = np.zeros(rows) if None in words else np.full(rows, None)
     for word, totals in words.items():
         column[list(totals)] = list(totals.values()) if word is None else word

@@ -250,6 +250,12 @@ def test_predictions_keep_the_rows_stay_text_and_can_be_logged(fdro, trial):
     )
 
 
+def test_predict_counts_blank_rows_when_it_names_a_row(fdro, tmp_path):
+    fdro("learn", *BOTH, "--folds", 0, "--out", "fit.nc")
+    (tmp_path / "rows.csv").write_text("sex,age\n\nf,30\n\nf,old\n")
+    assert "row 5 holds 'old'" in " ".join(fdro("predict", "fit.nc", "rows.csv", status=2).err.split())
+
+
 def test_drawn_actions_follow_the_probabilities(fdro):
     budget = ["--budget", 0.3, "--budget-cost", "call=1", "--budget-cost", "mail=1"]
     fdro("learn", *BOTH, "--policy-columns", "", *budget, "--folds", 0, "--out", "fit.nc")

@@ -115,6 +115,36 @@ def _unused_column(table: Table, place: int, labels: bool) -> pd.Series:
     return table.parse(table.read({name: place}), {name: parser})[name]
 
 
+def written_columns(table: Table) -> pd.DataFrame:
+    """Read a whole table as text, with its names and values as they were written. A missing value is ""."""
+    # Names in a header may repeat, or be empty, so they are put on last.
+    frame = table.read({str(place): place for place in range(len(table.header))})
+    return table.as_written(frame).set_axis(table.header, axis=1)
+
+
+def parsed_columns(table: Table, columns: Iterable[str] | None, categorical: Iterable[str]) -> pd.DataFrame:
+    """Read columns as the numbers, dates or labels that they hold, under the names asked for.
+
+    None stands for all columns. ``categorical`` ones keep every spelling that tells labels apart.
+    """
+    labels = column_names(categorical, "categorical")
+    wanted = () if columns is None else column_names(columns, "columns")
+    found = find_columns(table.header, [*wanted, *labels], table.hint([*wanted, *labels]))
+    by_content: Parser
+    if columns is None:
+        names = [tidy(name) for name in table.header]
+        places = {str(place): place for place in range(len(names))}
+        by_content = infer_type_or_keep
+    else:
+        names = list(wanted)
+        places = {name: found[name] for name in wanted}
+        by_content = infer_type
+    marked = {found[name] for name in labels}
+    as_labels: Parser = partial(infer_type, labels=True, gap_words=False)
+    parsers = {name: as_labels if place in marked else by_content for name, place in places.items()}
+    return table.parse(table.read(places), parsers).set_axis(names, axis=1)
+
+
 def read_table(
     path: str | PathLike[str],
     *,
@@ -125,29 +155,10 @@ def read_table(
 ) -> pd.DataFrame:
     """Read every row of a file but the blank ones, in order, with the ``options`` of `read_log`.
 
-    ``columns`` (default: all) come under the names asked for. ``categorical`` ones keep every
-    spelling that tells labels apart. With ``as_text``, names and values are as they were written,
-    and a missing value is "". The rows are the same whichever columns are read, and in whichever form.
+    ``columns`` (default: all) are parsed, and ``categorical`` ones are labels. With ``as_text``, the
+    whole table comes as it was written instead. The rows are the same either way, numbered from 0.
     """
     with progress("Reading the table"):
         table = open_table(path, ReadOptions.of(**options))
-        labels = column_names(categorical, "categorical")
-        wanted = () if columns is None else column_names(columns, "columns")
-        found = find_columns(table.header, [*wanted, *labels], table.hint([*wanted, *labels]))
-        if columns is None:
-            names = table.header if as_text else [tidy(name) for name in table.header]
-            # Names in a header may repeat, or be empty, so they are put on last.
-            places = {str(place): place for place in range(len(names))}
-        else:
-            names = list(wanted)
-            places = {name: found[name] for name in wanted}
-        frame = table.read(places)
-        if as_text:
-            frame = table.as_written(frame)
-        else:
-            marked = {found[name] for name in labels}
-            as_labels: Parser = partial(infer_type, labels=True, gap_words=False)
-            by_content: Parser = infer_type_or_keep if columns is None else infer_type
-            parsers = {name: as_labels if place in marked else by_content for name, place in places.items()}
-            frame = table.parse(frame, parsers)
-    return frame.set_axis(names, axis=1).reset_index(drop=True)
+        frame = written_columns(table) if as_text else parsed_columns(table, columns, categorical)
+    return frame.reset_index(drop=True)
