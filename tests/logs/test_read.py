@@ -9,6 +9,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fdro_cvx as fd
@@ -278,6 +279,12 @@ def test_json_lines_may_mix_types_and_hold_long_codes(write):
 def test_an_archive_may_be_joined_from_parts_and_padded(extension, pack, write):
     content = b"".join(pack(part.encode()) for part in (CLEAN[:50], "", CLEAN[50:])) + bytes(64)
     assert_clean(fd.read_log(write(content, f"log.csv.{extension}"), **ROLES))
+
+
+def test_a_parquet_file_without_row_groups_is_empty_and_not_damaged(tmp_path):
+    pq.ParquetWriter(tmp_path / "log.parquet", pa.Schema.from_pandas(TYPED)).close()
+    with pytest.raises(ValueError, match="log is empty"):
+        fd.read_log(tmp_path / "log.parquet", **ROLES)
 
 
 def test_a_folder_is_read_once_and_its_hive_keys_keep_their_spelling(tmp_path):

@@ -1,7 +1,6 @@
 """Parquet files."""
 
 from collections.abc import Mapping
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -58,9 +57,10 @@ class ParquetTable(Table):
         names = [self.header[place] for place in places]
         with self.file.open(seekable=True) as stream:
             parquet = pq.ParquetFile(stream)
-            # PyArrow 18 refuses an empty list of row groups, which is what a file without rows may have.
-            read = partial(parquet.read_row_groups, groups) if groups else parquet.read
-            table = read(names, use_threads=False)
+            if groups:
+                table = parquet.read_row_groups(groups, names, use_threads=False)
+            else:  # PyArrow 18 cannot read a file that has no row groups.
+                table = parquet.schema_arrow.empty_table().select(places)
         return as_frame(table).set_axis(index + 1).set_axis(places, axis=1)
 
     def parse(self, frame: pd.DataFrame, parsers: Mapping[str, Parser]) -> pd.DataFrame:
