@@ -24,7 +24,8 @@ from .options import (
 )
 from .terminal import tell
 
-_FAILED_CERTIFICATE, _BAD_INPUT = 1, 2
+_FAILED_CERTIFICATE = 1
+_BAD_INPUT = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
@@ -79,14 +80,14 @@ def evaluate(
 def learn(
     log: LogOptions,
     shift: ShiftOptions,
-    family: ClassOptions,
+    learning: ClassOptions,
     output: OutputOptions,
     folds: Annotated[int, option("The folds for the held-out value, or 0 to skip it.", "N")] = 5,
 ) -> None:
     """Learn the policy with the best worst-case value."""
     from .commands import run_learn
 
-    if not run_learn(log, shift, family, output, folds):
+    if not run_learn(log, shift, learning, output, folds):
         raise typer.Exit(_FAILED_CERTIFICATE)
 
 
@@ -141,15 +142,15 @@ def calibrate(
     run_calibrate(log, target, by, policy, confidence, json)
 
 
-def _spare_collections() -> None:
-    """The libraries make half a million lasting objects, which Python would scan again and again, and at exit."""
+def _reduce_garbage_collection() -> None:
+    """Collect garbage rarely, and not at exit: each time, Python scans the libraries' half a million objects."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
 
 def main() -> None:
     """Run a command. Bad input gives one message and the exit status 2."""
-    _spare_collections()
+    _reduce_garbage_collection()
     shown: set[str] = set()
 
     def show_once(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -37,6 +37,7 @@ def names(text: str) -> list[str]:
 
 
 def _context_columns(log: BanditLog, wanted: list[str], flag: str) -> list[str]:
+    """The log's context columns that a ``flag`` names, as the log spells them."""
     try:
         places = find_columns(log.context, wanted)
     except ValueError as error:
@@ -50,6 +51,7 @@ def _contexts(log: BanditLog) -> Contexts:
 
 
 def _number(text: str, flag: str, form: str) -> float:
+    """The number in a flag's text. ``form`` is an example of the flag's use, for the error."""
     try:
         return number(float(text), flag)
     except ValueError:
@@ -57,6 +59,7 @@ def _number(text: str, flag: str, form: str) -> float:
 
 
 def _split(text: str, flag: str, form: str) -> tuple[str, str]:
+    """A flag's text before and after its last equals sign."""
     left, sign, right = text.rpartition("=")
     if not sign:
         raise ValueError(f"{flag} {text!r} lacks an '='. Write {flag} {form}.")
@@ -64,6 +67,7 @@ def _split(text: str, flag: str, form: str) -> tuple[str, str]:
 
 
 def _bounds(text: str, flag: str, form: str) -> dict[str, float]:
+    """``LOW:HIGH``, where either may be left out, or one number, as the keyword arguments of a ``Moment``."""
     if ":" not in text:
         return {"equals": _number(text, flag, form)}
     ends = zip(("lower", "upper"), text.split(":", 1), strict=True)
@@ -71,6 +75,7 @@ def _bounds(text: str, flag: str, form: str) -> dict[str, float]:
 
 
 def _costs(texts: list[str] | None, flag: str) -> dict[str, float]:
+    """The cost of each action, from the texts ``ACTION=COST`` of a repeated flag."""
     pairs = [_split(text, flag, "letter=0.5") for text in texts or []]
     if len(dict(pairs)) < len(pairs):
         raise ValueError(f"{flag} names an action twice: {listed(texts or [])}.")
@@ -82,11 +87,12 @@ def file_options(options: FileOptions) -> dict[str, Any]:
     return {field.name: getattr(options, field.name) for field in fields(FileOptions)}
 
 
-def _guesses(options: LogOptions, path: Path) -> Any:
+def _simulated_rows(options: LogOptions, path: Path) -> Any:
     """A classification set as a log: one uniformly drawn class for each row, which earns 1 if it is right."""
     from ..datasets import ClassificationBandit
 
-    context, classes = names(options.context), names(options.classes)
+    context = names(options.context)
+    classes = names(options.classes)
     frame = read_table(
         path, columns=context + classes, categorical=names(options.categorical), **file_options(options)
     )
@@ -110,7 +116,7 @@ def open_log(options: LogOptions, path: Path | None = None) -> BanditLog:
         "drop_missing": options.drop_missing,
     }
     if names(options.classes) and not any(roles.values()):
-        simulated = _guesses(options, path or options.log)
+        simulated = _simulated_rows(options, path or options.log)
         shared["categorical"] = [name for name in shared["categorical"] if name not in names(options.classes)]
         return BanditLog(simulated, action="action", reward="reward", propensity="propensity", **shared)
     if options.classes or not (options.action and options.reward):
@@ -122,7 +128,7 @@ def open_log(options: LogOptions, path: Path | None = None) -> BanditLog:
 
 @contextmanager
 def opened(options: LogOptions) -> Iterator[BanditLog]:
-    """The log, once its notes have been shown, for as long as its cluster is connected."""
+    """Open the log and print its notes. Any cluster that it needs stays connected until the block ends."""
     with connected(options.scheduler, options.workers):
         log = open_log(options)
         for note in log._notes:
@@ -142,6 +148,7 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:
 
 
 def _mean(text: str, log: BanditLog) -> Moment:
+    """The bounds on a column's mean that one ``--mean`` sets."""
     name, bounds = _split(text, "--mean", "age=40:45")
     (column,) = _context_columns(log, [name], "--mean")
     if _contexts(log).columns[column].dtype.kind not in "biuf":
@@ -150,12 +157,14 @@ def _mean(text: str, log: BanditLog) -> Moment:
 
 
 def _share(text: str, log: BanditLog) -> Moment:
+    """The bounds on a level's share that one ``--share`` sets."""
     form = "sex=female=0.45:0.55"
     subject, limits = _split(text, "--share", form)
     name, sign, level = subject.partition("=")
     if not sign:
         raise ValueError(f"--share {text!r} needs a column, a level and bounds. Write --share {form}.")
-    (column,), bounds = _context_columns(log, [name.strip()], "--share"), _bounds(limits, "--share", form)
+    (column,) = _context_columns(log, [name.strip()], "--share")
+    bounds = _bounds(limits, "--share", form)
     if not all(0 <= bound <= 1 for bound in bounds.values()):
         raise ValueError(
             f"--share {text!r} needs bounds from 0 to 1. If these are percentages, divide by 100."
@@ -193,7 +202,7 @@ def shift_arguments(options: ShiftOptions, log: BanditLog) -> dict[str, Any]:
 
 
 def policy_argument(text: str, log: BanditLog) -> Any:
-    """An action's label comes first, then ``logging``, then a saved fit."""
+    """The policy that a flag names: an action's label if there is one, or else ``logging``, or else a saved fit."""
     is_file = text.endswith(".nc") or Path(text).is_file()
     return load(text) if is_file and text != "logging" and match(log._actions, [text])[0] < 0 else text
 

@@ -18,7 +18,7 @@ _MOST_ROWS = 12
 
 
 def _target(path: Path, source: LogOptions, log: BanditLog) -> Any:
-    """A second log, which a folder or glob always is. From a file that lacks the rewards, its contexts."""
+    """The target as a second log or, if it is one file that lacks the rewards, as a frame of its contexts."""
     if source.reward is None or not path.expanduser().is_file():
         return arguments.open_log(source, path)
     reading = arguments.file_options(source)
@@ -34,7 +34,7 @@ def _target(path: Path, source: LogOptions, log: BanditLog) -> Any:
 
 
 def _largest(radii: xr.Dataset, name: str) -> dict[Any, float]:
-    """A part of the shift by its last dimension, largest first, at the level where it is largest."""
+    """A variable that breaks a radius down, as a dict with the largest first. Over several levels, the most counts."""
     if name not in radii:
         return {}
     part = radii[name]
@@ -43,6 +43,7 @@ def _largest(radii: xr.Dataset, name: str) -> dict[Any, float]:
 
 
 def _text(radii: xr.Dataset, parts: dict[str, dict[Any, float]]) -> list[str]:
+    """The lines that show both radii, what they mean, and each of the ``parts`` that break them down."""
     kinds = [kind for kind in ("context", "reward") if f"{kind}_radius" in radii]
     rows = [
         (

@@ -26,12 +26,16 @@ from .terminal import say, say_json, summary_of, tell
 _CONFIDENCE = 0.95
 
 
-class _Checks:
-    """A check that this log or model cannot support must not cost the user the result."""
+class _OptionalChecks:
+    """Runs the checks that come with a result, such as its diagnosis.
+
+    One that this log or model cannot support gives None and a warning, which is kept in ``missed``,
+    so that the user still gets the result.
+    """
 
     def __init__(self) -> None:
         self.missed: list[str] = []
-        self._reason = ""
+        self._last_error = ""
 
     def __call__(self, what: str, call: Callable[[], xr.Dataset]) -> xr.Dataset | None:
         try:
@@ -40,10 +44,8 @@ class _Checks:
                 warnings.simplefilter("ignore", ThinPairsWarning)
                 return call()
         except ValueError as error:
-            reason, self._reason = (
-                ", for the same reason." if str(error) == self._reason else f". {error}",
-                str(error),
-            )
+            reason = ", for the same reason." if str(error) == self._last_error else f". {error}"
+            self._last_error = str(error)
             self.missed.append(f"There is no {what}{reason}")
             tell("warning", self.missed[-1])
             return None
@@ -56,20 +58,20 @@ def _finish(
     baseline: Any,
     shift: dict[str, Any],
     output: OutputOptions,
-    if_possible: _Checks,
+    if_possible: _OptionalChecks,
     **parts: Any,
 ) -> bool:
-    """Print the result and what is amiss in the log, and write any report."""
+    """Print the result and the log's diagnosis, and write any report. Return False if its certificate fails."""
     for note in result.attrs.get("notes", "").splitlines():
         if note not in log._notes:
             tell("note", note)
     rewards = {name: shift[name] for name in ("reward_set", "reward_model")}
     parts["diagnosis"] = if_possible("diagnosis", lambda: diagnose(log, policy, **rewards))
-    amiss = [] if parts["diagnosis"] is None else parts["diagnosis"].attrs["findings"].splitlines()
-    for sentence in amiss:
+    findings = [] if parts["diagnosis"] is None else parts["diagnosis"].attrs["findings"].splitlines()
+    for sentence in findings:
         tell("warning", sentence)
     if output.json:
-        say_json(views.policy_json(result, parts.get("held_out")) | {"findings": amiss})
+        say_json(views.policy_json(result, parts.get("held_out")) | {"findings": findings})
     else:
         say(views.policy_text(result, parts.get("held_out")))
     if output.report is None:
@@ -77,17 +79,17 @@ def _finish(
     from .._report.page import write_report
 
     proof = if_possible("certificate", lambda: certify_policy(log, policy, **shift))
-    even = if_possible(
+    break_even = if_possible(
         "break-even radius", lambda: break_even_radius(log, policy, baseline=baseline, **rewards)
     )
     if parts.get("held_out") is None:
-        how = shift | {"baseline": baseline, "confidence": result.attrs.get("confidence", _CONFIDENCE)}
+        settings = shift | {"baseline": baseline, "confidence": result.attrs.get("confidence", _CONFIDENCE)}
         parts["comparison"] = if_possible(
-            "comparison", lambda: compare_policies(log, {"this policy": policy}, **how)
+            "comparison", lambda: compare_policies(log, {"this policy": policy}, **settings)
         )
     command = shlex.join(["fdro", *sys.argv[1:]])
     result = result.assign_attrs(warnings="\n".join([result.attrs.get("warnings", ""), *if_possible.missed]))
-    write_report(result, output.report, certificate=proof, break_even=even, command=command, **parts)
+    write_report(result, output.report, certificate=proof, break_even=break_even, command=command, **parts)
     tell("note", f"Wrote the report to {output.report}.")
     return proof is None or bool(proof["certified"])
 
@@ -108,35 +110,35 @@ def run_evaluate(
 ) -> bool:
     arguments.check_outputs([output.out, output.report], [source.log, name, output.baseline])
     with arguments.opened(source) as log:
-        shift, policy = arguments.shift_arguments(options, log), arguments.policy_argument(name, log)
+        shift = arguments.shift_arguments(options, log)
+        policy = arguments.policy_argument(name, log)
         baseline = arguments.baseline_argument(output.baseline, log)
         _warn_of_unused_baseline(output, "--report")
         confidence = _CONFIDENCE if confidence is None and output.report else confidence
         result = evaluate_policy(log, policy, confidence=confidence, **shift)
         _save(result, output)
-        return _finish(result, log, policy, baseline, shift, output, _Checks())
+        return _finish(result, log, policy, baseline, shift, output, _OptionalChecks())
 
 
 def run_learn(
-    source: LogOptions, options: ShiftOptions, family: ClassOptions, output: OutputOptions, folds: int
+    source: LogOptions, options: ShiftOptions, learning: ClassOptions, output: OutputOptions, folds: int
 ) -> bool:
     arguments.check_outputs([output.out, output.report], [source.log, output.baseline])
     if folds:
         whole_number(folds, "--folds, unless it is 0,", least=2)
     with arguments.opened(source) as log:
-        shift, baseline = (
-            arguments.shift_arguments(options, log),
-            arguments.baseline_argument(output.baseline, log),
-        )
+        shift = arguments.shift_arguments(options, log)
+        baseline = arguments.baseline_argument(output.baseline, log)
         if not folds:
             _warn_of_unused_baseline(output, "--report, or folds")
-        policy_class = arguments.policy_class(family, log)
-        how: dict[str, Any] = shift | {"constraints": arguments.budgets(family), "seed": family.seed}
-        fit, held_out = learn_policy(log, policy_class, **how), None
+        policy_class = arguments.policy_class(learning, log)
+        settings: dict[str, Any] = shift | {"constraints": arguments.budgets(learning), "seed": learning.seed}
+        fit = learn_policy(log, policy_class, **settings)
         _save(fit, output)
-        if_possible = _Checks()
+        if_possible = _OptionalChecks()
+        held_out = None
         if folds:
-            procedure = Procedure(policy_class, **how)
+            procedure = Procedure(policy_class, **settings)
             held_out = if_possible(
                 "held-out value",
                 lambda: held_out_result(log, procedure, folds, None, baseline, _CONFIDENCE, fit),
@@ -146,7 +148,8 @@ def run_learn(
 
 def run_verify(source: LogOptions, options: ShiftOptions, name: str, tolerance: float, as_json: bool) -> bool:
     with arguments.opened(source) as log:
-        shift, policy = arguments.shift_arguments(options, log), arguments.policy_argument(name, log)
+        shift = arguments.shift_arguments(options, log)
+        policy = arguments.policy_argument(name, log)
         proof = certify_policy(log, policy, tolerance=tolerance, **shift)
     if as_json:
         say_json(summary_of(proof) | {"largest_reward_gap": proof["reward_gap"].max(skipna=False).item()})

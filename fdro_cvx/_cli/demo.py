@@ -8,7 +8,9 @@ from .._sets.kl import KLBall
 from ..datasets import Simulation
 from .terminal import say, say_json, scalars, section
 
-_ROWS, _CONTEXT_RADIUS, _REWARD_RADIUS = 20_000, 1.0, 0.001
+_ROWS = 20_000
+_CONTEXT_RADIUS = 1.0
+_REWARD_RADIUS = 0.001
 _SHIFTED_MIX = (0.05, 0.05, 0.85, 0.05)
 
 
@@ -30,7 +32,8 @@ def run_demo(seed: int, as_json: bool) -> bool:
         say_json(scalars(fits["robust"]) | scalars(proof) | {"true_value": earned})
         return bool(proof["certified"])
     rows = [
-        (name.replace("_", "-"), *(f"{each:.3f}" for each in own.values())) for name, own in earned.items()
+        (name.replace("_", "-"), *(f"{each:.3f}" for each in values.values()))
+        for name, values in earned.items()
     ]
     say(
         [

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 
 def option(text: str, metavar: str | None = None, *flags: str) -> Any:
-    """An option with its help."""
+    """A Typer option with this help text, and with ``metavar`` as the placeholder for its value."""
     return Option(*flags, help=text, metavar=metavar)
 
 
@@ -118,13 +118,13 @@ class OutputOptions:
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of a command's dataclass arguments as options of their own."""
-    own = inspect.signature(command).parameters
+    parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
-        name: item.annotation for name, item in own.items() if is_dataclass(item.annotation)
+        name: item.annotation for name, item in parameters.items() if is_dataclass(item.annotation)
     }
     flat = [
         entry.replace(kind=entry.KEYWORD_ONLY)
-        for name, item in own.items()
+        for name, item in parameters.items()
         for entry in (inspect.signature(groups[name]).parameters.values() if name in groups else [item])
     ]
     rarely_needed = {field.name for field in fields(FileOptions)}

@@ -10,24 +10,24 @@ from typing import Any
 from .._base.descriptions import INTERNAL_ATTRS
 
 
-def inert(text: str) -> str:
+def escaped(text: str) -> str:
     """Text with its control characters spelled out, so that a label cannot steer the terminal."""
     return "".join(repr(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cf") else sign for sign in text)
 
 
 def say(lines: Iterable[str]) -> None:
     """Print lines of the result."""
-    print("\n".join(map(inert, lines)))
+    print("\n".join(map(escaped, lines)))
 
 
 def tell(kind: str, message: object) -> None:
     """Print an error, a warning or a note."""
-    print(f"{kind}: {inert(' '.join(str(message).splitlines()))}", file=sys.stderr)
+    print(f"{kind}: {escaped(' '.join(str(message).splitlines()))}", file=sys.stderr)
 
 
 def section(title: str, rows: Iterable[Sequence[str] | str]) -> list[str]:
-    """A title over sentences, and over rows whose columns line up. Empty without rows."""
-    rows = [row if isinstance(row, str) else [inert(cell) for cell in row] for row in rows]
+    """The lines of a titled section, or none if it has no rows. A row is a sentence, or cells that are lined up."""
+    rows = [row if isinstance(row, str) else [escaped(cell) for cell in row] for row in rows]
     table = [row for row in rows if not isinstance(row, str)]
     widths = [
         max(len(row[k]) for row in table if k < len(row)) for k in range(max(map(len, table), default=0))
@@ -37,6 +37,7 @@ def section(title: str, rows: Iterable[Sequence[str] | str]) -> list[str]:
 
 
 def _plain(value: Any) -> Any:
+    """A value in the types that JSON holds, with None for a number that is not finite."""
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -52,7 +53,7 @@ def scalars(result: Any) -> dict[str, Any]:
 
 
 def summary_of(result: Any) -> dict[str, Any]:
-    """A result's attributes and scalar variables, with lists where an attribute packs several things."""
+    """A result's public attributes and scalar variables. An attribute that holds several things becomes a list."""
     content = {name: value for name, value in result.attrs.items() if name not in INTERNAL_ATTRS}
     content |= scalars(result)
     content |= {name: content.get(name, "").splitlines() for name in ("warnings", "notes")}

@@ -13,27 +13,30 @@ from .._report.summary import action_shares, policy_lines, population_changes
 from .terminal import scalars, section, summary_of
 
 
-class _Figures:
-    """Numbers of one kind, all with the decimals that give the largest four digits."""
+class _NumberFormat:
+    """Writes a result's values with the same decimals: enough for four digits of its value and two of Q's range."""
 
     def __init__(self, result: xr.Dataset) -> None:
         size = max(abs(result["value"].item()), abs(result["nominal_value"].item())) or 1.0
-        spread = float(np.ptp(result["nominal_q_value"].values)) or size
+        q_range = float(np.ptp(result["nominal_q_value"].values)) or size
         self.decimals = int(
-            np.clip(max(3 - math.floor(math.log10(size)), 1 - math.floor(math.log10(spread))), 0, 15)
+            np.clip(max(3 - math.floor(math.log10(size)), 1 - math.floor(math.log10(q_range))), 0, 15)
         )
 
     def __call__(self, figure: xr.DataArray, sign: str = "") -> str:
         return f"{figure.item():{sign}z,.{self.decimals}f}"
 
     def interval(self, result: xr.Dataset, prefix: str = "", sign: str = "") -> str:
-        lower, upper = result[f"{prefix}lower"], result[f"{prefix}upper"]
+        """The interval whose variables start with ``prefix``, in words. With the sign "+", both ends are signed."""
+        lower = result[f"{prefix}lower"]
+        upper = result[f"{prefix}upper"]
         if lower.isnull() or upper.isnull():
             return "no valid interval"
         return f"{100 * result.attrs['confidence']:g}% interval {self(lower, sign)} to {self(upper, sign)}"
 
 
 def _heading(result: xr.Dataset) -> list[str]:
+    """Three lines: the size of the log, the context set and the reward set."""
     attrs = result.attrs
     listed = " listed" if "sampled_rows" in attrs else ""
     return [
@@ -45,7 +48,8 @@ def _heading(result: xr.Dataset) -> list[str]:
     ]
 
 
-def _value(result: xr.Dataset, figure: _Figures) -> list[str]:
+def _value(result: xr.Dataset, figure: _NumberFormat) -> list[str]:
+    """The section on the worst-case and nominal values, and on what each shift costs."""
     is_fit = "policy_class" in result.attrs
     why_negative = "because the logged population breaks your bounds" if result["context_loss"] < 0 else ""
     rows = [
@@ -67,7 +71,8 @@ def _value(result: xr.Dataset, figure: _Figures) -> list[str]:
     return section(f"Mean of {result.attrs['reward_column']}{direction}{where}", rows)
 
 
-def _held_out(held_out: xr.Dataset, figure: _Figures) -> list[str]:
+def _held_out(held_out: xr.Dataset, figure: _NumberFormat) -> list[str]:
+    """The section on the values and the advantage that cross-validation found."""
     advantage = f"advantage over {held_out.attrs['baseline']}"
     rows = [
         ("guaranteed value", figure(held_out["value"]), figure.interval(held_out)),
@@ -78,12 +83,14 @@ def _held_out(held_out: xr.Dataset, figure: _Figures) -> list[str]:
 
 
 def _prices(result: xr.Dataset) -> dict[str, float]:
+    """The shadow price of each bound in the context set, by its name."""
     return result["context_shadow_price"].to_series().to_dict() if "context_shadow_price" in result else {}
 
 
 def policy_text(result: xr.Dataset, held_out: xr.Dataset | None) -> list[str]:
     """The value, what each shift costs, what the policy does, and who the worst case consists of."""
-    figure, heading = _Figures(result), _heading(result)
+    figure = _NumberFormat(result)
+    heading = _heading(result)
     members = read_descriptions(result.attrs, "context_set")
     if len(members) == 1 and (radius := members[0].kl_radius) is not None:
         heading[1] += f": {radius_in_words(radius)}"
@@ -109,7 +116,7 @@ def policy_text(result: xr.Dataset, held_out: xr.Dataset | None) -> list[str]:
 
 
 def policy_json(result: xr.Dataset, held_out: xr.Dataset | None) -> dict[str, Any]:
-    """The same as one object."""
+    """A policy's values, its actions' shares and the worst case's changes to the population, as one JSON object."""
     content = summary_of(result) | {
         "action_shares": action_shares(result),
         "population_changes": [change._asdict() for change in population_changes(result, most=6)],
@@ -119,9 +126,11 @@ def policy_json(result: xr.Dataset, held_out: xr.Dataset | None) -> dict[str, An
     if "mean_cost" in result:
         content["mean_cost"] = result["mean_cost"].item()
     if held_out is not None:
-        own = scalars(held_out).items()
+        held_out_values = scalars(held_out).items()
         content |= {
-            f"held_out_{name}": value for name, value in own if not name.startswith(("in_sample", "higher"))
+            f"held_out_{name}": value
+            for name, value in held_out_values
+            if not name.startswith(("in_sample", "higher"))
         }
         content["warnings"] = list(dict.fromkeys(content["warnings"] + summary_of(held_out)["warnings"]))
     return content

@@ -58,6 +58,7 @@ class Budget:
         return f"Budget({dict(self.cost) if self._is_labelled else list(self.cost)}, {self.limit})"
 
     def _by_action(self, actions: Array) -> Floats:
+        """The cost of each of the data's actions, in their order."""
         if not self._is_labelled:
             if len(self.cost) != len(actions):
                 raise ValueError(
@@ -65,12 +66,12 @@ class Budget:
                 )
             return np.array(self.cost)
         cost = np.zeros(len(actions))
-        cost[action_places(actions, [action for action, _ in self.cost], repr(self))] = [
-            c for _, c in self.cost
-        ]
+        places = action_places(actions, [action for action, _ in self.cost], repr(self))
+        cost[places] = [amount for _, amount in self.cost]
         return cost
 
     def _unmet(self, least: float) -> ValueError:
+        """The error to raise when no policy costs less than ``least``, which is above the limit."""
         return ValueError(
             f"{self!r} cannot be met: the least possible mean cost is {least:.6g}. Raise the limit."
         )
@@ -101,11 +102,13 @@ def mean_costs(constraints: tuple[Any, ...], layout: Layout, policy: Floats) -> 
 
 
 def scaled_budgets(constraints: tuple[Any, ...], actions: Array) -> tuple[Floats, Floats]:
-    """The costs (budget, action) on [0, 1] and their limits, once it is known that all can be met."""
-    costs, limits = np.zeros((0, len(actions))), np.zeros(0)
+    """The budgets' costs (budget, action), scaled to [0, 1], and their limits. One that cannot be met is refused."""
+    costs = np.zeros((0, len(actions)))
+    limits = np.zeros(0)
     for budget in (item for item in constraints if isinstance(item, Budget)):
         cost = budget._by_action(actions)
-        least, span = cost.min(), np.ptp(cost) or 1.0
+        least = cost.min()
+        span = np.ptp(cost) or 1.0
         if len(limits):
             from scipy.optimize import linprog
 

@@ -76,7 +76,8 @@ def action_probabilities(fit: xr.Dataset, frame: Any) -> xr.DataArray:
     >>> fd.action_probabilities(fit, pd.DataFrame({"area": ["b", "a"]})).idxmax("action").values.tolist()
     ['call', 'mail']
     """
-    rule, frame = rule_of(fit), as_frame(frame)
+    rule = rule_of(fit)
+    frame = as_frame(frame)
     table = np.empty((0, fit.sizes["action"]))
     if len(frame):
         table = rule.probabilities(Contexts.like(frame, rule.columns, numeric_columns(fit)))

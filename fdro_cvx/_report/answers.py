@@ -20,8 +20,12 @@ class Answer(NamedTuple):
 
 
 def _few_successes(result: xr.Dataset) -> list[str]:
-    """A result knows neither the rewards nor the rows' counts, so this judges only what looks like rare clicks."""
-    q, rows = result["nominal_q_value"], result.attrs.get("rows", 0)
+    """A sentence if the rewards look like rare events, of which the log has too few for each action.
+
+    A result holds neither the rewards nor the rows' counts, so this goes by the mean rewards alone.
+    """
+    q = result["nominal_q_value"]
+    rows = result.attrs.get("rows", 0)
     rate = float((q.mean("action") * result["nominal_context_probability"]).sum())
     if rows < 1000 or q.min() < 0 or q.max() > 1 or not 0 < rate < 0.1 or (q == 0).mean() < 0.1:
         return []
@@ -34,7 +38,7 @@ def _few_successes(result: xr.Dataset) -> list[str]:
 
 
 def thin_data(parts: Parts) -> list[str]:
-    """The reasons, if any, why the log cannot support the report. Without a diagnosis, the result's signs."""
+    """The reasons, if any, why the log cannot support the report: the diagnosis's, or else what the result shows."""
     if parts.diagnosis is not None:
         return [finding.text for finding in parts.findings if finding.is_too_thin]
     if not parts.has_guarantee:
@@ -45,11 +49,12 @@ def thin_data(parts: Parts) -> list[str]:
 
 
 def confidence_name(part: xr.Dataset) -> str:
-    """Such as "95% interval"."""
+    """The name of a part's interval, such as "95% interval"."""
     return f"{100 * part.attrs['confidence']:g}% interval" if "confidence" in part.attrs else "interval"
 
 
-def _with_interval(parts: Parts, part: xr.Dataset, prefix: str = "") -> str:
+def _bracketed_interval(parts: Parts, part: xr.Dataset, prefix: str = "") -> str:
+    """A part's interval in brackets, to follow its figure, or nothing if it has no valid one."""
     ends = parts.interval(part, prefix)
     return f" ({confidence_name(part)}{' for the gain' if prefix else ''}: {ends})" if ends else ""
 
@@ -59,6 +64,7 @@ def _reward_name(result: xr.Dataset) -> str:
 
 
 def _estimate_only(parts: Parts) -> Answer:
+    """The answer to "What is guaranteed?" for a baseline's result, which guarantees nothing."""
     result = parts.result
     nominal, value = (parts.number(result[name]) for name in ("nominal_value", "value"))
     reason = (
@@ -75,12 +81,15 @@ def _estimate_only(parts: Parts) -> Answer:
 
 
 def _guarantee(parts: Parts, thin: bool) -> Answer:
+    """The answer to "What is guaranteed?", from held-out rows if they were valued under the same shift."""
     if not parts.has_guarantee:
         return _estimate_only(parts)
-    result, held_out, number = parts.result, parts.held_out, parts.number
+    result = parts.result
+    held_out = parts.held_out
+    number = parts.number
     shown = result if held_out is None or parts.other_shift(held_out) else held_out
     bound = "at least" if higher_is_better(result) else "at most"
-    verdict = f"An average {_reward_name(result)} of {bound} {number(shown['value'])}{_with_interval(parts, shown)}."
+    verdict = f"An average {_reward_name(result)} of {bound} {number(shown['value'])}{_bracketed_interval(parts, shown)}."
     reason = (
         "That is the estimated worst case if the population and the rewards shift within the limits below. "
         f"With no shift it is {number(shown['nominal_value'])}."
@@ -109,8 +118,8 @@ def baseline_name(part: xr.Dataset) -> str:
     return "the policy that wrote the log" if name == "logging" else f"“{name}”"
 
 
-def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, doubt: str) -> Answer:
-    """The verdict on one advantage. With a ``doubt``, it is never yes."""
+def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, caveat: str) -> Answer:
+    """The verdict on the advantage that a part holds. With a ``caveat``, which ends the reason, it is never yes."""
 
     def gain(name: str) -> str:
         amount = part[name].item()
@@ -118,20 +127,20 @@ def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, doubt: str) 
 
     reason = (
         f"{subject} does {gain('advantage')} than {baseline_name(part)} under the shift that is least kind to it"
-        f"{_with_interval(parts, part, 'advantage_')}, and {gain('nominal_advantage')} with no shift."
+        f"{_bracketed_interval(parts, part, 'advantage_')}, and {gain('nominal_advantage')} with no shift."
         f"{parts.other_shift(part)}"
     )
     if not parts.interval(part, "advantage_"):
-        return Answer("doubtful", "Not proven.", f"{reason} With no interval, this may be chance.{doubt}")
+        return Answer("doubtful", "Not proven.", f"{reason} With no interval, this may be chance.{caveat}")
     if part["advantage_upper"] < 0:
         verdict = "No." if part["nominal_advantage"] <= 0 else "Not in the worst case."
         return Answer("bad", verdict, reason)
     if part["advantage_lower"] <= 0:
-        return Answer("doubtful", "Not proven.", f"{reason} The interval includes zero.{doubt}")
-    return Answer("doubtful", "Not proven.", reason + doubt) if doubt else Answer("good", "Yes.", reason)
+        return Answer("doubtful", "Not proven.", f"{reason} The interval includes zero.{caveat}")
+    return Answer("doubtful", "Not proven.", reason + caveat) if caveat else Answer("good", "Yes.", reason)
 
 
-def _own_names(parts: Parts, comparison: xr.Dataset) -> list[str]:
+def _matching_policies(parts: Parts, comparison: xr.Dataset) -> list[str]:
     """The compared policies that have the result's values, and so are the same policy on the same rows."""
     same = np.ones(comparison.sizes["policy_name"], dtype=bool)
     for name in ["nominal_value"] if parts.other_shift(comparison) else ["nominal_value", "value"]:
@@ -140,30 +149,33 @@ def _own_names(parts: Parts, comparison: xr.Dataset) -> list[str]:
 
 
 def _status_quo(parts: Parts, thin: bool) -> Answer:
-    doubt = " The data is too thin to rely on this." if thin else ""
+    """The answer to "Does it beat the status quo?", from held-out rows or else from the comparison."""
+    caveat = " The data is too thin to rely on this." if thin else ""
     if parts.held_out is not None:
-        return _against_baseline(parts, parts.held_out, "On rows it was not learned from, the policy", doubt)
+        return _against_baseline(parts, parts.held_out, "On rows it was not learned from, the policy", caveat)
     if (comparison := parts.comparison) is None:
         return Answer("unchecked", "Not checked.", "The policy was not compared with a baseline.")
-    own, baseline = _own_names(parts, comparison), comparison.attrs["baseline"]
-    if own == [baseline]:
+    matching = _matching_policies(parts, comparison)
+    baseline = comparison.attrs["baseline"]
+    if matching == [baseline]:
         return Answer(
             "plain", "It is the status quo.", "This policy is the baseline of the comparison below."
         )
-    names = [name for name in own or comparison["policy_name"].values.tolist() if name != baseline]
-    if not own and len(names) != 1:
+    names = [name for name in matching or comparison["policy_name"].values.tolist() if name != baseline]
+    if not matching and len(names) != 1:
         return Answer(
             "unchecked", "Not checked.", "None of the policies compared below has this one's values."
         )
-    if own and parts.learned_here:
-        doubt += " This is optimistic, since the policy was learned from the same rows."
-    elif (own or not parts.has_guarantee) and parts.learned_somewhere:
-        doubt += " If the policy was learned from these same rows, this is optimistic."
-    subject = "The policy" if own else f"In a separate comparison, “{names[0]}”"
-    return _against_baseline(parts, comparison.sel(policy_name=names[0]), subject, doubt)
+    if matching and parts.learned_here:
+        caveat += " This is optimistic, since the policy was learned from the same rows."
+    elif (matching or not parts.has_guarantee) and parts.learned_somewhere:
+        caveat += " If the policy was learned from these same rows, this is optimistic."
+    subject = "The policy" if matching else f"In a separate comparison, “{names[0]}”"
+    return _against_baseline(parts, comparison.sel(policy_name=names[0]), subject, caveat)
 
 
 def _enough_data(parts: Parts, thin: bool) -> Answer:
+    """The answer to "Is there enough data?", from the diagnosis."""
     if thin:
         return Answer("bad", "No.", "See the notice above.")
     if parts.diagnosis is None:
@@ -200,7 +212,7 @@ def _certificate(parts: Parts) -> Answer:
 
 
 def answers(parts: Parts, thin: bool) -> dict[str, Answer]:
-    """Each question with its answer."""
+    """Each question with its answer. ``thin`` says that the log supports no conclusion."""
     return {
         "What is guaranteed?": _guarantee(parts, thin),
         "Does it beat the status quo?": _status_quo(parts, thin),

@@ -29,8 +29,10 @@ _STYLE = {
 def _image(plot: Callable[..., Any], result: xr.Dataset, width: float = 5.0) -> str:
     """A plot as a data URL. It is narrow, so that its text can be read on a phone."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # Matplotlib gives its warnings about fonts no class of their own, so only their text can name them.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure, drawn = Figure(figsize=(width, 4), layout="constrained"), io.BytesIO()
+        figure = Figure(figsize=(width, 4), layout="constrained")
+        drawn = io.BytesIO()
         fit_height(plot(result, ax=figure.subplots()))
         figure.savefig(drawn, format="svg", bbox_inches="tight", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
@@ -38,7 +40,8 @@ def _image(plot: Callable[..., Any], result: xr.Dataset, width: float = 5.0) -> 
 
 def figures(parts: Parts) -> dict[str, str]:
     """The figures that have something to show, by name."""
-    result, images = parts.result, {}
+    result = parts.result
+    images = {}
     if np.ptp(result["policy"].transpose("context", "action").values, axis=0).max() >= 0.01:
         images["policy"] = _image(plots.policy, result)
     if population_changes(result):

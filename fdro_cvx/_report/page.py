@@ -1,4 +1,8 @@
-"""One self-contained page about a policy."""
+"""``write_report``: one self-contained page about a policy.
+
+``parts`` checks the results that are given. ``answers``, ``sections``, ``summary`` and ``figures`` turn
+them into text, tables and images, which the template ``page.html.jinja`` lays out.
+"""
 
 import os
 from importlib import resources
@@ -11,6 +15,7 @@ from .parts import Parts
 
 
 def _page(parts: Parts, command: str | None) -> str:
+    """The page as HTML."""
     import jinja2
 
     from . import answers, figures, sections, summary
@@ -19,18 +24,19 @@ def _page(parts: Parts, command: str | None) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
-    result, thin = parts.result, answers.thin_data(parts)
+    result = parts.result
+    thin = answers.thin_data(parts)
     content: dict[str, Any] = {
         "attrs": result.attrs,
         "thin": thin,
         "answers": answers.answers(parts, bool(thin)),
         "policy_lines": summary.policy_lines(result),
-        "is_tree": "rules" in result,
+        "has_rules": "rules" in result,
         "changes": summary.population_changes(result, most=6),
         "figures": figures.figures(parts),
         "command": command,
     }
-    return environment.from_string(template).render(content | sections.details(parts))
+    return environment.from_string(template).render(content | sections.sections(parts))
 
 
 def write_report(

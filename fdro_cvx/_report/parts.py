@@ -9,7 +9,7 @@ import xarray as xr
 from .._base.descriptions import GIVEN_POLICY, Description, joined_text, read_descriptions
 from .._decisions.findings import Finding, findings
 from .._saved.format_1 import migrated
-from ..plots._canvas import digits_for, figure_text
+from ..plots._canvas import digits_for, number_text
 from .summary import SWEEPS, at_largest_radii
 
 # For each argument, the call that makes it and the variables by which its result is known.
@@ -24,6 +24,7 @@ _SOURCES = {
 
 
 def _check(name: str, given: Any) -> None:
+    """Refuse an argument of ``write_report`` that is not a whole result of the call that ``name`` asks for."""
     source = _SOURCES[name][0]
     if not isinstance(given, xr.Dataset):
         raise TypeError(f"{name} must be a result of {source}, not a {type(given).__name__}.")
@@ -47,6 +48,7 @@ def _check(name: str, given: Any) -> None:
 
 
 def _at_radii_of(result: xr.Dataset, part: xr.Dataset) -> xr.Dataset:
+    """A part at the result's radii, where its sweep has them, and otherwise at its own largest."""
     shared = [dim for dim in SWEEPS if dim in result.coords and dim in part.dims]
     return at_largest_radii(
         part.sel({dim: result[dim].item() for dim in shared if result[dim].item() in part.indexes[dim]})
@@ -68,7 +70,11 @@ def set_text(result: xr.Dataset, layer: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """``whole`` holds the arguments as they were given. The others are at the result's largest radii."""
+    """The results that a report describes, and how its numbers are written.
+
+    ``whole`` holds each result by its argument's name, with any sweep. The other fields hold the same
+    results at the largest radii of ``result``.
+    """
 
     whole: dict[str, xr.Dataset]
     result: xr.Dataset
@@ -89,10 +95,10 @@ class Parts:
                 f"{min(extra)} describes a guarantee, which a baseline's result does not have. Leave it out, or "
                 "report on fdro_cvx.evaluate_policy(log, result, context_set=..., reward_set=...)."
             )
-        own = result.attrs.get("policy_class", result.attrs.get("policy_name"))
-        if "held_out" in whole and (other := whole["held_out"].attrs["policy_class"]) != own:
+        policy = result.attrs.get("policy_class", result.attrs.get("policy_name"))
+        if "held_out" in whole and (other := whole["held_out"].attrs["policy_class"]) != policy:
             raise ValueError(
-                f"held_out is for {other}, but the result is for {own}. Cross-validate the same class."
+                f"held_out is for {other}, but the result is for {policy}. Cross-validate the same class."
             )
         whole = {name: migrated(part) for name, part in whole.items()}
         result = at_largest_radii(result)
@@ -100,7 +106,7 @@ class Parts:
 
     @property
     def has_guarantee(self) -> bool:
-        """A baseline's result has a policy and an estimate, but no sets and no worst case."""
+        """Whether the result has sets and a worst case. A baseline's has only a policy and an estimate."""
         return "q_value" in self.result
 
     @property
@@ -125,14 +131,14 @@ class Parts:
         return float(np.abs(self.result["q_value" if self.has_guarantee else "nominal_value"]).max())
 
     def number(self, value: Any) -> str:
-        """A value, with the digits that tell the worst case from no shift."""
+        """A value as text, with enough digits to tell the worst case from the value with no shift."""
         ends = self.result["value"].item(), self.result["nominal_value"].item()
         digits = min(digits_for(ends), 5) if abs(ends[0] - ends[1]) > 1e-9 * self.scale else 3
-        return figure_text(0.0 if abs(float(value)) < 1e-12 * self.scale else float(value), digits)
+        return number_text(0.0 if abs(float(value)) < 1e-12 * self.scale else float(value), digits)
 
     def difference(self, value: Any) -> str:
-        """An advantage or a loss."""
-        return figure_text(0.0 if abs(float(value)) < 1e-12 * self.scale else float(value), 2)
+        """An advantage or a loss as text, to two significant digits."""
+        return number_text(0.0 if abs(float(value)) < 1e-12 * self.scale else float(value), 2)
 
     def interval(self, part: xr.Dataset, prefix: str = "") -> str:
         """A part's interval in words, or nothing if it has no valid one."""
@@ -141,11 +147,11 @@ class Parts:
         ends = part[f"{prefix}lower"].item(), part[f"{prefix}upper"].item()
         write = self.difference if prefix else self.number
         if write(ends[0]) == write(ends[1]) and ends[1] - ends[0] > 1e-9 * self.scale:
-            return " to ".join(figure_text(end, digits_for(ends)) for end in ends)
+            return " to ".join(number_text(end, digits_for(ends)) for end in ends)
         return f"{write(ends[0])} to {write(ends[1])}"
 
     def other_shift(self, part: xr.Dataset) -> str:
-        """A sentence if the part assumes other sets than the result does."""
+        """A sentence that names the part's sets where they are not the result's, or nothing if they agree."""
         layers = [layer for layer in ("context", "reward") if f"{layer}_set" in part.attrs]
         sets = [
             f"{layer} set {set_text(part, layer)}"

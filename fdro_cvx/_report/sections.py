@@ -1,4 +1,4 @@
-"""The tables and lists of a report."""
+"""The tables and lists that fill the sections of a report, below its first answers."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from .summary import SWEEPS, action_name, action_shares
 Table = list[list[str]]
 
 _MOST_ACTIONS = 10
+# What each kind of set allows, in words. A kind that is not listed gets one of the two general clauses below.
 _SETS = {
     "RatioBound": "each share may grow or shrink only by a bounded factor",
     "GroupShift": "only the shares of the named groups move, and the mix within each stays",
@@ -32,7 +33,10 @@ _MODELS = {
 
 
 def _reward_radius(result: xr.Dataset, radius: float) -> str:
-    """A KL ball moves a normal mean by √(2δ) standard deviations. Rates have an exact example."""
+    """What a KL ball of this radius δ allows the rewards to do, as a clause.
+
+    It moves a normal mean by √(2δ) standard deviations. Rewards that may be rates get an exact example.
+    """
     if not 0 < radius < np.inf:
         return reward_radius_in_words(radius)
     means = result[["q_value", "nominal_q_value"]].to_dataarray()
@@ -59,6 +63,7 @@ def _limits(result: xr.Dataset, layer: str) -> str:
 
 
 def _assumptions(result: xr.Dataset) -> list[str]:
+    """The conditions under which the guarantee holds, one sentence for each."""
     model = str(result.attrs["reward_model"])
     return [
         f"The mix of people shifts no further than {_limits(result, 'context')}",
@@ -70,6 +75,7 @@ def _assumptions(result: xr.Dataset) -> list[str]:
 
 
 def _shares(result: xr.Dataset) -> list[tuple[str, float]]:
+    """The most common actions with the share of people who get each, and one entry for all the others."""
     shares = [(action_name(action), share) for action, share in action_shares(result).items()]
     kept = [item for item in shares[:_MOST_ACTIONS] if item[1] >= 5e-4]
     rest = sum(share for _, share in shares[len(kept) :])
@@ -77,7 +83,9 @@ def _shares(result: xr.Dataset) -> list[tuple[str, float]]:
 
 
 def _values(parts: Parts) -> Table:
-    result, held_out = parts.result, parts.held_out
+    """The steps from the value with no shift to the worst case, beside any values on held-out rows."""
+    result = parts.result
+    held_out = parts.held_out
     sources = {"On the rows it was learned from (optimistic)" if parts.learned_here else "Estimate": result}
     if held_out is not None:
         sources[f"On held-out rows{parts.other_shift(held_out) and ', under another shift'}"] = held_out
@@ -95,7 +103,7 @@ def _values(parts: Parts) -> Table:
 
 
 def _sweep(parts: Parts) -> Table:
-    """The values along one list of radii. Over two, the figure holds them."""
+    """The values at each radius of a sweep. A sweep of both radii has no table, only a figure."""
     whole = parts.whole["result"]
     if len(dims := [dim for dim in SWEEPS if dim in whole.dims]) != 1:
         return []
@@ -108,6 +116,7 @@ def _sweep(parts: Parts) -> Table:
 
 
 def _comparison(parts: Parts) -> Table:
+    """The values of each compared policy and its advantage, or nothing if there is no comparison."""
     if (comparison := parts.comparison) is None:
         return []
     table = [["Policy", "With no shift", "Worst case", "Least advantage"]]
@@ -121,6 +130,7 @@ def _comparison(parts: Parts) -> Table:
 
 
 def _break_even(parts: Parts) -> str:
+    """The sentences on the radius that erases the advantage, or nothing if that was not computed."""
     if (part := parts.break_even) is None:
         return ""
     text = break_even_in_words(part["context_radius"].item(), baseline_name(part))
@@ -131,7 +141,10 @@ def _break_even(parts: Parts) -> str:
 
 
 def _lines(parts: Parts, attribute: str) -> list[str]:
-    """Each line once. A comparison's own lines are marked, since they may be about another policy."""
+    """The distinct lines of all parts' ``warnings`` or ``notes``.
+
+    Those that only the comparison has are marked, since they may be about another policy.
+    """
     lines: dict[str, str] = {}
     for name, part in sorted(parts.whole.items(), key=lambda item: item[0] == "comparison"):
         for line in filter(None, part.attrs.get(attribute, "").split("\n")):
@@ -141,9 +154,10 @@ def _lines(parts: Parts, attribute: str) -> list[str]:
     return list(lines.values())
 
 
-def details(parts: Parts) -> dict[str, Any]:
-    """What the template needs below the opening answers. A table's first row is its header."""
-    result, whole = parts.result, parts.whole["result"]
+def sections(parts: Parts) -> dict[str, Any]:
+    """What the template needs below the first answers. A table's first row is its header."""
+    result = parts.result
+    whole = parts.whole["result"]
     diagnosed = [finding.text for finding in parts.findings]
     return {
         "higher_is_better": higher_is_better(result),

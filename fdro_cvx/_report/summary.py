@@ -31,7 +31,7 @@ class Change(NamedTuple):
 
 
 def at_largest_radii(result: xr.Dataset) -> xr.Dataset:
-    """The last word of a sweep, or the result itself if it is not one."""
+    """A sweep at its largest context and reward radii, or the result itself if it is not a sweep."""
     return result.isel({dim: int(np.argmax(result[dim].values)) for dim in SWEEPS if dim in result.dims})
 
 
@@ -41,10 +41,12 @@ def population_changes(result: xr.Dataset, most: int = 4) -> list[Change]:
     # Where the shift costs nothing, every population is a worst case, and the solver's says nothing.
     if "context_loss" not in result or abs(result["context_loss"]) <= 1e-8 * np.ptp(result["q_value"].values):
         return []
-    nominal, worst = result["nominal_context_probability"].values, result["context_probability"].values
+    nominal = result["nominal_context_probability"].values
+    worst = result["context_probability"].values
     changes: list[Change] = []
     for column, levels in column_levels(contexts_of(result), nominal, _RANGES).items():
-        before, after = levels.total(nominal), levels.total(worst)
+        before = levels.total(nominal)
+        after = levels.total(worst)
         order = np.argsort(before - after, kind="stable")
         for place in dict.fromkeys([*order[:most], *order[::-1][:most]]):
             changes.append(Change(column, levels.names[place], float(before[place]), float(after[place])))
@@ -59,6 +61,7 @@ def population_changes(result: xr.Dataset, most: int = 4) -> list[Change]:
 
 
 def _table(result: xr.Dataset) -> tuple[Floats, Floats]:
+    """The policy as a (context, action) table, and each context's share of the population with no shift."""
     policy = result["policy"].transpose("context", "action")
     return policy.values, result["nominal_context_probability"].values
 
@@ -75,8 +78,8 @@ def action_name(action: Any) -> str:
     return f"action {written(action)}" if written(action).isdigit() else written(action)
 
 
-def _mix(row: Floats, actions: list[str]) -> str:
-    """One context's probabilities in words."""
+def _probabilities_in_words(row: Floats, actions: list[str]) -> str:
+    """One context's probabilities as a phrase, such as "mail (70%) or call (30%), at random"."""
     if row.max() >= 1 - _VISIBLE:
         return actions[int(row.argmax())]
     order = [place for place in np.argsort(-row, kind="stable")[:_FEW_ACTIONS] if row[place] >= _VISIBLE]
@@ -88,8 +91,8 @@ def _mix(row: Floats, actions: list[str]) -> str:
     return f"{', '.join(parts[:-1])} or {parts[-1]}, at random"
 
 
-def _deciding(contexts: Contexts, policy: Floats) -> Contexts:
-    """The columns that are left once those that make no visible difference are dropped."""
+def _relevant_columns(contexts: Contexts, policy: Floats) -> Contexts:
+    """The contexts without the columns that make no visible difference to the policy."""
     if contexts.size * len(contexts.columns) ** 2 > 10**7:
         return contexts
     for name in reversed(list(contexts.columns)):
@@ -101,13 +104,20 @@ def _deciding(contexts: Contexts, policy: Floats) -> Contexts:
 
 
 def _recipients(columns: dict[str, Levels], given: Floats, weight: Floats) -> str:
-    """The column that says most about who gets an action, and its two extreme levels."""
-    best, words, share = 0.0, "", weight @ given
+    """A clause on the column that says most about who gets an action, with its two most different levels.
+
+    ``given`` is the action's probability in each context. The clause is empty if no column says much.
+    """
+    best = 0.0
+    words = ""
+    share = weight @ given
     for name, levels in columns.items():
-        mass, rate = levels.total(weight), levels.mean(given[:, None], weight)[:, 0]
+        mass = levels.total(weight)
+        rate = levels.mean(given[:, None], weight)[:, 0]
         if not len(held := np.flatnonzero(mass >= 0.01)):
             continue
-        high, low = held[rate[held].argmax()], held[rate[held].argmin()]
+        high = held[rate[held].argmax()]
+        low = held[rate[held].argmin()]
         if (explained := float(mass @ (rate - share) ** 2)) > best and rate[high] - rate[low] >= 0.05:
             best = explained
             words = (
@@ -118,7 +128,9 @@ def _recipients(columns: dict[str, Levels], given: Floats, weight: Floats) -> st
 
 
 def _who_gets_what(contexts: Contexts, policy: Floats, weight: Floats, actions: list[str]) -> list[str]:
-    shares, columns = weight @ policy, column_levels(contexts, weight, _RANGES)
+    """A sentence for each of the most common actions, on how many people get it and who they are."""
+    shares = weight @ policy
+    columns = column_levels(contexts, weight, _RANGES)
     order = np.argsort(-shares, kind="stable")[:_FEW_ACTIONS]
     order = order[: max(int((shares[order] >= _VISIBLE).sum()), 1)]
     lines = [
@@ -132,15 +144,16 @@ def _who_gets_what(contexts: Contexts, policy: Floats, weight: Floats, actions: 
 
 
 def policy_lines(result: xr.Dataset) -> list[str]:
-    """What the policy does: a tree's rules, a small table's rows, or else who gets which action."""
+    """What the policy does: its rule's own words, a small table's rows, or else who gets which action."""
     result = at_largest_radii(result)
     if "rules" in result:
         return str(result["rules"].item()).splitlines()
-    (policy, weight), actions = _table(result), [action_name(action) for action in result["action"].values]
+    policy, weight = _table(result)
+    actions = [action_name(action) for action in result["action"].values]
     if np.ptp(policy, axis=0).max() < _VISIBLE:
-        return [f"Everybody gets {_mix(weight @ policy, actions)}."]
+        return [f"Everybody gets {_probabilities_in_words(weight @ policy, actions)}."]
     visible = json.loads(result.attrs.get("policy_columns", "null")) or None
-    contexts = _deciding(contexts_of(result).select(visible, "The policy"), policy)
+    contexts = _relevant_columns(contexts_of(result).select(visible, "The policy"), policy)
     level, example = contexts.levels()
     if len(example) > _FEW_ROWS or len(contexts.columns) > _FEW_ROWS:
         return _who_gets_what(contexts, policy, weight, actions)
@@ -150,6 +163,8 @@ def policy_lines(result: xr.Dataset) -> list[str]:
     ]
     rows = Levels(level, conditions).mean(policy, weight)
     return [
-        f"If {condition}: {_mix(row, actions)}." if condition else f"Everybody gets {_mix(row, actions)}."
+        f"If {condition}: {_probabilities_in_words(row, actions)}."
+        if condition
+        else f"Everybody gets {_probabilities_in_words(row, actions)}."
         for condition, row in zip(conditions, rows, strict=True)
     ]

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
-WORST, NOMINAL = COLOURS[0], "#a6a6a6"
+WORST = COLOURS[0]
+NOMINAL = "#a6a6a6"
 # Without these, Matplotlib reads a label between dollar signs as a formula.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -70,7 +71,7 @@ def drawing(ax: Axes | None) -> Iterator[Axes]:
         raise TypeError(f"ax must be one Matplotlib Axes, not a {type(ax).__name__}.")
 
 
-def fitted(text: Any, width: int = 26, lines: int = 2) -> str:
+def wrapped_label(text: Any, width: int = 26, lines: int = 2) -> str:
     """Text wrapped to a few lines. A longer one loses its middle, since labels often differ at the end."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(text))
     wrapped = textwrap.wrap(text, width)
@@ -83,15 +84,15 @@ def fitted(text: Any, width: int = 26, lines: int = 2) -> str:
 
 def label_rows(ax: Axes, names: Sequence[str], title: str = "") -> None:
     """Name the rows 0, 1, … from the top down."""
-    ax.set_yticks(range(len(names)), [fitted(name) for name in names], fontsize="small", **PLAIN)
+    ax.set_yticks(range(len(names)), [wrapped_label(name) for name in names], fontsize="small", **PLAIN)
     ax.set_ylim(len(names) - 0.5, -0.5)
-    ax.set_ylabel(fitted(title, 14 + 3 * len(names)), **PLAIN)
+    ax.set_ylabel(wrapped_label(title, 14 + 3 * len(names)), **PLAIN)
     ax.tick_params(axis="y", length=0)
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
-    """A legend above the axes, where it hides nothing."""
-    names = [fitted(name, 32) for name in names]
+    """Draw a legend above the axes, where it hides nothing."""
+    names = [wrapped_label(name, 32) for name in names]
     longest = max(len(line) for name in names for line in name.split("\n"))
     # Matplotlib drops a label that starts with an underscore, so the names are set afterwards.
     key = ax.legend(
@@ -111,14 +112,14 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
 
 
 def higher_is_better(result: xr.Dataset) -> bool:
-    """Policy results say so in a variable, and results for one distribution in an attribute."""
+    """Whether higher values are better, which a policy's result says in a variable and others in an attribute."""
     return bool(result.get("higher_is_better", result.attrs.get("higher_is_better", True)))
 
 
 def value_label(result: xr.Dataset, prefix: str = "Worst-case") -> str:
     """The title of an axis of values."""
     reward = result.attrs.get("reward_column")
-    name = f"mean {fitted(reward, 24, 1)}" if reward else "value"
+    name = f"mean {wrapped_label(reward, 24, 1)}" if reward else "value"
     return f"{prefix} {name}" + ("" if higher_is_better(result) else "\n(lower is better)")
 
 
@@ -131,7 +132,7 @@ def digits_for(values: Any) -> int:
     return int(np.clip(np.ceil(np.log10(np.abs(values).max() / np.ptp(values))) + 2, 3, 7))
 
 
-def figure_text(value: float, digits: int = 3) -> str:
+def number_text(value: float, digits: int = 3) -> str:
     """A number to some significant digits, with whole numbers in full."""
     if not np.isfinite(value):
         return "unknown" if np.isnan(value) else "−∞" if value < 0 else "∞"
@@ -140,18 +141,18 @@ def figure_text(value: float, digits: int = 3) -> str:
 
 
 def heat_map(ax: Axes, result: xr.Dataset, table: Floats, columns: Sequence[str], label: str) -> None:
-    """A table of values in which darker is better, with the numbers written in where they fit."""
+    """Draw a table of values in which darker is better, with the numbers written in where they fit."""
     image = ax.imshow(
         table, cmap="Blues" if higher_is_better(result) else "Blues_r", aspect="auto", interpolation="none"
     )
     ax.figure.colorbar(image, ax=ax).set_label(label, **PLAIN)
     width = 50 // len(columns)
     upright = all(len(word) <= width for name in columns for word in name.split())
-    names = [fitted(name, width, 3) if upright else fitted(name, 20, 1) for name in columns]
+    names = [wrapped_label(name, width, 3) if upright else wrapped_label(name, 20, 1) for name in columns]
     size = "small" if len(columns) <= 20 else "x-small"
     ax.set_xticks(range(len(columns)), names, rotation=0 if upright else 90, fontsize=size, **PLAIN)
     digits = digits_for(table)
-    texts = {place: figure_text(value, digits) for place, value in np.ndenumerate(table)}
+    texts = {place: number_text(value, digits) for place, value in np.ndenumerate(table)}
     if max(map(len, texts.values())) <= width:
         for (row, column), text in texts.items():
             dark = np.isfinite(table[row, column]) and sum(image.to_rgba(table[row, column])[:3]) < 1.6

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 
 def _held_out_rows(result: xr.Dataset, advantage: bool) -> xr.Dataset:
-    """A cross-validation as two policies, of which the optimistic one has no interval and no advantage."""
+    """A result of ``cross_validate`` as a comparison of the held-out value with the in-sample one.
+
+    The in-sample value has no interval and no advantage, so it is left out of a plot of the ``advantage``.
+    """
     held_out = result.drop_dims("fold", errors="ignore").expand_dims(policy_name=["held-out rows"])
     if advantage:
         return held_out
@@ -60,7 +63,8 @@ def comparison(result: xr.Dataset, *, advantage: bool = False, ax: Axes | None =
     >>> fd.plots.comparison(result).lines[0].get_xdata().round(2)
     array([0.4, 0.3])
     """
-    name, prefix = ("advantage", "advantage_") if flag(advantage, "advantage") else ("value", "")
+    name = "advantage" if flag(advantage, "advantage") else "value"
+    prefix = "advantage_" if advantage else ""
     if isinstance(result, xr.Dataset) and "in_sample_value" in result:
         result = _held_out_rows(result, advantage)
     require(result, [name, "policy_name"], "compare_policies or cross_validate")

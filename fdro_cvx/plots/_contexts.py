@@ -44,7 +44,7 @@ def _percent_axis(ax: Axes, title: str) -> None:
 
 
 def _atoms(result: xr.Dataset, dim: Any) -> Contexts:
-    """The coordinates along one distribution as columns, or else the positions."""
+    """The atoms along ``dim`` as contexts, whose columns are their coordinates or, without any, their positions."""
     series = {
         str(name): pd.Series(coord.values)
         for name, coord in result.coords.items()
@@ -56,7 +56,7 @@ def _atoms(result: xr.Dataset, dim: Any) -> Contexts:
 
 
 def _distributions(result: Any) -> tuple[Contexts, Floats, Floats]:
-    """The atoms, and their nominal and worst-case probabilities."""
+    """The atoms of the one distribution that a result holds, and their nominal and worst-case probabilities."""
     if isinstance(result, xr.Dataset) and "context_probability" in result:
         refuse_other_dims(worst := result["context_probability"], ["context"])
         return contexts_of(result), result["nominal_context_probability"].values, worst.values
@@ -195,7 +195,8 @@ def policy(result: xr.Dataset, by: str | Iterable[str] | None = None, *, ax: Axe
     if (rest := 1 - shares[:, kept].sum(axis=1)).max() >= 1e-3:
         parts.append(("(other actions)", rest, NOMINAL))
     with drawing(ax) as ax:
-        left, bars = np.zeros(len(shares)), []
+        left = np.zeros(len(shares))
+        bars = []
         for _, share, colour in parts:
             bars.append(ax.barh(range(len(shares)), share, 0.8, left, color=colour))
             left = left + share

@@ -45,9 +45,11 @@ def _radius(result: xr.Dataset, name: str, sweep: str) -> float:
 
 
 def _given_values(result: xr.Dataset, values: Any) -> Floats:
+    """The values that the user gave, once it is checked that a result of ``worst_case`` came from them."""
     if values is None:
         raise ValueError("A result of worst_case does not hold its values. Write dual_curve(result, values).")
-    values, nominal = as_floats(values, "values"), result["nominal_probability"].values
+    values = as_floats(values, "values")
+    nominal = result["nominal_probability"].values
     if values.shape == nominal.shape:
         values = np.where(np.isnan(values) & (nominal == 0), 0.0, values)
         means = nominal @ values, result["probability"].values @ values
@@ -59,8 +61,8 @@ def _given_values(result: xr.Dataset, values: Any) -> Floats:
     )
 
 
-def _layer(result: Any, values: Any) -> tuple[Floats, Floats, Floats, float, float]:
-    """The values, their nominal and worst-case probabilities, the radius and the multiplier."""
+def _solved_problem(result: Any, values: Any) -> tuple[Floats, Floats, Floats, float, float]:
+    """The values, the nominal and worst-case probabilities, the radius and the multiplier of a result's KL ball."""
     is_policy = isinstance(result, xr.Dataset) and "context_value" in result
     prefix = "context_" if is_policy else ""
     require(
@@ -71,13 +73,14 @@ def _layer(result: Any, values: Any) -> tuple[Floats, Floats, Floats, float, flo
     if is_policy and values is not None:
         raise ValueError("A policy's result holds its own values, as context_value. Leave out values.")
     values = result["context_value"].values if is_policy else _given_values(result, values)
-    nominal, worst = result[f"nominal_{prefix}probability"].values, result[f"{prefix}probability"].values
+    nominal = result[f"nominal_{prefix}probability"].values
+    worst = result[f"{prefix}probability"].values
     held = nominal > 0
     return values[held], nominal[held], worst[held], radius, result[f"{prefix}multiplier"].item()
 
 
 def _dual(values: Floats, nominal: Floats, radius: float, multiplier: float) -> float:
-    """−α log Σ p0 exp(−v/α) − α δ (Eq. 5), from the smallest value so that nothing overflows."""
+    """The dual function −α log Σ p0 exp(−v/α) − α δ (Eq. 5), shifted by the smallest value against overflow."""
     low = values.min()
     return float(low - multiplier * (np.log(nominal @ np.exp((low - values) / multiplier)) + radius))
 
@@ -106,13 +109,14 @@ def dual_curve(result: xr.Dataset, values: Any = None, *, ax: Axes | None = None
     >>> round(float(ax.lines[0].get_ydata().max()), 4)
     1.3745
     """
-    values, nominal, worst, radius, best = _layer(result, values)
-    sign, spread = 1.0 if higher_is_better(result) else -1.0, float(np.ptp(values)) or 1.0
+    values, nominal, worst, radius, best = _solved_problem(result, values)
+    sign = 1.0 if higher_is_better(result) else -1.0
+    value_range = float(np.ptp(values)) or 1.0
     # At radius 0 and in a saturated ball, the bound meets the primal only at an end of the axis.
     if inside := 0 < best < np.inf:
         multipliers = best * np.logspace(-1, 1, 101)
     else:
-        multipliers = spread * (np.logspace(-1, 2, 101) if best else np.logspace(-3, 0, 101))
+        multipliers = value_range * (np.logspace(-1, 2, 101) if best else np.logspace(-3, 0, 101))
     bounds = [sign * _dual(sign * values, nominal, radius, multiplier) for multiplier in multipliers]
     with drawing(ax) as ax:
         handles = [

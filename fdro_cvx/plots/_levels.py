@@ -15,7 +15,7 @@ from .._logs.labels import MISSING, label
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Each entry's level in ``codes``, and the levels' ``names``."""
+    """A grouping of contexts: ``codes`` holds the number of each one's level, and ``names`` the levels' names."""
 
     codes: Integers
     names: list[str]
@@ -68,7 +68,8 @@ def _ranges(values: Array, weight: Array, count: int) -> tuple[Integers, list[st
         spans = ((values[start], values[end - 1]) for start, end in pairwise([0, *starts, len(values)]))
         return codes, [written(a) if a == b else f"{written(a)} to {written(b)}" for a, b in spans]
     cuts = [written(edge) for edge in edges[first]]
-    before, after = ("before", "or later") if dates else ("under", "or more")
+    before = "before" if dates else "under"
+    after = "or later" if dates else "or more"
     between = [f"{low} to {before} {high}" for low, high in pairwise(cuts)]
     return codes, [f"{before} {cuts[0]}", *between, f"{cuts[-1]} {after}"]
 
@@ -85,13 +86,15 @@ def levels_of(column: Array, numeric: bool, weight: Floats, ranges: int) -> Leve
         in_one_run = (np.diff(codes[: codes.argmax() + 1]) >= 0).all()
         keys = [(value == MISSING, 0 if in_one_run else value) for value in values]
         order = sorted(range(len(values)), key=keys.__getitem__)
-        codes, names = np.argsort(order)[codes], [values[place] for place in order]
+        codes = np.argsort(order)[codes]
+        names = [values[place] for place in order]
     else:
         names = [written(value, 4) for value in values]
         if len(set(names)) < len(names):
             names = [written(value) for value in values]
     if not known.all():
-        codes, names = np.where(known, codes, len(names)), [*names, MISSING]
+        codes = np.where(known, codes, len(names))
+        names = [*names, MISSING]
     return Levels(codes, names)
 
 
@@ -104,7 +107,7 @@ def contexts_of(result: xr.Dataset) -> Contexts:
 
 
 def column_levels(contexts: Contexts, weight: Floats, ranges: int) -> dict[str, Levels]:
-    """The levels of every column."""
+    """The levels of every context column by its name, with numbers and dates in at most ``ranges`` ranges."""
     return {
         name: levels_of(column, name in contexts.numeric, weight, ranges)
         for name, column in contexts.columns.items()

@@ -44,6 +44,7 @@ def _radius_axis(ax: Axes, radii: Floats) -> Floats:
 
 
 def _curve(ax: Axes, places: Floats, result: xr.Dataset, colour: str) -> Any:
+    """Draw the worst-case value at each place on the axis of radii, and return the line."""
     (line,) = ax.plot(
         places, result["value"].values, color=colour, marker="o" if len(places) <= 25 else "", ms=4
     )
@@ -51,13 +52,16 @@ def _curve(ax: Axes, places: Floats, result: xr.Dataset, colour: str) -> Any:
 
 
 def _band(ax: Axes, places: Floats, result: xr.Dataset, colour: str) -> Any:
+    """Shade the confidence interval at each place on the axis of radii, and return the band."""
     return ax.fill_between(
         places, result["lower"].values, result["upper"].values, color=colour, alpha=0.15, lw=0
     )
 
 
 def _curves(ax: Axes, result: xr.Dataset, sweep: str, batch: list[Any]) -> None:
-    places, entries = _radius_axis(ax, result[sweep].values), []
+    """Draw the value along one ``sweep``: one curve, or one for each label of the dimension in ``batch``."""
+    places = _radius_axis(ax, result[sweep].values)
+    entries = []
     if batch:
         for place, colour in zip(range(result.sizes[batch[0]]), COLOURS, strict=False):
             one = result.isel({batch[0]: place})
@@ -77,6 +81,7 @@ def _curves(ax: Axes, result: xr.Dataset, sweep: str, batch: list[Any]) -> None:
 
 
 def _grid(ax: Axes, result: xr.Dataset) -> None:
+    """Draw the value at every pair of a context radius and a reward radius, as a heat map."""
     table = result["value"].transpose("context_radius", "reward_radius").values
     rows, columns = ([f"{radius:.3g}" for radius in result[dim].values] for dim in list(_TITLES)[1:])
     heat_map(ax, result, table, columns, value_label(result))

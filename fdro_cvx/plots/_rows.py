@@ -16,14 +16,14 @@ _RANGES = 10
 
 
 class Rows(NamedTuple):
-    """The rows, and the title of their axis."""
+    """The groups of contexts that are a plot's rows, and the title of their axis."""
 
     levels: Levels
     title: str
 
 
-def _pooled(levels: Levels, importance: Floats) -> Levels:
-    """The most important levels in their own order, and one more for all the others."""
+def _with_others_merged(levels: Levels, importance: Floats) -> Levels:
+    """The levels that fit in a plot: the most important ones in their present order, and one for all the others."""
     if len(levels.names) <= MOST_ROWS:
         return levels
     kept = np.sort(np.argsort(-levels.total(importance), kind="stable")[: MOST_ROWS - 1])
@@ -34,13 +34,14 @@ def _pooled(levels: Levels, importance: Floats) -> Levels:
 
 
 def _crossed(contexts: Contexts, weight: Floats, ranges: int) -> Levels:
+    """A level for each combination of the columns' levels that occurs."""
     columns = column_levels(contexts, weight, ranges).values()
     codes, example = combine((levels.codes for levels in columns), contexts.size)
     names = [" · ".join(levels.names[levels.codes[row]] for levels in columns) for row in example]
     return Levels(codes, names if columns else ["everybody"])
 
 
-def _explained(levels: Levels, table: Floats, weight: Floats) -> float:
+def _explained_variance(levels: Levels, table: Floats, weight: Floats) -> float:
     """The variance of the table between the levels, up to a constant."""
     return float(np.nansum(levels.total(weight) @ levels.mean(table, weight) ** 2))
 
@@ -53,19 +54,21 @@ def rows_of(
     ranking: tuple[str, Floats],
     importance: Floats | None = None,
 ) -> Rows:
-    """The levels of ``by``; or each context if they are few; or the column that best explains ``table``.
+    """Group the contexts into the rows of a plot.
 
-    Many contexts with no columns are grouped by ``ranking``, a title and a number for each.
+    The rows are the levels of the columns ``by``. Without those, they are the contexts themselves if
+    these are few, and otherwise the levels of the column that best explains ``table``. Many
+    contexts with no columns are grouped by ``ranking``, a title and a number for each.
     """
     importance = weight if importance is None else importance
     if by is not None:
         contexts = contexts.select(column_names(by, "by"), "by")
         levels = _crossed(contexts, weight, _RANGES if len(contexts.columns) == 1 else 3)
-        return Rows(_pooled(levels, importance), " · ".join(contexts.columns))
+        return Rows(_with_others_merged(levels, importance), " · ".join(contexts.columns))
     if len(contexts.columns) <= 4 and len(contexts.levels()[1]) <= MOST_ROWS:
         return Rows(_crossed(contexts, weight, MOST_ROWS), " · ".join(contexts.columns))
     options = [
-        Rows(_pooled(levels, importance), name)
+        Rows(_with_others_merged(levels, importance), name)
         for name, levels in column_levels(contexts, weight, _RANGES).items()
         # A label for each context explains everything and shows nothing.
         if len(levels.names) <= MOST_ROWS or len(levels.names) < contexts.size
@@ -73,4 +76,4 @@ def rows_of(
     if not options:
         return Rows(levels_of(ranking[1], True, weight, _RANGES), ranking[0])
     centred = table - weight @ np.nan_to_num(table)
-    return max(options, key=lambda rows: _explained(rows.levels, centred, weight))
+    return max(options, key=lambda rows: _explained_variance(rows.levels, centred, weight))

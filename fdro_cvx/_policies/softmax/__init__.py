@@ -1,4 +1,4 @@
-"""The linear softmax policy (Eq. 13)."""
+"""The policy class ``Softmax`` (Eq. 13) and its rule. ``search`` finds the weights."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
@@ -55,7 +55,8 @@ class Softmax(PolicyClass):
     def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
         if not all(isinstance(item, Budget) for item in constraints):
             raise ValueError("A Softmax takes only a Budget as a constraint. For functions, use Table(...).")
-        layout, contexts = objective.layout, self._visible(objective)
+        layout = objective.layout
+        contexts = self._visible(objective)
         budgets = scaled_budgets(constraints, layout.actions)
         level, example = contexts.levels()
         encoder = Encoder.fit(contexts, layout.context_probability)
@@ -71,7 +72,7 @@ class Softmax(PolicyClass):
 
 
 class SoftmaxRule(Rule, name="softmax"):
-    """A coefficient for each (feature, action), and an intercept for each action."""
+    """A learned softmax: the features' encoder, the ``coefficient`` (feature, action) and each action's intercept."""
 
     long_names: ClassVar = {
         "softmax_coefficient": "weight of the standardised feature in the action's score",
@@ -79,11 +80,15 @@ class SoftmaxRule(Rule, name="softmax"):
     }
 
     def __init__(self, encoder: Encoder, coefficient: Floats, intercept: Floats) -> None:
-        self.encoder, self.coefficient, self.intercept = encoder, coefficient, intercept
+        self.encoder = encoder
+        self.coefficient = coefficient
+        self.intercept = intercept
         self.columns = encoder.columns
 
     def probabilities(self, contexts: Contexts) -> Floats:
-        table, step = np.empty((contexts.size, len(self.intercept))), 10**7 // (len(self.coefficient) + 1)
+        table = np.empty((contexts.size, len(self.intercept)))
+        # The features are made for a block of contexts at a time, to bound the memory.
+        step = 10**7 // (len(self.coefficient) + 1)
         for rows in (slice(first, first + step) for first in range(0, contexts.size, step)):
             scores = self.encoder.transform(contexts.take(rows)) @ np.ascontiguousarray(self.coefficient)
             table[rows] = softmax((scores + self.intercept).T).T

@@ -1,4 +1,4 @@
-"""A table of randomised rules, learned to the global optimum."""
+"""The policy class ``Table`` and its rule: a row of probabilities for each level of some columns."""
 
 import json
 from dataclasses import dataclass

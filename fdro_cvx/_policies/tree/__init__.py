@@ -1,4 +1,7 @@
-"""A shallow tree of rules."""
+"""The policy class ``Tree``: a shallow decision tree.
+
+``rule`` holds a learned tree. ``search`` finds it, among the ``candidates`` that are made of ``splits``.
+"""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -68,14 +71,15 @@ class Tree(PolicyClass):
 
     def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
         from .search import Search
-        from .splits import Binned, described
+        from .splits import BinnedColumn, as_node
 
         if not all(isinstance(item, Budget) for item in constraints):
             raise ValueError("A Tree takes only a Budget as a constraint. For functions, use Table(...).")
-        layout, contexts = objective.layout, self._visible(objective)
+        layout = objective.layout
+        contexts = self._visible(objective)
         share = layout.context_probability
-        columns = [Binned.of(contexts, name, share) for name in contexts.columns]
+        columns = [BinnedColumn.of(contexts, name, share) for name in contexts.columns]
         budgets = scaled_budgets(constraints, layout.actions)
         tree = Search(objective, columns, budgets, self.min_leaf_share).best(self.max_depth)
-        root = described(tree, np.arange(contexts.size), share, layout.actions)
+        root = as_node(tree, np.arange(contexts.size), share, layout.actions)
         return TreeRule(root, layout.actions, list(contexts.columns))

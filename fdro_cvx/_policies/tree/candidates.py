@@ -1,130 +1,161 @@
-"""Many trees of depth two at once, on which any linear function of the policy is cheap to work out."""
+"""Many trees of depth two at once, on which any linear function of the policy is cheap to work out.
+
+A tree of depth two is a split at the root and a stump on each side of it. A stump is one more
+split, with an action for each answer. A linear function of the policy is a (context, action) table
+of scores, of which a tree collects the entries of the actions that it takes.
+"""
 
 import numpy as np
 
 from ..._base.arrays import Array, Floats, Integers
 from ..._base.compiled import compiled
-from .splits import Binned, Branch, Fork, Split
+from .splits import BinnedColumn, Fork, Split, Subtree
 
-_POOL_TREES = 600_000
+_MOST_CANDIDATES = 600_000
 _ACTIONS_TRIED = 4
 
 
 @compiled()
 def _joint_sums(codes: Array, table: Floats, size: int) -> Floats:
-    """The table's sum for every two bins. Those of one column with itself are halved, and none is mirrored."""
+    """The sum of the table's rows in every pair of bins, as (bin, bin, action). ``codes`` is (row, column).
+
+    Each pair of columns is counted in one order only, and a column with itself counts half, so that
+    the result plus its transpose is the whole histogram.
+    """
     sums = np.zeros((size, size, table.shape[1]))
     for row in range(codes.shape[0]):
         for first in range(codes.shape[1]):
             line = sums[codes[row, first]]
             for second in range(first, codes.shape[1]):
-                place, part = codes[row, second], 0.5 if first == second else 1.0
+                place = codes[row, second]
+                part = 0.5 if first == second else 1.0
                 for action in range(table.shape[1]):
                     line[place, action] += part * table[row, action]
     return sums
 
 
 class Leaves:
-    """The leaves (side, first question, second question, answer) that any two questions make of some contexts.
+    """All the leaves that any two of some splits make of the contexts ``rows``.
 
-    Question 0 is none: everybody answers yes. With ``depth`` 1, it is the only first question.
+    ``masks`` holds each column's splits, as (split, bin). Arrays over the leaves have the axes
+    (answer at the root, root split, second split, second answer), with yes first. Split 0 stands for
+    no split, to which everybody answers yes. With ``depth`` 1, it is the only split at the root.
     """
 
     def __init__(
-        self, masks: dict[Binned, Array], rows: Integers, share: Floats, least: float, depth: int
+        self,
+        masks: dict[BinnedColumn, Array],
+        rows: Integers,
+        share: Floats,
+        min_leaf_share: float,
+        depth: int,
     ) -> None:
-        self.rows, self.depth = rows, depth
-        self.splits = [Split(column, mask) for column, own in masks.items() for mask in own]
+        self.rows = rows
+        self.splits = [Split(column, mask) for column, column_masks in masks.items() for mask in column_masks]
         blocks: list[Floats] = []
-        codes, size, first = [], 0, 1
-        for column, own in masks.items():
-            # Bins that no question tells apart are merged.
-            merged, code = np.unique(own.T, axis=0, return_inverse=True)
+        codes = []
+        first_bin = 0
+        first_split = 1
+        for column, column_masks in masks.items():
+            # Bins that no split tells apart are merged.
+            merged, code = np.unique(column_masks.T, axis=0, return_inverse=True)
             block = np.zeros((len(merged), 1 + len(self.splits)))
-            block[:, 0], block[:, first : first + len(own)] = not blocks, merged
-            codes.append((size + code.ravel()).astype(np.int32)[column.code[rows]])
+            # Everybody is in one bin of the first column, so its bins together make up split 0.
+            block[:, 0] = not blocks
+            block[:, first_split : first_split + len(column_masks)] = merged
+            codes.append((first_bin + code.ravel()).astype(np.int32)[column.code[rows]])
             blocks.append(block)
-            size, first = size + len(merged), first + len(own)
-        self.codes, self.member = np.column_stack(codes), np.vstack(blocks)
+            first_bin += len(merged)
+            first_split += len(column_masks)
+        self.codes = np.column_stack(codes)
+        # Whether each bin answers yes to each split.
+        self.member = np.vstack(blocks)
         self.mass = self.sums(share[:, None])[0]
-        self.allowed = (self.mass >= least).all(axis=-1)
+        self.allowed = (self.mass >= min_leaf_share).all(axis=-1)
         self.allowed[:, :, 0] = True
         self.roots = np.flatnonzero(self.allowed[0, 0])[: 1 if depth == 1 else None]
 
     def sums(self, table: Floats) -> Floats:
         """A (context, action) table summed over each leaf, with the action as the first axis."""
         joint = _joint_sums(self.codes, table[self.rows], len(self.member)).transpose(2, 0, 1)
-        both = self.member.T @ (joint + joint.transpose(0, 2, 1)) @ self.member
-        sums = np.empty((len(both), 2, *both.shape[1:], 2))
-        sums[:, 0, ..., 0], sums[:, 1, ..., 0] = both, both[:, :1] - both
+        both_yes = self.member.T @ (joint + joint.transpose(0, 2, 1)) @ self.member
+        sums = np.empty((len(both_yes), 2, *both_yes.shape[1:], 2))
+        sums[:, 0, ..., 0] = both_yes
+        sums[:, 1, ..., 0] = both_yes[:, :1] - both_yes
         sums[..., 1] = sums[..., :1, 0] - sums[..., 0]
         return sums
 
-    def branch(self, root: int, stumps: list[tuple[int, int, int]]) -> Branch:
-        """The tree with a first question and, on each side, a (second question, action if yes, action if no)."""
-        yes, no = (
-            Fork(self.splits[question - 1], a, b) if question and a != b else a for question, a, b in stumps
-        )
+    def tree(self, root: int, stumps: list[tuple[int, int, int]]) -> Subtree:
+        """The tree with the split ``root`` and, on each side, a stump (split, action if yes, action if no)."""
+        yes, no = (Fork(self.splits[split - 1], a, b) if split and a != b else a for split, a, b in stumps)
         return Fork(self.splits[root - 1], yes, no) if root and yes != no else yes
 
-    def best(self, sums: Floats, fee: float = 0.0) -> tuple[Branch, Floats]:
-        """The tree with the largest sum less a ``fee`` for each question, and the share that gets each action."""
+    def best(self, sums: Floats, split_penalty: float = 0.0) -> tuple[Subtree, Floats]:
+        """The tree that collects most of the leaves' ``sums``, and the share of people that gets each action."""
         top = sums.max(axis=0)
         stumps = np.where(self.allowed, top[..., 0] + top[..., 1], -np.inf)[:, self.roots]
-        stumps[..., 1:] -= fee
-        place = (stumps.max(axis=-1).sum(axis=0) - fee * (self.roots > 0)).argmax()
-        root, spread, sides = self.roots[place], np.zeros(len(sums)), []
-        for side, question in enumerate(stumps[:, place].argmax(axis=-1)):
-            yes, no = sums[:, side, root, question].argmax(axis=0)
-            np.add.at(spread, [yes, no], self.mass[side, root, question])
-            sides.append((int(question), int(yes), int(no)))
-        return self.branch(root, sides), spread
+        stumps[..., 1:] -= split_penalty
+        place = (stumps.max(axis=-1).sum(axis=0) - split_penalty * (self.roots > 0)).argmax()
+        root = self.roots[place]
+        action_shares = np.zeros(len(sums))
+        sides = []
+        for side, split in enumerate(stumps[:, place].argmax(axis=-1)):
+            yes, no = sums[:, side, root, split].argmax(axis=0)
+            np.add.at(action_shares, [yes, no], self.mass[side, root, split])
+            sides.append((int(split), int(yes), int(no)))
+        return self.tree(root, sides), action_shares
 
 
-class Pool:
-    """For every first question, the stumps on each side that have the largest ``guide``.
+class Candidates:
+    """A shortlist of trees: for every split at the root, the stumps on each side that collect most of ``sums``.
 
-    Arrays over the pool's trees are (first question, stump if yes, stump if no).
+    Arrays over the trees are (root split, stump if yes, stump if no). ``score`` is what each tree
+    collects, or −∞ where there is no tree, and ``is_complete`` says that no tree was left off the list.
     """
 
-    def __init__(self, leaves: Leaves, guide: Floats) -> None:
-        self.leaves, roots = leaves, leaves.roots
-        guide = guide[:, :, roots]
+    def __init__(self, leaves: Leaves, sums: Floats) -> None:
+        self.leaves = leaves
+        roots = leaves.roots
+        sums = sums[:, :, roots]
         # Each leaf tries its best few actions, which are all of them in most problems.
-        action = np.argsort(-guide, axis=0, kind="stable")[:_ACTIONS_TRIED]
-        top = np.take_along_axis(guide, action, axis=0)
+        action = np.argsort(-sums, axis=0, kind="stable")[:_ACTIONS_TRIED]
+        top = np.take_along_axis(sums, action, axis=0)
         score = top[:, None, ..., 0] + top[None, ..., 1]
+        # A stump with one action on both sides is listed once, under split 0.
         needed = action[:, None, ..., 0] != action[None, ..., 1]
         needed[..., 0] = (np.arange(len(action)) == 0)[:, None, None]
         score[~(needed & leaves.allowed[:, roots])] = -np.inf
         score = np.moveaxis(score, (0, 1), (3, 4))
         flat = score.reshape(2, len(roots), -1)
         stumps = int(np.isfinite(flat).sum(axis=-1).max())
-        count = min(int(np.sqrt(_POOL_TREES / len(roots))), stumps)
-        self.is_whole = count == stumps and len(action) == len(guide)
+        count = min(int(np.sqrt(_MOST_CANDIDATES / len(roots))), stumps)
+        self.is_complete = count == stumps and len(action) == len(sums)
         kept = np.argpartition(-flat, count - 1, axis=-1)[..., :count]
-        self.question, *ranks = np.unravel_index(kept, score.shape[2:])
-        side, place = np.arange(2)[:, None, None], np.arange(len(roots))[:, None]
-        self.actions = [action[rank, side, place, self.question, answer] for answer, rank in enumerate(ranks)]
+        self.split, *ranks = np.unravel_index(kept, score.shape[2:])
+        side = np.arange(2)[:, None, None]
+        place = np.arange(len(roots))[:, None]
+        self.actions = [action[rank, side, place, self.split, answer] for answer, rank in enumerate(ranks)]
+        # For each answer, where every stump's leaf and action lie in a flattened result of ``Leaves.sums``.
         self._index = [
             np.ravel_multi_index(
-                (own, side, roots[place], self.question, answer), (len(guide), *leaves.mass.shape)
+                (taken, side, roots[place], self.split, answer), (len(sums), *leaves.mass.shape)
             )
-            for answer, own in enumerate(self.actions)
+            for answer, taken in enumerate(self.actions)
         ]
-        self.guide = self._paired(np.take_along_axis(flat, kept, axis=-1))
+        self.score = self._paired(np.take_along_axis(flat, kept, axis=-1))
 
     @staticmethod
     def _paired(stumps: Floats) -> Floats:
+        """Each tree's total, from those of the stumps (side, root split, stump)."""
         return stumps[0][:, :, None] + stumps[1][:, None, :]
 
     def totals(self, sums: Floats) -> Floats:
-        """What each tree collects of the leaves' sums."""
+        """What each tree collects of a result of ``Leaves.sums``."""
         return self._paired(sums.take(self._index[0]) + sums.take(self._index[1]))
 
-    def branch(self, number: int) -> Branch:
-        """A tree by its place in a flattened array."""
-        place, *stumps = np.unravel_index(number, self.guide.shape)
-        parts = (self.question, *self.actions)
+    def tree(self, number: int) -> Subtree:
+        """The tree at this place of a flattened array over the trees."""
+        place, *stumps = np.unravel_index(number, self.score.shape)
+        parts = (self.split, *self.actions)
         sides = [tuple(int(part[side, place, stump]) for part in parts) for side, stump in enumerate(stumps)]
-        return self.leaves.branch(self.leaves.roots[place], sides)  # type: ignore[arg-type]
+        return self.leaves.tree(self.leaves.roots[place], sides)  # type: ignore[arg-type]

@@ -26,6 +26,7 @@ Node = dict[str, Any]
 
 
 def _answers(node: Node, values: Array) -> Array:
+    """Whether each of a column's values answers yes to a node's question. A value of a new kind is refused."""
     name = node["column"]
     if "labels" in node:
         known = np.array(node["labels"] + node["other_labels"], dtype=object)
@@ -45,6 +46,7 @@ def _answers(node: Node, values: Array) -> Array:
 
 
 def _threshold(node: Node) -> str:
+    """The threshold of a node's question, written as a number or a date."""
     if not node["date"]:
         return repr(node["at_most"]).removesuffix(".0")
     moment = pd.Timestamp(round(node["at_most"] * 86_400e3), unit="ms")
@@ -52,27 +54,32 @@ def _threshold(node: Node) -> str:
 
 
 def _question(node: Node) -> str:
+    """A node's question as text, such as ``age <= 40 or age is missing``."""
     name = node["column"] if node["column"].isprintable() else repr(node["column"])
     if "labels" in node:
         named = [shown(label) for label in node["labels"] if label != MISSING]
         test = f"{name} is {named[0]}" if len(named) == 1 else f"{name} in ({', '.join(named)})"
-        has_test, missing = bool(named), MISSING in node["labels"]
+        has_test = bool(named)
+        missing = MISSING in node["labels"]
     else:
-        has_test, missing = node["at_most"] is not None, node["missing"]
+        has_test = node["at_most"] is not None
+        missing = node["missing"]
         test = f"{name} <= {_threshold(node)}" if has_test else ""
     return " or ".join([test] * has_test + [f"{name} is missing"] * bool(missing))
 
 
 def _lines(node: Node) -> Iterator[str]:
+    """A tree as indented ``if`` and ``else`` lines, with each leaf's action and share of the population."""
     if "action" in node:
         yield f"{shown(node['action'])}  ({percent(node['share'])})"
         return
-    for opening, side in ((f"if {_question(node)}:", "yes"), ("else:", "no")):
-        yield opening
+    for heading, side in ((f"if {_question(node)}:", "yes"), ("else:", "no")):
+        yield heading
         yield from (f"    {line}" for line in _lines(node[side]))
 
 
 def _columns(node: Node) -> list[str]:
+    """The columns that a tree asks about, with repeats."""
     return [] if "action" in node else [node["column"], *_columns(node["yes"]), *_columns(node["no"])]
 
 
@@ -85,7 +92,8 @@ class TreeRule(Rule, name="tree"):
     }
 
     def __init__(self, root: Node, actions: Array, columns: list[str] | None = None) -> None:
-        self.root, self.actions = root, actions
+        self.root = root
+        self.actions = actions
         self.columns = list(dict.fromkeys(_columns(root))) if columns is None else columns
 
     def probabilities(self, contexts: Contexts) -> Floats:

@@ -1,8 +1,9 @@
 """The search for the tree with the best objective.
 
-For a linear objective, sums over the leaves of every two questions give the best tree of depth two.
-A robust objective is not linear, so a linear *guide* only picks a pool of good trees. Each evaluation
-then bounds the whole pool by its tangent plane, and the tree with the highest bound is evaluated next.
+For a linear objective, sums over the leaves of every two splits give the best tree of depth two.
+A robust objective is not linear, so a linear surrogate, which is a (context, action) table of scores,
+only picks a shortlist of candidates. These are searched by cutting planes: each evaluation bounds all
+candidates by its tangent plane, and the one with the highest bound is evaluated next.
 """
 
 from collections.abc import Iterator
@@ -15,217 +16,282 @@ import numpy as np
 from ..._base.arrays import Array, Floats, Integers
 from ..._base.progress import progress
 from ..objective import Objective, RobustObjective
-from .candidates import Leaves, Pool
-from .splits import Binned, Branch, Fork, Split, chosen
+from .candidates import Candidates, Leaves
+from .splits import BinnedColumn, Fork, Split, Subtree, actions_taken
 
 _ROUNDS = 5
 _MOST_COLUMNS = 20
-# Under a KL ball, the best tree maximises the mean of −exp(−β Q) for some β. These are over the range of Q.
-_AVERSIONS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+# Under a KL ball, the best tree maximises the mean of −exp(−β Q) for some risk aversion β. These are
+# the values of β that are tried, for a Q that is scaled to [0, 1].
+_RISK_AVERSIONS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 # The weight of the nominal value, which settles the choice for contexts that the worst case ignores.
 _NOMINAL_WEIGHT = 1e-6
 _TOLERANCE = 1e-10
 
+# The answers, each "yes" or "no", that lead from the root to a node.
 Path = tuple[str, ...]
 
 
-def _grafted(tree: Branch, path: Path, branch: Branch) -> Branch:
+def _replaced(tree: Subtree, path: Path, subtree: Subtree) -> Subtree:
+    """The tree with ``subtree`` in place of the node at ``path``."""
     if not path or not isinstance(tree, Fork):
-        return branch
-    return replace(tree, **{path[0]: _grafted(getattr(tree, path[0]), path[1:], branch)})  # type: ignore[arg-type]
+        return subtree
+    return replace(tree, **{path[0]: _replaced(getattr(tree, path[0]), path[1:], subtree)})  # type: ignore[arg-type]
 
 
-def _nodes(branch: Branch, rows: Integers, path: Path = ()) -> Iterator[tuple[Path, Branch, Integers]]:
-    """Every node with its contexts, parents first."""
-    yield path, branch, rows
-    if isinstance(branch, Fork):
-        yes = branch.split.answers(rows)
-        yield from _nodes(branch.yes, rows[yes], (*path, "yes"))
-        yield from _nodes(branch.no, rows[~yes], (*path, "no"))
+def _nodes(tree: Subtree, rows: Integers, path: Path = ()) -> Iterator[tuple[Path, Subtree, Integers]]:
+    """Every node of a tree, parents first, with its path and those of the contexts ``rows`` that reach it."""
+    yield path, tree, rows
+    if isinstance(tree, Fork):
+        yes = tree.split.answers(rows)
+        yield from _nodes(tree.yes, rows[yes], (*path, "yes"))
+        yield from _nodes(tree.no, rows[~yes], (*path, "no"))
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
-    """An evaluated tree. Its value is over the objective's scale, and −∞ if it breaks a budget."""
+class _EvaluatedTree:
+    """A tree, its action in each context, and the objective's value and gradient, divided by its scale.
 
-    tree: Branch
+    The value is −∞ if the tree breaks a budget.
+    """
+
+    tree: Subtree
     action: Integers
     value: float
     gradient: Floats
 
 
 class Search:
-    """``found`` is the best tree so far. Subtrees of depth two are replaced, one at a time."""
+    """A local search that replaces subtrees of depth two, one at a time. ``incumbent`` is the best tree so far.
+
+    ``budgets`` are the costs (budget, action) and their limits.
+    """
 
     def __init__(
-        self, objective: Objective, columns: list[Binned], budgets: tuple[Floats, Floats], least: float
+        self,
+        objective: Objective,
+        columns: list[BinnedColumn],
+        budgets: tuple[Floats, Floats],
+        min_leaf_share: float,
     ) -> None:
-        self.objective, self.columns, (self.costs, self.limits) = objective, columns, budgets
-        self.share, (contexts, self.actions) = objective.layout.context_probability, objective.layout.shape
-        self.everybody, self.least = np.arange(contexts), max(least - 1e-12, 1e-13)
-        self.uniform = objective(np.full((contexts, self.actions), 1 / self.actions))[1] / objective.scale
-        # Another objective's slope for each person stands in for Q.
-        robust = self.is_robust = isinstance(objective, RobustObjective)
-        q = objective.q if robust else self.uniform / np.maximum(self.share, 1e-300)[:, None]  # type: ignore[attr-defined]
+        self.objective = objective
+        self.columns = columns
+        self.costs, self.limits = budgets
+        self.share = objective.layout.context_probability
+        contexts, self.actions = objective.layout.shape
+        self.everybody = np.arange(contexts)
+        self.min_leaf_share = max(min_leaf_share - 1e-12, 1e-13)
+        uniform = np.full((contexts, self.actions), 1 / self.actions)
+        self.uniform_gradient = objective(uniform)[1] / objective.scale
+        self.is_robust = isinstance(objective, RobustObjective)
+        if isinstance(objective, RobustObjective):
+            q = objective.q
+        else:
+            # A baseline has no Q, so its gradient for each person takes that place.
+            q = self.uniform_gradient / np.maximum(self.share, 1e-300)[:, None]
         self.q = (q - q.min()) / (np.ptp(q) or 1.0)
-        self.tiebreak = _NOMINAL_WEIGHT * robust * self.share[:, None] * self.q
+        self.tiebreak = _NOMINAL_WEIGHT * self.is_robust * self.share[:, None] * self.q
         order = np.argsort(-self.share @ self.q, kind="stable")
-        trials = (self._evaluate(int(action)) for action in order)
-        self.found = max(trials, key=lambda trial: trial.value)
+        constant_trees = (self._evaluate(int(action)) for action in order)
+        self.incumbent = max(constant_trees, key=lambda evaluated: evaluated.value)
 
-    def _evaluate(self, tree: Branch) -> _Trial:
-        action = chosen(tree, self.everybody)
+    def _evaluate(self, tree: Subtree) -> _EvaluatedTree:
+        action = actions_taken(tree, self.everybody)
         value, gradient = self.objective(np.eye(self.actions)[action])
         value = value / self.objective.scale + self.tiebreak[self.everybody, action].sum()
         if np.isnan(value) or (self.costs[:, action] @ self.share > self.limits + 1e-12).any():
             value = -np.inf
         gradient = gradient / self.objective.scale + self.tiebreak
-        return _Trial(tree, action, value, gradient if np.isfinite(gradient).all() else self.uniform)
+        gradient = gradient if np.isfinite(gradient).all() else self.uniform_gradient
+        return _EvaluatedTree(tree, action, value, gradient)
 
-    def _try(self, path: Path, branch: Branch, slack: float = -_TOLERANCE) -> _Trial:
-        trial = self._evaluate(_grafted(self.found.tree, path, branch))
-        if trial.value > self.found.value - slack:
-            self.found = trial
-        return trial
+    def _try(self, path: Path, subtree: Subtree, slack: float = -_TOLERANCE) -> _EvaluatedTree:
+        """Evaluate the incumbent with ``subtree`` at ``path``, and keep that if it loses less than ``slack``."""
+        evaluated = self._evaluate(_replaced(self.incumbent.tree, path, subtree))
+        if evaluated.value > self.incumbent.value - slack:
+            self.incumbent = evaluated
+        return evaluated
 
-    def _leads(self, branch: Branch, rows: Integers, guide: Floats) -> Iterator[tuple[Integers, Floats]]:
-        """Choices that a question could settle: their contexts, and the guide (context, option)."""
-        for path, node, own in _nodes(branch, rows):
+    def _choices(self, subtree: Subtree, rows: Integers, scores: Floats) -> Iterator[tuple[Integers, Floats]]:
+        """The choices that a split could make, each as its contexts and their scores (context, option).
+
+        The options are a node's four most favoured actions or, at the root, its two subtrees.
+        """
+        for path, node, reached in _nodes(subtree, rows):
             if len(path) < 2:
-                wins = np.bincount(guide[own].argmax(axis=1), self.share[own], self.actions)
-                yield own, guide[own][:, np.argsort(-wins, kind="stable")[:4]]
+                favoured = np.bincount(scores[reached].argmax(axis=1), self.share[reached], self.actions)
+                yield reached, scores[reached][:, np.argsort(-favoured, kind="stable")[:4]]
             if not path and isinstance(node, Fork):
-                yield own, np.column_stack([guide[own, chosen(side, own)] for side in (node.yes, node.no)])
+                sides = [scores[reached, actions_taken(side, reached)] for side in (node.yes, node.no)]
+                yield reached, np.column_stack(sides)
 
-    def _questions(self, branch: Branch, rows: Integers, guide: Floats) -> dict[Binned, Array]:
-        """The branch's own questions, the best for each choice, and a grid on the most useful columns."""
-        own = [node.split for _, node, _ in _nodes(branch, rows) if isinstance(node, Fork)]
-        room = int(min(200, 500 / np.sqrt(self.actions)))
-        ranked: list[tuple[int, tuple[float, Array, Binned]]] = []
-        for part, table in self._leads(branch, rows, guide):
-            found, share, options = [], self.share[part], np.ascontiguousarray(table.T)
+    def _ranked_splits(
+        self, subtree: Subtree, rows: Integers, scores: Floats
+    ) -> list[tuple[BinnedColumn, Array]]:
+        """Each column's best splits for each choice: first every choice's best column, then its second, and so on."""
+        ranked = []
+        for reached, table in self._choices(subtree, rows, scores):
+            share = self.share[reached]
+            options = np.ascontiguousarray(table.T)
+            found = []
             for column in self.columns:
-                code = column.code[part].astype(np.intp)
+                code = column.code[reached].astype(np.intp)
                 mass, *sums = (
                     np.bincount(code, each, column.size).astype(float) for each in (share, *options)
                 )
-                found += [(*column.best(mass, a - b, self.least), column) for a, b in combinations(sums, 2)]
-            ranked += enumerate(sorted(found, key=lambda entry: -entry[0]))
+                for first, second in combinations(sums, 2):
+                    gain, masks = column.best_splits(mass, first - second, self.min_leaf_share)
+                    found.append((gain, column, masks))
+            found.sort(key=lambda entry: -entry[0])
+            ranked += [(rank, column, masks) for rank, (_, column, masks) in enumerate(found)]
         ranked.sort(key=lambda entry: entry[0])
-        useful = [split.column for split in own] + [column for _, (*_, column) in ranked]
-        masks: dict[Binned, list[Array]] = {
-            column: [] for column in list(dict.fromkeys(useful))[:_MOST_COLUMNS]
-        }
-        for place, (_, (_, best, column)) in enumerate(ranked[: room // 4]):
-            own += [Split(column, mask) for mask in best[: None if place < 6 else 1] if column in masks]
-        for split in own:
+        return [(column, masks) for _, column, masks in ranked]
+
+    def _splits_to_try(self, subtree: Subtree, rows: Integers, scores: Floats) -> dict[BinnedColumn, Array]:
+        """The subtree's present splits, the best for each choice, and a grid on the most useful columns."""
+        splits = [node.split for _, node, _ in _nodes(subtree, rows) if isinstance(node, Fork)]
+        room = int(min(200, 500 / np.sqrt(self.actions)))
+        ranked = self._ranked_splits(subtree, rows, scores)
+        useful = dict.fromkeys([split.column for split in splits] + [column for column, _ in ranked])
+        masks: dict[BinnedColumn, list[Array]] = {column: [] for column in list(useful)[:_MOST_COLUMNS]}
+        for place, (column, best) in enumerate(ranked[: room // 4]):
+            # The first few splits bring their neighbours along.
+            splits += [Split(column, mask) for mask in best[: None if place < 6 else 1] if column in masks]
+        for split in splits:
             masks[split.column].append(split.mask)
         for place, column in enumerate(sorted(masks, key=lambda column: column.size)):
             mass = np.bincount(column.code[rows], self.share[rows], column.size)
             grid = column.grid(mass, max(room // (len(masks) - place), 1))  # type: ignore[arg-type]
             masks[column] += list(grid)
             room -= len(grid)
-        return {column: np.unique(own, axis=0) for column, own in masks.items() if own}
+        return {column: np.unique(listed, axis=0) for column, listed in masks.items() if listed}
 
-    def _spare(self, rows: Integers) -> Floats:
-        """What the other contexts leave of each budget."""
-        spent = self.costs[:, self.found.action] * self.share
+    def _leaves(self, path: Path, rows: Integers, depth: int, scores: Floats) -> Leaves | None:
+        """The leaves of the splits that are worth trying at ``path``, or None if there are no such splits."""
+        masks = self._splits_to_try(reduce(getattr, path, self.incumbent.tree), rows, scores)
+        return Leaves(masks, rows, self.share, self.min_leaf_share, depth) if masks else None
+
+    def _budgets_left(self, rows: Integers) -> Floats:
+        """What the incumbent leaves of each budget for the contexts ``rows``, once all others are served."""
+        spent = self.costs[:, self.incumbent.action] * self.share
         return self.limits - spent.sum(axis=1) + spent[:, rows].sum(axis=1)
 
-    def _priced(self, leaves: Leaves, guide: Floats) -> tuple[Floats, Floats]:
-        """The guide's sums less each action's charge, and the charges: about the least that meet the budgets."""
-        sums, charge = leaves.sums(guide), np.zeros(self.actions)
-        for cost, spare in zip(self.costs, self._spare(leaves.rows), strict=True):
+    def _lagrangian(self, leaves: Leaves, scores: Floats) -> tuple[Floats, Floats]:
+        """The leaves' sums of the scores less a charge for each action, and those charges.
+
+        A charge is the action's costs times the budgets' multipliers, which are about the smallest
+        at which the best tree meets the budgets.
+        """
+        sums = leaves.sums(scores)
+        charge = np.zeros(self.actions)
+        for cost, left in zip(self.costs, self._budgets_left(leaves.rows), strict=True):
             spending = np.multiply.outer(cost, leaves.mass)
-            if leaves.best(sums)[1] @ cost <= spare:
+            if leaves.best(sums)[1] @ cost <= left:
                 continue
-            unit = np.ptp(guide[leaves.rows], axis=1).sum() / self.share[leaves.rows].sum()
-            low, high = np.log(1e-4), np.log(1e4)
+            unit = np.ptp(scores[leaves.rows], axis=1).sum() / self.share[leaves.rows].sum()
+            # The spending is a step function, and the multiplier must end on the side that meets the budget.
+            low = np.log(1e-4)
+            high = np.log(1e4)
             for _ in range(10):
                 middle = (low + high) / 2
-                is_met = leaves.best(sums - unit * np.exp(middle) * spending)[1] @ cost <= spare + 1e-12
-                low, high = (low, middle) if is_met else (middle, high)
-            sums, charge = sums - unit * np.exp(high) * spending, charge + unit * np.exp(high) * cost
+                if leaves.best(sums - unit * np.exp(middle) * spending)[1] @ cost <= left + 1e-12:
+                    high = middle
+                else:
+                    low = middle
+            multiplier = unit * np.exp(high)
+            sums = sums - multiplier * spending
+            charge = charge + multiplier * cost
         return sums, charge
 
-    def _cut(self, path: Path, leaves: Leaves, guide: Floats) -> tuple[Floats, bool]:
-        """Search a guide's pool. Gives the mean gradient, and whether all trees of these leaves are ruled out."""
-        pool = Pool(leaves, guide)
-        for cost, spare in zip(self.costs, self._spare(leaves.rows), strict=True):
-            pool.guide[pool.totals(np.multiply.outer(cost, leaves.mass)) > spare + 1e-13] = -np.inf
-        bound, number = np.where(np.isfinite(pool.guide), np.inf, -np.inf), int(pool.guide.argmax())
+    def _cutting_planes(self, path: Path, leaves: Leaves, sums: Floats) -> tuple[Floats, bool]:
+        """Search the candidates for the node at ``path`` that the leaves' ``sums`` favour.
+
+        Returns the mean gradient of the trees that were evaluated, and whether it is proved that no
+        tree of these leaves beats the incumbent.
+        """
+        candidates = Candidates(leaves, sums)
+        for cost, left in zip(self.costs, self._budgets_left(leaves.rows), strict=True):
+            candidates.score[candidates.totals(np.multiply.outer(cost, leaves.mass)) > left + 1e-13] = -np.inf
+        bound = np.where(np.isfinite(candidates.score), np.inf, -np.inf)
+        number = int(candidates.score.argmax())
         # Work is counted, not timed, so that the search repeats exactly.
-        work = (
-            leaves.codes.size * leaves.codes.shape[1] / 2 + 2 * leaves.mass.size
-        ) * self.actions + bound.size / 4
-        mean, most = self.found.gradient.copy(), int(np.clip(1e8 / work, 12, 1_000))
-        for count in range(2, most + 2):
-            if not bound.flat[number] > self.found.value + _TOLERANCE:
+        work_for_action = leaves.codes.size * leaves.codes.shape[1] / 2 + 2 * leaves.mass.size
+        evaluations = int(np.clip(1e8 / (work_for_action * self.actions + bound.size / 4), 12, 1_000))
+        mean_gradient = self.incumbent.gradient.copy()
+        for count in range(2, evaluations + 2):
+            if not bound.flat[number] > self.incumbent.value + _TOLERANCE:
                 break
-            trial = self._try(path, pool.branch(number))
-            if np.isfinite(trial.value):
-                inside = trial.gradient[leaves.rows, trial.action[leaves.rows]].sum()
-                np.minimum(
-                    bound, pool.totals(leaves.sums(trial.gradient)) + (trial.value - inside), out=bound
-                )
-            mean += (trial.gradient - mean) / count
+            evaluated = self._try(path, candidates.tree(number))
+            if np.isfinite(evaluated.value):
+                collected = evaluated.gradient[leaves.rows, evaluated.action[leaves.rows]].sum()
+                tangent = candidates.totals(leaves.sums(evaluated.gradient)) + (evaluated.value - collected)
+                np.minimum(bound, tangent, out=bound)
+            mean_gradient += (evaluated.gradient - mean_gradient) / count
             bound.flat[number] = -np.inf
             number = int(bound.argmax())
-        return mean, self.is_robust and pool.is_whole and not bound.flat[
-            number
-        ] > self.found.value + _TOLERANCE
+        could_gain = bound.flat[number] > self.incumbent.value + _TOLERANCE
+        return mean_gradient, self.is_robust and candidates.is_complete and not could_gain
 
-    def _averse(self, aversion: float) -> Floats:
+    def _utility(self, aversion: float) -> Floats:
+        """Each context's share times the exponential utility (1 − exp(−β Q)) / β, which is Q at β = 0."""
         return self.share[:, None] * (-np.expm1(-aversion * self.q) / aversion if aversion else self.q)
 
-    def _leaves(self, path: Path, rows: Integers, depth: int, guide: Floats) -> Leaves | None:
-        masks = self._questions(reduce(getattr, path, self.found.tree), rows, guide)
-        return Leaves(masks, rows, self.share, self.least, depth) if masks else None
+    def _best_utility(self, path: Path, leaves: Leaves) -> Floats:
+        """Try the best tree at each risk aversion, and return the utility whose tree has the best objective."""
+        trees = (leaves.best(self._lagrangian(leaves, self._utility(each))[0])[0] for each in _RISK_AVERSIONS)
+        values = np.array([self._try(path, tree).value for tree in trees])
+        ties = np.flatnonzero(values == values.max())
+        return self._utility(_RISK_AVERSIONS[ties[len(ties) // 2]])
 
     def _improve(self, path: Path, rows: Integers, depth: int) -> None:
-        """Replace the branch at ``path``, whose contexts are ``rows``, by the best of at most this depth."""
-        guide, charge, idle = self._averse(0.0), np.zeros(self.actions), 0
+        """Replace the subtree at ``path``, whose contexts are ``rows``, by the best found of at most this depth.
+
+        The linear surrogate is in turn an exponential utility and the last round's mean gradient.
+        """
+        scores = self._utility(0.0)
+        charge = np.zeros(self.actions)
+        rounds_without_gain = 0
         for step in range(_ROUNDS):
-            before = self.found.value
-            if not (leaves := self._leaves(path, rows, depth, guide - np.outer(self.share, charge))):
+            before = self.incumbent.value
+            if not (leaves := self._leaves(path, rows, depth, scores - np.outer(self.share, charge))):
                 return
             if step % 2 == 0:
-                trees = (leaves.best(self._priced(leaves, self._averse(each))[0])[0] for each in _AVERSIONS)
-                values = np.array([self._try(path, tree).value for tree in trees])
-                ties = np.flatnonzero(values == values.max())
-                guide = self._averse(_AVERSIONS[ties[len(ties) // 2]])
-            sums, charge = self._priced(leaves, guide)
-            guide, is_proved = self._cut(path, leaves, sums)
-            if (idle := 0 if self.found.value > before + 1e-5 else idle + 1) >= 2 - is_proved:
+                scores = self._best_utility(path, leaves)
+            sums, charge = self._lagrangian(leaves, scores)
+            scores, is_proved = self._cutting_planes(path, leaves, sums)
+            rounds_without_gain = 0 if self.incumbent.value > before + 1e-5 else rounds_without_gain + 1
+            if rounds_without_gain >= (1 if is_proved else 2):
                 break
-        # Several trees may make the same decisions, and the one with the fewest questions reads best.
-        agreement = self.share[:, None] * np.eye(self.actions)[self.found.action]
+        # Several trees may make the same decisions, and the one with the fewest splits reads best.
+        agreement = self.share[:, None] * np.eye(self.actions)[self.incumbent.action]
         if leaves := self._leaves(path, rows, depth, agreement):
-            self._try(path, leaves.best(leaves.sums(agreement), fee=_TOLERANCE)[0], slack=_TOLERANCE)
+            simplest = leaves.best(leaves.sums(agreement), split_penalty=_TOLERANCE)[0]
+            self._try(path, simplest, slack=_TOLERANCE)
 
     def _prune(self) -> bool:
-        """Drop one question that gains nothing, if there is one."""
-        for path, node, _ in _nodes(before := self.found.tree, self.everybody):
+        """Drop one split that gains nothing, and return whether there was one."""
+        before = self.incumbent.tree
+        for path, node, _ in _nodes(before, self.everybody):
             for side in (node.yes, node.no) if isinstance(node, Fork) else ():
                 self._try(path, side, slack=_TOLERANCE)
-                if self.found.tree is not before:
+                if self.incumbent.tree is not before:
                     return True
         return False
 
-    def best(self, depth: int) -> Branch:
-        """The best tree found. Past depth two, each level is fixed in turn, looking two levels ahead."""
+    def best(self, depth: int) -> Subtree:
+        """The best tree found of at most this depth. Each level is fixed in turn, looking two levels ahead."""
         from threadpoolctl import threadpool_limits
 
         with progress("Learning the tree"), threadpool_limits(1, "blas"):
             for level in range(max(depth - 1, 1) if depth and self.actions > 1 else 0):
-                for path, _, rows in list(_nodes(self.found.tree, self.everybody)):
-                    if len(path) == level and self.share[rows].sum() >= 2 * self.least:
+                for path, _, rows in list(_nodes(self.incumbent.tree, self.everybody)):
+                    if len(path) == level and self.share[rows].sum() >= 2 * self.min_leaf_share:
                         self._improve(path, rows, min(depth, 2))
             while self._prune():
                 pass
-        if self.found.value == -np.inf:
+        if self.incumbent.value == -np.inf:
             raise ValueError(
                 "No tree was found that meets all the budgets, since its leaves are not randomised. "
                 "Raise a limit or max_depth, or use Table or Softmax."
             )
-        return self.found.tree
+        return self.incumbent.tree

@@ -1,4 +1,4 @@
-"""Context columns in bins, and the questions that a tree may ask of them."""
+"""Trees as the search sees them: context columns in bins, and splits that are sets of those bins."""
 
 import math
 from dataclasses import dataclass
@@ -20,8 +20,9 @@ _MOST_EXACT = 1024
 
 
 def _roundest(low: float, high: float, date: bool) -> float:
-    """A short number that ``low`` does not exceed and ``high`` does, clear of the rounding in both."""
-    middle, room = low / 2 + high / 2, high / 4 - low / 4
+    """A short threshold with low ≤ threshold < high, far enough from both that rounding is safe."""
+    middle = low / 2 + high / 2
+    room = high / 4 - low / 4
     if low.is_integer() and high - low <= 1:
         return low
     first = -math.ceil(math.log10(max(abs(low), abs(high))))
@@ -33,8 +34,12 @@ def _roundest(low: float, high: float, date: bool) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Binned:
-    """Each context's bin. Labels have one each; numbers lie between ``edges``, with a last bin for gaps."""
+class BinnedColumn:
+    """A context column in ``size`` bins, of which ``code`` holds each context's.
+
+    A column of labels has a bin for each of its ``levels``. A column of numbers or dates has the bins
+    between its ``edges``, and a last one for missing values. A split is a mask over the bins.
+    """
 
     name: str
     code: Integers
@@ -45,12 +50,13 @@ class Binned:
 
     @classmethod
     def of(cls, contexts: Contexts, name: str, share: Floats) -> Self:
-        """A column's labels, its distinct numbers, or its quantiles."""
+        """Bin a column by its labels, by its distinct numbers or, if those are many, by its quantiles."""
         column = contexts.columns[name]
         if name not in contexts.numeric:
             code, levels = pd.factorize(column, sort=True, use_na_sentinel=False)
             return cls(name, code.astype(np.int32), len(levels), np.asarray(levels))
-        numbers, date = as_numbers(name, column), column.dtype.kind == "M"
+        numbers = as_numbers(name, column)
+        date = column.dtype.kind == "M"
         known = ~np.isnan(numbers)
         points, index = np.unique(numbers[known], return_inverse=True)
         if len(points) > _MOST_EXACT:
@@ -66,7 +72,7 @@ class Binned:
         return cls(name, code.astype(np.int32), len(edges) + 2, None, edges, date)
 
     def _thresholds(self, ends: Array, has_gaps: bool) -> Array:
-        """The masks of "in a bin up to ``end``", with gaps on either side, and of "is missing"."""
+        """The splits after each of the bins ``ends``, with any missing values on one side, on the other, or alone."""
         masks = np.arange(self.size) <= ends[:, None]
         if not has_gaps:
             return masks
@@ -74,11 +80,13 @@ class Binned:
         return np.vstack([masks, masks | gap, gap])
 
     def grid(self, mass: Floats, most: int) -> Array:
-        """Masks (question, bin): all for the bins that have ``mass``, or about ``most`` that are spread out."""
+        """All splits (split, bin) of the bins that have ``mass`` or, if those are too many, about ``most`` of them."""
         present = np.flatnonzero(mass)
         if self.levels is None:
-            has_gaps, numbers = bool(mass[-1]), present[present < self.size - 1]
-            ends, most = numbers[:-1], max(most // (1 + has_gaps), 1)
+            has_gaps = bool(mass[-1])
+            numbers = present[present < self.size - 1]
+            ends = numbers[:-1]
+            most = max(most // (1 + has_gaps), 1)
             if len(ends) > most:
                 below = np.cumsum(mass[numbers])
                 places = np.searchsorted(below, np.linspace(0, below[-1], most + 2)[1:-1])
@@ -90,27 +98,32 @@ class Binned:
             return masks
         return np.arange(self.size) == np.argsort(-mass, kind="stable")[: min(most, len(present)), None]
 
-    def best(self, mass: Floats, lead: Floats, least: float) -> tuple[float, Array]:
-        """What the best question gains where one choice has a ``lead`` in each bin, and its mask.
+    def best_splits(self, mass: Floats, difference: Floats, min_leaf_share: float) -> tuple[float, Array]:
+        """The gain of the best split between two options, and the masks of that split and of four near it.
 
-        Its neighbours follow it, since a lead is only a linear guide to the objective.
+        ``difference`` is the first option's score less the second's, in each bin. The scores are only
+        a linear surrogate of the objective, so one of the neighbours may prove better.
         """
         present = np.flatnonzero(mass)
         if self.levels is not None:
-            orders = [present[np.argsort(lead[present] / mass[present], kind="stable")]]
+            orders = [present[np.argsort(difference[present] / mass[present], kind="stable")]]
         else:
             orders = [present, np.roll(present, 1)] if mass[-1] else [present]
-        found, total = (-np.inf, np.zeros((0, self.size), dtype=bool)), lead.sum()
+        found = (-np.inf, np.zeros((0, self.size), dtype=bool))
+        total = difference.sum()
         for order in orders:
             below = np.cumsum(mass[order])[:-1]
-            allowed = np.minimum(below, mass.sum() - below) >= least
-            gain = np.where(allowed, np.abs(2 * np.cumsum(lead[order])[:-1] - total) - abs(total), -np.inf)
+            allowed = np.minimum(below, mass.sum() - below) >= min_leaf_share
+            gain = np.where(
+                allowed, np.abs(2 * np.cumsum(difference[order])[:-1] - total) - abs(total), -np.inf
+            )
             if len(gain) and gain.max() > found[0]:
                 ends = np.clip(gain.argmax() + np.array([0, -1, 1, -3, 3]), 0, len(gain) - 1)
                 found = gain.max(), self._prefixes(order, ends)
         return found
 
     def _prefixes(self, order: Integers, ends: Integers) -> Array:
+        """The splits that take the bins in this ``order``, up to each of the places ``ends``."""
         if self.levels is not None:
             rank = np.full(self.size, self.size)
             rank[order] = np.arange(len(order))
@@ -124,68 +137,70 @@ class Binned:
 class Split:
     """The question whether a context's bin is in ``mask``."""
 
-    column: Binned
+    column: BinnedColumn
     mask: Array
 
     def answers(self, rows: Integers) -> Array:
-        """Yes or no for some contexts."""
+        """Whether each of the contexts ``rows`` answers yes."""
         return self.mask[self.column.code[rows]]
 
 
 @dataclass(frozen=True, eq=False)
 class Fork:
-    """A question with what follows each answer."""
+    """An inner node of a tree: a split, and the subtree that follows each answer."""
 
     split: Split
-    yes: "Branch"
-    no: "Branch"
+    yes: "Subtree"
+    no: "Subtree"
 
 
 # A leaf is the number of its action.
-Branch: TypeAlias = Fork | int
+Subtree: TypeAlias = Fork | int
 
 
-def chosen(branch: Branch, rows: Integers) -> Integers:
-    """The action for each of some contexts."""
-    if not isinstance(branch, Fork):
-        return np.full(len(rows), branch)
-    yes, action = branch.split.answers(rows), np.empty(len(rows), dtype=np.int64)
-    action[yes], action[~yes] = chosen(branch.yes, rows[yes]), chosen(branch.no, rows[~yes])
+def actions_taken(tree: Subtree, rows: Integers) -> Integers:
+    """The number of the action that a tree takes in each of the contexts ``rows``."""
+    if not isinstance(tree, Fork):
+        return np.full(len(rows), tree)
+    yes = tree.split.answers(rows)
+    action = np.empty(len(rows), dtype=np.int64)
+    action[yes] = actions_taken(tree.yes, rows[yes])
+    action[~yes] = actions_taken(tree.no, rows[~yes])
     return action
 
 
 def _plain(value: Any) -> Any:
     """A label as JSON can hold it."""
     value = value.item() if isinstance(value, np.generic) and value.dtype.kind in "biu" else value
-    return (
-        value
-        if isinstance(value, int)
-        else float(str(value))
-        if isinstance(value, float | np.floating)
-        else label(value)
-    )
+    if isinstance(value, int):
+        return value
+    return float(str(value)) if isinstance(value, float | np.floating) else label(value)
 
 
-def described(branch: Branch, rows: Integers, share: Floats, actions: Array) -> Node:
-    """A tree in the user's terms. A question about labels lists the shorter side."""
-    if not isinstance(branch, Fork):
-        return {"action": _plain(actions[branch]), "share": float(share[rows].sum())}
-    column, mask, yes = branch.split.column, branch.split.mask, branch.split.answers(rows)
+def as_node(tree: Subtree, rows: Integers, share: Floats, actions: Array) -> Node:
+    """A tree over bins as one over the user's labels and numbers. A question about labels lists the shorter side."""
+    if not isinstance(tree, Fork):
+        return {"action": _plain(actions[tree]), "share": float(share[rows].sum())}
+    column = tree.split.column
+    mask = tree.split.mask
+    yes = tree.split.answers(rows)
     sides = [
-        described(branch.yes, rows[yes], share, actions),
-        described(branch.no, rows[~yes], share, actions),
+        as_node(tree.yes, rows[yes], share, actions),
+        as_node(tree.no, rows[~yes], share, actions),
     ]
     question: Node
     if column.levels is not None:
         present = np.bincount(column.code[rows], minlength=column.size) > 0
         if (mask & present).sum() > (~mask & present).sum():
-            mask, sides = ~mask, sides[::-1]
+            mask = ~mask
+            sides.reverse()
         lists = {"labels": mask & present, "other_labels": ~(mask & present)}
         question = {key: [_plain(level) for level in column.levels[kept]] for key, kept in lists.items()}
     else:
         assert column.edges is not None
         if mask[:-1].all():
-            mask, sides = ~mask, sides[::-1]
+            mask = ~mask
+            sides.reverse()
         ends = np.flatnonzero(mask[:-1])
         question = {
             "at_most": float(column.edges[ends[-1]]) if len(ends) else None,
