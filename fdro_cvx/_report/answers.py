@@ -53,7 +53,7 @@ def confidence_name(part: xr.Dataset) -> str:
     return f"{100 * part.attrs['confidence']:g}% interval" if "confidence" in part.attrs else "interval"
 
 
-def _bracketed_interval(parts: Parts, part: xr.Dataset, prefix: str = "") -> str:
+def _in_brackets(parts: Parts, part: xr.Dataset, prefix: str = "") -> str:
     """A part's interval in brackets, to follow its figure, or nothing if it has no valid one."""
     ends = parts.interval(part, prefix)
     return f" ({confidence_name(part)}{' for the gain' if prefix else ''}: {ends})" if ends else ""
@@ -89,7 +89,9 @@ def _guarantee(parts: Parts, thin: bool) -> Answer:
     number = parts.number
     shown = result if held_out is None or parts.other_shift(held_out) else held_out
     bound = "at least" if higher_is_better(result) else "at most"
-    verdict = f"An average {_reward_name(result)} of {bound} {number(shown['value'])}{_bracketed_interval(parts, shown)}."
+    verdict = (
+        f"An average {_reward_name(result)} of {bound} {number(shown['value'])}{_in_brackets(parts, shown)}."
+    )
     reason = (
         "That is the estimated worst case if the population and the rewards shift within the limits below. "
         f"With no shift it is {number(shown['nominal_value'])}."
@@ -127,7 +129,7 @@ def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, caveat: str)
 
     reason = (
         f"{subject} does {gain('advantage')} than {baseline_name(part)} under the shift that is least kind to it"
-        f"{_bracketed_interval(parts, part, 'advantage_')}, and {gain('nominal_advantage')} with no shift."
+        f"{_in_brackets(parts, part, 'advantage_')}, and {gain('nominal_advantage')} with no shift."
         f"{parts.other_shift(part)}"
     )
     if not parts.interval(part, "advantage_"):

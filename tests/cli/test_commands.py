@@ -62,6 +62,7 @@ def test_learn_then_verify_then_evaluate(fdro, trial):
     assert proof["primal_value"] == pytest.approx(fit.value.item(), abs=1e-6)
     found = json.loads(fdro("evaluate", *BOTH, "--policy", "fit.nc", "--confidence", 0.9, "--json").out)
     assert found["lower"] < found["value"] == pytest.approx(fit.value.item())
+    assert {key for key in found | proof if key.startswith("fdro_cvx")} == {"fdro_cvx_version"}
 
 
 @pytest.mark.parametrize("direction", [[], ["--lower-is-better"]])

@@ -103,6 +103,14 @@ def test_its_names_are_reserved_only_in_its_own_fits(trial, name):
     assert evaluated.value == fit.value == fd.evaluate_policy(log, fit.policy, **SHIFT).value
 
 
+def test_the_released_names_are_reserved_in_every_result_and_no_others_are(trial):
+    released = ["rules", "optimality_gap", "softmax_feature", "fold_size", "budget"]
+    others = ["site", "period", "fold", "violation"]
+    log = make_log(trial.assign(**dict.fromkeys(released + others, "same")), released + others)
+    coords = fd.evaluate_policy(log, "mail", **SHIFT).coords
+    assert set(coords) == {"context", "action", *(f"{name}_" for name in released), *others}
+
+
 def test_an_edited_or_incomplete_fit_is_refused(trial):
     fit = fd.learn_policy(make_log(trial), Threshold("age"), **SHIFT)
     with pytest.raises(ValueError, match="one of them was edited"):
