@@ -100,7 +100,7 @@ def calibration_run(world, seed):
     shift = {f"{kind}_set": fd.KLBall(radii[f"{kind}_radius_upper"].item()) for kind in ("context", "reward")}
     value, unseen = fd.evaluate_policy(source, 0, **shift).value.item(), radii.unseen_share.item()
     record = {name: radii[name].item() for name in radii.data_vars if not radii[name].ndim}
-    return record | {"guarantee": (1 - unseen) * value + unseen * source._rows.reward.min()}
+    return record | {"guarantee": (1 - unseen) * value + unseen * source._data.rows.reward.min()}
 
 
 def calibration(runs, model_runs):

@@ -181,8 +181,8 @@ def data_sets(folder):
 
 def built_in(split):
     log = fd.BanditLog(split.train, context=split.context, action="action", reward="reward")
-    model = fit_conditional(log._rows, log._contexts, len(log._actions))
-    outcomes, probability = model.predict(Contexts.like(split.test, log.context, log._contexts.numeric))
+    model = fit_conditional(log._data.rows, log._data.contexts, len(log._data.actions))
+    outcomes, probability = model.predict(Contexts.like(split.test, log.context, log._data.contexts.numeric))
     return (outcomes * probability).sum(axis=-1), lambda: worst_means(outcomes, probability), np.nan
 
 

@@ -74,8 +74,8 @@ def scene(effort: Effort, seed: int, path: Path) -> Iterator[Row]:
 
 def _importance_terms(log: fd.BanditLog, fit: xr.Dataset) -> np.ndarray:
     """Each row's term in the importance-sampling estimate."""
-    rows, policy = log._rows, fd.action_probabilities(fit, log._contexts.frame()).values
-    return policy[rows.context, rows.action] * (rows.reward - log._cost[rows.action]) / rows.propensity
+    rows, policy = log._data.rows, fd.action_probabilities(fit, log._data.contexts.frame()).values
+    return policy[rows.context, rows.action] * (rows.reward - log._data.cost[rows.action]) / rows.propensity
 
 
 def voting(effort: Effort, seed: int, path: Path) -> Iterator[Row]:

@@ -11,10 +11,19 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 
+_WIDENED_AT_ONCE = 1 << 16
 
-def totals(index: Integers, weights: Floats, size: int = 0) -> Floats:
-    """The sum of the weights that have each index."""
-    return np.bincount(index, weights, size).astype(float, copy=False)
+
+def totals(index: Integers, weights: Floats | None = None, size: int = 0) -> Floats:
+    """The sum of the weights that have each index, for at least ``size`` indices. Weights default to 1."""
+    if index.dtype == np.intp or len(index) <= _WIDENED_AT_ONCE:
+        return np.bincount(index, weights, size).astype(float, copy=False)
+    # NumPy would copy narrow indices into 64 bits all at once, which may be larger than the log.
+    total = np.zeros(max(size, int(index.max()) + 1))
+    step = max(_WIDENED_AT_ONCE, len(total))
+    for block in (slice(first, first + step) for first in range(0, len(index), step)):
+        total += np.bincount(index[block], None if weights is None else weights[block], len(total))
+    return total
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, SupportsFloat
 RULE_ATTR = "fdro_cvx_rule"
 # The share of the policy's decisions that the warnings about thin and unlogged pairs add up to.
 THIN_SHARE_ATTR = "fdro_cvx_thin_share"
+# What a reward table's rewards were estimated from: each pair's own rows, a model, or nothing known.
+REWARD_SOURCE_ATTR = "fdro_cvx_reward_source"
 # The name of the rule that looks contexts up in the variable ``policy``, which every policy's result holds.
 TABLE_RULE = "table"
 # The kind of a policy that the user wrote down, and that no policy class learned.
@@ -23,7 +25,7 @@ DESCRIPTION_ATTRS = {
     for name in ("uncertainty_set", "context_set", "reward_set", "policy_class", "policy_name")
 }
 # The attributes that are written for the package itself, and are left out of what a command prints.
-INTERNAL_ATTRS = frozenset({RULE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()})
+INTERNAL_ATTRS = frozenset({RULE_ATTR, REWARD_SOURCE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()})
 
 
 class Description(NamedTuple):

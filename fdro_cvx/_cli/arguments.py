@@ -3,18 +3,15 @@
 import csv
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from .._base.checks import listed, number, suggestion
-from .._dask.cluster import connected
-from .._dask.solved import has_population
 from .._logs.columns import match
-from .._logs.contexts import Contexts
 from .._logs.frames import find_columns
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_data
 from .._logs.reading.read import read_log, read_table
 from .._policies.budget import Budget
 from .._policies.given import is_logging, policy_table
@@ -43,11 +40,6 @@ def _context_columns(log: BanditLog, wanted: list[str], flag: str) -> list[str]:
     except ValueError as error:
         raise ValueError(f"{flag} must name columns of --context. {error}") from None
     return [log.context[places[name]] for name in wanted]
-
-
-def _contexts(log: BanditLog) -> Contexts:
-    """The contexts that options are checked against: a sample, if they are too many to list."""
-    return log._spread.population.sample._contexts if log._spread and has_population(log) else log._contexts
 
 
 def _number(text: str, flag: str, form: str) -> float:
@@ -126,12 +118,21 @@ def open_log(options: LogOptions, path: Path | None = None) -> BanditLog:
     return read_log(path or options.log, **shared, **roles, **file_options(options))
 
 
+def _cluster(options: LogOptions) -> AbstractContextManager[None]:
+    """The connection to the cluster that the options name, if they name one."""
+    if options.scheduler is None and options.workers is None:
+        return nullcontext()
+    from .._dask.cluster import connected
+
+    return connected(options.scheduler, options.workers)
+
+
 @contextmanager
 def opened(options: LogOptions) -> Iterator[BanditLog]:
     """Open the log and print its notes. Any cluster that it needs stays connected until the block ends."""
-    with connected(options.scheduler, options.workers):
+    with _cluster(options):
         log = open_log(options)
-        for note in log._notes:
+        for note in log_data(log).notes:
             tell("note", note)
         yield log
 
@@ -151,7 +152,7 @@ def _mean(text: str, log: BanditLog) -> Moment:
     """The bounds on a column's mean that one ``--mean`` sets."""
     name, bounds = _split(text, "--mean", "age=40:45")
     (column,) = _context_columns(log, [name], "--mean")
-    if _contexts(log).columns[column].dtype.kind not in "biuf":
+    if log_data(log).known_contexts.columns[column].dtype.kind not in "biuf":
         raise ValueError(f"--mean needs a numeric column, and {column!r} is not. Use --share for a level.")
     return Moment(column, name=f"mean of {column}", **_bounds(bounds, "--mean", "age=40:45"))
 
@@ -169,7 +170,7 @@ def _share(text: str, log: BanditLog) -> Moment:
         raise ValueError(
             f"--share {text!r} needs bounds from 0 to 1. If these are percentages, divide by 100."
         )
-    levels = _contexts(log).select([column], "--share")
+    levels = log_data(log).known_contexts.select([column], "--share")
     example = levels.levels()[1]
     known = levels.columns[column][example]
     if (place := match(known, [level.strip()])[0]) < 0:
@@ -204,14 +205,16 @@ def shift_arguments(options: ShiftOptions, log: BanditLog) -> dict[str, Any]:
 def policy_argument(text: str, log: BanditLog) -> Any:
     """The policy that a flag names: an action's label if there is one, or else ``logging``, or else a saved fit."""
     is_file = text.endswith(".nc") or Path(text).is_file()
-    return load(text) if is_file and text != "logging" and match(log._actions, [text])[0] < 0 else text
+    return (
+        load(text) if is_file and text != "logging" and match(log_data(log).actions, [text])[0] < 0 else text
+    )
 
 
 def baseline_argument(text: str, log: BanditLog) -> Any:
     """The baseline, checked now and not once a policy has been learned."""
     baseline = policy_argument(text, log)
-    if not is_logging(baseline, log._actions):
-        policy_table(baseline, _contexts(log), log._actions, None)
+    if not is_logging(baseline, log_data(log).actions):
+        policy_table(baseline, log_data(log).known_contexts, log_data(log).actions, None)
     return baseline
 
 

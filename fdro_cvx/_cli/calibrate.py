@@ -7,7 +7,7 @@ import xarray as xr
 
 from .._decisions.calibrate import calibrate_radii
 from .._logs.frames import candidates
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_data
 from .._logs.reading.read import read_table
 from .._rewards.trust import percent
 from . import arguments
@@ -29,7 +29,7 @@ def _target(path: Path, source: LogOptions, log: BanditLog) -> Any:
     extra = [
         name for name in (source.count, source.weight, source.cluster) if name and candidates(header, name)
     ]
-    labels = [name for name in log.context if name not in log._contexts.numeric]
+    labels = [name for name in log.context if name not in log_data(log).contexts.numeric]
     return read_table(path, columns=dict.fromkeys([*log.context, *extra]), categorical=labels, **reading)
 
 

@@ -14,7 +14,7 @@ from .._decisions.break_even import break_even_radius
 from .._decisions.compare import compare_policies
 from .._decisions.cross_validation import Procedure, held_out_result
 from .._decisions.diagnose import diagnose
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_data
 from .._policies.certificate import certify_policy
 from .._policies.evaluate import evaluate_policy
 from .._policies.learn import learn_policy
@@ -63,7 +63,7 @@ def _finish(
 ) -> bool:
     """Print the result and the log's diagnosis, and write any report. Return False if its certificate fails."""
     for note in result.attrs.get("notes", "").splitlines():
-        if note not in log._notes:
+        if note not in log_data(log).notes:
             tell("note", note)
     rewards = {name: shift[name] for name in ("reward_set", "reward_model")}
     parts["diagnosis"] = if_possible("diagnosis", lambda: diagnose(log, policy, **rewards))
@@ -141,7 +141,7 @@ def run_learn(
             procedure = Procedure(policy_class, **settings)
             held_out = if_possible(
                 "held-out value",
-                lambda: held_out_result(log, procedure, folds, None, baseline, _CONFIDENCE, fit),
+                lambda: held_out_result(log_data(log), procedure, folds, None, baseline, _CONFIDENCE, fit),
             )
         return _finish(fit, log, fit, baseline, shift, output, if_possible, held_out=held_out)
 

@@ -1,1 +1,15 @@
-"""Logs whose rows lie in partitions, which Dask reads. Dask is imported only when there are some."""
+"""All that knows of Dask. Work in memory imports none of it.
+
+A log comes in through ``build``, which reads an ``origin`` and picks a ``store`` by how many distinct
+rows its ``summaries`` find:
+
+- few distinct rows are counted, and go into the store in memory;
+- otherwise, if the contexts are few, the rows stay in their partitions (``parts``, ``rows``);
+- otherwise the contexts stay there too (``population``), and results list those of a sample (``sampling``).
+
+The rest of the package reduces over ``partitions`` as it does over any pieces. Only a worst case whose
+atoms lie in several partitions needs a method of its own, the KL ``passes``. With them, ``rewards``
+and ``layers`` specialise the reward layer and the context layer, and ``softmax`` the learning of a policy.
+
+Apart from logs, ``chunked`` solves a chunked ``DataArray``, and ``cluster`` connects the commands to workers.
+"""

@@ -1,23 +1,28 @@
-"""A log from partitions: as counts if its distinct rows are few, and else with the rows left where they are."""
+"""A log from partitions, in the smallest store that can hold it."""
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from os import PathLike
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .._base import limits
+from .._base.arrays import totals
 from .._base.progress import progress
+from .._logs.build import NO_ROWS, Repeats, checked_log
+from .._logs.data import LogData
+from .._logs.reading.folder import Folder
+from .._logs.reading.tables import ReadOptions
+from .._logs.roles import Roles
 from .._logs.sources import Source
-from .origin import Origin
-from .partitions import Partitions
-from .parts import Coder, Part, add_up, cells_of
-from .population import Population
-from .store import Spread
-from .summaries import Tally, merge_surveys, survey, tallied_columns
-
-if TYPE_CHECKING:
-    from .._logs.log import BanditLog
+from .cluster import require
+from .origin import FolderOrigin, FrameOrigin, Origin
+from .parts import Coder, Part, add_up
+from .population import read_population
+from .rows import PartitionedRows
+from .store import ListedStore, PopulationStore
+from .summaries import CHANGED, Summary, merge_summaries, summarize, summarized_columns
 
 
 def _not_read(header: list[Any], place: int, labels: bool) -> NoReturn:
@@ -27,58 +32,78 @@ def _not_read(header: list[Any], place: int, labels: bool) -> NoReturn:
     )
 
 
-def _take_tally(log: "BanditLog", origin: Origin, tally: Tally, marked: set[str], drop: bool) -> None:
-    """Check and clean the rows that stand for all, exactly as those of a frame."""
-    log._read(origin.typed(tally.frame, log._roles, marked)[0], marked, drop, (tally.copies, tally.count))
-    log._length = int((tally.copies if log._kept is None else tally.copies[log._kept]).sum())
+class _Reading:
+    """The partitions of an origin on their way to a log."""
 
+    def __init__(self, origin: Origin, roles: Roles, drop_missing: bool) -> None:
+        self.origin = origin
+        self.roles = roles
+        self.drop_missing = drop_missing
+        places, self.marked = origin.find(roles)
+        self.frames = origin.partitions(roles, places)
+        self.source = Source(origin.header, roles.rebuilt(places), partial(_not_read, origin.header))
 
-def _leave_rows(
-    log: "BanditLog", origin: Origin, frames: Partitions, tally: Tally, names: list[str], reason: str
-) -> Coder:
-    """Replace the rows that stood for all by the partitions, and by the cells that these add up to."""
-    rows, shape = vars(log).pop("_rows"), (log._contexts.size, len(log._actions))
-    kept, pair = slice(None) if log._kept is None else log._kept, np.full(len(tally.frame), -1)
-    pair[kept] = rows.pair(shape[1])
-    coder = Coder(log._roles, names, tally.frame, pair, origin.text)
-    parts = frames.map(partial(Part.of, coder), keep=True)
-    totals = add_up(parts, shape[0] * shape[1])
-    if sum(totals.rows) != len(log):
-        raise ValueError(
-            "A partition gave other rows than when it was first read. Persist the frame, or save it."
-        )
-    action_rows = np.bincount(rows.action, tally.copies[kept]).astype(float)
-    log._spread = Spread(parts, Part.of(coder, tally.frame[:0]), totals, action_rows, reason)
-    log._cells = cells_of(totals, shape)
-    return coder
+    def _checked(self, summary: Summary, roles: Roles) -> LogData:
+        """The log of a summary's rows, which stand for all, checked and cleaned exactly as a frame's are."""
+        frame, _ = self.origin.typed(summary.frame, roles, self.marked)
+        repeats = Repeats(summary.copies, summary.count)
+        return checked_log(frame, roles, self.marked, self.drop_missing, self.source, repeats)
 
+    def _coded(
+        self, log: LogData, summary: Summary, names: list[str], reason: str
+    ) -> tuple[Coder, PartitionedRows]:
+        """Give every row the pair that its kind has in the summary's log, and leave it in its partition."""
+        kept = slice(None) if log.source.kept is None else log.source.kept
+        pair = np.full(len(summary.frame), -1)
+        pair[kept] = log.rows.pair(len(log.actions))
+        coder = Coder(self.roles, names, summary.frame, pair, self.origin.text)
+        parts = self.frames.map(partial(Part.of, coder), keep=True)
+        sums = add_up(parts, log.contexts.size * len(log.actions))
+        if sum(sums.partition_rows) != log.store.size:
+            raise ValueError(CHANGED)
+        action_rows = totals(log.rows.action, summary.copies[kept])
+        return coder, PartitionedRows(parts, Part.of(coder, summary.frame[:0]), sums, action_rows, reason)
 
-def build(log: "BanditLog", frame: Any, drop_missing: bool) -> None:
-    """Fill in a log from a Dask DataFrame or from files."""
-    origin, roles = frame if isinstance(frame, Origin) else Origin(frame), log._roles
-    places, marked = origin.find(roles)
-    frames, names = origin.partitions(roles, places), tallied_columns(roles)
-    with progress("Reading the partitions"):
-        if not (tallies := frames.reduce(partial(survey, roles), partial(merge_surveys, roles))):
-            raise ValueError("The log is empty: it has no rows. Check the export or the filter that made it.")
-        whole, by_pair, by_action = tallies
-        if isinstance(whole, Tally):
-            _take_tally(log, origin, whole, marked, drop_missing)
-        elif isinstance(by_pair, Tally):
-            _take_tally(log, origin, by_pair, marked, drop_missing)
-            _leave_rows(log, origin, frames, by_pair, names[1], whole)
-        elif isinstance(by_action, Tally):
-            log.context = ()
-            _take_tally(log, origin, by_action, marked, drop_missing)
-            coder = _leave_rows(log, origin, frames, by_action, names[2], by_pair)
-            log.context = roles.context
-            del log._contexts, log._cells
-            assert log._spread is not None
-            log._spread = replace(log._spread, population=Population.of(log, origin, frames, coder, marked))
-        else:
-            raise ValueError(
-                f"Column {log.action!r} has more than {limits.TALLIED_VALUES:,} distinct values, so it looks like "
-                "an ID. The action is one of a few choices: name that column, or group a dose or a price into bands."
+    def _log(self) -> LogData:
+        roles = self.roles
+        if not (summaries := self.frames.reduce(partial(summarize, roles), partial(merge_summaries, roles))):
+            raise ValueError(NO_ROWS)
+        by_row, by_pair, by_action = summaries
+        _, pair_names, action_names = summarized_columns(roles)
+        if isinstance(by_row, Summary):
+            return self._checked(by_row, roles)
+        if isinstance(by_pair, Summary):
+            log = self._checked(by_pair, roles)
+            _, rows = self._coded(log, by_pair, pair_names, by_row)
+            cells = rows.totals.cells((log.contexts.size, len(log.actions)))
+            return replace(log, store=ListedStore(rows, log.contexts, cells))
+        if isinstance(by_action, Summary):
+            log = self._checked(by_action, replace(roles, context=()))
+            coder, rows = self._coded(log, by_action, action_names, by_pair)
+            population = read_population(self.origin, self.frames, coder, self.marked, rows, log.actions)
+            notes = (
+                *log.notes,
+                *(f"In the sample: {note}" for note in population.notes if note not in log.notes),
             )
-    log._notes[:0] = origin.notes
-    log._source = Source(origin.header, log._own(places), partial(_not_read, origin.header))
+            return replace(log, store=PopulationStore(rows, population), roles=roles, notes=notes)
+        raise ValueError(
+            f"Column {roles.single['action']!r} has more than {limits.TALLIED_VALUES:,} distinct values, so it looks "
+            "like an ID. The action is one of a few choices: name that column, or group a dose or a price into bands."
+        )
+
+    def log(self) -> LogData:
+        """The log, whose notes begin with the origin's."""
+        with progress("Reading the partitions"):
+            log = self._log()
+        return replace(log, notes=(*self.origin.notes, *log.notes))
+
+
+def read_dask_frame(frame: Any, roles: Roles, drop_missing: bool) -> LogData:
+    """The log of a Dask DataFrame."""
+    return _Reading(FrameOrigin(frame), roles, drop_missing).log()
+
+
+def read_folder(path: str | PathLike[str], options: ReadOptions, roles: Roles, drop_missing: bool) -> LogData:
+    """The log of the files in a folder, or of those that a glob names."""
+    require()
+    return _Reading(FolderOrigin(Folder(path, options)), roles, drop_missing).log()

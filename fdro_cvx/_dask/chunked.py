@@ -19,11 +19,6 @@ Call = Callable[..., xr.Dataset]
 Dims = tuple[Hashable, ...]
 
 
-def is_chunked(*arrays: Any) -> bool:
-    """Whether Dask holds any of these."""
-    return any(isinstance(array, xr.DataArray) and array.chunks is not None for array in arrays)
-
-
 def _by_cell(part: UncertaintySet) -> bool:
     return isinstance(part, Ball) and isinstance(part.radius, xr.DataArray)
 

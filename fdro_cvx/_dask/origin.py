@@ -6,28 +6,25 @@ from typing import Any
 
 import pandas as pd
 
+from .._logs.reading.folder import Folder
 from .._logs.reading.text import Notation
 from .._logs.roles import Roles
-from .partitions import Partitions
-
-
-def is_partitioned(frame: Any) -> bool:
-    """Whether this is a Dask DataFrame or a set of files, found without importing Dask."""
-    return isinstance(frame, Origin) or (hasattr(frame, "map_partitions") and hasattr(frame, "columns"))
+from .partitions import Partitions, task
 
 
 def _renamed(names: Mapping[str, Any], frame: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({name: frame[own] for name, own in names.items()}, frame.index, copy=False)
+    return pd.DataFrame({name: frame[column] for name, column in names.items()}, frame.index, copy=False)
 
 
 class Origin:
-    """A Dask DataFrame. ``text`` names the columns whose type is known only once all their values are."""
+    """Frames with the columns in ``header``, and any ``notes`` for the log on how they were found.
 
+    ``text`` names the columns whose type is known only once all their values are.
+    """
+
+    header: list[Any]
     notes: tuple[str, ...] = ()
     text: frozenset[str] = frozenset()
-
-    def __init__(self, frame: Any) -> None:
-        self._frame, self.header = frame, list(frame.columns)
 
     def find(self, roles: Roles) -> tuple[dict[str, int], set[str]]:
         """The position of each column that the log reads, and those of them marked categorical."""
@@ -35,12 +32,44 @@ class Origin:
 
     def partitions(self, roles: Roles, places: Mapping[str, int]) -> Partitions:
         """Frames of the log's columns, under the user's names."""
-        frame = self._frame[[self.header[place] for place in dict.fromkeys(places.values())]]
-        names = {name: self.header[place] for name, place in places.items()}
-        return Partitions(frame.to_delayed()).map(partial(_renamed, names))
+        raise NotImplementedError
 
     def typed(
         self, frame: pd.DataFrame, roles: Roles, marked: set[str]
     ) -> tuple[pd.DataFrame, dict[str, Notation]]:
         """Rows from any partitions as the log takes them, and how each text column writes its numbers."""
         return frame, {}
+
+
+class FrameOrigin(Origin):
+    """A Dask DataFrame."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self.header = list(frame.columns)
+
+    def partitions(self, roles: Roles, places: Mapping[str, int]) -> Partitions:
+        frame = self._frame[[self.header[place] for place in dict.fromkeys(places.values())]]
+        names = {name: self.header[place] for name, place in places.items()}
+        return Partitions(frame.to_delayed()).map(partial(_renamed, names))
+
+
+class FolderOrigin(Origin):
+    """A folder in which each part of each file is one partition."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self.header = folder.header
+        self.notes = folder.notes
+
+    def find(self, roles: Roles) -> tuple[dict[str, int], set[str]]:
+        self.text = self._folder.text_columns(roles)
+        return self._folder.find(roles)
+
+    def partitions(self, roles: Roles, places: Mapping[str, int]) -> Partitions:
+        return Partitions([task(read) for read in self._folder.readers(roles)])
+
+    def typed(
+        self, frame: pd.DataFrame, roles: Roles, marked: set[str]
+    ) -> tuple[pd.DataFrame, dict[str, Notation]]:
+        return self._folder.parse(frame, roles, marked)

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from .._base.errors import AccuracyWarning, recorded_warnings, warn
 from .cluster import require
 
 T = TypeVar("T")
@@ -27,14 +28,29 @@ class _Refusal:
     error: Exception
 
 
+@dataclass(frozen=True)
+class _Warned:
+    """A task's value, with the package's warnings from it and from the tasks before it, for the user's process."""
+
+    value: Any
+    messages: tuple[str, ...]
+
+    def __sizeof__(self) -> int:
+        return sys.getsizeof(self.value)
+
+
 def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function in a task, and pass on its own and its arguments' refusals and warnings."""
     for argument in arguments:
         if isinstance(argument, _Refusal):
             return argument
+    earlier = [message for each in arguments if isinstance(each, _Warned) for message in each.messages]
     try:
-        return function(*arguments)
+        with recorded_warnings() as messages:
+            value = function(*(each.value if isinstance(each, _Warned) else each for each in arguments))
     except (ValueError, TypeError) as error:
         return _Refusal(error)
+    return _Warned(value, tuple(dict.fromkeys(earlier + messages))) if earlier or messages else value
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -61,21 +77,22 @@ def _quietly() -> Iterator[None]:
         yield
 
 
-def computed(last: Any) -> Any:
-    """The result of a task."""
-    with _quietly():
-        found = last.compute()
-    if isinstance(found, _Refusal):
-        raise found.error from None
-    return found
+def _call(function: Callable[..., T], piece: Any, *numbers: int) -> T | None:
+    return None if piece is None else function(piece, *numbers)
 
 
-def _call(function: Callable[..., T], *arguments: Any) -> T:
-    return function(*arguments)
+def _merged(merge: Callable[[list[T]], T], *results: T | None) -> T | None:
+    held = [result for result in results if result is not None]
+    return merge(held) if held else None
 
 
-def _merged(merge: Callable[[list[T]], T], *results: T) -> T:
-    return merge(list(results))
+def joined(lists: list[list[T]]) -> list[T]:
+    """The merge that puts the partitions' lists end to end."""
+    return [item for each in lists for item in each]
+
+
+def _alone(value: T) -> list[T]:
+    return [value]
 
 
 def _constant(value: T) -> T:
@@ -97,24 +114,42 @@ def _nothing(*results: Any) -> None:
 
 
 class Partitions:
-    """One task for each partition, or a function that makes them.
+    """The ``Pieces`` that Dask holds: one task for each partition, or a function that makes those.
 
     With ``keep``, their results are computed once: they stay on the workers of the active client,
     and without a client in a private temporary folder, so that one process never holds them all.
+    A function that returns None for a partition, as for an empty one, takes it out of all that follows.
     """
 
     def __init__(self, tasks: list[Any] | Callable[[], list[Any]], keep: bool = False) -> None:
-        self._tasks, self._keep = tasks, keep
+        self._tasks = tasks
+        self._keep = keep
         self._kept: tuple[str | None, list[Any]] | None = None
+        self._warned: set[str] = set()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        # What was kept belongs to this process and its client, so a copy computes it again.
+        return Partitions, (self._tasks, self._keep)
+
+    def _computed(self, last: Any) -> Any:
+        """The result of a task. Each warning from the workers is given here once, however many passes meet it."""
+        with _quietly():
+            found = last.compute()
+        if isinstance(found, _Refusal):
+            raise found.error from None
+        if not isinstance(found, _Warned):
+            return found
+        for message in found.messages:
+            if message not in self._warned:
+                self._warned.add(message)
+                warn(f"In a partition: {message}", AccuracyWarning)
+        return found.value
 
     def _on_disk(self, tasks: list[Any]) -> list[Any]:
         folder = tempfile.mkdtemp(prefix="fdro-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         paths = [Path(folder, str(number)) for number in range(len(tasks))]
-        computed(
+        self._computed(
             task(_nothing, *(task(partial(_stored, p), each) for p, each in zip(paths, tasks, strict=True)))
         )
         return [task(partial(_loaded, path)) for path in paths]
@@ -130,14 +165,14 @@ class Partitions:
             self._kept = client and client.id, tasks
         return tasks
 
-    def _mapped(self, function: Callable[..., Any], each: Sequence[Sequence[int]] = ()) -> list[Any]:
+    def _mapped(self, function: Callable[..., Any], numbers: Sequence[Sequence[int]] = ()) -> list[Any]:
         # As a task of its own, the function and the tables that it holds travel once to each worker.
         shared = task(partial(_constant, function))
-        return [task(_call, shared, *arguments) for arguments in zip(self._ready(), *each, strict=True)]
+        return [task(_call, shared, *arguments) for arguments in zip(self._ready(), *numbers, strict=True)]
 
-    def map(self, function: Callable[[Any], Any], keep: bool = False) -> "Partitions":
-        """``function(partition)``, for later."""
-        return Partitions(partial(self._mapped, function), keep)
+    def map(self, function: Callable[..., Any], *numbers: Sequence[int], keep: bool = False) -> "Partitions":
+        """A function of each partition, and of its entry in each list of ``numbers``, to be computed when needed."""
+        return Partitions(partial(self._mapped, function, numbers), keep)
 
     def shuffled(self, blank: Any, key: str, edges: list[int]) -> "Partitions":
         """Frames with the columns of ``blank``, regrouped so that each has the keys from one edge up to the next."""
@@ -147,11 +182,15 @@ class Partitions:
         frame = require("dask.dataframe").from_delayed(self._ready(), meta=blank, verify_meta=False)
         return frame.set_index(key, divisions=edges).to_delayed()
 
-    def reduce(self, function: Callable[..., T], merge: Callable[[list[T]], T], *each: Sequence[int]) -> T:
-        """One pass: each ``function(partition, *its numbers)``, merged in order and a few at a time."""
-        level = self._mapped(function, each)
+    def reduce(self, function: Callable[[Any], Any], merge: Callable[[list[Any]], Any]) -> Any:
+        """One pass: a function of each partition, merged in order and a few at a time. None if none has a result."""
+        level = self._mapped(function)
         while True:
             starts = range(0, len(level), _MERGED_AT_ONCE)
             level = [task(partial(_merged, merge), *level[at : at + _MERGED_AT_ONCE]) for at in starts]
             if len(level) == 1:
-                return computed(level[0])
+                return self._computed(level[0])
+
+    def collect(self) -> list[Any]:
+        """Every partition, brought to this process. They must be small."""
+        return self.reduce(_alone, joined) or []

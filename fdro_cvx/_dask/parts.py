@@ -1,6 +1,6 @@
 """Checked rows that stay on the workers, and the cells that they add up to."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Self
 
@@ -11,22 +11,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .._base.arrays import Array, Batch, Floats, Integers
-from .._logs.cells import MOST_OUTCOMES, Cells
+from .._base.pieces import added
+from .._logs.cells import MOST_OUTCOMES, Cells, effective_sizes
 from .._logs.codes import code_type
 from .._logs.columns import factorize, kind
 from .._logs.reading.text import Texts
 from .._logs.roles import QUANTITIES, Roles, role_floats
 from .._logs.rows import Rows
-from .partitions import Partitions
+from .partitions import Partitions, joined
 from .summaries import locate
-
-
-def lottery(start: int, rows: int) -> Floats:
-    """A number in [0, 1) for each row, which depends only on its place in the whole log (SplitMix64)."""
-    bits = np.arange(start + 1, start + rows + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    return ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) / 2.0**53
 
 
 def _cluster_keys(column: pd.Series, from_file: bool) -> Integers:
@@ -46,9 +39,10 @@ def _cluster_keys(column: pd.Series, from_file: bool) -> Integers:
 
 @dataclass(frozen=True, eq=False)
 class Coder:
-    """``pair`` is the number of each row of the tally ``known``, or −1 if rows of its kind are left out.
+    """Turns a partition's frame into checked rows, by the verdict on the summary of the whole log.
 
-    ``text`` names the columns that a file holds as text.
+    ``known`` is that summary by the columns ``names``. ``pair`` has the pair of each of its rows, or −1
+    if rows of that kind are left out. ``text`` names the columns that a file holds as text.
     """
 
     roles: Roles
@@ -95,13 +89,13 @@ class Part:
 
     @classmethod
     def of(cls, coder: Coder, frame: pd.DataFrame) -> Self:
-        """The rows that the log keeps."""
+        """The rows of a partition that the log keeps."""
         frame, pair = coder.kept(frame)
         return cls.of_columns(pair, **coder.columns(frame))
 
     @classmethod
     def of_columns(cls, pair: Integers, **columns: Array) -> Self:
-        """Rows in any order."""
+        """The part that holds rows with these pairs and other columns, which come in any order."""
         row = np.argsort(pair, kind="stable").astype(code_type(len(pair)))
         pair = pair[row].astype(np.int64)
         starts = np.flatnonzero(np.diff(pair, prepend=-1))
@@ -114,15 +108,18 @@ class Part:
         held = {role: column for role, column in columns.items() if column is not None}
         return pd.DataFrame({"pair": self.batch.spread(self.pairs), **held}, copy=False)
 
-    def rows(self, actions: int) -> Rows:
-        """The same rows, with their clusters numbered from 0."""
+    def rows(self, actions: int) -> Rows | None:
+        """The rows without their propensities, and with their clusters numbered from 0. None if there are none."""
+        if not len(self.reward):
+            return None
         context, action = map(self.batch.spread, np.divmod(self.pairs, actions))
         cluster = None if self.cluster is None else pd.factorize(self.cluster)[0]
         return Rows(context, action, self.reward, None, self.count, self.weight, cluster)
 
     def __sizeof__(self) -> int:
         """What Dask goes by when it decides to spill to disk."""
-        return sum(column.nbytes for column in vars(self).values() if column is not None)
+        columns = (getattr(self, field.name) for field in fields(self))
+        return sum(column.nbytes for column in columns if column is not None)
 
     @property
     def counts(self) -> Floats:
@@ -139,29 +136,46 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """Sums over rows. ``rows`` has an entry for each partition.
+    """Sums over a log's rows.
 
-    ``table`` is (counts, mass, squared weights, rows as written; pair). While the rewards are few,
-    ``atoms`` has the mass of each (pair, reward).
+    ``partition_rows`` has the number of rows in each partition. By pair, there are the ``rows`` as
+    written, their ``count``, their ``mass``, and the sum of their weights' ``squares``. ``low`` and
+    ``high`` are the extreme rewards. While the rewards are few, ``atoms`` has the mass of each (pair, reward).
     """
 
-    rows: list[int]
-    table: Floats
+    partition_rows: list[int]
+    rows: Floats
+    count: Floats
+    mass: Floats
+    squares: Floats
     low: float
     high: float
     atoms: pd.Series | None
 
+    def cells(self, shape: tuple[int, int]) -> Cells:
+        """The log's cells. Unless the rewards are few, they stay on the workers and ``rewards`` is None."""
+        size, mass, squares = (sums.reshape(shape) for sums in (self.count, self.mass, self.squares))
+        cells = Cells(size, mass, effective_sizes(size, mass, squares), np.flatnonzero(mass), None, None)  # type: ignore[arg-type]
+        if self.atoms is None:
+            return cells
+        pair, reward = (self.atoms.index.get_level_values(level).to_numpy() for level in (0, 1))
+        rewards = Batch.of_sizes(reward, self.atoms.to_numpy(), np.unique(pair, return_counts=True)[1])
+        return replace(cells, rewards=rewards, outcomes=np.unique(reward))
+
 
 def _totals(pairs: int, part: Part) -> Totals:
-    table, batch = np.zeros((4, pairs)), part.batch
+    batch = part.batch
+    rows, count, mass, squares = np.zeros((4, pairs))
     if not len(batch):
-        return Totals([0], table, np.inf, -np.inf, pd.Series(dtype=float))
-    squares = batch.mass if part.weight is None else batch.mass * part.weight
-    table[:, part.pairs] = [*map(batch.sum, (part.counts, batch.mass, squares)), batch.sizes]
+        return Totals([0], rows, count, mass, squares, np.inf, -np.inf, pd.Series(dtype=float))
+    rows[part.pairs] = batch.sizes
+    count[part.pairs] = batch.sum(part.counts)
+    mass[part.pairs] = batch.sum(batch.mass)
+    squares[part.pairs] = batch.sum(batch.mass if part.weight is None else batch.mass * part.weight)
     atoms = None
     if all(len(pd.unique(rewards)) <= MOST_OUTCOMES for rewards in (part.reward[:1000], part.reward)):
         atoms = pd.Series(batch.mass).groupby([batch.spread(part.pairs), part.reward + 0.0]).sum()
-    return Totals([len(part.reward)], table, part.reward.min(), part.reward.max(), atoms)
+    return Totals([len(part.reward)], rows, count, mass, squares, part.reward.min(), part.reward.max(), atoms)
 
 
 def _merge_totals(parts: list[Totals]) -> Totals:
@@ -170,25 +184,14 @@ def _merge_totals(parts: list[Totals]) -> Totals:
     if held and all(each is not None for each in held):
         atoms = pd.concat(held).groupby(level=[0, 1]).sum()
         atoms = atoms if atoms.index.get_level_values(1).nunique() <= MOST_OUTCOMES else None
-    rows, table = (
-        [size for part in parts for size in part.rows],
-        np.sum([part.table for part in parts], axis=0),
+    rows, count, mass, squares = added([[part.rows, part.count, part.mass, part.squares] for part in parts])
+    low = min(part.low for part in parts)
+    high = max(part.high for part in parts)
+    return Totals(
+        joined([part.partition_rows for part in parts]), rows, count, mass, squares, low, high, atoms
     )
-    return Totals(rows, table, min(part.low for part in parts), max(part.high for part in parts), atoms)
 
 
 def add_up(parts: Partitions, pairs: int) -> Totals:
-    """One pass over the rows."""
+    """The totals of the parts, by one pass over their rows."""
     return parts.reduce(partial(_totals, pairs), _merge_totals)
-
-
-def cells_of(totals: Totals, shape: tuple[int, int]) -> Cells:
-    """The cells of a log. Unless the rewards are few, they stay on the workers and ``rewards`` is None."""
-    size, mass, squares = totals.table[:3].reshape(3, *shape)
-    effective = np.divide(mass**2, squares, out=np.minimum(size, 1.0), where=squares > 0)
-    cells = Cells(size, mass, effective, np.flatnonzero(mass), None, None)  # type: ignore[arg-type]
-    if totals.atoms is None:
-        return cells
-    pair, reward = (totals.atoms.index.get_level_values(level).to_numpy() for level in (0, 1))
-    rewards = Batch.of_sizes(reward, totals.atoms.to_numpy(), np.unique(pair, return_counts=True)[1])
-    return replace(cells, rewards=rewards, outcomes=np.unique(reward))

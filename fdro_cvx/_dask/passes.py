@@ -1,6 +1,6 @@
 """Sums over the pieces of cells that lie in partitions, and the proof of a KL worst case from such sums."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers
-from .._base.errors import AccuracyWarning, warn
 from .partitions import Partitions
 
 if TYPE_CHECKING:
@@ -20,6 +19,8 @@ View = Callable[[Any, int], tuple[Integers, Batch]]
 
 @dataclass(frozen=True, eq=False)
 class _Pass:
+    """A kernel's sums over one partition, as (sum, version, cell), or None if it has nothing to add."""
+
     view: View
     kernel: Callable[..., Any]
     tables: Sequence[Floats]
@@ -30,7 +31,7 @@ class _Pass:
         found = None
         for version in range(self.shape[0]):
             # A table's first entry is NaN where nothing is asked, which spares finished versions.
-            if part is None or (self.tables and np.isnan(self.tables[0][version]).all()):
+            if self.tables and np.isnan(self.tables[0][version]).all():
                 continue
             cells, batch = self.view(part, version)
             if len(batch):
@@ -41,15 +42,18 @@ class _Pass:
         return found
 
 
-def _merged(merge: np.ufunc, parts: list[Floats | None]) -> Floats | None:
-    held = [part for part in parts if part is not None]
+def _merged(merge: np.ufunc, parts: list[Floats]) -> Floats:
     with np.errstate(all="ignore"):
-        return merge.reduce(held) if held else None
+        return merge.reduce(parts)
 
 
 @dataclass(frozen=True, eq=False)
 class Passes:
-    """Several versions of the same cells, such as one for each radius. Tables are (version, cell)."""
+    """Solves cells whose atoms lie in several ``parts``, by passes that each read every part once.
+
+    There may be several versions of the cells, such as one for each radius. ``view`` gives a part's
+    atoms in one version, and tables have the ``shape`` (version, cell).
+    """
 
     parts: Partitions
     view: View
@@ -96,12 +100,6 @@ def _proof_sums(piece: Batch, low: Floats, alpha: Floats) -> list[Floats]:
         weight * exponent,
     )
     return [piece.sum(term) for term in terms]
-
-
-def repeat_warnings(recorded: Iterable[list[str]]) -> None:
-    """Give here, once each, the warnings that partitions recorded on their workers."""
-    for message in dict.fromkeys(message for messages in recorded for message in messages):
-        warn(f"In a partition: {message}", AccuracyWarning)
 
 
 def vouched(value: Floats, primal: Floats, bound: Floats, span: Any, tolerance: float) -> Floats:

@@ -1,44 +1,40 @@
-"""Contexts that are too many to list: a log of a sample, and every row's context read as that log's are."""
+"""Contexts that are too many to list: a sample that holds every label, and all contexts in their partitions."""
 
-import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from .._base import limits
 from .._base.arrays import Array, Floats
+from .._logs.build import checked_log
 from .._logs.columns import distinct, gaps, match
 from .._logs.contexts import Contexts
+from .._logs.data import LogData
 from .._logs.reading.text import Notation, Texts, quantity
+from .._logs.sources import NO_SOURCE
+from .._logs.store import MemoryStore
 from .origin import Origin
 from .partitions import Partitions
-from .parts import Coder, lottery
-from .store import joined, reweighted, sampling_rates
+from .parts import Coder
+from .rows import PartitionedRows
+from .sampling import reweighted, sampling_rates, uniform_by_position
 from .summaries import first_rows, stacked
-
-if TYPE_CHECKING:
-    from .._logs.log import BanditLog
-
-
-def _drawn(coder: Coder, rates: Floats, frame: pd.DataFrame, start: int) -> list[pd.DataFrame]:
-    frame, action = coder.kept(frame)
-    return [frame.iloc[lottery(start, len(frame)) < rates[action]]]
 
 
 @dataclass(frozen=True, eq=False)
-class People:
-    """A partition's rows, each as a context of its own."""
+class WeightedContexts:
+    """A partition's rows, each as a context of its own with its mass."""
 
     contexts: Contexts
     mass: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
-    """How the sample's contexts were read: each label column's levels, and which numbers have gaps."""
+class _ContextReader:
+    """Reads any partition's contexts as the sample's were: by its ``levels`` of labels, and its numbers' gaps."""
 
     coder: Coder
     levels: dict[str, Array]
@@ -64,17 +60,17 @@ class Reader:
         }
         return Contexts.like(pd.DataFrame(columns, copy=False), columns, columns).columns
 
-    def strangers(self, frame: pd.DataFrame) -> list[dict[str, pd.DataFrame]]:
-        """For each column, the rows with a label or a gap that the sample lacks; the first of each is enough."""
+    def unseen(self, frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """For each column, the first row of every label or gap that the sample lacks."""
         if not len(frame := self.coder.kept(frame)[0]):
-            return []
+            return {}
         new = {name: match(levels, frame[name]) < 0 for name, levels in self.levels.items()}
         new |= {
             name: gaps(column) & (not self.has_gaps[name]) for name, column in self._numbers(frame).items()
         }
         return _firsts([{name: frame.iloc[rows] for name, rows in new.items() if rows.any()}])
 
-    def people(self, frame: pd.DataFrame) -> People | None:
+    def contexts(self, frame: pd.DataFrame) -> WeightedContexts | None:
         """A partition's contexts, unless it has none."""
         if not len(frame := self.coder.kept(frame)[0]):
             return None
@@ -83,10 +79,11 @@ class Reader:
         columns = {name: columns[name] for name in self.coder.roles.context}
         factors = (self.coder.numbers(frame, role) for role in ("count", "weight"))
         mass = np.prod([np.ones(len(frame)), *(each for each in factors if each is not None)], axis=0)
-        return People(Contexts(columns, frozenset(self.has_gaps), len(frame)), mass)
+        return WeightedContexts(Contexts(columns, frozenset(self.has_gaps), len(frame)), mass)
 
 
-def _firsts(parts: list[dict[str, pd.DataFrame]]) -> list[dict[str, pd.DataFrame]]:
+def _firsts(parts: list[dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    """For each column, the first row of each of its values among the frames that the parts have for it."""
     found = {}
     for name in sorted({name for part in parts for name in part}):
         frame = stacked([part[name] for part in parts if name in part])
@@ -94,42 +91,43 @@ def _firsts(parts: list[dict[str, pd.DataFrame]]) -> list[dict[str, pd.DataFrame
         remedy = f"Group the rare labels of column {name!r}, or leave it out."
         limits.refuse_above(limits.TALLIED_VALUES, len(values), "labels beyond those of a sample", remedy)
         found[name] = frame.iloc[np.sort(first_rows(codes, len(values)))]
-    return [found]
+    return found
 
 
-def _merge_firsts(lists: list[list[dict[str, pd.DataFrame]]]) -> list[dict[str, pd.DataFrame]]:
-    return _firsts(joined(lists))
+def _drawn(coder: Coder, rates: Floats, frame: pd.DataFrame, start: int) -> pd.DataFrame:
+    frame, action = coder.kept(frame)
+    return frame.iloc[uniform_by_position(start, len(frame)) < rates[action]]
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """``sample`` is a log in memory that holds every label, and ``people`` gives `People`."""
+    """A ``sample`` of the rows with the ``notes`` that reading it gave, and partitions of `WeightedContexts`."""
 
-    sample: "BanditLog"
-    people: Partitions
+    sample: MemoryStore
+    notes: tuple[str, ...]
+    contexts: Partitions
 
-    @classmethod
-    def of(cls, log: "BanditLog", origin: Origin, frames: Partitions, coder: Coder, marked: set[str]) -> Self:
-        """Draw the sample, and add a row for each label that it missed."""
-        assert log._spread is not None
-        rates, sample = sampling_rates(log._spread.action_rows), copy.copy(log)
-        sample._spread, sample._length, sample._fitted = None, None, {}
 
-        def read(rows: pd.DataFrame) -> Reader:
-            frame, notations = origin.typed(rows, log._roles, marked)
-            sample._read(frame, marked, drop_missing=False)
-            return Reader.of(coder, sample._contexts, notations)
+def read_population(
+    origin: Origin, frames: Partitions, coder: Coder, marked: set[str], rows: PartitionedRows, actions: Array
+) -> Population:
+    """Draw the sample, and add a row for each label that it missed. The coder's pairs are the ``actions``."""
 
-        rows = stacked(frames.reduce(partial(_drawn, coder, rates), joined, log._spread.starts))
-        reader = read(rows)
-        if strangers := frames.reduce(reader.strangers, _merge_firsts)[0]:
-            reader = read(stacked([rows, *strangers.values()]))
-        action = match(log._actions, sample._actions)[sample._rows.action]
-        weight = reweighted(sample._rows.weight, rates, action)
-        if strangers:
-            # A drawn row stands for many, and one that was added only for itself.
-            own = np.where(np.arange(len(action)) < len(rows), 1.0, rates[action])
-            weight = own if weight is None else weight * own
-        sample._actions, sample._rows = log._actions, replace(sample._rows, action=action, weight=weight)
-        log._notes += [f"In the sample: {note}" for note in sample._notes if note not in log._notes]
-        return cls(sample, frames.map(reader.people))
+    def read(frame: pd.DataFrame) -> tuple[LogData, _ContextReader]:
+        frame, notations = origin.typed(frame, coder.roles, marked)
+        log = checked_log(frame, coder.roles, marked, False, NO_SOURCE)
+        return log, _ContextReader.of(coder, log.contexts, notations)
+
+    rates = sampling_rates(rows.action_rows)
+    drawn = stacked(frames.map(partial(_drawn, coder, rates), rows.starts).collect())
+    log, reader = read(drawn)
+    if missed := frames.reduce(reader.unseen, _firsts):
+        log, reader = read(stacked([drawn, *missed.values()]))
+    action = match(actions, log.actions)[log.rows.action]
+    weight = reweighted(log.rows.weight, rates, action)
+    if missed:
+        # A drawn row stands for many, and one that was added only for itself.
+        factor = np.where(np.arange(len(action)) < len(drawn), 1.0, rates[action])
+        weight = factor if weight is None else weight * factor
+    sample = MemoryStore(replace(log.rows, action=action, weight=weight), log.contexts, len(actions))
+    return Population(sample, log.notes, frames.map(reader.contexts))

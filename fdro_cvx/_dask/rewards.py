@@ -4,27 +4,30 @@ A KL ball is solved by passes over the rows where they lie. For any other set, e
 brought to one worker, and solved there as they are in memory.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._base import limits
 from .._base.arrays import Batch, Floats, Integers
-from .._base.errors import recorded_warnings
+from .._base.pieces import Pieces, added
 from .._base.progress import progress
-from .._logs.log import BanditLog
+from .._logs.cells import Cells
+from .._logs.data import LogData
 from .._rewards.empirical import EmpiricalRewards
-from .._rewards.model import BLOCK_ATOMS, Block, RewardLayer, Rewards
+from .._rewards.layout import Layout
+from .._rewards.model import BLOCK_ATOMS, Block, Keep, Linearization, RewardLayer, Rewards
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
-from .._sets.support import Supports
 from .._worst_case.engine import relative_gap
+from .._worst_case.influence import Tangent
+from .._worst_case.problem import Radii
 from .parts import Part
-from .passes import Passes, repeat_warnings, vouched
-from .store import joined
+from .passes import Passes, vouched
+from .rows import PartitionedRows
 
 if TYPE_CHECKING:
     from .._dual.kl_passes import Tilt
@@ -35,60 +38,46 @@ def _signed(sign: float, part: Part, version: int) -> tuple[Integers, Batch]:
     return part.pairs, part.batch if sign > 0 else part.batch.with_values(-part.reward)
 
 
-def _of_run(
-    shared: dict[str, Any], function: Callable[[Rewards], Sequence[Any]], part: Part, first: int, last: int
-) -> list[tuple[list[Any], list[str]]]:
-    """A function's tables for one run of whole pairs, and the warnings that it gave."""
-    rewards = EmpiricalRewards.__new__(EmpiricalRewards)
-    vars(rewards).update(shared)
-    rewards.cells = replace(rewards.cells, logged=part.pairs, rewards=part.batch)
-    rewards.own = range(first, last)
-    with recorded_warnings() as warnings:
-        tables = function(rewards)
-    flat = [None if table is None else table.reshape(*table.shape[:-2], -1) for table in tables]
-    return [([None if table is None else table[..., first:last].copy() for table in flat], warnings)]
-
-
-def _layer(side: str, reward_set: UncertaintySet, rewards: Rewards) -> list[Any]:
-    return list(vars(getattr(rewards, side)(reward_set)).values())
+def _whole_pairs(
+    layout: Layout, cells: Cells, cost: Floats, ends: Floats, part: Part, first: int, last: int
+) -> Rewards:
+    """The empirical model in memory of the pairs from ``first`` up to ``last``, whose rows the part holds."""
+    cells = replace(cells, logged=part.pairs, rewards=part.batch)
+    return EmpiricalRewards(layout, cells, cost, ends, range(first, last))
 
 
 class PartitionedRewards(EmpiricalRewards):
-    """``direction`` is −1 for the worst case of the negated rewards."""
+    """The empirical model of a log whose ``rows`` are partitioned.
 
-    def __init__(self, log: BanditLog) -> None:
-        super().__init__(log)
-        assert log._spread is not None
-        self._shared, self.spread = dict(vars(self)), log._spread
+    In its methods, ``direction`` is −1 for the worst case of the negated rewards, and otherwise 1.
+    """
+
+    def __init__(self, rows: PartitionedRows, log: LogData) -> None:
+        super().__init__(Layout.of_log(log), log.cells, log.cost, log.store.ends, range(log.cells.mass.size))
+        self.rows = rows
         self._latest: dict[int, tuple[Floats, Tilt]] = {}
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
-        raise self.spread.refusal("This call needs all rewards in one place", "Round the rewards")
+        raise self.rows.refusal("This call needs all rewards in one place", "Round the rewards")
 
-    def from_blocks(self, function: Callable[[Rewards], Sequence[Any]]) -> Sequence[Any]:
+    def pieces(self) -> Pieces[Rewards]:
         limits.refuse_above(
             limits.GATHERED_ROWS,
-            self.spread.largest_pair,
+            self.rows.largest_pair,
             "rows of one pair on one worker",
             "Use a KLBall as the reward set, which has no such limit, or round the rewards.",
         )
-        parts, edges = self.spread.by_pair()
-        with progress("Worst-case rewards"):
-            runs = parts.reduce(partial(_of_run, self._shared, function), joined, edges[:-1], edges[1:])
-        repeat_warnings(warnings for _, warnings in runs)
-        return [
-            None
-            if own[0] is None
-            else np.concatenate(own, -1).reshape(*own[0].shape[:-1], *self.layout.shape)
-            for own in zip(*(tables for tables, _ in runs), strict=True)
-        ]
+        parts, edges = self.rows.by_pair()
+        return parts.map(
+            partial(_whole_pairs, self.layout, self.cells, self.cost, self.ends), edges[:-1], edges[1:]
+        )
 
     def _passes(self, versions: int, direction: int) -> Passes:
         view = partial(_signed, direction * self.layout.sign)
-        return Passes(self.spread.parts, view, (versions, self.cells.mass.size))
+        return Passes(self.rows.parts, view, (versions, self.cells.mass.size))
 
     def _radii(self, ball: KLBall) -> list[Floats]:
-        """(step, pair), for as many steps at a time as keep a pass's tables small."""
+        """The radii as (step, pair), in groups of as many steps as keep a pass's tables small."""
         pairs = self.cells.mass.size
         radii = np.array([np.broadcast_to(radius, pairs) for (radius,) in self.radii(ball)])
         step = max(BLOCK_ATOMS // pairs, 1)
@@ -102,7 +91,7 @@ class PartitionedRewards(EmpiricalRewards):
         return self._latest[direction][1]
 
     def table(self, values: Floats, direction: int) -> Floats:
-        """(step, context, action) from (step, pair), after costs and with the stand-in for unlogged pairs."""
+        """Values by (step, pair) as (step, context, action), after costs and with stand-ins for unlogged pairs."""
         worst = min(direction * self.layout.sign * self.ends)
         values = values.reshape(-1, *self.layout.shape)
         return np.where(self.cells.mass > 0, values, worst) - direction * self.cost
@@ -114,24 +103,35 @@ class PartitionedRewards(EmpiricalRewards):
         nominal = direction * self.table(tilts[0].nominal_value[0], direction)[0]
         return RewardLayer(q + 0.0, nominal + 0.0, np.where(self.cells.mass > 0, multiplier, 0.0))
 
-    def worst(
-        self, reward_set: UncertaintySet, keep: Callable[[int, Supports, Any], None] | None = None
-    ) -> RewardLayer:
+    def worst(self, reward_set: UncertaintySet, keep: Keep | None = None) -> RewardLayer:
         assert keep is None
-        if isinstance(reward_set, KLBall):
-            return self._tilted(reward_set, 1)
-        return RewardLayer(*self.from_blocks(partial(_layer, "worst", reward_set)))
+        with progress("Worst-case rewards"):
+            return (
+                self._tilted(reward_set, 1) if isinstance(reward_set, KLBall) else super().worst(reward_set)
+            )
 
     def best(self, reward_set: UncertaintySet) -> RewardLayer:
-        if isinstance(reward_set, KLBall):
-            return self._tilted(reward_set, -1)
-        return RewardLayer(*self.from_blocks(partial(_layer, "best", reward_set)))
+        with progress("Best-case rewards"):
+            return (
+                self._tilted(reward_set, -1) if isinstance(reward_set, KLBall) else super().best(reward_set)
+            )
+
+    def linearized(self, reward_set: UncertaintySet, radii: Radii, direction: int) -> Linearization:
+        if not isinstance(reward_set, KLBall):
+            return super().linearized(reward_set, radii, direction)
+        radius = np.broadcast_to(radii[0], (1, self.cells.mass.size))
+        tilt = self.tilt(radius, direction)
+        q, mean, lowest = (
+            self.table(each, direction)[0] for each in (tilt.value, tilt.nominal_value, tilt.low)
+        )
+        tangent = Tangent.of_ball(reward_set, radius[0], q.ravel(), tilt.multiplier[0], lowest.ravel())
+        return Linearization(q, mean, tangent)
 
     def proof(self, reward_set: UncertaintySet, tolerance: float) -> tuple[Floats, Floats]:
         if not isinstance(reward_set, KLBall):
-            proved, ends = self.from_blocks(
-                partial(Rewards.proof, reward_set=reward_set, tolerance=tolerance)
-            )
+            prove = partial(Rewards.proof, reward_set=reward_set, tolerance=tolerance)
+            with progress("Proving the worst-case rewards"):
+                proved, ends = self.pieces().reduce(prove, added)
             return proved, ends
         found = []
         for radius in self._radii(reward_set):

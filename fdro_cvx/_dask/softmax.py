@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 
 from .._base.arrays import Floats
+from .._base.pieces import Pieces, added
 from .._base.progress import progress
 from .._logs.encoding import Encoder
+from .._policies.layers import SolvedContexts
 from .._policies.objective import RobustObjective
 from .._policies.rule import Rule
 from .._policies.softmax import SoftmaxRule
 from .._policies.softmax.search import softmax
-from .partitions import Partitions
-from .solved import Solved
 
 MOST_PASSES = 60
 # The least and the greatest α, over the range of Q.
@@ -27,39 +27,43 @@ _FEATURE_ENTRIES = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class _Sums:
-    """With e = mass exp((low − v) / α), ``tilted`` is Σ e, Σ e v and Σ e ∂v/∂weights, end to end."""
+    """Sums over contexts with the values v, of which ``low`` is the least.
+
+    With e = mass exp((low − v) / α), ``weight`` is Σ e, ``value`` is Σ e v, and ``slope`` is Σ e ∂v/∂weights.
+    """
 
     mass: float
     low: float
-    tilted: Floats
+    weight: float
+    value: float
+    slope: Floats
 
 
-def _merged(alpha: float, parts: list[_Sums | None]) -> _Sums | None:
-    if not (held := [part for part in parts if part is not None]):
-        return None
-    low = min(part.low for part in held)
-    tilted = np.sum([part.tilted * np.exp((low - part.low) / alpha) for part in held], axis=0)
-    return _Sums(sum(part.mass for part in held), low, tilted)
+def _merged(alpha: float, parts: list[_Sums]) -> _Sums:
+    low = min(part.low for part in parts)
+    factors = [np.exp((low - part.low) / alpha) for part in parts]
+    scaled = [
+        [part.weight * by, part.value * by, part.slope * by] for part, by in zip(parts, factors, strict=True)
+    ]
+    return _Sums(sum(part.mass for part in parts), low, *added(scaled))
 
 
-def _sums(encoder: Encoder, weights: Floats, alpha: float, step: int, part: Solved | None) -> _Sums | None:
-    if part is None:
-        return None
-    blocks: list[_Sums | None] = []
+def _sums(encoder: Encoder, weights: Floats, alpha: float, step: int, part: SolvedContexts) -> _Sums:
+    blocks = []
     size = _FEATURE_ENTRIES // weights.shape[1] + 1
-    for rows in (slice(first, first + size) for first in range(0, len(part.people.mass), size)):
-        mass, q = part.people.mass[rows], part.q[step, rows].T
-        features = np.vstack([np.ones(len(mass)), encoder.transform(part.people.contexts.take(rows)).T])
+    for rows in (slice(first, first + size) for first in range(0, len(part.mass), size)):
+        mass, q = part.mass[rows], part.worst.q[step, rows].T
+        features = np.vstack([np.ones(len(mass)), encoder.transform(part.contexts.take(rows)).T])
         policy = softmax(weights @ features)
         values = (policy * q).sum(axis=0)
         tilt = mass * np.exp((values.min() - values) / alpha)
         slope = (tilt * policy * (q - values)) @ features.T
-        blocks.append(_Sums(mass.sum(), values.min(), np.append([tilt.sum(), tilt @ values], slope)))
+        blocks.append(_Sums(mass.sum(), values.min(), tilt.sum(), tilt @ values, slope))
     return _merged(alpha, blocks)
 
 
 def climbed(
-    parts: Partitions, step: int, rule: SoftmaxRule, sampled: RobustObjective, penalty: float
+    parts: Pieces[SolvedContexts], step: int, rule: SoftmaxRule, sampled: RobustObjective, penalty: float
 ) -> Rule:
     """A rule that is best on the sample, moved to the top of all ``parts`` at one ``step`` of the reward set."""
     from scipy.optimize import minimize
@@ -75,10 +79,9 @@ def climbed(
         weights, alpha = flat[1:].reshape(start.shape), scale * np.exp(flat[0]) if radius else np.inf
         one = partial(_sums, rule.encoder, weights, alpha, step)
         sums = parts.reduce(one, partial(_merged, alpha))
-        assert sums is not None
         advance()
-        mean, slope = sums.tilted[1] / sums.tilted[0], sums.tilted[2:] / sums.tilted[0]
-        value = sums.low - alpha * (np.log(sums.tilted[0] / sums.mass) + radius) if radius else mean
+        mean, slope = sums.value / sums.weight, sums.slope / sums.weight
+        value = sums.low - alpha * (np.log(sums.weight / sums.mass) + radius) if radius else mean
         # The dual's slope in log α is α (KL − δ), which is its distance from the tilted mean.
         gradient = np.append(value - mean, slope) / scale
         height = (value - on_sample.value[0]) / scale - np.sum(penalties * weights**2) / 2

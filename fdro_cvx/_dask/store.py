@@ -1,105 +1,138 @@
-"""What a log knows of rows that it leaves in their partitions, and the samples that models are fitted on."""
+"""The two stores whose rows stay in their partitions. ``_logs.store.Store`` says what each member means."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from .._base import limits
-from .._base.arrays import Array, Floats, Integers
+from .._base.arrays import Array, Floats
+from .._base.pieces import Pieces
+from .._logs.cells import Cells
+from .._logs.contexts import Contexts
+from .._logs.frames import counted
 from .._logs.rows import Rows
-from . import regroup
-from .partitions import Partitions
-from .parts import Part, Totals, lottery
+from .._logs.store import MemoryStore
+from .._policies.layers import Layers
+from .._rewards.empirical import EmpiricalRewards
+from .layers import PartitionedLayers
+from .parts import Part
+from .population import Population
+from .rewards import PartitionedRewards
+from .rows import PartitionedRows
+from .sampling import sampled_rows, with_sample_note
 
-# A sample holds about this many rows of each action, or all that there are.
-_LEAST_OF_AN_ACTION = 2_000
-
-
-def sampling_rates(rows: Floats) -> Floats:
-    """The chance that a row of each action is drawn, given how many rows each has."""
-    least = min(_LEAST_OF_AN_ACTION, limits.SAMPLED_ROWS / len(rows))
-    return np.minimum(np.maximum(limits.SAMPLED_ROWS / rows.sum(), least / np.maximum(rows, 1)), 1.0)
-
-
-def _drawn(rates: Floats, part: Part, start: int) -> list[list[Any]]:
-    pair = part.batch.spread(part.pairs)
-    chosen = lottery(start, len(pair))[part.row] < rates[pair % len(rates)]
-    columns = pair, part.reward, part.propensity, part.count, part.weight, part.cluster
-    return [[None if column is None else column[chosen] for column in columns]]
-
-
-def joined(lists: list[list[Any]]) -> list[Any]:
-    """Lists end to end."""
-    return [item for each in lists for item in each]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
-    """Rows in ``parts``, which cannot be counted for a ``reason``.
+class _PartitionedStore:
+    """What both stores know from the totals of their ``partitioned`` rows."""
 
-    ``blank`` is a part with no rows, and ``action_rows`` is the rows of each action.
-    """
-
-    parts: Partitions
-    blank: Part
-    totals: Totals
-    action_rows: Floats
-    reason: str
-    # With contexts that are too many to list, their partitions and a log of a sample.
-    population: Any = None
-    _by_pair: dict[bytes, Partitions] = field(default_factory=dict)
-
-    def refusal(self, need: str, remedy: str | None = None) -> ValueError:
-        """The error for work that would have to gather the rows."""
-        lead = "Work" if remedy is None else f"{remedy}, or work"
-        return ValueError(
-            f"{need}, but this log stays in its partitions, because {self.reason}. {lead} in memory, on a "
-            "sample of the rows if they do not all fit."
-        )
+    partitioned: PartitionedRows
 
     @property
-    def starts(self) -> list[int]:
-        """The number of each partition's first row, among those that are kept."""
-        return np.cumsum([0, *self.totals.rows[:-1]]).tolist()
+    def size(self) -> int:
+        return sum(self.partitioned.totals.partition_rows)
 
     @property
-    def largest_pair(self) -> int:
-        """The most rows that one pair has."""
-        return int(self.totals.table[3].max())
+    def total_count(self) -> float:
+        return self.partitioned.totals.count.sum()
 
-    def by_pair(self, chosen: Array | bool = True) -> tuple[Partitions, list[int]]:
-        """The chosen pairs' rows in partitions of whole pairs, and the pairs at which those begin and end."""
-        rows = self.totals.table[3] * chosen
-        if (key := np.packbits(rows > 0).tobytes()) not in self._by_pair:
-            self._by_pair[key] = regroup.by_pair(self.parts, self.blank, rows)
-        return self._by_pair[key], regroup.pair_edges(rows)
+    @property
+    def ends(self) -> Floats:
+        return np.array([self.partitioned.totals.low, self.partitioned.totals.high])
+
+    @property
+    def held(self) -> str:
+        return f"in {counted(len(self.partitioned.totals.partition_rows), 'partition')}"
+
+    @property
+    def rows(self) -> Rows:
+        raise self.partitioned.refusal("This call needs the rows themselves")
+
+    @property
+    def sample(self) -> MemoryStore:
+        raise NotImplementedError
+
+    def sample_attrs(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        return with_sample_note(attrs, self.sample.size)
+
+    def pair_obstacle(self) -> str | None:
+        if self.partitioned.largest_pair <= limits.GATHERED_ROWS:
+            return None
+        return f"needs each pair's rows on one worker, and one pair has more than {limits.GATHERED_ROWS:,}"
+
+    def compacted(self) -> Self:
+        # Merging would sort every partition on every pass, or keep a second copy of the log on the workers.
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class ListedStore(_PartitionedStore):
+    """The contexts are few enough to list, and only the rows stay in their partitions."""
+
+    contexts: Contexts
+    cells: Cells
+
+    lists_contexts = True
+
+    @property
+    def _actions(self) -> int:
+        return self.cells.mass.shape[1]
 
     @cached_property
-    def by_cluster(self) -> Partitions:
-        """The rows in partitions that part no cluster."""
-        if self.blank.cluster is None:
-            return self.parts
-        return regroup.by_cluster(self.parts, self.blank, sum(self.totals.rows))
+    def sample(self) -> MemoryStore:
+        return MemoryStore(sampled_rows(self.partitioned), self.contexts, self._actions)
 
-    @cached_property
-    def sample(self) -> Rows:
-        """A bounded sample, which is the same however the rows are partitioned."""
-        rates = sampling_rates(self.action_rows)
-        drawn = self.parts.reduce(partial(_drawn, rates), joined, self.starts)
-        pair, reward, propensity, count, weight, cluster = (
-            None if column[0] is None else np.concatenate(column) for column in zip(*drawn, strict=True)
-        )
-        assert pair is not None
-        assert reward is not None
-        context, action = np.divmod(pair, len(rates))
-        cluster = None if cluster is None else np.unique(cluster, return_inverse=True)[1]
-        return Rows(context, action, reward, propensity, count, reweighted(weight, rates, action), cluster)
+    def by_cluster(self) -> Pieces[Rows]:
+        return self.partitioned.by_cluster.map(partial(Part.rows, actions=self._actions))
+
+    def by_pair(self, chosen: Array) -> Pieces[Rows]:
+        parts, _ = self.partitioned.by_pair(chosen.ravel())
+        return parts.map(partial(Part.rows, actions=self._actions))
+
+    def adapted(self, build: Callable[..., T]) -> Callable[..., T]:
+        # Where the rewards are few, the cells hold them all, and the model in memory serves.
+        if build is EmpiricalRewards.of_log and self.cells.outcomes is None:
+            return cast(Callable[..., T], partial(PartitionedRewards, self.partitioned))
+        return build
 
 
-def reweighted(weight: Floats | None, rates: Floats, action: Integers) -> Floats | None:
-    """Survey weights that undo the favour shown to rare actions."""
-    if not np.ptp(rates):
-        return weight
-    return (1.0 if weight is None else weight) * (rates.min() / rates)[action]
+@dataclass(frozen=True, eq=False)
+class PopulationStore(_PartitionedStore):
+    """The contexts are too many to list, and stay in their partitions with the rows."""
+
+    population: Population
+
+    lists_contexts = False
+
+    def _unlisted(self) -> ValueError:
+        return self.partitioned.refusal("This call needs a table of all contexts")
+
+    @property
+    def contexts(self) -> Contexts:
+        raise self._unlisted()
+
+    @property
+    def cells(self) -> Cells:
+        raise self._unlisted()
+
+    @property
+    def sample(self) -> MemoryStore:
+        return self.population.sample
+
+    def by_cluster(self) -> Pieces[Rows]:
+        raise self._unlisted()
+
+    def by_pair(self, chosen: Array) -> Pieces[Rows]:
+        raise self._unlisted()
+
+    def adapted(self, build: Callable[..., T]) -> Callable[..., T]:
+        if build is Layers.of_log:
+            return cast(
+                Callable[..., T], partial(PartitionedLayers, self.partitioned, self.population.contexts)
+            )
+        return build

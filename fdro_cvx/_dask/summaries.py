@@ -1,6 +1,6 @@
 """Rows merged into a few that stand for them all, so that the checks of a log in memory apply to those.
 
-A tally keeps the first row of each kind. Two rows are of one kind if they agree in the tally's
+A summary keeps the first row of each kind. Two rows are of one kind if they agree in the summary's
 columns, and in what is wrong with their other numbers, if anything is.
 """
 
@@ -14,9 +14,12 @@ import pandas as pd
 from .._base import limits
 from .._base.arrays import Floats, Integers, totals
 from .._base.checks import listed
-from .._logs.columns import combine, distinct, kind
+from .._logs.codes import combine
+from .._logs.columns import distinct, kind
 from .._logs.reading.text import Texts
 from .._logs.roles import Roles, role_floats
+
+CHANGED = "A partition gave other rows than when it was first read. Persist the frame, or save it."
 
 
 def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -63,10 +66,11 @@ def first_rows(number: Integers, size: int) -> Integers:
 
 
 class Kinds:
-    """The kinds of a frame's rows. Each column is read once, for all tallies."""
+    """The kinds of a frame's rows. Each column is read once, for all summaries."""
 
     def __init__(self, frame: pd.DataFrame, roles: Roles) -> None:
-        self.frame, self.roles, self._codes = frame, roles, dict[str, Integers]()
+        self.frame = frame
+        self._codes: dict[str, Integers] = {}
         others = {role: name for role, name in roles.single.items() if role != "action"}
         faults = (_faults(frame[name], role) for role, name in others.items())
         self._faults = combine(faults, len(frame), narrow=True)[0]
@@ -77,7 +81,7 @@ class Kinds:
         return self._codes[name]
 
     def crowded(self, names: list[str]) -> str | None:
-        """The first column, if any, with too many values for a tally to be smaller than the rows."""
+        """The first column, if any, with too many values for a summary to be smaller than the rows."""
         return next((name for name in names if self._column(name).max() >= limits.TALLIED_VALUES), None)
 
     def numbered(self, names: list[str]) -> tuple[Integers, int]:
@@ -87,7 +91,7 @@ class Kinds:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class Summary:
     """The first row of each kind, in order; how many rows are of that kind; and the sum of their counts."""
 
     frame: pd.DataFrame
@@ -96,7 +100,7 @@ class Tally:
 
     @classmethod
     def of(cls, kinds: Kinds, names: list[str], copies: Floats | None, count: Floats | None) -> Self | str:
-        """The tally by some columns, or the reason why it would be too long. Then so is that of any more rows."""
+        """The summary by some columns, or the reason why it would be too long. Then so is that of any more rows."""
         if (name := kinds.crowded(names)) is not None:
             return f"column {name!r} has more than {limits.TALLIED_VALUES:,} distinct values"
         number, size = kinds.numbered(names)
@@ -109,51 +113,48 @@ class Tally:
         return cls(kinds.frame.iloc[first[order]], rows[order], total[order])
 
 
-def tallied_columns(roles: Roles) -> list[list[str]]:
-    """What tells kinds apart: all that a row says, or else its pair, or else its action."""
+def summarized_columns(roles: Roles) -> list[list[str]]:
+    """The columns of three summaries, from fine to coarse: all that a row says, its pair, and its action."""
     pair = [*roles.context, roles.single["action"]]
     return [[*pair, *(name for role, name in roles.single.items() if role != "count")], pair, pair[-1:]]
 
 
-# One tally for each entry of ``tallied_columns``. A survey of no rows is empty.
-Survey = list[Tally | str]
+# One summary for each entry of ``summarized_columns``. In place of one that would be too long, there is the reason why.
+Summaries = list[Summary | str]
 
 
-def survey(roles: Roles, frame: pd.DataFrame) -> Survey:
-    """A partition's tallies."""
+def summarize(roles: Roles, frame: pd.DataFrame) -> Summaries | None:
+    """A partition's summaries, unless it is empty."""
     if not len(frame):
-        return []
+        return None
     kinds, name = Kinds(frame, roles), roles.single.get("count")
     count = None if name is None else role_floats(frame[name], "count")
-    return [Tally.of(kinds, names, None, count) for names in tallied_columns(roles)]
+    return [Summary.of(kinds, names, None, count) for names in summarized_columns(roles)]
 
 
-def _merged(roles: Roles, surveys: list[Survey]) -> Iterator[Tally | str]:
-    for names, *own in zip(tallied_columns(roles), *surveys, strict=True):
-        if reasons := [tally for tally in own if isinstance(tally, str)]:
+def _merged(roles: Roles, partitions: list[Summaries]) -> Iterator[Summary | str]:
+    for names, *alike in zip(summarized_columns(roles), *partitions, strict=True):
+        if reasons := [summary for summary in alike if isinstance(summary, str)]:
             yield reasons[0]
             continue
-        kinds = Kinds(stacked([tally.frame for tally in own]), roles)
+        kinds = Kinds(stacked([summary.frame for summary in alike]), roles)
         copies, count = (
-            np.concatenate([getattr(tally, key) for tally in own]) for key in ("copies", "count")
+            np.concatenate([getattr(summary, key) for summary in alike]) for key in ("copies", "count")
         )
-        yield Tally.of(kinds, names, copies, count)
+        yield Summary.of(kinds, names, copies, count)
 
 
-def merge_surveys(roles: Roles, surveys: list[Survey]) -> Survey:
-    """The tallies of consecutive partitions, as one."""
-    surveys = [each for each in surveys if each]
-    return list(_merged(roles, surveys)) if surveys else []
+def merge_summaries(roles: Roles, partitions: list[Summaries]) -> Summaries:
+    """The summaries of consecutive partitions, as one."""
+    return list(_merged(roles, partitions))
 
 
 def locate(known: pd.DataFrame, roles: Roles, names: list[str], frame: pd.DataFrame) -> Integers:
-    """For each row of a partition, the row of its kind in the tally of the whole log."""
+    """For each row of a partition, the row of its kind in the summary of the whole log."""
     number, size = Kinds(frame, roles).numbered(names)
     both = stacked([known, frame.iloc[first_rows(number, size)]])
     common, size = Kinds(both, roles).numbered(names)
     places = first_rows(common, size)[common[len(known) :]]
     if (places >= len(known)).any():
-        raise ValueError(
-            "A partition gave other rows than when it was first read. Persist the frame, or save it."
-        )
+        raise ValueError(CHANGED)
     return places[number]

@@ -8,13 +8,13 @@ import xarray as xr
 from .._base.arrays import Floats
 from .._base.errors import CoverageWarning, recorded_warnings, warn
 from .._base.results import result
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_or_table
 from .._policies.advantage import worst_advantage
 from .._policies.given import policy_name, policy_table
-from .._rewards.calls import swept
 from .._rewards.choice import rewards_of
 from .._rewards.model import Rewards
 from .._rewards.trust import THIN_ROWS, percent, warn_of_saturation, warn_of_thin_pairs
+from .._rewards.variables import swept
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
 from .words import break_even_in_words
@@ -102,7 +102,7 @@ def break_even_radius(
     """
     sweep = swept_radii(check_set(reward_set, "reward_set"))
     with recorded_warnings() as warnings:
-        rewards = rewards_of(data, reward_model)
+        rewards = rewards_of(log_or_table(data), reward_model)
         layout, nominal = rewards.layout, rewards.layout.context_probability
         new, old = (
             policy_table(given, layout.contexts, layout.actions, lambda: rewards.logging_policy)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,14 @@ from .._base.progress import progress
 from .._base.results import result
 from .._logs.columns import factorize
 from .._logs.contexts import Contexts
+from .._logs.data import LogData
 from .._logs.frames import candidates, counted
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_data
 from .._logs.rows import Rows
 from .._policies.given import policy_name, policy_table
-from .._rewards.choice import check_log
-from .._rewards.fitted import estimate_logging_policy
+from .._rewards.logging_policy import estimate_logging_policy
 from .._rewards.trust import percent
 from .context_shift import column_shifts, context_shift
-from .divergence import tally
 from .reward_shift import reward_shift
 from .samples import Samples, paired, target_of
 from .words import radius_in_words, reward_radius_in_words
@@ -40,25 +40,25 @@ def _part(rows: Rows, contexts: Contexts) -> tuple[Rows, Contexts]:
     return replace(rows, context=context), contexts.take(used)
 
 
-def _levels(log: BanditLog, by: Any) -> tuple[Array, Contexts, Iterator[Samples]]:
+def _levels(log: LogData, by: Any) -> tuple[Array, Contexts, Iterator[Samples]]:
     """The levels of a column, the other context columns, and each level as the target of all the rest."""
     if not isinstance(by, str):
         raise TypeError(f"by must be the name of one column, not {shown(by)}.")
-    if candidates([log.action, log.reward], by):
+    if candidates([log.roles.single["action"], log.roles.single["reward"]], by):
         raise ValueError(f"by must name a site or a period, but {by!r} is the log's action or reward.")
-    code, levels = factorize(log._column(by), True)
+    code, levels = factorize(log.column(by), True)
     if len(levels) < 2:
         raise ValueError(
             f"Column {by!r} has only the level {listed(levels)}, so there is nothing to compare."
         )
     remedy = "Group them into fewer sites or periods."
     limits.refuse_above(limits.CALIBRATION_LEVELS, len(levels), f"levels of {by!r} to be compared", remedy)
-    own = candidates(log.context, by)
-    contexts = log._contexts.select(
-        [name for place, name in enumerate(log.context) if place not in own], "by"
+    named = candidates(log.roles.context, by)
+    contexts = log.contexts.select(
+        [name for place, name in enumerate(log.roles.context) if place not in named], "by"
     )
     merged, example = contexts.levels()
-    rows, contexts = replace(log._rows, context=merged[log._rows.context]), contexts.take(example)
+    rows, contexts = replace(log.rows, context=merged[log.rows.context]), contexts.take(example)
     samples = (
         paired(
             *_part(rows.take(code != place), contexts),
@@ -74,7 +74,7 @@ def _standard_errors(samples: Samples, confidence: float) -> float:
     """How many standard errors an upper radius adds: Student's quantile, or NaN if there are too few rows."""
     fewest = np.inf
     for rows, name in ((samples.target, samples.name), (samples.source, f"the source for {samples.name}")):
-        units = tally(rows, np.zeros(len(rows), dtype=np.int64), 1)[1][0]
+        units = rows.effective_units(rows.mass)
         unit, least = ("row", _LEAST_ROWS) if rows.cluster is None else ("cluster", _LEAST_CLUSTERS)
         if units < least - 1e-9:
             warn(
@@ -91,19 +91,13 @@ def _policy_on(samples: Samples, policy: Any, actions: Array) -> Floats:
     contexts, source = samples.contexts, samples.source
     if policy is None:
         return np.full((contexts.size, len(actions)), 1 / len(actions))
-
-    def logging() -> Floats:
-        if contexts.continuous():
-            return estimate_logging_policy(source, contexts, len(actions))
-        mass = np.bincount(source.pair(len(actions)), source.mass, contexts.size * len(actions))
-        return (table := mass.reshape(contexts.size, -1)) / table.sum(axis=1, keepdims=True)
-
+    logging = partial(estimate_logging_policy, source, contexts, len(actions))
     return policy_table(policy, contexts, actions, logging)
 
 
-def _rewards_are_covered(samples: Samples, log: BanditLog, uncovered: Floats, has_policy: bool) -> bool:
+def _rewards_are_covered(samples: Samples, log: LogData, uncovered: Floats, has_policy: bool) -> bool:
     """Warn of what no comparison of rewards can see, and say whether an upper radius still means something."""
-    sign, source, target = 1 if log.higher_is_better else -1, samples.source, samples.target
+    sign, source, target = log.sign, samples.source, samples.target
     worse = np.average(sign * target.reward < (sign * source.reward).min(), weights=target.mass)
     if beyond := worse > 0.01 + 5 / source.counts.sum():
         warn(
@@ -122,7 +116,7 @@ def _rewards_are_covered(samples: Samples, log: BanditLog, uncovered: Floats, ha
     ):
         warn(
             f"{percent(uncovered.sum())} of the decisions cannot be compared, since {samples.name} or its source has "
-            f"no rows or too few for the actions {listed(log._actions[uncovered >= uncovered.max() / 10])}. The "
+            f"no rows or too few for the actions {listed(log.actions[uncovered >= uncovered.max() / 10])}. The "
             "reward radius describes the rest, and its upper end is infinite. Use more data, or pass a policy "
             "that avoids them.",
             CoverageWarning,
@@ -131,7 +125,7 @@ def _rewards_are_covered(samples: Samples, log: BanditLog, uncovered: Floats, ha
 
 
 def _radii(
-    samples: Samples, log: BanditLog, policy: Any, confidence: float, has_rewards: bool
+    samples: Samples, log: LogData, policy: Any, confidence: float, has_rewards: bool
 ) -> dict[str, Any]:
     """One comparison. Estimates are clipped at zero only after they have been averaged."""
     z, columns = _standard_errors(samples, confidence), column_shifts(samples)
@@ -146,7 +140,7 @@ def _radii(
     }
     if not has_rewards:
         return found
-    shift = reward_shift(samples, _policy_on(samples, policy, log._actions))
+    shift = reward_shift(samples, _policy_on(samples, policy, log.actions))
     is_sound &= _rewards_are_covered(samples, log, shift.uncovered, policy is not None)
     bounded = [shift.whole, *(shift.by_action if policy is None else [])]
     return found | {
@@ -226,7 +220,7 @@ def calibrate_radii(
     >>> round(radii.context_radius.item(), 3), round(radii.context_radius_upper.item(), 3)
     (0.105, 0.116)
     """
-    log, attrs = check_log(log), {"confidence": number(confidence, "confidence")}
+    data, attrs = log_data(log), {"confidence": number(confidence, "confidence")}
     if not 0.5 <= confidence < 1:
         raise ValueError(
             f"confidence must be at least 0.5 and below 1, such as 0.95, not {shown(confidence)}."
@@ -236,18 +230,18 @@ def calibrate_radii(
             "Give either a target (a second log, or a frame of contexts) or by= (a column of sites or periods)."
         )
     has_rewards = by is not None or isinstance(target, BanditLog)
-    coords: dict[str, Any] = {"action": log._actions.copy()} if has_rewards else {}
+    coords: dict[str, Any] = {"action": data.actions.copy()} if has_rewards else {}
     with recorded_warnings() as warnings:
         if by is None:
-            contexts, total = log._contexts, 1
-            comparisons = iter([paired(log._rows, contexts, *target_of(log, target), "the target")])
+            contexts, total = data.contexts, 1
+            comparisons = iter([paired(data.rows, contexts, *target_of(data, target), "the target")])
         else:
-            coords["by_level"], contexts, comparisons = _levels(log, by)
+            coords["by_level"], contexts, comparisons = _levels(data, by)
             total = len(coords["by_level"])
         found = []
         with progress("Calibrating the radii", total) as advance:
             for samples in comparisons:
-                found.append(_radii(samples, log, policy, confidence, has_rewards))
+                found.append(_radii(samples, data, policy, confidence, has_rewards))
                 advance()
     coords["context_column"] = np.array(list(contexts.columns), dtype=object)
     variables = _variables(found, by is not None)

@@ -6,22 +6,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
 from .._base.checks import shown, suggestion
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
-from .._dask.layers import scope_of
 from .._intervals.choice import Intervals, check_confidence
 from .._intervals.estimator import Contrast
-from .._logs.log import BanditLog
-from .._policies.advantage import worst_advantage
+from .._logs.log import BanditLog, log_or_table
 from .._policies.given import policy_name
 from .._policies.interval import given_contrast, signed_interval, warn_if_in_sample
-from .._policies.objective import context_problem
-from .._policies.outcome import Shift, Variables, policy_outcome, policy_result
+from .._policies.layers import layers_of
+from .._policies.outcome import Shift, Variables, policy_result
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet
-from .._worst_case.engine import solve
 
 
 def _contrasts(policies: Any, baseline: Any, rewards: Rewards) -> tuple[dict[str, Contrast], str]:
@@ -56,14 +52,6 @@ def _contrasts(policies: Any, baseline: Any, rewards: Rewards) -> tuple[dict[str
     while name in contrasts:
         name += "_"
     return contrasts | {name: old}, name
-
-
-def _worst_mean(rewards: Rewards, shift: Shift, values: Floats) -> Floats:
-    """(context step, reward step): the worst case over contexts of (reward step, context) values."""
-    problems = (
-        context_problem(rewards.layout, shift.context_set, radii, values) for radii in shift.context_steps
-    )
-    return np.array([solve(problem, distribution=False).value for problem in problems])
 
 
 def _stacked(policies: list[Variables]) -> Variables:
@@ -120,33 +108,33 @@ def compare_policies(
     """
     shift, confidence = Shift(context_set, reward_set), check_confidence(confidence)
     with recorded_warnings() as warnings:
-        scope = scope_of(log, shift, reward_model, with_best=True)
-        rewards = scope.rewards
+        source = log_or_table(log)
+        layers = layers_of(source, reward_model, shift, with_best=True)
+        rewards = layers.rewards
         contrasts, baseline_name = _contrasts(policies, baseline, rewards)
-        best, layer, old = rewards.best(reward_set), rewards.worst(reward_set), contrasts[baseline_name]
-        intervals = Intervals(log, rewards, context_set, shift.context_steps, reward_set, confidence)
+        layer, old = layers.listed.worst, contrasts[baseline_name]
+        intervals = Intervals(source, rewards, context_set, shift.context_steps, reward_set, confidence)
         if confidence is not None:
             warn_if_in_sample([*policies.values(), baseline], rewards, layer)
-        compared, given = [], {baseline_name: baseline, **policies}
+        given = {baseline_name: baseline, **policies}
+        functions = {
+            name: layers.as_function(given[name], each.tables[0]) for name, each in contrasts.items()
+        }
+        compared = []
         for name, new in tracked(contrasts.items(), "Comparing policies"):
-            outcome = policy_outcome(rewards, layer, shift, new.tables[0])[0] | scope.of_given(given[name])
-            gain = worst_advantage(new.tables[0], old.tables[0], layer.q, best.q)
-            nominal = worst_advantage(new.tables[0], old.tables[0], layer.nominal_q, best.nominal_q)
-            figures = {"advantage": _worst_mean(rewards, shift, gain)}
+            outcome = layers.outcome([functions[name]]).variables
+            found = {key: outcome[key] for key in ("value", "nominal_value")}
+            found |= layers.advantage(functions[name], functions[baseline_name])
             if confidence is not None:
-                figures |= signed_interval(rewards, intervals.of(new, f"the value of {name!r}"))
+                figures = signed_interval(rewards, intervals.of(new, f"the value of {name!r}"))
                 ends = intervals.of(new - old, f"the advantage of {name!r}")
-                figures |= dict(
-                    zip(["advantage_estimate", "advantage_lower", "advantage_upper"], ends, strict=True)
+                figures |= zip(
+                    ["advantage_estimate", "advantage_lower", "advantage_upper"], ends, strict=True
                 )
-            compared.append(
-                {key: outcome[key] for key in ("value", "nominal_value")}
-                | {key: shift.variable((), values) for key, values in figures.items()}
-                | {"nominal_advantage": ((), rewards.layout.context_probability @ nominal)}
-                | scope.of_advantage(given[name], given[baseline_name])
-            )
+                found |= {key: shift.variable((), values) for key, values in figures.items()}
+            compared.append(found)
     variables = _stacked(compared) | {"higher_is_better": ((), rewards.layout.sign > 0)}
-    attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
+    attrs = layers.attrs | ({} if confidence is None else {"confidence": confidence})
     attrs["baseline"] = baseline_name
     return policy_result(
         rewards, shift, variables, shift.coords | {"policy_name": list(contrasts)}, warnings, **attrs

@@ -8,9 +8,10 @@ from scipy.special import logit, logsumexp
 
 from .._base.arrays import Floats, Integers
 from .._logs.encoding import as_numbers
+from .._logs.folds import in_folds
 from .._logs.rows import Rows
-from .divergence import Estimate, divergence, quantile_bins, variance
-from .held_out import effective_rows, in_folds, predicted
+from .._rewards.fitted import predicted_moments
+from .divergence import Divergence, divergence, quantile_bins, variance
 from .samples import Samples
 
 FOLDS = 3
@@ -22,7 +23,7 @@ _LEAST_ROWS_TO_FIT = 30
 
 
 def _smaller_side(samples: Samples) -> float:
-    return min(effective_rows(samples.source), effective_rows(samples.target))
+    return min(samples.source.effective_rows(), samples.target.effective_rows())
 
 
 def _rare_pooled(samples: Samples, code: Integers) -> tuple[Integers, float]:
@@ -32,12 +33,12 @@ def _rare_pooled(samples: Samples, code: Integers) -> tuple[Integers, float]:
     return np.where(rare[code], len(share), code), float(share[rare].sum())
 
 
-def _binned(samples: Samples, values: Floats) -> Estimate:
+def _binned(samples: Samples, values: Floats) -> Divergence:
     bins = int(np.clip(_smaller_side(samples) // 10, 2, _MOST_BINS))
     return divergence(samples.source, samples.target, quantile_bins(values, samples.balanced, bins))
 
 
-def column_shifts(samples: Samples) -> list[Estimate]:
+def column_shifts(samples: Samples) -> list[Divergence]:
     """The divergence of each column on its own."""
     contexts, context, found = samples.contexts, samples.both("context"), []
     continuous = contexts.continuous()
@@ -53,13 +54,12 @@ def column_shifts(samples: Samples) -> list[Estimate]:
 def folded(samples: Samples) -> tuple[Samples, Integers]:
     """The samples in folds, with the fold of the source's rows and then the target's."""
     random = np.random.default_rng(0)
-    (source, first), (target, second) = (
-        in_folds(rows, FOLDS, random) for rows in (samples.source, samples.target)
-    )
-    return replace(samples, source=source, target=target), np.concatenate([first, second])
+    source, target = (in_folds(rows, FOLDS, random) for rows in (samples.source, samples.target))
+    samples = replace(samples, source=source, target=target)
+    return samples, samples.both("fold")
 
 
-def _classified(samples: Samples) -> list[Estimate]:
+def _classified(samples: Samples) -> list[Divergence]:
     """Two estimates from the cross-fitted logit f of being in the target: by its bins, and Donsker-Varadhan's."""
     samples, fold = folded(samples)
     source, target, context = samples.source, samples.target, samples.both("context")
@@ -69,20 +69,20 @@ def _classified(samples: Samples) -> list[Estimate]:
     score = np.zeros(len(fold))
     for held in (fold == number for number in np.unique(fold)):
         if len(train := rows.take(~held)):
-            chance = predicted(train, samples.contexts, context[held], 1)[0, :, 0]
+            chance = predicted_moments(train, samples.contexts, context[held], 1)[0][:, 0]
             prior = np.average(train.reward, weights=train.mass)
             score[held] = logit(np.clip(chance, 1e-9, 1 - 1e-9)) - logit(np.clip(prior, 1e-9, 1 - 1e-9))
-    own, other = source.mass.sum(), target.mass.sum()
+    source_mass, target_mass = source.mass.sum(), target.mass.sum()
     mean, normaliser = (
-        target.mass @ score[is_target] / other,
-        logsumexp(score[~is_target], b=source.mass / own),
+        target.mass @ score[is_target] / target_mass,
+        logsumexp(score[~is_target], b=source.mass / source_mass),
     )
-    spread = variance(target, (score[is_target] - mean) / other)
-    spread += variance(source, np.expm1(score[~is_target] - normaliser) / own)
-    return [_binned(samples, score), Estimate(float(mean - normaliser), spread)]
+    noise = variance(target, (score[is_target] - mean) / target_mass)
+    noise += variance(source, np.expm1(score[~is_target] - normaliser) / source_mass)
+    return [_binned(samples, score), Divergence(float(mean - normaliser), noise)]
 
 
-def context_shift(samples: Samples, columns: list[Estimate]) -> tuple[list[Estimate], str]:
+def context_shift(samples: Samples, columns: list[Divergence]) -> tuple[list[Divergence], str]:
     """Estimates of the divergence, and their method. Where there are several, each runs low."""
     if samples.contexts.continuous():
         found = columns

@@ -8,24 +8,25 @@ import numpy as np
 import xarray as xr
 
 from .._base.arrays import Array, Floats
-from .._base.checks import shown, whole_number
+from .._base.checks import whole_number
 from .._base.errors import recorded_warnings
 from .._base.progress import progress
-from .._intervals.choice import Intervals, check_confidence, estimator_of, judge
+from .._intervals.choice import Intervals, check_confidence, inference_for
 from .._intervals.estimator import Contrast, Estimator
 from .._intervals.sides import NO_SHIFT, Step
-from .._logs.log import BanditLog
+from .._logs.data import LogData
+from .._logs.log import BanditLog, log_data
 from .._policies.budget import check_constraints
 from .._policies.given import policy_name
 from .._policies.interval import given_contrast
-from .._policies.objective import RobustObjective
+from .._policies.layers import Layers
 from .._policies.outcome import Shift, policy_result
 from .._policies.rule import PolicyClass, Rule, check_policy_class
-from .._rewards.choice import check_log, rewards_of
+from .._rewards.choice import rewards_of
 from .._rewards.model import Rewards
 from .._rewards.trust import warn_of_saturation
 from .._sets.base import UncertaintySet
-from .cross_validation_folds import (
+from .folds import (
     carried_over,
     folds_by_column,
     random_folds,
@@ -46,35 +47,35 @@ class Procedure:
         constraints: Any,
         seed: int,
     ) -> None:
-        self.shift, self.seed = Shift(context_set, reward_set), whole_number(seed, "seed")
-        self.policy_class, self.constraints = check_policy_class(policy_class), check_constraints(constraints)
+        self.shift = Shift(context_set, reward_set)
+        self.seed = whole_number(seed, "seed")
+        self.policy_class = check_policy_class(policy_class)
+        self.constraints = check_constraints(constraints)
         self.reward_model = reward_model
 
     def learn(self, rewards: Rewards, warn: bool = False) -> tuple[list[Rule], Floats]:
-        """The rule at each step, and (step, worst-case or nominal) its value on the same rows."""
-        layout, layer, rules, values = rewards.layout, rewards.worst(self.shift.reward_set), [], []
+        """The rule at each step, and its worst-case and nominal value on the same rows, as (step, 2)."""
+        layers = Layers(rewards, self.shift)
+        layout, layer = rewards.layout, layers.listed.worst
         if warn:
             warn_of_saturation(rewards, layer, self.shift.reward_set)
-        for radii, q in product(self.shift.context_steps, layer.q):
-            objective = RobustObjective(layout, q, self.shift.context_set, radii)
-            rules.append(
-                self.policy_class._learn(objective, self.constraints, np.random.default_rng(self.seed))
-            )
-            table = rules[-1].probabilities(layout.contexts)
-            values.append(
-                [objective(table)[0], layout.context_probability @ (table * layer.nominal_q).sum(axis=1)]
-            )
+        rules = layers.learn(self.policy_class, self.constraints, self.seed)
+        values = []
+        for rule, objective in zip(rules, layers.objectives, strict=True):
+            table = rule.probabilities(layout.contexts)
+            nominal = layout.context_probability @ (table * layer.nominal_q).sum(axis=1)
+            values.append([objective(table)[0], nominal])
         return rules, np.array(values)
 
-    def learn_without(self, part: BanditLog, name: str) -> tuple[list[Rule], Floats]:
-        """The same for the rows outside a fold, which an error names."""
+    def learn_without(self, part: LogData, name: str) -> tuple[list[Rule], Floats]:
+        """Learn from the rows outside a fold. An error gives the fold's ``name``."""
         try:
             return self.learn(rewards_of(part, self.reward_model))
         except ValueError as error:
             raise ValueError(f"No policy could be learned without {name}. {error}") from error
 
 
-def _own_values(fit: xr.Dataset, rewards: Rewards) -> Floats:
+def _in_sample_values(fit: xr.Dataset, rewards: Rewards) -> Floats:
     """The values that :meth:`Procedure.learn` would give, read from a fit."""
     return rewards.layout.signed(
         np.column_stack([np.ravel(fit[name]) for name in ("value", "nominal_value")])
@@ -152,13 +153,13 @@ def cross_validate(
     >>> round(held_out.value.item(), 3), round(held_out.advantage.item(), 3), held_out.advantage_lower.item() > 0
     (0.6, 0.1, True)
     """
-    log, confidence = check_log(log), check_confidence(confidence)
+    data, confidence = log_data(log), check_confidence(confidence)
     procedure = Procedure(policy_class, context_set, reward_set, reward_model, constraints, seed)
-    return held_out_result(log, procedure, whole_number(folds, "folds", least=2), by, baseline, confidence)
+    return held_out_result(data, procedure, whole_number(folds, "folds", least=2), by, baseline, confidence)
 
 
 def held_out_result(
-    log: BanditLog,
+    log: LogData,
     procedure: Procedure,
     folds: int,
     by: str | None,
@@ -169,41 +170,41 @@ def held_out_result(
     """Cross-validate. With the procedure's ``fit`` to the whole log, that is not learned again."""
     shift, seed = procedure.shift, procedure.seed
     with recorded_warnings() as warnings, progress("Cross-validating"):
-        units, labels = random_folds(log, folds, seed) if by is None else folds_by_column(log, by)
-        names = [f"fold {label}" if by is None else f"{by}={shown(label)}" for label in labels]
+        split = random_folds(log, folds, seed) if by is None else folds_by_column(log, by)
         rewards = rewards_of(log, procedure.reward_model)
         contexts, old = rewards.layout.contexts, given_contrast(baseline, rewards)
         intervals = Intervals(
             log, rewards, shift.context_set, shift.context_steps, shift.reward_set, confidence
         )
-        in_sample = procedure.learn(rewards, warn=True)[1] if fit is None else _own_values(fit, rewards)
-        warn_of_absent_actions(units, names)
+        in_sample = procedure.learn(rewards, warn=True)[1] if fit is None else _in_sample_values(fit, rewards)
+        warn_of_absent_actions(split)
+        inference = inference_for(rewards, log)
         fits, models = [], []
-        for fold, name in enumerate(names):
-            part = units.without(fold)
-            fits.append((part._contexts, *procedure.learn_without(part, name)))
-            models.append(judge(rewards, part))
-        estimator = estimator_of(rewards, units, models)
+        for fold, name in enumerate(split.names):
+            part = split.without(fold)
+            fits.append((part.contexts, *procedure.learn_without(part, name)))
+            models.append(inference.nuisance_model(part))
+        estimator = inference.held_out_estimator(split.rows, models)
         steps = []
         for number, step in enumerate(product(intervals.context_steps, intervals.reward_steps)):
             carried = [carried_over(rules[number], seen, contexts, old.tables[0]) for seen, rules, _ in fits]
             tables, unseen = map(np.array, zip(*carried, strict=True))
-            warn_of_unseen_levels(units, unseen)
+            warn_of_unseen_levels(split, unseen)
             figures = _held_out(intervals, estimator, Contrast(tables), old, step)
             figures["in_sample_value"], figures["in_sample_nominal_value"] = in_sample[number]
             steps.append(figures | {"fold_in_sample_value": [values[number, 0] for *_, values in fits]})
     variables = _variables(rewards, shift, intervals.shape, steps, confidence is not None)
-    variables["fold_size"] = (("fold",), np.bincount(units.fold, units.count))
+    variables["fold_size"] = (("fold",), split.sizes())
     attrs: dict[str, Any] = {
         **procedure.policy_class._attrs("policy_class"),
         "baseline": policy_name(baseline),
-        "folds": len(names),
+        "folds": len(split.names),
         "seed": seed,
     }
     attrs |= {
         name: value for name, value in {"by": by, "confidence": confidence}.items() if value is not None
     }
-    return policy_result(rewards, shift, variables, shift.coords | {"fold": labels}, warnings, **attrs)
+    return policy_result(rewards, shift, variables, shift.coords | {"fold": split.labels}, warnings, **attrs)
 
 
 def _variables(

@@ -1,6 +1,5 @@
 """What a log can and cannot support, in numbers."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,15 @@ import xarray as xr
 from .._base.arrays import Floats
 from .._base.errors import recorded_warnings
 from .._base.results import result
-from .._logs.log import BanditLog
+from .._logs.data import LogData
+from .._logs.log import BanditLog, log_data
 from .._policies.given import policy_name, policy_table
-from .._rewards.choice import check_log, rewards_of
+from .._rewards.choice import rewards_of
 from .._rewards.model import Rewards
-from .._rewards.taylor.model import TaylorRewards
 from .._rewards.trust import THIN_ROWS, saturated_pairs
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
 from .findings import findings
-from .held_out import effective_rows
 from .model_fit import held_out_fit
 
 PAIR = ("context", "action")
@@ -27,7 +25,7 @@ PAIR = ("context", "action")
 def _saturation_radius(rewards: Rewards) -> Floats:
     """−log P(the pair's worst reward): the KL radius from which Q is that reward. NaN without an estimate."""
     radius = np.full(rewards.layout.shape, np.nan)
-    if isinstance(rewards, TaylorRewards):
+    if not rewards.has_distribution:
         return radius
     for block in rewards.blocks(whole_support=False):
         if not block.unlogged:
@@ -38,28 +36,26 @@ def _saturation_radius(rewards: Rewards) -> Floats:
     return radius
 
 
-def _informative_rows(log: BanditLog) -> Floats:
+def _informative_rows(log: LogData) -> Floats:
     """Each action's rows whose reward is not the log's most common one, such as its clicks."""
-    rows, batch = log._rows, log._cells.rewards
-    mass = batch.nominal * batch.spread(log._cells.mass.ravel()[log._cells.logged])
+    rows, batch = log.rows, log.cells.rewards
+    mass = batch.nominal * batch.spread(log.cells.mass.ravel()[log.cells.logged])
     values, index = np.unique(batch.values, return_inverse=True)
     usual = values[np.bincount(index, mass).argmax()]
-    return np.bincount(rows.action, rows.counts * (rows.reward != usual), len(log._actions)).astype(float)
+    return np.bincount(rows.action, rows.counts * (rows.reward != usual), len(log.actions)).astype(float)
 
 
-def _policy_rows(log: BanditLog, rewards: Rewards, policy: Floats) -> float:
+def _policy_rows(log: LogData, rewards: Rewards, policy: Floats) -> float:
     """Kish's effective number of rows under the importance weights π / π0."""
-    rows, cells = log._rows, log._cells
+    rows, cells = log.rows, log.cells
     if rows.propensity is not None:
         logged = rows.propensity
-    elif rewards.name == "empirical":
+    elif not rewards.pools_contexts:
         logged = rewards.logging_policy[rows.context, rows.action]
     else:
         # Fitting the logging policy would take one more model for each action.
         logged = (cells.mass.sum(axis=0) / cells.mass.sum())[rows.action]
-    weight = policy[rows.context, rows.action] / logged
-    weight = weight if rows.weight is None else weight * rows.weight
-    return effective_rows(replace(rows, weight=weight)) if weight.any() else 0.0
+    return rows.effective_rows(policy[rows.context, rows.action] / logged)
 
 
 def _shares(rewards: Rewards, use: Floats) -> dict[str, Any]:
@@ -121,29 +117,29 @@ def diagnose(
     >>> fd.diagnose(log, "mail").unlogged_share.item()
     0.4
     """
-    log, sweep = check_log(log), None
+    data, sweep = log_data(log), None
     attrs: dict[str, Any] = {"method": "diagnosis"}
     if reward_set is not None:
         sweep = swept_radii(check_set(reward_set, "reward_set"))
         attrs |= reward_set._attrs("reward_set")
     with recorded_warnings() as warnings:
-        rewards = rewards_of(log, reward_model)
-        layout, cells = rewards.layout, log._cells
+        rewards = rewards_of(data, reward_model)
+        layout, cells = rewards.layout, data.cells
         table = np.full(layout.shape, 1 / layout.shape[1])
         variables: dict[str, Any] = {}
         if policy is not None:
             table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
-            variables["policy_effective_rows"] = ((), _policy_rows(log, rewards, table))
+            variables["policy_effective_rows"] = ((), _policy_rows(data, rewards, table))
             attrs["policy_name"] = policy_name(policy)
         use = layout.context_probability[:, None] * table
-        error, r2 = held_out_fit(log, rewards)
+        error, r2 = held_out_fit(data, rewards)
         variables |= {
             "sample_size": (PAIR, cells.size.copy()),
             "effective_sample_size": (PAIR, cells.effective_size.copy()),
             "saturation_radius": (PAIR, _saturation_radius(rewards)),
             "decision_share": (PAIR, use),
-            "informative_rows": (("action",), _informative_rows(log)),
-            "effective_rows": ((), effective_rows(log._rows)),
+            "informative_rows": (("action",), _informative_rows(data)),
+            "effective_rows": ((), data.rows.effective_rows()),
             **_shares(rewards, use),
             "held_out_rmse": ((), error),
             "held_out_r2": ((), r2),

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma
 
-from .._base.arrays import Array, Floats, Integers
+from .._base.arrays import Array, Floats, Integers, totals
 from .._logs.rows import Rows
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A divergence, which may be a little below zero, and its variance."""
+class Divergence:
+    """An estimated KL divergence, which may be a little below zero, and its variance."""
 
     value: float
     variance: float
@@ -21,35 +21,23 @@ class Estimate:
         return max(self.value, 0.0) + z * float(np.sqrt(self.variance))
 
 
-def tally(rows: Rows, key: Integers, size: int) -> tuple[Floats, Floats]:
-    """Each key's mass, and its effective count (Σ mass)² / Σ mass² over independent units."""
-    mass = np.bincount(key, rows.mass, size).astype(float)
-    if rows.cluster is not None:
-        units, unit = np.unique(rows.cluster.astype(np.int64) * size + key, return_inverse=True)
-        squares = np.bincount(units % size, np.bincount(unit, rows.mass) ** 2, size)
-    else:
-        squares = np.bincount(key, rows.mass**2 / rows.counts, size)
-    return mass, np.divide(mass**2, squares, out=np.zeros(size), where=squares > 0)
-
-
 def variance(rows: Rows, influence: Floats) -> float:
     """The variance of Σ mass × influence, for an influence with mean zero."""
+    squares = rows.moment(rows.mass * influence)
     if rows.cluster is None:
-        return float((rows.mass * influence) ** 2 @ (1 / rows.counts))
+        return squares
     clusters = int(np.count_nonzero(np.bincount(rows.cluster)))
-    return float(
-        np.sum(np.bincount(rows.cluster, rows.mass * influence) ** 2) * clusters / max(clusters - 1, 1)
-    )
+    return squares * clusters / max(clusters - 1, 1)
 
 
 def quantile_bins(values: Floats, mass: Floats, bins: Array | int, group: Integers | None = None) -> Integers:
     """Bins of about equal mass, within each group if given, which never part equal values. NaN comes last."""
     group = np.zeros(len(values), dtype=np.int64) if group is None else group
     order = np.lexsort((values, group))
-    ordered, own = np.nan_to_num(values[order], nan=np.inf), group[order]
-    tie = np.cumsum(np.r_[False, (ordered[1:] != ordered[:-1]) | (own[1:] != own[:-1])])
+    ordered, groups = np.nan_to_num(values[order], nan=np.inf), group[order]
+    tie = np.cumsum(np.r_[False, (ordered[1:] != ordered[:-1]) | (groups[1:] != groups[:-1])])
     weight, total = np.bincount(tie, mass[order]), np.bincount(group, mass)
-    rank = ((np.cumsum(weight) - weight / 2)[tie] - (np.cumsum(total) - total)[own]) / total[own]
+    rank = ((np.cumsum(weight) - weight / 2)[tie] - (np.cumsum(total) - total)[groups]) / total[groups]
     number, code = np.broadcast_to(bins, len(values))[order], np.empty(len(values), dtype=np.int64)
     code[order] = np.where(np.isinf(ordered), number, np.clip(rank * number, 0, number - 1))
     return code
@@ -59,9 +47,13 @@ class _Side:
     """One sample's share of each outcome within each cell."""
 
     def __init__(self, rows: Rows, cell: Integers, atom: Integers, cell_of: Integers, cells: int) -> None:
-        self.rows, self.cell, self.atom = rows, cell, atom
-        self.total, self.size = tally(rows, cell, cells)
-        mass, self.count = tally(rows, atom, len(cell_of))
+        self.rows = rows
+        self.cell = cell
+        self.atom = atom
+        self.total = totals(cell, rows.mass, cells)
+        self.size = rows.effective_units_by(cell, cells)
+        self.count = rows.effective_units_by(atom, len(cell_of))
+        mass = totals(atom, rows.mass, len(cell_of))
         self.whole = np.maximum(self.size, 1.0)[cell_of]
         self.share = mass / np.where(self.total > 0, self.total, 1.0)[cell_of]
         self.smoothed = (self.share * self.whole + 0.5) / (self.whole + np.bincount(cell_of)[cell_of] / 2)
@@ -75,8 +67,8 @@ class _Side:
 
     def variance(self, score: Floats, weight: Floats) -> float:
         """The variance of Σ weight × (the cell's mean ``score``)."""
-        own, total = score[self.atom], self.total[self.cell]
-        centred = own - np.bincount(self.cell, self.rows.mass * own)[self.cell] / total
+        scores, total = score[self.atom], self.total[self.cell]
+        centred = scores - np.bincount(self.cell, self.rows.mass * scores)[self.cell] / total
         return variance(self.rows, weight[self.cell] * centred / total)
 
 
@@ -97,15 +89,15 @@ class Divergences:
         self.value = np.bincount(cell_of, terms, cells)
         self.rows = np.minimum(self.source.size, self.target.size)
 
-    def mean(self, weight: Floats) -> Estimate:
+    def mean(self, weight: Floats) -> Divergence:
         """The weighted mean over the cells, or NaN if there is no weight."""
         if not weight.any():
-            return Estimate(np.nan, np.nan)
+            return Divergence(np.nan, np.nan)
         weight, ratio = weight / weight.sum(), self.target.smoothed / self.source.smoothed
-        spread = self.target.variance(np.log(ratio), weight) + self.source.variance(ratio, weight)
-        return Estimate(float(weight @ self.value), spread)
+        noise = self.target.variance(np.log(ratio), weight) + self.source.variance(ratio, weight)
+        return Divergence(float(weight @ self.value), noise)
 
 
-def divergence(source: Rows, target: Rows, outcome: Integers) -> Estimate:
+def divergence(source: Rows, target: Rows, outcome: Integers) -> Divergence:
     """The divergence of one distribution, with ``outcome`` for the source's rows and then the target's."""
     return Divergences(source, target, np.zeros(len(outcome), dtype=np.int64), outcome, 1).mean(np.ones(1))

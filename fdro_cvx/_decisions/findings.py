@@ -45,10 +45,10 @@ def _overlap(diagnosis: xr.Dataset) -> Finding | None:
         return None
     whose = "the policy's" if "policy_effective_rows" in diagnosis else "all possible"
     is_too_thin = unlogged + thin >= THIN_SHARE
-    opening = "The data is too thin for these contexts: " if is_too_thin else ""
+    verdict = "The data is too thin for these contexts: " if is_too_thin else ""
     none = f" ({percent(unlogged)} on none)" if unlogged else ""
     return Finding(
-        f"{opening}{percent(unlogged + thin)} of {whose} decisions rest on fewer than {THIN_ROWS} rows"
+        f"{verdict}{percent(unlogged + thin)} of {whose} decisions rest on fewer than {THIN_ROWS} rows"
         f"{none}. Use fewer or coarser context columns.",
         is_too_thin,
     )
@@ -56,11 +56,11 @@ def _overlap(diagnosis: xr.Dataset) -> Finding | None:
 
 def _effective(diagnosis: xr.Dataset) -> Finding | None:
     total = float(diagnosis["sample_size"].sum())
-    own = diagnosis.get("policy_effective_rows")
-    rows = (diagnosis["effective_rows"] if own is None else own).item()
+    weighted = diagnosis.get("policy_effective_rows")
+    rows = (diagnosis["effective_rows"] if weighted is None else weighted).item()
     if rows >= _FEW_ROWS and rows >= total / 20:
         return None
-    subject = "The log is" if own is None else "For this policy, the log is"
+    subject = "The log is" if weighted is None else "For this policy, the log is"
     if round(rows) == round(total):
         return Finding(f"The log has only {counted(total, 'row')}.", is_too_thin=True)
     return Finding(f"{subject} worth about {counted(rows, 'row')} of its {total:,.0f}.")

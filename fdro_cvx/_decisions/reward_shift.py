@@ -11,9 +11,9 @@ import numpy as np
 from .._base.arrays import Floats, Integers
 from .._logs.cells import MOST_OUTCOMES
 from .._rewards.conditional.atoms import spikes
+from .._rewards.fitted import predicted_moments
 from .context_shift import folded
-from .divergence import Divergences, Estimate, quantile_bins, tally
-from .held_out import predicted
+from .divergence import Divergence, Divergences, quantile_bins
 from .samples import Samples
 
 _DECILES = 10
@@ -26,8 +26,8 @@ _MOST_CHANGES, _MOST_MEANS = 8, 5
 class RewardShift:
     """The divergence for the policy and for each action, and each action's share of decisions without rows."""
 
-    whole: Estimate
-    by_action: list[Estimate]
+    whole: Divergence
+    by_action: list[Divergence]
     uncovered: Floats
     method: str
 
@@ -36,7 +36,8 @@ def _rows(samples: Samples, key: Integers, size: int) -> Floats:
     """The effective rows of each key on its thinner side."""
     split = len(samples.source)
     return np.minimum(
-        tally(samples.source, key[:split], size)[1], tally(samples.target, key[split:], size)[1]
+        samples.source.effective_units_by(key[:split], size),
+        samples.target.effective_units_by(key[split:], size),
     )
 
 
@@ -51,14 +52,14 @@ def _pairs(samples: Samples, use: Floats, least: float) -> Integers | None:
 
 
 def _expected(samples: Samples, fold: Integers, actions: int) -> Floats:
-    """The source's mean and spread, and the target's mean, for each (row, action), from the other folds."""
+    """The source's mean and standard deviation, and the target's mean, for each (row, action), from the other folds."""
     context, split = samples.both("context"), len(samples.source)
     moments = np.zeros((3, len(fold), actions))
     for held in (fold == number for number in np.unique(fold)):
         source, target = samples.source.take(~held[:split]), samples.target.take(~held[split:])
         if len(source) and len(target):
-            moments[:2, held] = predicted(source, samples.contexts, context[held], actions)
-            moments[2, held] = predicted(target, samples.contexts, context[held], actions)[0]
+            moments[:2, held] = predicted_moments(source, samples.contexts, context[held], actions)
+            moments[2, held] = predicted_moments(target, samples.contexts, context[held], actions)[0]
     return moments
 
 
@@ -68,18 +69,18 @@ def _strata(samples: Samples, room: Floats, is_smooth: bool) -> tuple[Samples, I
         reward = samples.both("reward")
         return samples, np.zeros((len(reward), len(room)), dtype=np.int64), reward
     samples, fold = folded(samples)
-    mean, spread, later = _expected(samples, fold, len(room))
-    spread = np.maximum(spread, 0.05 * spread.mean() or 1.0)
+    mean, deviation, later = _expected(samples, fold, len(room))
+    deviation = np.maximum(deviation, 0.05 * deviation.mean() or 1.0)
     stratum, reward = np.empty(mean.shape, dtype=np.int64), samples.both("reward")
-    for action, own in enumerate(room):
+    for action, strata in enumerate(room):
         # A residual is already free of the mean, so all the room goes to the change.
-        changes = int(np.clip(own if is_smooth else np.sqrt(own), 1, _MOST_CHANGES))
-        means = 1 if is_smooth else int(np.clip(own // changes, 1, _MOST_MEANS))
+        changes = int(np.clip(strata if is_smooth else np.sqrt(strata), 1, _MOST_CHANGES))
+        means = 1 if is_smooth else int(np.clip(strata // changes, 1, _MOST_MEANS))
         level = quantile_bins(mean[:, action], samples.balanced, means)
-        change = (later[:, action] - mean[:, action]) / spread[:, action]
+        change = (later[:, action] - mean[:, action]) / deviation[:, action]
         stratum[:, action] = level * changes + quantile_bins(change, samples.balanced, changes, level)
     taken = np.arange(len(reward)), samples.both("action")
-    return samples, stratum, (reward - mean[taken]) / spread[taken] if is_smooth else reward
+    return samples, stratum, (reward - mean[taken]) / deviation[taken] if is_smooth else reward
 
 
 def reward_shift(samples: Samples, policy: Floats) -> RewardShift:

@@ -12,9 +12,10 @@ from .._base.checks import listed
 from .._base.errors import CoverageWarning, warn
 from .._logs.columns import factorize, match
 from .._logs.contexts import Contexts
+from .._logs.data import LogData
 from .._logs.encoding import as_numbers
 from .._logs.frames import as_frame, candidates, find_columns, first_row
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_data
 from .._logs.rows import Rows
 from .._rewards.trust import percent
 
@@ -48,57 +49,58 @@ def _amounts(column: pd.Series) -> Floats:
     return amounts
 
 
-def _of_frame(log: BanditLog, frame: Any) -> tuple[Rows, Contexts]:
+def _of_frame(log: LogData, frame: Any) -> tuple[Rows, Contexts]:
     """A frame of contexts, under the log's count, weight and cluster columns if it has them."""
     if not (isinstance(frame, dict) or hasattr(frame, "columns")):
         raise TypeError(f"target must be a BanditLog or a frame of contexts, not {type(frame).__name__}.")
     frame = as_frame(frame)
-    find_columns(frame.columns, log.context, "The target needs all of the log's context columns.")
+    find_columns(frame.columns, log.roles.context, "The target needs all of the log's context columns.")
     roles: dict[str, Any] = {}
     for role in ("count", "weight", "cluster"):
-        if (name := log._roles.single.get(role)) and (found := candidates(frame.columns, name)):
+        if (name := log.roles.single.get(role)) and (found := candidates(frame.columns, name)):
             column = frame.iloc[:, found[0]]
             roles[role] = factorize(column, True)[0] if role == "cluster" else _amounts(column)
     rows = Rows(np.arange(len(frame)), np.zeros(len(frame), dtype=np.int64), np.zeros(len(frame)), **roles)
     if not rows.mass.any():
         raise ValueError("The target is empty: it has no rows. Check the export or the filter that made it.")
-    return rows.take(rows.mass > 0), Contexts.like(frame, log.context, log._contexts.numeric)
+    return rows.take(rows.mass > 0), Contexts.like(frame, log.roles.context, log.contexts.numeric)
 
 
-def target_of(log: BanditLog, target: Any) -> tuple[Rows, Contexts]:
+def target_of(log: LogData, target: Any) -> tuple[Rows, Contexts]:
     """The rows of a second log, under the first one's codes for actions, or of a frame."""
     if not isinstance(target, BanditLog):
         return _of_frame(log, target)
-    if set(target.context) != set(log.context):
+    target = log_data(target)
+    if set(target.roles.context) != set(log.roles.context):
         raise ValueError(
-            f"The logs have different context columns: {listed(log.context)} in the first, and "
-            f"{listed(target.context)} in the target. Build both with the same."
+            f"The logs have different context columns: {listed(log.roles.context)} in the first, and "
+            f"{listed(target.roles.context)} in the target. Build both with the same."
         )
     if target.higher_is_better != log.higher_is_better:
         raise ValueError("The logs differ in higher_is_better. Build both with the same.")
-    if ((places := match(log._actions, target._actions)) < 0).any():
+    if ((places := match(log.actions, target.actions)) < 0).any():
         raise ValueError(
-            f"The target has the actions {listed(target._actions[places < 0])}, but the first log has only "
-            f"{listed(log._actions)}. Rename them, or leave their rows out."
+            f"The target has the actions {listed(target.actions[places < 0])}, but the first log has only "
+            f"{listed(log.actions)}. Rename them, or leave their rows out."
         )
-    return replace(target._rows, action=places[target._rows.action]), target._contexts
+    return replace(target.rows, action=places[target.rows.action]), target.contexts
 
 
-def _refuse_other_kinds(own: Contexts, other: Contexts) -> None:
-    for name in own.numeric:
+def _refuse_other_kinds(logged: Contexts, other: Contexts) -> None:
+    for name in logged.numeric:
         known = other.columns[name][pd.notna(other.columns[name])]
-        if len(known) and (own.columns[name].dtype.kind == "M") != (known.dtype.kind == "M"):
+        if len(known) and (logged.columns[name].dtype.kind == "M") != (known.dtype.kind == "M"):
             raise ValueError(
                 f"Column {name!r} holds dates in only one of the log and the target. Convert it."
             )
 
 
-def _joined(own: Contexts, other: Contexts) -> tuple[Contexts, Integers, Array]:
+def _joined(logged: Contexts, other: Contexts) -> tuple[Contexts, Integers, Array]:
     """Both tables as one, each of the other's contexts in it or −1, and which of those hold a new label or gap."""
     columns, new, outside = {}, np.zeros(other.size, dtype=bool), np.zeros(other.size, dtype=bool)
-    for name, column in own.columns.items():
+    for name, column in logged.columns.items():
         values = other.columns[name]
-        if name in own.numeric:
+        if name in logged.numeric:
             numbers, known = as_numbers(name, values), pd.Series(as_numbers(name, column))
             new |= np.isnan(numbers) & (not known.hasnans)
             outside |= ~np.isnan(numbers) & ~((numbers >= known.min()) & (numbers <= known.max()))
@@ -109,9 +111,9 @@ def _joined(own: Contexts, other: Contexts) -> tuple[Contexts, Integers, Array]:
             places = match(levels, values)
             new, columns[name] = new | (places < 0), levels[places]
     kept = ~(new | outside)
-    joined = {name: np.concatenate([own.columns[name], columns[name][kept]]) for name in columns}
-    places = np.where(kept, own.size + np.cumsum(kept) - 1, -1)
-    return Contexts(joined, own.numeric, own.size + int(kept.sum())), places, new
+    joined = {name: np.concatenate([logged.columns[name], columns[name][kept]]) for name in columns}
+    places = np.where(kept, logged.size + np.cumsum(kept) - 1, -1)
+    return Contexts(joined, logged.numeric, logged.size + int(kept.sum())), places, new
 
 
 def _scaled(rows: Rows) -> Rows:
@@ -121,13 +123,13 @@ def _scaled(rows: Rows) -> Rows:
     return replace(rows, weight=rows.weight / np.average(rows.weight, weights=rows.counts))
 
 
-def paired(source: Rows, own: Contexts, target: Rows, other: Contexts, name: str) -> Samples:
+def paired(source: Rows, logged: Contexts, target: Rows, other: Contexts, name: str) -> Samples:
     """Match the target's contexts to the source's. Numbers are covered within the range of a continuous log."""
-    _refuse_other_kinds(own, other)
-    if own.continuous():
-        contexts, places, new = _joined(own, other)
+    _refuse_other_kinds(logged, other)
+    if logged.continuous():
+        contexts, places, new = _joined(logged, other)
     else:
-        contexts, places = own, own.locate(other)
+        contexts, places = logged, logged.locate(other)
         new = places < 0
     seen = places[target.context] >= 0
     share = float(target.mass[~seen].sum() / target.mass.sum())
@@ -140,7 +142,7 @@ def paired(source: Rows, own: Contexts, target: Rows, other: Contexts, name: str
                 "Leave out or recode the column that tells them apart."
             )
         # Even with no shift, about 2/n of a target lies outside the range of n numbers.
-        if new[target.context].any() or share > 0.01 + 6 * len(own.numeric) / source.counts.sum():
+        if new[target.context].any() or share > 0.01 + 6 * len(logged.numeric) / source.counts.sum():
             warn(
                 f"{percent(share)} of {name} has contexts that the source never had, such as {example}. No radius "
                 "covers them, and the radii describe the rest: with u = unseen_share, the guarantee is "

@@ -7,14 +7,13 @@ _GROUP = 0.2
 
 def _moved(share: float, radius: float, end: float) -> float:
     """How far a share can move toward ``end``, which is 0 or 1, within the radius."""
-    near, far = share, end
-    for _ in range(50):
-        p = (near + far) / 2
-        if p in (near, far):
-            break
-        divergence = p * math.log(p / share) + (1 - p) * math.log((1 - p) / (1 - share))
-        near, far = (p, far) if divergence <= radius else (near, p)
-    return near
+    from scipy.optimize import brentq
+    from scipy.special import rel_entr
+
+    def excess(moved: float) -> float:
+        return rel_entr(moved, share) + rel_entr(1 - moved, 1 - share) - radius
+
+    return brentq(excess, share, end, xtol=1e-15) if excess(end) > 0 else end
 
 
 def _percent(share: float) -> str:

@@ -6,19 +6,19 @@ import numpy as np
 import pandas as pd
 
 from .._base.arrays import Batch, Floats, Integers
-from .._logs.log import BanditLog
+from .._logs.data import LogData
 from .._sets.kl import KLBall
-from .piece import Piece, Pieces
 from .scores import Scorer
+from .sums import Piece, RowSums
 
 _GROUPS = 10
-# Past this many rows, a pair's rows are neither sorted nor brought to one worker for a KL ball.
+# Past this many rows, a pair's rows are not brought together for a KL ball, whose bias then has a formula.
 LARGE_PAIR = 100_000
 
 
-def is_counted(log: BanditLog) -> bool:
+def is_counted(log: LogData) -> bool:
     """Whether the count of each pair's few rewards is all that an interval needs."""
-    return log._cells.outcomes is not None and {"weight", "cluster"}.isdisjoint(log._roles.single)
+    return log.cells.outcomes is not None and {"weight", "cluster"}.isdisjoint(log.roles.single)
 
 
 def _rank_in_pair(pair: Integers, key: Integers) -> Integers:
@@ -42,8 +42,8 @@ def _groups(piece: Piece) -> Integers:
     return _rank_in_pair(pair, scrambled((pair + 1) << 32 | rank))[piece.unit] % _GROUPS
 
 
-def _jackknife(scorer: Scorer, piece: Piece) -> Floats:
-    """The bias from ten groups of each pair's rows.
+def _jackknife(scorer: Scorer, piece: Piece) -> list[Floats]:
+    """Each pair's bias by a jackknife that leaves out each of ten groups of its rows in turn.
 
     Leaving out √c of a row's c copies at once stands for leaving out each of them in turn. Where a
     group holds a tenth of many rows, a tenth of the other copies leaves too, or the mix would shift.
@@ -58,38 +58,42 @@ def _jackknife(scorer: Scorer, piece: Piece) -> Floats:
         if (gone := piece.sum_by_pair(removed)).any():
             q = scorer.solve(pairs, Batch.of_sizes(values, piece.share - removed, sizes))
             bias += (gone > 0) * (1 - gone) * (q - scorer.q) + piece.sum_by_pair(removed * influence)
-    return bias
+    return [bias]
 
 
 def _curvature_sums(scorer: Scorer, alpha: Floats, piece: Piece) -> list[Floats]:
     influence, excess = scorer.influence(piece), scorer.values(piece) - scorer.q.ravel()[piece.pair]
     tilted = (1 - influence / alpha.ravel()[piece.pair]) * excess
-    moved = piece.unshrunk(piece.share * (influence - tilted))
+    moved = piece.leverage_corrected(piece.share * (influence - tilted))
     return [piece.variance_by_pair(moved), piece.sum_by_pair(piece.share * tilted * excess)]
 
 
-def _second_order(scorer: Scorer, pieces: Pieces, variance: Floats) -> Floats:
-    """s² / 2α + α t² / 2σ*², with σ*² the variance under the worst case and t² that of the mean of φ − ρ (r − Q).
+def _second_order(scorer: Scorer, sums: RowSums, variance: Floats) -> Floats:
+    """The bias of a large pair's KL worst case, to second order: s² / 2α + α t² / 2σ*².
 
+    Here s² is the ``variance`` of Q, α the multiplier, σ*² the rewards' variance under the worst case,
+    and t² the variance of the mean of φ − ρ (r − Q), with ρ the ratio of the worst case to the nominal.
     The first term is the curvature of the logarithm in the dual, and the second is what fitting α gains.
     Next to saturation the second grows without bound and the expansion fails, so it is held to s.
     """
     alpha = scorer.tangent.multiplier.reshape(variance.shape)
     binding = (alpha > 0) & (alpha < np.inf)
     alpha = np.where(binding, alpha, 1.0)
-    moved, spread = pieces.total(partial(_curvature_sums, scorer, alpha))
-    fitted = np.divide(alpha * moved, 2 * spread, out=np.zeros(spread.shape), where=spread > 0)
+    moved, tilted_variance = sums.total(partial(_curvature_sums, scorer, alpha))
+    fitted = np.divide(
+        alpha * moved, 2 * tilted_variance, out=np.zeros(moved.shape), where=tilted_variance > 0
+    )
     return np.where(binding, variance / (2 * alpha) + np.minimum(fitted, np.sqrt(variance)), 0.0)
 
 
-def pair_bias(scorer: Scorer, pieces: Pieces, variance: Floats) -> Floats:
-    """(context, action): by how much Q is too high on average, given its ``variance``."""
-    size = pieces.log._cells.size
-    has_limit = isinstance(scorer.step.uncertainty_set, KLBall) and not is_counted(pieces.log)
+def pair_bias(scorer: Scorer, sums: RowSums, variance: Floats) -> Floats:
+    """By how much each (context, action) pair's Q is too high on average, given its ``variance``."""
+    size = sums.log.cells.size
+    has_limit = isinstance(scorer.step.uncertainty_set, KLBall) and not is_counted(sums.log)
     large = (size > LARGE_PAIR) & has_limit
     bias = (
-        np.where(large, _second_order(scorer, pieces, variance), 0.0) if large.any() else np.zeros(size.shape)
+        np.where(large, _second_order(scorer, sums, variance), 0.0) if large.any() else np.zeros(size.shape)
     )
     if (small := (size > 0) & ~large).any():
-        bias += pieces.total_by_pair(partial(_jackknife, scorer), small)
+        bias += sums.total_by_pair(partial(_jackknife, scorer), small)[0]
     return bias

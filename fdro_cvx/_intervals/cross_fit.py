@@ -9,9 +9,9 @@ from .._base.arrays import Array, Floats, Integers
 from .._base.solution import Solution
 from .._rewards.fitted import FittedRewards
 from .._rewards.model import needs_whole_support
-from .._worst_case.influence import Tangent
-from .sides import Step, solved
-from .units import Units
+from .._worst_case.influence import Tangent, solve_with_tangent
+from .sides import Step
+from .sums import Piece
 
 # Estimated propensities are at least this part of their action's overall share.
 _LEAST_PROPENSITY = 1e-3
@@ -32,13 +32,13 @@ class Side:
 
     @classmethod
     def empty(cls, models: int, shape: tuple[int, int], rows: int) -> Self:
-        """Room for the results."""
+        """Zeros for so many models, pairs and rows, which `record` fills in."""
         return cls(np.zeros((models, *shape)), np.zeros(rows), np.zeros(rows), np.zeros(rows, dtype=bool))
 
     def record(
         self, rows: Integers, cells: Integers, rewards: Floats, solution: Solution, tangent: Tangent
     ) -> None:
-        """Set some rows against the cells of a solved block."""
+        """Store the influence and residual of some rows, given their rewards and their cells in a solved block."""
         self.influence[rows] = tangent(cells, rewards)
         self.residual[rows] = rewards - solution.nominal_value[cells]
         self.saturated[rows] = tangent.saturated[cells]
@@ -46,28 +46,30 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class FittedSide:
-    """``curvature`` is how far a tangent to each pair's Q lies below it, one error of the model away."""
+    """A cross-fitted side. ``curvature`` is how far a tangent to each pair's Q lies below it, one model error away."""
 
     rows: Side
     curvature: Floats
 
 
-def cross_fitted(units: Units, models: list[FittedRewards], step: Step, direction: int) -> FittedSide:
-    """One side of the reward layer. ``models`` has, for each fold, the model of the other folds."""
+def cross_fitted(piece: Piece, models: list[FittedRewards], step: Step, direction: int) -> FittedSide:
+    """One side of the reward layer, for rows sorted by pair. ``models`` has, for each fold, that of the others."""
     folds, layout, cost = len(models), models[0].layout, models[0].cost
-    shape, values = layout.shape, direction * (layout.sign * units.rows.reward - cost[units.rows.action])
+    shape, values = layout.shape, direction * (layout.sign * piece.rows.reward - cost[piece.rows.action])
     side, gaps, previous = Side.empty(folds, shape, len(values)), np.zeros(shape), None
     for fold, model in enumerate(models):
         tangents = []
         for block in model.blocks(needs_whole_support(step.uncertainty_set)):
             block = block.turned(direction)
-            solution, tangent = solved(block, step)
+            solution, tangent = solve_with_tangent(
+                step.uncertainty_set, block.problem(step.uncertainty_set, step.radii)
+            )
             first, batch = block.pairs[0], block.supports.batch
             tangents.append(tangent)
             side.q[fold].flat[block.pairs] = solution.value
-            rows = np.arange(*np.searchsorted(units.pair, [first, block.pairs[-1] + 1]))
-            rows = rows[units.fold[rows] == fold]
-            side.record(rows, units.pair[rows] - first, values[rows], solution, tangent)
+            rows = np.arange(*np.searchsorted(piece.pair, [first, block.pairs[-1] + 1]))
+            rows = rows[piece.fold[rows] == fold]
+            side.record(rows, piece.pair[rows] - first, values[rows], solution, tangent)
             if previous is not None:
                 moved = batch.mean(previous(first + batch.cell, batch.values))
                 gaps.flat[block.pairs] += np.maximum(
@@ -78,12 +80,12 @@ def cross_fitted(units: Units, models: list[FittedRewards], step: Step, directio
     return FittedSide(side, gaps * (folds - 1) / (2 * folds))
 
 
-def estimated_propensity(units: Units, logging_policy: Floats) -> Floats:
+def estimated_propensity(piece: Piece, logging_policy: Floats) -> Floats:
     """The chance of each row's action, rescaled to its fold's mix of actions, since sites may differ in it."""
-    rows, propensity = units.rows, np.empty(len(units.rows))
-    for fold in range(units.folds):
-        own = units.fold == fold
-        chances, mass, action = logging_policy[rows.context[own]], units.mass[own], rows.action[own]
+    rows, propensity = piece.rows, np.empty(len(piece.rows))
+    for fold in range(piece.fold.max() + 1):
+        held = piece.fold == fold
+        chances, mass, action = logging_policy[rows.context[held]], piece.mass[held], rows.action[held]
         chances *= np.bincount(action, mass, chances.shape[1]) / np.maximum(mass @ chances, 1e-300)
-        propensity[own] = chances[np.arange(len(mass)), action] / chances.sum(axis=1)
-    return np.maximum(propensity, _LEAST_PROPENSITY * np.bincount(rows.action, units.mass)[rows.action])
+        propensity[held] = chances[np.arange(len(mass)), action] / chances.sum(axis=1)
+    return np.maximum(propensity, _LEAST_PROPENSITY * np.bincount(rows.action, piece.mass)[rows.action])

@@ -1,4 +1,4 @@
-"""What is estimated, what comes back, and what the two estimators share."""
+"""The base of the estimators of a worst-case value, with what they are asked and what they answer."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.solution import Solution
-from .._logs.log import BanditLog
+from .._logs.data import LogData
 from .._rewards.model import BLOCK_ATOMS, Rewards
 from .._worst_case.engine import solve
 from .._worst_case.problem import Problem
@@ -34,17 +34,17 @@ class Contrast:
 
     @property
     def directions(self) -> tuple[int, ...]:
-        """The sides of the reward layer that it reads."""
+        """The sides of the reward layer that it reads: the worst case and, for a difference, the best."""
         return (1, -1) if self.is_difference else (1,)
 
     def weights(self, direction: int) -> Floats:
-        """What multiplies one side's Q."""
+        """The weights (fold, context, action) by which one side's Q enters the value."""
         return np.maximum(direction * self.tables, 0.0)
 
     def instability(self) -> Floats:
-        """(context, action): the jackknife variance of a learned table, up to its mean square.
+        """The jackknife variance of each (context, action) entry of a learned table, at most its mean square.
 
-        Each fold's policy is learned from the rows that judge the others. That correlates the folds,
+        Each fold's policy is learned from the rows that score the other folds. That correlates the folds,
         and counts the variance of this unstable part of the policy a second time.
         """
         return np.minimum((len(self.tables) - 1) * self.tables.var(axis=0), np.mean(self.tables**2, axis=0))
@@ -52,8 +52,9 @@ class Contrast:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """In the package's sign. ``by_fold`` is each fold's own view of ``value``.
+    """An estimated worst-case ``value`` in the package's sign, and the same from each fold's rows alone.
 
+    ``corrected`` is the value less its estimated bias, and ``lower`` and ``upper`` are the interval's ends.
     Where there is no interval, its ends are NaN and ``obstacle`` says why.
     """
 
@@ -68,8 +69,10 @@ class Estimate:
 class Estimator:
     """Estimates the worst-case value of contrasts from a log's rows."""
 
-    def __init__(self, rewards: Rewards, log: BanditLog) -> None:
-        self.rewards, self.layout, self.log = rewards, rewards.layout, log
+    def __init__(self, rewards: Rewards, log: LogData) -> None:
+        self.rewards = rewards
+        self.layout = rewards.layout
+        self.log = log
 
     def estimate(
         self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
@@ -78,23 +81,26 @@ class Estimator:
         raise NotImplementedError
 
     def _worst(self, step: Step, values: Floats) -> tuple[Problem, Solution]:
-        """The context layer, for each row of ``values``."""
+        """The problem and the solution of the worst case over contexts, for each row of ``values``."""
         problem = Problem(step.uncertainty_set, self.layout.context_supports(values), step.radii)
         return problem, solve(problem)
 
     def _noise(self, draws: int) -> Floats:
-        """(draw, context): fixed standard normal noise, in opposite pairs. Many contexts need fewer draws."""
+        """Fixed standard normal noise (draw, context), in antithetic pairs. Many contexts need fewer draws."""
         contexts = self.layout.shape[0]
         pairs = int(np.clip(BLOCK_ATOMS // contexts, 4, draws)) // 2
         noise = np.random.default_rng(0).standard_normal((pairs, contexts))
         return np.vstack([noise, -noise])
 
     def _gain(self, step: Step, worst: Floats, drawn: Floats) -> float:
-        """g: the mean of p*·v′ − robust(v′) over rows v′ of noisy values, with p* the ``worst`` contexts."""
+        """How much lower noise in the contexts' values makes their worst case, which seeks the noise out.
+
+        It is g, the mean of p*·v′ − robust(v′) over the ``drawn`` rows v′, with p* the ``worst`` contexts.
+        """
         return max(float(np.mean(drawn @ worst - self._worst(step, drawn)[1].value)), 0.0)
 
     def _logging_influence(self, contrast: Contrast, q: dict[int, Floats]) -> Floats:
-        """(fold, context, action): how a row moves its context's value, through the estimated logging policy."""
+        """How a row of each (fold, context, action) moves its context's value through the estimated logging policy."""
         if not contrast.logging:
             return np.zeros((1, *self.layout.shape))
         slope = np.where(contrast.tables < 0, -q[-1], q[1]) if contrast.is_difference else q[1]

@@ -26,11 +26,11 @@ def skewed_error(second: Any, third: Any, z: float) -> Floats:
 
 
 def jump_sums(mass: Floats, residual: Floats) -> Floats:
-    """(first or third power, below or above): sums over the residuals on either side."""
+    """The sums of mass × |residual| and of mass × |residual|³, each for negative and for positive residuals."""
     parts = np.maximum(np.array([-residual, residual]), 0.0)
     return np.array([parts @ mass, (parts**2 * parts) @ mass])
 
 
 def typical_jumps(sums: Floats) -> Floats:
-    """The root mean square residual (below, above), weighted by its size: for rare clicks, one click."""
+    """The typical size of a negative and of a positive residual, from `jump_sums`. For rare clicks it is one click."""
     return np.sqrt(sums[1] / np.maximum(sums[0], 1e-300))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._base.arrays import Batch, Floats, Integers
 from .codes import BLOCK, blocks
-from .rows import Rows
+from .rows import Rows, kish_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +95,13 @@ def _grouped(rows: Rows, pairs: int, actions: int) -> tuple[Integers, Batch]:
     return logged, Batch.of_sizes(values, mass, sizes[logged])
 
 
+def effective_sizes(size: Floats, mass: Floats, squares: Floats) -> Floats:
+    """Each pair's effective number of rows. A logged pair has at least one, even if its squares underflow."""
+    return np.where(squares > 0, kish_size(mass, squares), np.minimum(size, 1.0))
+
+
 def _weighted_sizes(rows: Rows, weight: Floats, pairs: int, actions: int) -> tuple[Floats, Floats]:
-    """Each pair's number of rows, and Kish's (Σ w)² / Σ w²."""
+    """Each pair's number of rows, and its effective number of rows."""
     size, total, squares = np.zeros((3, pairs))
     largest = weight.max()
     for block in blocks(len(rows), pairs):
@@ -106,7 +111,7 @@ def _weighted_sizes(rows: Rows, weight: Floats, pairs: int, actions: int) -> tup
         size += np.bincount(pair, part.count, pairs)
         total += np.bincount(pair, mass, pairs)
         squares += np.bincount(pair, mass * share, pairs)
-    return size, np.divide(total**2, squares, out=np.minimum(size, 1.0), where=squares > 0)
+    return size, effective_sizes(size, total, squares)
 
 
 def reduce_rows(rows: Rows, contexts: int, actions: int) -> Cells:

@@ -1,10 +1,10 @@
 """Passes over arrays of codes that stay in the cache and make no copy as wide as the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers
+from .._base.arrays import Array, Integers
 
 BLOCK = 1 << 16
 
@@ -47,9 +47,32 @@ def renumber(codes: Integers, size: int) -> tuple[Integers, Integers]:
     return recode(codes, np.cumsum(found) - 1), example[found]
 
 
-def tally(codes: Integers, size: int, weights: Floats | None = None) -> Floats:
-    """The number of rows that have each code, or their total weight."""
-    total = np.zeros(size)
-    for block in blocks(len(codes), size):
-        total += np.bincount(codes[block], None if weights is None else weights[block], size)
-    return total
+def combine(codes: Iterable[Integers], rows: int, *, narrow: bool = False) -> tuple[Integers, Integers]:
+    """Number the distinct combinations of codes in order: each row's number, and a row for each.
+
+    Once all rows differ, no more columns are drawn from ``codes``.
+    """
+    key: Integers = np.zeros(rows, dtype=np.int8)
+    size = 1
+    for column in codes:
+        levels = int(column.max(initial=0)) + 1
+        size *= levels
+        key = key.astype(code_type(size), copy=False)
+        key *= levels
+        key += column
+        if size > BLOCK:
+            key, example = renumber(key, size)
+            if (size := len(example)) == rows:
+                break
+    key, example = renumber(key, size)
+    return key if narrow else key.astype(np.int64), example
+
+
+def numbered(*keys: Array | None) -> tuple[Integers, Integers]:
+    """Number the distinct combinations of some columns in order: each row's number, and a row for each.
+
+    A column holds codes or floats. One that is None is left out.
+    """
+    given = [key for key in keys if key is not None]
+    codes = (np.unique(key, return_inverse=True)[1] if key.dtype.kind == "f" else key for key in given)
+    return combine(codes, len(given[0]))

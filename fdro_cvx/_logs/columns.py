@@ -4,8 +4,6 @@ A standard column is a NumPy array of integers, floats (NaN if missing), boolean
 (NaT if missing) or text. All of these survive a netCDF file unchanged.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +12,7 @@ from .._base.arrays import Array, Integers
 from .codes import BLOCK, code_type, recode, renumber
 from .labels import MISSING, label, match
 
-__all__ = ["MISSING", "combine", "factorize", "gaps", "is_numeric", "label", "match", "standard"]
+__all__ = ["MISSING", "factorize", "gaps", "is_numeric", "label", "match", "standard"]
 
 _KIND_OF_CONTENT = {
     "boolean": "b",
@@ -160,24 +158,3 @@ def standard(column: pd.Series, categorical: bool) -> Array:
         return _numbers(column)
     codes, levels = factorize(column, categorical, narrow=True)
     return levels[codes]
-
-
-def combine(codes: Iterable[Integers], rows: int, *, narrow: bool = False) -> tuple[Integers, Integers]:
-    """Number the distinct combinations of codes in order: each row's number, and a row for each.
-
-    Once all rows differ, no more columns are drawn from ``codes``.
-    """
-    key: Integers = np.zeros(rows, dtype=np.int8)
-    size = 1
-    for column in codes:
-        levels = int(column.max(initial=0)) + 1
-        size *= levels
-        key = key.astype(code_type(size), copy=False)
-        key *= levels
-        key += column
-        if size > BLOCK:
-            key, example = renumber(key, size)
-            if (size := len(example)) == rows:
-                break
-    key, example = renumber(key, size)
-    return key if narrow else key.astype(np.int64), example

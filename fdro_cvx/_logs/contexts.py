@@ -11,7 +11,8 @@ import xarray as xr
 from .._base.arrays import Array, Integers
 from .._base.checks import shown, suggestion
 from .._base.results import coordinate_names
-from .columns import MISSING, combine, factorize, is_numeric, kind, match, standard
+from .codes import combine
+from .columns import MISSING, factorize, is_numeric, kind, match, standard
 from .frames import as_frame, find_columns, first_row, pick
 from .reading.text import Texts, measurement
 

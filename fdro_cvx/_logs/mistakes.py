@@ -7,8 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Array, Floats, Integers
-from .codes import tally
+from .._base.arrays import Array, Floats, Integers, totals
 from .columns import MISSING, gaps
 from .contexts import MOST_DISCRETE_VALUES, Contexts
 from .frames import counted, first_row, option
@@ -77,17 +76,13 @@ def _check_text(column: pd.Series, values: Array, context: Integers, copies: Flo
         stray = known & ~near if (known & ~near).any() else known & ~plain
         if not stray.any():
             return [f"Column {name!r} holds {noun} as text, so they count as labels."] if many else []
-        sizes = tally(context, len(values), copies)
+        sizes = totals(context, copies, len(values))
         if many or sizes[stray[texts.codes]].sum() <= max(1, sizes.sum() / 100):
             raise ValueError(
                 f"Column {name!r} seems to hold {noun}, but {where(stray)}. Write plain {noun} only, and "
                 f"leave missing ones empty. {_as_labels(name)}"
             )
     return []
-
-
-def _total(rows: Rows) -> float:
-    return len(rows) if rows.count is None else rows.count.sum()
 
 
 def check_actions(
@@ -97,9 +92,9 @@ def check_actions(
     name = str(column.name)
     if marked:
         return []
-    if _crowded(name, len(actions), _total(rows)):
+    if _crowded(name, len(actions), rows.total_count):
         raise ValueError(
-            f"{_looks_like_id(name, len(actions), _total(rows))} The action is one of a few choices, each "
+            f"{_looks_like_id(name, len(actions), rows.total_count)} The action is one of a few choices, each "
             f"logged many times: name that column, or group a dose or a price into bands. {_as_labels(name)}"
         )
     if actions.dtype != object or isinstance(column.dtype, pd.CategoricalDtype):
@@ -107,7 +102,7 @@ def check_actions(
     _refuse_near_twins(name, actions)
     last = rows.action[-1]
     is_total = actions[last].lower() in ("total", "totals", "grand total")
-    if is_total and tally(rows.action, len(actions), copies)[last] == 1:
+    if is_total and totals(rows.action, copies, len(actions))[last] == 1:
         raise ValueError(
             f"The last row seems to sum up the others: its {name!r} is {actions[last]!r}. Remove it. If "
             f"that is an action, pass {option('categorical', [name])}."
@@ -122,7 +117,7 @@ def check_context(
     column: pd.Series, contexts: Contexts, rows: Rows, marked: bool, copies: Floats | None = None
 ) -> list[str]:
     """Refuse an ID, or text that is not the labels it would be taken for. Returns notes."""
-    name, total = str(column.name), _total(rows)
+    name, total = str(column.name), rows.total_count
     values, numeric = contexts.columns[name], name in contexts.numeric
     if numeric and (values.dtype.kind == "M" or not _whole(values)):
         return []
@@ -154,7 +149,7 @@ def missing_notes(contexts: Contexts, rows: Rows) -> list[str]:
     missing = {name: gap for name, column in contexts.columns.items() if (gap := gaps(column)).any()}
     if not missing:
         return []
-    size = tally(rows.context, contexts.size, rows.count)
+    size = totals(rows.context, rows.count, contexts.size)
     return [
         f"Context column {name!r} is missing in {counted(size[gap].sum(), 'row')}, kept as its own level."
         for name, gap in missing.items()

@@ -39,6 +39,10 @@ class Roles:
         """The columns that the log reads."""
         return list(dict.fromkeys([*self.context, *self.single.values()]))
 
+    def rebuilt(self, places: Mapping[str, int]) -> dict[int, str]:
+        """By position, the columns that a log can rebuild from its rows: its contexts, action and reward."""
+        return {places[name]: name for name in (*self.context, self.single["action"], self.single["reward"])}
+
     def find(self, header: Iterable[Any], hint: str = "") -> tuple[dict[str, int], set[str]]:
         """The position of each column that the log reads, and those of them marked categorical."""
         header = list(header)

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+from .._base.arrays import Array
+
 
 def _copies_on_write() -> bool:
     return int(pd.__version__.split(".")[0]) >= 3 or pd.options.mode.copy_on_write is True
@@ -20,16 +22,22 @@ def _held(columns: dict[int, pd.Series], place: int, labels: bool) -> pd.Series:
 class Source:
     """Where a log came from. ``load(position, labels)`` gives a column of ``header``, with every row.
 
-    ``own`` names the positions that the log can rebuild from its rows, which are never loaded.
+    ``rebuilt`` names the positions that the log can rebuild from its rows, which are never loaded.
+    ``kept`` has the positions of the rows that the log kept, or is None if it kept all.
     """
 
     header: list[Any]
-    own: dict[int, str]
+    rebuilt: dict[int, str]
     load: Callable[[int, bool], pd.Series]
+    kept: Array | None = None
 
     @classmethod
-    def of_frame(cls, frame: pd.DataFrame, own: dict[int, str]) -> Self:
+    def of_frame(cls, frame: pd.DataFrame, rebuilt: dict[int, str]) -> Self:
         """The frame as it is now, whatever the user does to it later."""
-        others = (place for place in range(frame.shape[1]) if place not in own)
+        others = (place for place in range(frame.shape[1]) if place not in rebuilt)
         columns = {place: frame.iloc[:, place].copy(deep=not _copies_on_write()) for place in others}
-        return cls(list(frame.columns), own, partial(_held, columns))
+        return cls(list(frame.columns), rebuilt, partial(_held, columns))
+
+
+# The source of rows that were drawn from a log, which have none of its other columns.
+NO_SOURCE = Source([], {}, partial(_held, {}))

@@ -10,7 +10,7 @@ import xarray as xr
 
 from .._base.arrays import Array, Floats
 from .._base.checks import listed, number, shown
-from .._rewards.layout import Layout, action_places
+from .._rewards.layout import action_places
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,10 +95,10 @@ def budget_costs(constraints: tuple[Any, ...], actions: Array) -> tuple[list[Bud
     return budgets, np.reshape([budget._by_action(actions) for budget in budgets], (-1, len(actions)))
 
 
-def mean_costs(constraints: tuple[Any, ...], layout: Layout, policy: Floats) -> tuple[list[str], Floats]:
-    """The budgets' labels, and what a policy spends on each. Axes before (context, action) are kept."""
-    budgets, costs = budget_costs(constraints, layout.actions)
-    return [repr(budget) for budget in budgets], layout.context_probability @ policy @ costs.T
+def mean_costs(constraints: tuple[Any, ...], actions: Array, share: Floats) -> tuple[list[str], Floats]:
+    """The budgets' labels, and what a policy spends on each, given each action's ``share`` on the last axis."""
+    budgets, costs = budget_costs(constraints, actions)
+    return [repr(budget) for budget in budgets], share @ costs.T
 
 
 def scaled_budgets(constraints: tuple[Any, ...], actions: Array) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ import xarray as xr
 from .._base.checks import number
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_or_table
 from .._rewards.choice import rewards_of
 from .._sets.base import UncertaintySet
 from .._worst_case.engine import TOLERANCE, check, relative_gap, warn_of_gaps
@@ -59,7 +59,7 @@ def certify_policy(
     """
     shift, tolerance = Shift(context_set, reward_set), number(tolerance, "tolerance", least=0)
     with recorded_warnings() as warnings:
-        rewards = rewards_of(data, reward_model)
+        rewards = rewards_of(log_or_table(data), reward_model)
         layout = rewards.layout
         table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
         found, ends = rewards.proof(reward_set, _SHARE * tolerance)

@@ -5,13 +5,13 @@ from typing import Any
 import xarray as xr
 
 from .._base.errors import recorded_warnings
-from .._dask.layers import scope_of
 from .._intervals.choice import Intervals, check_confidence
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_or_table
 from .._sets.base import UncertaintySet
 from .given import policy_attrs
 from .interval import given_contrast, signed_interval, warn_if_in_sample
-from .outcome import Shift, policy_outcome, policy_result
+from .layers import layers_of
+from .outcome import Shift, policy_result
 
 
 def evaluate_policy(
@@ -62,16 +62,16 @@ def evaluate_policy(
     shift, confidence = Shift(context_set, reward_set), check_confidence(confidence)
     attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
     with recorded_warnings() as warnings:
-        scope = scope_of(data, shift, reward_model)
-        rewards = scope.rewards
-        contrast, layer = given_contrast(policy, rewards), rewards.worst(reward_set)
-        variables, coords, measured = policy_outcome(rewards, layer, shift, contrast.tables[0])
-        variables |= scope.of_given(policy)
+        source = log_or_table(data)
+        layers = layers_of(source, reward_model, shift)
+        rewards = layers.rewards
+        contrast = given_contrast(policy, rewards)
+        outcome = layers.outcome([layers.as_function(policy, contrast.tables[0])])
+        variables = outcome.variables
         if confidence is not None:
-            warn_if_in_sample([policy], rewards, layer)
-            intervals = Intervals(data, rewards, context_set, shift.context_steps, reward_set, confidence)
+            warn_if_in_sample([policy], rewards, layers.listed.worst)
+            intervals = Intervals(source, rewards, context_set, shift.context_steps, reward_set, confidence)
             for name, values in signed_interval(rewards, intervals.of(contrast, "the value")).items():
                 variables[name] = shift.variable((), values)
-    return policy_result(
-        rewards, shift, variables, coords, warnings, **policy_attrs(policy), **attrs, **measured
-    )
+    attrs = layers.attrs | policy_attrs(policy) | attrs | outcome.attrs
+    return policy_result(rewards, shift, variables, outcome.coords, warnings, **attrs)

@@ -1,7 +1,6 @@
 """The policy with the best worst-case value."""
 
 from collections.abc import Iterable
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,12 @@ import xarray as xr
 
 from .._base.checks import whole_number
 from .._base.errors import recorded_warnings
-from .._base.progress import tracked
 from .._base.results import joined_coords
-from .._dask.layers import scope_of
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_or_table
 from .._sets.base import UncertaintySet, function_name
-from .budget import Budget, check_constraints, mean_costs
-from .objective import RobustObjective
-from .outcome import Shift, policy_outcome, policy_result
+from .budget import Budget, check_constraints
+from .layers import layers_of
+from .outcome import Shift, policy_result
 from .rule import PolicyClass, Rule, check_policy_class
 from .softmax import Softmax
 
@@ -78,30 +75,16 @@ def learn_policy(
     policy_class, constraints = check_policy_class(policy_class), check_constraints(constraints)
     shift, seed = Shift(context_set, reward_set), whole_number(seed, "seed")
     with recorded_warnings() as warnings:
-        scope = scope_of(data, shift, reward_model)
-        rewards = scope.rewards
-        layout, layer = rewards.layout, rewards.worst(reward_set)
-        rules = [
-            policy_class._learn(
-                RobustObjective(layout, q, context_set, radii), constraints, np.random.default_rng(seed)
-            )
-            for radii, q in tracked(list(product(shift.context_steps, layer.q)), "Learning at each radius")
-        ]
-        rules = scope.refined(policy_class, constraints, rules, layer.q)
-
-        def stacked(arrays: list[Any]) -> Any:
-            return np.reshape(arrays, (len(shift.context_steps), len(layer.q), *np.shape(arrays[0])))
-
-        policies = stacked([rule.probabilities(layout.contexts) for rule in rules])
-        variables, coords, measured = policy_outcome(rewards, layer, shift, policies)
-        budgets, spent = mean_costs(constraints, layout, policies)
-        if budgets:
-            variables["mean_cost"] = shift.variable(("budget",), spent)
-            coords["budget"] = budgets
-        variables |= scope.of_learned(rules, constraints)
+        layers = layers_of(log_or_table(data), reward_model, shift)
+        rules = layers.learn(policy_class, constraints, seed)
+        outcome = layers.learned_outcome(rules, constraints)
+    variables = outcome.variables
     parameters = [rule.variables() for rule in rules]
-    for name, (dims, _) in parameters[0].items():
-        variables[name] = shift.variable(dims, stacked([own[name][1] for own in parameters]))
-    attrs = fit_attrs(policy_class, rules[0], constraints, seed) | measured
-    coords = joined_coords(coords, rules[0].coords())
-    return policy_result(rewards, shift, variables, coords, warnings, long_names=rules[0].long_names, **attrs)
+    for name, (dims, first) in parameters[0].items():
+        shape = (len(shift.context_steps), len(layers.listed.worst.q), *np.shape(first))
+        variables[name] = shift.variable(dims, np.reshape([each[name][1] for each in parameters], shape))
+    attrs = layers.attrs | fit_attrs(policy_class, rules[0], constraints, seed) | outcome.attrs
+    coords = joined_coords(outcome.coords, rules[0].coords())
+    return policy_result(
+        layers.rewards, shift, variables, coords, warnings, long_names=rules[0].long_names, **attrs
+    )

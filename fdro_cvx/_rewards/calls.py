@@ -6,40 +6,28 @@ import numpy as np
 import xarray as xr
 
 from .._base.arrays import Floats
+from .._base.descriptions import REWARD_SOURCE_ATTR
 from .._base.errors import recorded_warnings
 from .._base.results import LONG_NAMES, result
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_data, log_or_table
 from .._sets.base import UncertaintySet, check_set
 from .._sets.support import Supports
 from .._worst_case.problem import swept_radii
-from .choice import check_log, rewards_of
-from .empirical import EmpiricalRewards
-from .model import RewardLayer, Rewards
+from .choice import rewards_of
+from .model import Rewards
 from .table import DIMS, TableRewards, refuse_large_table
 from .trust import warn_of_saturation
-
-
-def swept(dim: str, radii: Any, dims: tuple[str, ...], data: Any) -> tuple[tuple[str, ...], Any]:
-    """A variable whose first axis is the step of a sweep, which is dropped if there are no ``radii``."""
-    return ((dim, *dims), data) if radii else (dims, data[0])
-
-
-def layer_variables(rewards: Rewards, layer: RewardLayer, radii: Any) -> dict[str, Any]:
-    """The variables of the reward layer, in the user's sign."""
-    variables = {
-        "q_value": swept("reward_radius", radii, DIMS[:2], rewards.layout.signed(layer.q)),
-        "nominal_q_value": (DIMS[:2], rewards.layout.signed(layer.nominal_q)),
-        "higher_is_better": ((), rewards.layout.sign > 0),
-    }
-    if layer.multiplier is not None:
-        variables["reward_multiplier"] = swept("reward_radius", radii, DIMS[:2], layer.multiplier)
-    return variables
+from .variables import layer_variables, swept
 
 
 def _scatter(table: Floats, supports: Supports, per_atom: Any) -> None:
     table.reshape(-1, table.shape[-1])[supports.batch.spread(supports.cell_numbers), supports.atom_places] = (
         per_atom
     )
+
+
+def _model_attrs(rewards: Rewards) -> dict[str, str]:
+    return {"reward_model": rewards.name, REWARD_SOURCE_ATTR: rewards.source.value}
 
 
 def _as_table(rewards: Rewards) -> xr.Dataset:
@@ -59,9 +47,9 @@ def _as_table(rewards: Rewards) -> xr.Dataset:
         "sample_size": (DIMS[:2], np.array(rewards.sample_size)),
         "higher_is_better": ((), layout.sign > 0),
     }
-    if isinstance(rewards, EmpiricalRewards):
+    if not rewards.pools_contexts:
         variables["logging_policy"] = (DIMS[:2], rewards.logging_policy.copy())
-    return result(variables, layout.coords(), reward_model=rewards.name, **layout.attrs)
+    return result(variables, layout.coords(), **_model_attrs(rewards), **layout.attrs)
 
 
 def fit_rewards(log: BanditLog, reward_model: Any = "auto") -> xr.Dataset:
@@ -91,7 +79,7 @@ def fit_rewards(log: BanditLog, reward_model: Any = "auto") -> xr.Dataset:
     >>> table.nominal_reward_probability.sel(action="mail").values
     array([[0.5, 0.5]])
     """
-    return _as_table(rewards_of(check_log(log), reward_model))
+    return _as_table(rewards_of(log_data(log), reward_model))
 
 
 def worst_rewards(
@@ -123,10 +111,13 @@ def worst_rewards(
     0.2114
     """
     sweep = swept_radii(check_set(reward_set, "reward_set"))
-    rewards = rewards_of(data, reward_model)
-    if not isinstance(rewards, TableRewards):
-        rewards = TableRewards(_as_table(rewards))
-    steps, shape = rewards.radii(reward_set), (*rewards.layout.shape, rewards.table.sizes["outcome"])
+    source = log_or_table(data)
+    if isinstance(source, xr.Dataset):
+        table, rewards = source, rewards_of(source, reward_model)
+    else:
+        table = _as_table(rewards_of(source, reward_model))
+        rewards = TableRewards(table)
+    steps, shape = rewards.radii(reward_set), (*rewards.layout.shape, table.sizes["outcome"])
     refuse_large_table(len(steps) * int(np.prod(shape)))
     probability = np.zeros((len(steps), *shape))
     with recorded_warnings() as warnings:
@@ -136,11 +127,9 @@ def worst_rewards(
         warn_of_saturation(rewards, layer, reward_set)
     variables = layer_variables(rewards, layer, sweep)
     variables["reward_probability"] = swept("reward_radius", sweep, DIMS, probability)
-    attrs = rewards.layout.attrs | {"reward_model": rewards.name} | reward_set._attrs("reward_set")
+    attrs = rewards.layout.attrs | _model_attrs(rewards) | reward_set._attrs("reward_set")
     found = result(variables, {"reward_radius": list(sweep)} if sweep else {}, warnings=warnings, **attrs)
-    table = rewards.table.drop_dims("reward_radius", errors="ignore").drop_vars(
-        "reward_multiplier", errors="ignore"
-    )
+    table = table.drop_dims("reward_radius", errors="ignore").drop_vars("reward_multiplier", errors="ignore")
     table = table.copy(deep=True).drop_vars("reward_radius", errors="ignore")
     for name in table.data_vars:
         table[name].attrs.setdefault("long_name", LONG_NAMES.get(str(name), str(name)))

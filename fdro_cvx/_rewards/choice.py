@@ -6,48 +6,40 @@ from typing import Any
 import xarray as xr
 
 from .._base.checks import suggestion
-from .._logs.log import BanditLog
+from .._logs.data import LogData
+from .cache import once_per_log
 from .empirical import EmpiricalRewards
 from .fitted import FittedRewards
 from .model import RewardModel, Rewards
 from .table import TableRewards
 
 
-def _taylor(log: BanditLog) -> Rewards:
+def _taylor(log: LogData) -> Rewards:
     from .taylor.model import Taylor
 
     return Taylor()._fit(log)
 
 
-def _empirical(log: BanditLog) -> Rewards:
-    if log._spread is None or log._cells.outcomes is not None:
-        return EmpiricalRewards(log)
-    from .._dask.rewards import PartitionedRewards
-
-    return PartitionedRewards(log)
+def fitted_rewards(log: LogData) -> FittedRewards:
+    """The built-in model of the rewards, which is fitted once for each log."""
+    return once_per_log(log, "fitted", FittedRewards.fit)
 
 
-_BY_NAME: dict[str, Callable[[BanditLog], Rewards]] = {
+def _empirical(log: LogData) -> Rewards:
+    return log.store.adapted(EmpiricalRewards.of_log)(log)
+
+
+_BY_NAME: dict[str, Callable[[LogData], Rewards]] = {
     "empirical": _empirical,
-    "fitted": FittedRewards,
+    "fitted": fitted_rewards,
     "taylor": _taylor,
 }
 
 
-def check_log(log: Any, name: str = "log") -> BanditLog:
-    """The argument, if it is a log."""
-    if not isinstance(log, BanditLog):
-        raise TypeError(
-            f"{name} must be a BanditLog, not {type(log).__name__}. "
-            "Write BanditLog(frame, context=[...], action=..., reward=...)."
-        )
-    return log
-
-
-def model_name(log: BanditLog, reward_model: str) -> str:
+def model_name(log: LogData, reward_model: str) -> str:
     """The model that a name stands for. Auto is empirical unless a context column is continuous."""
     if reward_model == "auto":
-        return "fitted" if log._contexts.continuous() else "empirical"
+        return "fitted" if log.contexts.continuous() else "empirical"
     if reward_model not in _BY_NAME:
         raise ValueError(
             f"There is no reward_model {reward_model!r}. {suggestion(reward_model, ['auto', *_BY_NAME])}"
@@ -55,24 +47,22 @@ def model_name(log: BanditLog, reward_model: str) -> str:
     return reward_model
 
 
-def rewards_of(data: Any, reward_model: Any) -> Rewards:
-    """The rewards of a table or a log. A log keeps the built-in models that were fitted to it."""
+def rewards_of(data: LogData | xr.Dataset, reward_model: Any) -> Rewards:
+    """The rewards of a table or a log. A model that is given by name is fitted once for each log."""
     if isinstance(data, xr.Dataset):
         if not (isinstance(reward_model, str) and reward_model == "auto"):
             raise ValueError(
                 "A reward table already holds its rewards, so it takes no reward_model. Pass the log."
             )
         return TableRewards(data)
-    log = check_log(data, "data, if not a reward table,")
     if isinstance(reward_model, str):
-        if (name := model_name(log, reward_model)) not in log._fitted:
-            log._fitted[name] = _BY_NAME[name](log)
-        return log._fitted[name]
+        name = model_name(data, reward_model)
+        return once_per_log(data, name, _BY_NAME[name])
     if isinstance(reward_model, RewardModel):
-        return reward_model._fit(log)
+        return reward_model._fit(data)
     if isinstance(reward_model, type) or not hasattr(reward_model, "fit"):
         raise TypeError(
             "reward_model must be 'auto', 'empirical', 'fitted', 'taylor', a Taylor(...) or an instance of a "
             f"scikit-learn estimator, not {reward_model!r}."
         )
-    return FittedRewards(log, reward_model)
+    return FittedRewards.fit(data, reward_model)

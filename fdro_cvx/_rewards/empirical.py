@@ -5,25 +5,51 @@ from functools import cached_property
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
+from .._base.arrays import Batch, Floats, Integers, totals
 from .._base.grouping import Grouping
-from .._logs.log import BanditLog
+from .._logs.cells import Cells
+from .._logs.data import LogData
+from .._logs.rows import Rows
 from .layout import Layout
-from .model import BLOCK_ATOMS, Block, Rewards
+from .logging_policy import action_frequencies
+from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
+
+
+def _means(rows: Rows, key: Integers, fallback: Floats) -> Floats:
+    """The mean reward of the rows that have each key, or the fallback where there are none."""
+    mass = totals(key, rows.mass, len(fallback))
+    total = totals(key, rows.mass * rows.reward, len(fallback))
+    return np.divide(total, mass, out=fallback.copy(), where=mass > 0)
+
+
+def action_means(rows: Rows, actions: int) -> Floats:
+    """Each action's mean reward, as logged. An action without rows gets the mean of all."""
+    return _means(rows, rows.action, np.full(actions, np.average(rows.reward, weights=rows.mass)))
 
 
 class EmpiricalRewards(Rewards):
     """A pair that was never logged counts as the log's worst reward, less its action's cost.
 
-    ``ends`` is the log's least and greatest reward, and the blocks cover the pairs in ``own``.
+    ``ends`` is the log's least and greatest reward, and the blocks cover the range ``pairs``.
     """
 
     name = "empirical"
+    source = RewardSource.PAIR
 
-    def __init__(self, log: BanditLog) -> None:
-        self.cells, self.cost, self.ends = log._cells, log._cost, log._ends
-        self.layout, self.sample_size = Layout.of_log(log, self.cells.mass.sum(axis=1)), self.cells.size
-        self.own = range(self.cells.mass.size)
+    def __init__(self, layout: Layout, cells: Cells, cost: Floats, ends: Floats, pairs: range) -> None:
+        self.layout = layout
+        self.cells = cells
+        self.cost = cost
+        self.ends = ends
+        self.pairs = pairs
+        self.sample_size = cells.size
+
+    @staticmethod
+    def of_log(log: LogData) -> "EmpiricalRewards":
+        """The rewards of all of a log's pairs."""
+        return EmpiricalRewards(
+            Layout.of_log(log), log.cells, log.cost, log.store.ends, range(log.cells.mass.size)
+        )
 
     @cached_property
     def evidence(self) -> Floats:
@@ -31,7 +57,13 @@ class EmpiricalRewards(Rewards):
 
     @cached_property
     def logging_policy(self) -> Floats:
-        return self.cells.mass / self.cells.mass.sum(axis=1, keepdims=True)
+        return action_frequencies(self.cells.mass)
+
+    def held_out_means(self, train: Rows, test: Rows) -> Floats:
+        # The worst reward would be a poor guess for a pair whose rows are all held out.
+        contexts, actions = self.layout.shape
+        fallback = np.tile(action_means(train, actions), contexts)
+        return _means(train, train.pair(actions), fallback)[test.pair(actions)]
 
     @cached_property
     def _outcomes(self) -> Floats:
@@ -61,8 +93,8 @@ class EmpiricalRewards(Rewards):
         return Grouping(Batch.of_sizes(values, mass, batch.sizes + len(self._outcomes)), values).pooled
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
-        unlogged = self.own.start + np.flatnonzero(
-            self.cells.mass.ravel()[self.own.start : self.own.stop] == 0
+        unlogged = self.pairs.start + np.flatnonzero(
+            self.cells.mass.ravel()[self.pairs.start : self.pairs.stop] == 0
         )
         sources = [(self.cells.logged, self.cells.rewards, False)] if len(self.cells.logged) else []
         if len(unlogged):

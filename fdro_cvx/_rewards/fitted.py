@@ -1,6 +1,5 @@
 """The fitted reward model: an estimated conditional distribution, solved exactly."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,91 +7,76 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats
+from .._base.arrays import Batch, Floats, Integers
 from .._base.progress import progress
 from .._logs.contexts import Contexts
-from .._logs.log import BanditLog
+from .._logs.data import LogData
 from .._logs.rows import Rows
 from .conditional import Conditional, fit_conditional
 from .layout import Layout
-from .model import BLOCK_ATOMS, Block, Rewards
+from .logging_policy import LoggingModel
+from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
 
 
 @dataclass(frozen=True, eq=False)
-class LoggingModel:
-    """The chance of each action, smoothed over contexts by the built-in model."""
+class ModelledRewards(Rewards):
+    """The base of the models that estimate a pair's rewards from the rows of other contexts too.
 
-    chosen: list[Conditional]
+    ``cost`` is by action. ``training`` is the rows that the model is fitted to; it and
+    ``sample_size`` are None once the model has been moved `on` to other contexts.
+    """
+
+    name: str
+    layout: Layout
+    cost: Floats
+    sample_size: Floats | None
+    training: Rows | None
+
+    source = RewardSource.MODEL
 
     @classmethod
-    def fit(cls, rows: Rows, contexts: Contexts, actions: int) -> Self:
-        """One model for each action, of whether it was taken."""
-        rewards = ((rows.action == action).astype(float) for action in range(actions))
-        taken = (replace(rows, action=np.zeros_like(rows.action), reward=reward) for reward in rewards)
-        return cls([fit_conditional(each, contexts, 1) for each in taken])
-
-    def __call__(self, contexts: Contexts) -> Floats:
-        """The table (context, action)."""
-        chances = [np.multiply(*model.predict(contexts)).sum(axis=(1, 2)) for model in self.chosen]
-        return np.column_stack(chances) / np.sum(chances, axis=0)[:, None]
-
-
-def estimate_logging_policy(rows: Rows, contexts: Contexts, actions: int) -> Floats:
-    """The chance of each action in each of the rows' contexts."""
-    return LoggingModel.fit(rows, contexts, actions)(contexts)
-
-
-def note_sample(attrs: dict[str, Any], rows: int) -> None:
-    """Say in a result's attributes that the model saw only some rows."""
-    note = f"The reward model, and any interval, rests on a sample of {rows:,} of the {attrs['rows']:,} rows."
-    attrs |= {"sampled_rows": rows, "notes": "\n".join(filter(None, [attrs.get("notes"), note]))}
-
-
-class ModelledRewards(Rewards):
-    """What models that share rows between contexts have in common."""
-
-    def __init__(self, log: BanditLog) -> None:
-        self.cost, cells = log._cost, log._cells
-        self.layout, self.sample_size = Layout.of_log(log, cells.mass.sum(axis=1)), cells.size
-        self.rows = log._rows if log._spread is None else log._spread.sample
-        if log._spread is not None:
-            note_sample(self.layout.attrs, len(self.rows))
-
-    @cached_property
-    def evidence(self) -> Floats:
-        assert self.sample_size is not None
-        return self.sample_size.sum(axis=0, keepdims=True)
+    def _of_log(cls, log: LogData, name: str, *fields: Any) -> Self:
+        """A model with the log's layout, the store's sample as its training rows, and a subclass's fields."""
+        layout = Layout.of_log(log)
+        layout = replace(layout, attrs=log.store.sample_attrs(layout.attrs))
+        return cls(name, layout, log.cost, log.cells.size, log.store.sample.rows, *fields)
 
     @cached_property
     def logging_model(self) -> LoggingModel:
         """The policy that wrote the log, for any contexts."""
-        with progress("Estimating the logging policy"):
-            return LoggingModel.fit(self.rows, self.layout.contexts, len(self.layout.actions))
+        assert self.training is not None
+        return LoggingModel.fit(self.training, self.layout.contexts, len(self.layout.actions))
 
     @cached_property
     def logging_policy(self) -> Floats:
         return self.logging_model(self.layout.contexts)
 
     def on(self, contexts: Contexts, mass: Floats) -> Self:
-        """The fitted model on other contexts. It is small enough to travel, and serves only to find Q."""
-        moved = copy.copy(self)
-        for name in ("rows", "sample_size", "evidence", "logging_model", "logging_policy"):
-            vars(moved).pop(name, None)
-        moved.layout = replace(self.layout, contexts=contexts, context_probability=mass / mass.sum())
-        return moved
+        """The fitted model on other contexts with these masses. It holds no rows, and serves only to find Q."""
+        layout = replace(self.layout, contexts=contexts, context_probability=mass / mass.sum())
+        return replace(self, layout=layout, sample_size=None, training=None)
 
 
+@dataclass(frozen=True, eq=False)
 class FittedRewards(ModelledRewards):
-    """The built-in model or a scikit-learn ``estimator``, unless a fitted ``conditional`` is given."""
+    """A ``conditional`` distribution of the reward, from a scikit-learn ``estimator`` or else the built-in model."""
 
-    def __init__(self, log: BanditLog, estimator: Any = None, conditional: Conditional | None = None) -> None:
-        super().__init__(log)
-        self.estimator = estimator
-        self.name = "fitted" if estimator is None else " ".join(repr(estimator).split())
+    conditional: Conditional
+    estimator: Any
+
+    @classmethod
+    def fit(cls, log: LogData, estimator: Any = None) -> Self:
+        """Fit the estimator, or the built-in model, to a log."""
+        contexts = log.contexts
         with progress("Fitting the rewards"):
-            self.conditional = conditional or fit_conditional(
-                self.rows, log._contexts, len(self.cost), estimator
-            )
+            conditional = fit_conditional(log.store.sample.rows, contexts, len(log.actions), estimator)
+        name = "fitted" if estimator is None else " ".join(repr(estimator).split())
+        return cls._of_log(log, name, conditional, estimator)
+
+    @classmethod
+    def of_conditional(cls, log: LogData, conditional: Conditional) -> Self:
+        """A distribution that the built-in model found from other rows, on this log's contexts."""
+        return cls._of_log(log, "fitted", conditional, None)
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         (contexts, actions), atoms = self.layout.shape, self.conditional.atoms
@@ -104,3 +88,24 @@ class FittedRewards(ModelledRewards):
             values = np.broadcast_to(self.layout.sign * outcomes - self.cost[:, None], probability.shape)
             pairs = first * actions + np.arange(len(probability) * actions)
             yield Block(self.layout.reward_supports(pairs, Batch.dense(values, probability)))
+
+    def held_out_means(self, train: Rows, test: Rows) -> Floats:
+        means, _ = predicted_moments(
+            train, self.layout.contexts, test.context, len(self.cost), self.estimator
+        )
+        return means[np.arange(len(test)), test.action]
+
+
+def predicted_moments(
+    train: Rows, contexts: Contexts, wanted: Integers, actions: int, estimator: Any = None
+) -> tuple[Floats, Floats]:
+    """The reward's mean and standard deviation, each (wanted context, action), by a model fitted to ``train``."""
+    model = fit_conditional(train, contexts, actions, estimator)
+    distinct, place = np.unique(wanted, return_inverse=True)
+    step = max(BLOCK_ATOMS // (actions * model.atoms), 1)
+    mean, deviation = np.empty((2, len(distinct), actions))
+    for part in (slice(first, first + step) for first in range(0, len(distinct), step)):
+        outcomes, probability = model.predict(contexts.take(distinct[part]))
+        mean[part] = (outcomes * probability).sum(axis=-1)
+        deviation[part] = np.sqrt(((outcomes - mean[part, :, None]) ** 2 * probability).sum(axis=-1))
+    return mean[place], deviation[place]

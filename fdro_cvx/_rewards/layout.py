@@ -13,7 +13,7 @@ from .._base.checks import listed, shown, suggestion
 from .._base.results import coordinate_names
 from .._logs.columns import match
 from .._logs.contexts import Contexts
-from .._logs.log import BanditLog
+from .._logs.data import LogData
 from .._sets.support import Column, Supports
 from .._worst_case.alignment import as_floats
 
@@ -34,16 +34,16 @@ class Layout:
     attrs: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of_log(cls, log: BanditLog, mass: Floats) -> "Layout":
-        """A log's layout, given the mass of each of its contexts."""
+    def of_log(cls, log: LogData) -> "Layout":
+        """A log's contexts, each with its share of the log's mass, and its actions."""
+        mass = log.cells.mass.sum(axis=1)
         attrs = {
-            "action_column": log.action,
-            "reward_column": log.reward,
-            "rows": round(log._cells.size.sum()),
+            "action_column": log.roles.single["action"],
+            "reward_column": log.roles.single["reward"],
+            "rows": round(log.cells.size.sum()),
         }
-        attrs |= {"notes": "\n".join(log._notes)} if log._notes else {}
-        sign = 1.0 if log.higher_is_better else -1.0
-        return cls(log._contexts, log._actions, mass / mass.sum(), sign, attrs=attrs)
+        attrs |= {"notes": "\n".join(log.notes)} if log.notes else {}
+        return cls(log.contexts, log.actions, mass / mass.sum(), log.sign, attrs=attrs)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,24 +1,42 @@
 """The nominal rewards of every pair, whatever they come from, and their worst case (Eq. 5)."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from enum import StrEnum
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers
+from .._base.pieces import OnePiece, Pieces, added
 from .._base.progress import progress
-from .._logs.log import BanditLog
+from .._logs.data import LogData
+from .._logs.rows import Rows
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
 from .._sets.support import Supports
 from .._worst_case.engine import check, free_atoms_of, solve
+from .._worst_case.influence import Tangent, solve_with_tangent
 from .._worst_case.problem import Problem, Radii, radii_of_cells, resolve_radii
 from .layout import Layout, by_pair
 
 # Distributions are built and solved about this many atoms at a time.
 BLOCK_ATOMS = 2_000_000
+
+# ``keep(step of the sweep, supports, probability)`` is handed each block's worst-case distributions.
+Keep = Callable[[int, Supports, Any], None]
+
+
+class RewardSource(StrEnum):
+    """What a pair's rewards were estimated from. A reward table stores it in an attribute."""
+
+    # The pair's own rows. A pair that has none gets the worst reward as a stand-in.
+    PAIR = "pair"
+    # A model of all the rows that have the pair's action.
+    MODEL = "model"
+    # Nothing that the package knows of: the user wrote them.
+    GIVEN = "given"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,21 +73,54 @@ class RewardLayer:
     multiplier: Floats | None
 
 
+@dataclass(frozen=True, eq=False)
+class Linearization:
+    """Each pair's worst case ``q`` and nominal ``mean``, as (context, action), and the influence of a reward on Q."""
+
+    q: Floats
+    mean: Floats
+    tangent: Tangent
+
+
 class Rewards:
-    """The nominal reward distribution of every pair. ``name`` is the reward model's, for results."""
+    """The nominal reward distribution of every pair. A subclass yields them in `blocks`.
+
+    ``name`` is only shown in results. ``sample_size`` is the rows of each pair, where they are known.
+    """
 
     name: str
+    source: RewardSource
     layout: Layout
-    # The rows of each pair, where they are known.
-    sample_size: Floats | None = None
+    sample_size: Floats | None
+    # False for a model that finds Q without distributions, and so refuses `blocks`.
+    has_distribution = True
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         """Every pair once. Without ``whole_support``, atoms may repeat and those with no mass be absent."""
         raise NotImplementedError
 
+    def pieces(self) -> "Pieces[Rewards]":
+        """These rewards in pieces that have the whole layout, but yield the blocks of different pairs.
+
+        A function of a piece returns tables that are zero for all other pairs, so that they add up.
+        """
+        return OnePiece(self)
+
+    @property
+    def pools_contexts(self) -> bool:
+        """Whether a pair's estimate rests on the rows of other contexts too."""
+        return self.source is RewardSource.MODEL
+
+    @property
+    def has_stand_ins(self) -> bool:
+        """Whether a pair that was never logged counts as the log's worst reward."""
+        return self.source is RewardSource.PAIR
+
     @cached_property
     def evidence(self) -> Floats | None:
         """How many rows each pair's estimate rests on, broadcasting to (context, action), if known."""
+        if self.sample_size is not None and self.pools_contexts:
+            return self.sample_size.sum(axis=0, keepdims=True)
         return self.sample_size
 
     @cached_property
@@ -84,44 +135,35 @@ class Rewards:
             reward_set, lambda radius: by_pair(radius, contexts, actions, "The radius").ravel()
         )
 
-    def from_blocks(self, function: Callable[["Rewards"], Sequence[Any]]) -> Sequence[Any]:
-        """The tables (..., context, action) that a function makes of the blocks, wherever those are."""
-        return function(self)
+    def held_out_means(self, train: Rows, test: Rows) -> Floats:
+        """The mean reward, as logged, that this kind of model predicts for each test row once fitted to ``train``."""
+        raise NotImplementedError
 
-    def worst(
-        self, reward_set: UncertaintySet, keep: Callable[[int, Supports, Any], None] | None = None
-    ) -> RewardLayer:
-        """Q(x, a) = the smallest mean reward of each pair over the set.
+    def _layer(self, pieces: "Pieces[Rewards]", reward_set: UncertaintySet, keep: Keep | None) -> RewardLayer:
+        steps = self.radii(reward_set)
+        q, nominal_q, multiplier = pieces.reduce(partial(_worst_tables, reward_set, steps, keep), added)
+        has_one_ball = sum(radius is not None for radius in steps[0]) == 1
+        return RewardLayer(q, nominal_q, multiplier if has_one_ball else None)
 
-        ``keep(step, supports, probability)`` is handed each block's worst-case distributions.
-        """
-        steps, shape = self.radii(reward_set), self.layout.shape
-        q, nominal_q = np.empty((len(steps), shape[0] * shape[1])), np.empty(shape[0] * shape[1])
-        multiplier = np.zeros_like(q)
-        with progress("Worst-case rewards", q.size) as advance:
-            for block in self.blocks(needs_whole_support(reward_set)):
-                for step, radii in enumerate(steps):
-                    solution = solve(block.problem(reward_set, radii), distribution=keep is not None)
-                    if keep:
-                        keep(step, block.supports, solution.probability)
-                    q[step, block.pairs], nominal_q[block.pairs] = solution.value, solution.nominal_value
-                    if solution.multiplier is not None and not block.unlogged:
-                        multiplier[step, block.pairs] = solution.multiplier
-                    advance(len(block.pairs))
-        one_ball = sum(radius is not None for radius in steps[0]) == 1
-        return RewardLayer(
-            q.reshape(-1, *shape),
-            nominal_q.reshape(shape),
-            multiplier.reshape(-1, *shape) if one_ball else None,
-        )
+    def worst(self, reward_set: UncertaintySet, keep: Keep | None = None) -> RewardLayer:
+        """Q(x, a) = the smallest mean reward of each pair over the set."""
+        return self._layer(self.pieces(), reward_set, keep)
 
     def best(self, reward_set: UncertaintySet) -> RewardLayer:
         """Q⁺(x, a) = the largest mean reward of each pair over the set.
 
         A pair that was never logged counts as the best reward, in ``nominal_q`` too.
         """
-        layer = _Mirrored(self).worst(reward_set)
+        layer = self._layer(self.pieces().map(_Mirrored), reward_set, None)
         return RewardLayer(0.0 - layer.q, 0.0 - layer.nominal_q, layer.multiplier)
+
+    def linearized(self, reward_set: UncertaintySet, radii: Radii, direction: int) -> Linearization:
+        """The logged pairs' worst case at one radius, or with ``direction`` −1 that of the negated rewards."""
+        q, mean, *tangent = self.pieces().reduce(
+            partial(_tangent_tables, reward_set, radii, direction), added
+        )
+        shape = self.layout.shape
+        return Linearization(q.reshape(shape), mean.reshape(shape), Tangent(reward_set, *tangent))
 
     def best_stand_in(self, batch: Batch) -> Floats:
         """The best reward that each cell of an unlogged block might have had."""
@@ -130,7 +172,7 @@ class Rewards:
     def proof(self, reward_set: UncertaintySet, tolerance: float) -> tuple[Floats, Floats]:
         """(primal Q, dual Q or gap; step; context; action), and each pair's least and greatest reward."""
         steps, shape = self.radii(reward_set), self.layout.shape
-        found, ends = np.zeros((3, len(steps), shape[0] * shape[1])), np.empty((2, shape[0] * shape[1]))
+        found, ends = np.zeros((3, len(steps), shape[0] * shape[1])), np.zeros((2, shape[0] * shape[1]))
         for block in self.blocks(needs_whole_support(reward_set)):
             batch = block.supports.batch
             for step, radii in enumerate(steps):
@@ -147,11 +189,49 @@ class Rewards:
         return found.reshape(3, len(steps), *shape), ends.reshape(2, *shape)
 
 
+def _worst_tables(
+    reward_set: UncertaintySet, steps: list[Radii], keep: Keep | None, piece: Rewards
+) -> list[Floats]:
+    """Solve a piece's pairs at each step of the sweep: Q, the nominal Q, and the ball's multiplier."""
+    shape = piece.layout.shape
+    nominal_q = np.zeros(shape[0] * shape[1])
+    q = np.zeros((len(steps), len(nominal_q)))
+    multiplier = np.zeros(q.shape)
+    with progress("Worst-case rewards", q.size) as advance:
+        for block in piece.blocks(needs_whole_support(reward_set)):
+            for step, radii in enumerate(steps):
+                solution = solve(block.problem(reward_set, radii), distribution=keep is not None)
+                if keep:
+                    keep(step, block.supports, solution.probability)
+                q[step, block.pairs] = solution.value
+                nominal_q[block.pairs] = solution.nominal_value
+                if solution.multiplier is not None and not block.unlogged:
+                    multiplier[step, block.pairs] = solution.multiplier
+                advance(len(block.pairs))
+    return [q.reshape(-1, *shape), nominal_q.reshape(shape), multiplier.reshape(-1, *shape)]
+
+
+def _tangent_tables(reward_set: UncertaintySet, radii: Radii, direction: int, piece: Rewards) -> list[Floats]:
+    """Solve a piece's logged pairs at one radius. By pair: Q, the nominal mean, and each array of a `Tangent`."""
+    names = [field.name for field in fields(Tangent)[1:]]
+    tables = [np.zeros(np.prod(piece.layout.shape)) for _ in range(2 + len(names))]
+    for block in piece.blocks(whole_support=False):
+        if not block.unlogged:
+            solution, tangent = solve_with_tangent(
+                reward_set, block.turned(direction).problem(reward_set, radii)
+            )
+            found = [solution.value, solution.nominal_value, *(getattr(tangent, name) for name in names)]
+            for table, values in zip(tables, found, strict=True):
+                table[block.pairs] = values
+    return tables
+
+
 class _Mirrored(Rewards):
     """The rewards with their sign turned, so that the worst case of these is the best case of those."""
 
     def __init__(self, rewards: Rewards) -> None:
-        self.rewards, self.layout = rewards, rewards.layout
+        self.rewards = rewards
+        self.layout = rewards.layout
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         for block in self.rewards.blocks(whole_support):
@@ -169,5 +249,5 @@ def needs_whole_support(reward_set: UncertaintySet) -> bool:
 class RewardModel:
     """A way to estimate the rewards from a log. A new one defines ``_fit``."""
 
-    def _fit(self, log: BanditLog) -> Rewards:
+    def _fit(self, log: LogData) -> Rewards:
         raise NotImplementedError

@@ -10,11 +10,12 @@ import xarray as xr
 from .._base import limits
 from .._base.arrays import Array, Batch, Floats
 from .._base.checks import listed, shown, suggestion
+from .._base.descriptions import REWARD_SOURCE_ATTR
 from .._logs.contexts import Contexts, has_labels
 from .._sets.support import Column
 from .._worst_case.alignment import as_floats, checked_mass, padding
 from .layout import Layout
-from .model import BLOCK_ATOMS, Block, Rewards
+from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
 
 DIMS = ("context", "action", "outcome")
 _VARIABLES = {"reward": DIMS, "nominal_reward_probability": DIMS, "nominal_context_probability": DIMS[:1]}
@@ -72,18 +73,34 @@ def table_layout(table: xr.Dataset) -> Layout:
     )
 
 
+def _source(table: xr.Dataset) -> RewardSource:
+    """What the table's rewards were estimated from. A table without that attribute says it by its model's name."""
+    if REWARD_SOURCE_ATTR not in table.attrs:
+        by_name = {"empirical": RewardSource.PAIR, "table": RewardSource.GIVEN}
+        return by_name.get(str(table.attrs.get("reward_model", "table")), RewardSource.MODEL)
+    sources = [source.value for source in RewardSource]
+    if (source := str(table.attrs[REWARD_SOURCE_ATTR])) not in sources:
+        raise ValueError(
+            f"A reward table cannot have the {REWARD_SOURCE_ATTR} {source!r}. {suggestion(source, sources)}"
+        )
+    return RewardSource(source)
+
+
 class TableRewards(Rewards):
     """Checked rewards and masses over (context, action, outcome). NaN rewards are padding."""
 
     def __init__(self, table: xr.Dataset) -> None:
         _check_variables(table)
-        self.table, self.layout = table, table_layout(table)
+        self.table = table
+        self.layout = table_layout(table)
         self.name = str(table.attrs.get("reward_model", "table"))
+        self.source = _source(table)
         self._sizes = {dim: table.sizes[dim] for dim in DIMS}
         name = "nominal_reward_probability"
         self._mass = checked_mass(as_floats(self._everywhere(name), name), name, self._where)
         self._reward = as_floats(self._everywhere("reward"), "reward")
         self._padding = padding(self._reward, self._mass, "reward", self._where)
+        self.sample_size = None
         if "sample_size" in table:
             self.sample_size = as_floats(self._by_pair("sample_size"), "sample_size")
 
@@ -100,12 +117,6 @@ class TableRewards(Rewards):
         )
 
     @cached_property
-    def evidence(self) -> Floats | None:
-        if self.sample_size is None or self.name in ("empirical", "table"):
-            return self.sample_size
-        return self.sample_size.sum(axis=0, keepdims=True)
-
-    @cached_property
     def logging_policy(self) -> Floats:
         if "logging_policy" not in self.table:
             return super().logging_policy
@@ -119,7 +130,7 @@ class TableRewards(Rewards):
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         (contexts, actions), length = self.layout.shape, self._sizes["outcome"]
         unlogged = np.zeros(contexts * actions, dtype=bool)
-        if self.name == "empirical" and self.sample_size is not None:
+        if self.has_stand_ins and self.sample_size is not None:
             # A pair whose stand-in the user has replaced by a distribution shifts like any other.
             unlogged = ((self.sample_size == 0) & (np.count_nonzero(self._mass, axis=-1) == 1)).ravel()
         along = [name for name, coord in self.table.coords.items() if set() < set(coord.dims) <= set(DIMS)]

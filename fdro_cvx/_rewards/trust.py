@@ -36,7 +36,7 @@ def warn_of_thin_pairs(rewards: Rewards, policy: Floats, worst_contexts: Floats)
     if evidence is None or evidence.min() >= THIN_ROWS - 1e-9:
         return 0.0
     evidence = np.broadcast_to(evidence, layout.shape)
-    stand_in = ", which count as the log's worst reward" if rewards.name == "empirical" else ""
+    stand_in = ", which count as the log's worst reward" if rewards.has_stand_ins else ""
     kinds = {
         f"were never logged{stand_in}": evidence == 0,
         f"have fewer than {THIN_ROWS} rows, whose rewards are mostly noise": (evidence > 0)

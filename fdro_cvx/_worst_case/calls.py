@@ -10,13 +10,17 @@ from .._base.checks import flag, number, suggestion
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
 from .._base.results import result
-from .._dask.chunked import Chunked, is_chunked
 from .._sets.base import UncertaintySet
 from .engine import TOLERANCE, check, solve, warn_of_gaps
 from .labelled import Labelled
 from .problem import price_names
 
 _METHODS = ("auto", "dual", "primal")
+
+
+def _is_chunked(*arrays: Any) -> bool:
+    """Whether Dask holds any of these arrays in chunks."""
+    return any(isinstance(array, xr.DataArray) and array.chunks is not None for array in arrays)
 
 
 def worst_case(
@@ -68,7 +72,9 @@ def worst_case(
     if method not in _METHODS:
         raise ValueError(f"There is no method {method!r}. {suggestion(method, _METHODS)}")
     distribution = flag(distribution, "distribution")
-    if is_chunked(values, nominal):
+    if _is_chunked(values, nominal):
+        from .._dask.chunked import Chunked
+
         options: dict[str, Any] = {"method": method, "solver": solver, "distribution": distribution}
         call = partial(worst_case, higher_is_better=higher_is_better, **options)
         return Chunked(values, uncertainty_set, nominal, dim, higher_is_better).lazily(call)

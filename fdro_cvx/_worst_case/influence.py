@@ -13,6 +13,7 @@ from .._sets.group_shift import GroupShift
 from .._sets.kl import KLBall
 from .._sets.moment import Moment
 from .._sets.ratio import RatioBound
+from .engine import solve
 from .problem import Problem
 
 _PLAIN = (KLBall, ChiSquareBall, RatioBound)
@@ -114,6 +115,12 @@ class Tangent:
             change = np.maximum(-excess / (2 * alpha), -1.0)
             curve = -alpha * change * (2 + change)
         return np.where(binding, curve, np.where(multiplier > 0, excess, 0.0)) - self.center[cells]
+
+
+def solve_with_tangent(kind: UncertaintySet, problem: Problem) -> tuple[Solution, Tangent]:
+    """The worst case of every cell, and its influence function as a set of this ``kind`` has it."""
+    solution = solve(problem, distribution=isinstance(kind, RatioBound))
+    return solution, Tangent.of(kind, problem, solution)
 
 
 def within_groups(context_set: UncertaintySet, problem: Problem) -> Floats:

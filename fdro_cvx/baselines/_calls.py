@@ -10,20 +10,19 @@ from .._base.arrays import Floats
 from .._base.checks import whole_number
 from .._base.errors import recorded_warnings
 from .._base.results import joined_coords, result
-from .._logs.log import BanditLog
+from .._logs.log import BanditLog, log_data
 from .._policies.budget import check_constraints, mean_costs
 from .._policies.given import is_logging, policy_attrs, policy_table
 from .._policies.learn import fit_attrs
 from .._policies.rule import PolicyClass, check_policy_class
 from .._policies.softmax import Softmax
-from .._rewards.choice import check_log
-from ._method import Estimate, Method, check_method
+from ._method import BaselineObjective, Method, check_method
 from ._sample import Sample, logging_policy
 
 _DEFAULT_CLASS = Softmax()
 
 
-def _variables(estimate: Estimate, policy: Floats) -> dict[str, Any]:
+def _variables(estimate: BaselineObjective, policy: Floats) -> dict[str, Any]:
     layout, size = estimate.layout, estimate.sample.effective_size(policy)
     return {
         **{name: ((), number) for name, number in estimate.variables(policy).items()},
@@ -69,12 +68,12 @@ def evaluate_policy(log: BanditLog, policy: Any, *, method: Method) -> xr.Datase
     >>> round(result.nominal_value.item(), 4), round(result.value.item(), 4)
     (0.3, 0.2114)
     """
-    log, method = check_log(log), check_method(method)
+    data, method = log_data(log), check_method(method)
     with recorded_warnings() as warnings:
-        table = policy_table(policy, log._contexts, log._actions, lambda: logging_policy(log))
+        table = policy_table(policy, data.contexts, data.actions, lambda: logging_policy(data))
         # The logging policy is known only as an estimate, and only against that are its weights one.
-        sample = Sample(log, estimate_propensity=is_logging(policy, log._actions))
-        variables = _variables(method._estimate(sample), table)
+        sample = Sample(data, estimate_propensity=is_logging(policy, data.actions))
+        variables = _variables(method._objective(sample), table)
     attrs = _attrs(method, sample) | policy_attrs(policy)
     return result(variables, sample.layout.coords(), warnings=warnings, **attrs)
 
@@ -114,16 +113,16 @@ def learn_policy(
     >>> fit.policy.groupby("group").mean().argmax("action").values.tolist()
     [1, 2, 1, 2]
     """
-    log, method, policy_class = check_log(log), check_method(method), check_policy_class(policy_class)
+    data, method, policy_class = log_data(log), check_method(method), check_policy_class(policy_class)
     constraints, seed = check_constraints(constraints), whole_number(seed, "seed")
     with recorded_warnings() as warnings:
-        estimate = method._estimate(sample := Sample(log))
+        estimate = method._objective(sample := Sample(data))
         layout = estimate.layout
         rule = policy_class._learn(estimate, constraints, np.random.default_rng(seed))
         policy = rule.probabilities(layout.contexts)
         variables = _variables(estimate, policy) | rule.variables()
         coords = joined_coords(layout.coords(), rule.coords())
-    budgets, spent = mean_costs(constraints, layout, policy)
+    budgets, spent = mean_costs(constraints, layout.actions, layout.context_probability @ policy)
     if budgets:
         variables["mean_cost"] = (("budget",), spent)
         coords["budget"] = budgets

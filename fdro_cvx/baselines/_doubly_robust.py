@@ -1,18 +1,20 @@
 """The doubly robust estimate of the joint objective (Kallus, Mao, Wang and Zhou, 2022)."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers
+from .._base.arrays import Floats, Integers, totals
 from .._base.checks import number, whole_number
 from .._base.progress import tracked
-from .._logs.log import BanditLog
+from .._logs.folds import in_folds
+from .._logs.rows import Rows
 from .._rewards.choice import rewards_of
-from ._joint import JointEstimate
-from ._method import Estimate, Method
+from .._rewards.model import Rewards
+from ._joint import JointObjective
+from ._method import BaselineObjective, Method
 from ._sample import Sample
 
 # A model's continuous rewards are rounded to this many steps. The correction makes up for that too.
@@ -55,45 +57,34 @@ class DoublyRobustJointDRO(Method):
         object.__setattr__(self, "radius", number(self.radius, "radius", least=0))
         object.__setattr__(self, "folds", whole_number(self.folds, "folds", least=2))
 
-    def _estimate(self, sample: Sample) -> Estimate:
+    def _objective(self, sample: Sample) -> BaselineObjective:
         parts = [(sample.pair, sample.reward, sample.share / sample.propensity)]
-        for held_out in tracked(_folds(sample, self.folds), "Fitting the rewards of each fold"):
-            parts.extend(_corrections(sample, held_out, self.reward_model))
-        return JointEstimate(sample, self.radius, *map(np.concatenate, zip(*parts, strict=True)))
+        log, rows = sample.log, sample.rows
+        if rows.units < 2 * self.folds:
+            raise ValueError(
+                f"{self.folds} folds need {2 * self.folds} {log.unit_name}, and the log has {rows.units}. Use JointDRO."
+            )
+        rows = in_folds(rows, self.folds, np.random.default_rng(0))
+        assert rows.fold is not None
+        for fold in tracked(np.unique(rows.fold), "Fitting the rewards of each fold"):
+            # The training log lists every context, so that a model fitted to it predicts for all.
+            model = rewards_of(log.with_rows(rows.without_fold(fold)), self.reward_model)
+            parts.extend(_corrections(sample, rows.in_fold(fold), model))
+        return JointObjective(sample, self.radius, *map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _folds(sample: Sample, folds: int) -> list[Floats]:
-    """The part of each entry that lies in each fold. The rows behind a count are dealt one by one."""
-    random, cluster = np.random.default_rng(0), sample.rows.cluster
-    count = np.ceil(sample.count).astype(np.int64)
-    units, name = (count.sum(), "rows") if cluster is None else (int(cluster.max()) + 1, "clusters")
-    if units < 2 * folds:
-        raise ValueError(f"{folds} folds need {2 * folds} {name}, and the log has {units}. Use JointDRO.")
-    if cluster is None:
-        parts = random.multinomial(count, np.full(folds, 1 / folds)).T / count
-    else:
-        parts = 1.0 * (random.permutation(units)[cluster] % folds == np.arange(folds)[:, None])
-    return [part for part in parts if part.any()]
-
-
-def _without(sample: Sample, held_out: Floats) -> BanditLog:
-    """The log less a fold. It keeps every context, so that a model fitted to it predicts for all."""
-    return sample.log._holding(replace(sample.rows, count=sample.count * (1 - held_out)).take(held_out < 1))
-
-
-def _corrections(
-    sample: Sample, held_out: Floats, reward_model: Any
-) -> Iterator[tuple[Integers, Floats, Floats]]:
-    """The model's rewards as (pair, reward, mass): added for the fold's contexts, taken off for its rows."""
-    share = sample.share * held_out
-    seen = sample.by_pair(share).sum(axis=1, keepdims=True)
-    factor = (seen - sample.by_pair(share / sample.propensity)).ravel()
+def _corrections(sample: Sample, held_out: Rows, model: Rewards) -> Iterator[tuple[Integers, Floats, Floats]]:
+    """The model's rewards as (pair, reward, mass): added for a fold's contexts, and taken off for its rows."""
+    contexts, actions = sample.layout.shape
+    share = held_out.mass / sample.rows.mass.sum()
+    weighted = totals(held_out.pair(actions), share / sample.propensity_of(held_out), contexts * actions)
+    factor = np.repeat(totals(held_out.context, share, contexts), actions) - weighted
     low, step = sample.reward.min(), np.ptp(sample.reward) / _STEPS
-    for block in rewards_of(_without(sample, held_out), reward_model).blocks(whole_support=False):
+    for block in model.blocks(whole_support=False):
         batch = block.supports.batch
         pair = batch.spread(block.pairs)
         mass = factor[pair] * batch.nominal
         reward = batch.values[mass != 0]
-        if sample.log._cells.outcomes is None:
+        if sample.log.cells.outcomes is None:
             reward = low + step * np.round((reward - low) / step)
         yield pair[mass != 0], reward, mass[mass != 0]

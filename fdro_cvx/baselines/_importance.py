@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.checks import flag
-from ._method import Estimate, Method
+from ._method import BaselineObjective, Method
 from ._sample import Sample
 
 
@@ -32,11 +32,11 @@ class ImportanceSampling(Method):
     def __post_init__(self) -> None:
         object.__setattr__(self, "self_normalized", flag(self.self_normalized, "self_normalized"))
 
-    def _estimate(self, sample: Sample) -> Estimate:
+    def _objective(self, sample: Sample) -> BaselineObjective:
         return _Ratio(sample) if self.self_normalized else _Mean(sample)
 
 
-class _Mean(Estimate):
+class _Mean(BaselineObjective):
     is_concave = True
 
     def __init__(self, sample: Sample) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from .._base.arrays import Batch, Floats, Integers
 from .._base.checks import number
 from .._base.errors import AccuracyWarning, warn
-from ._method import Estimate, Method
+from ._method import BaselineObjective, Method
 from ._sample import Sample
 
 _GROWTH = 1.5
@@ -40,8 +40,8 @@ class JointDRO(Method):
     def __post_init__(self) -> None:
         object.__setattr__(self, "radius", number(self.radius, "radius", least=0))
 
-    def _estimate(self, sample: Sample) -> Estimate:
-        return JointEstimate(
+    def _objective(self, sample: Sample) -> BaselineObjective:
+        return JointObjective(
             sample, self.radius, sample.pair, sample.reward, sample.share / sample.propensity
         )
 
@@ -74,7 +74,7 @@ def _signed_dual(rewards: Floats, law: Floats, radius: float) -> tuple[float, fl
     return rewards[0] - span * (math.log(law @ np.exp(-beta * x)) + radius) / beta, span / beta
 
 
-class JointEstimate(Estimate):
+class JointObjective(BaselineObjective):
     """The worst mean of a law of rewards in which entry i has the mass π(pair[i]) mass[i], normalised."""
 
     def __init__(self, sample: Sample, radius: float, pair: Integers, reward: Floats, mass: Floats) -> None:

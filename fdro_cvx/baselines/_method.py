@@ -7,11 +7,13 @@ from .._policies.objective import Objective
 from ._sample import Sample
 
 
-class Estimate(Objective):
+class BaselineObjective(Objective):
     """A baseline's estimate on one log, as a function of the policy."""
 
     def __init__(self, sample: Sample) -> None:
-        self.sample, self.layout, self.scale = sample, sample.layout, sample.scale
+        self.sample = sample
+        self.layout = sample.layout
+        self.scale = sample.scale
 
     def variables(self, policy: Floats) -> dict[str, float]:
         """The policy's ``value``, ``nominal_value`` and any other numbers, in the user's sign."""
@@ -19,9 +21,9 @@ class Estimate(Objective):
 
 
 class Method:
-    """A baseline's settings. A new one defines ``_estimate``."""
+    """A baseline's settings. A new one defines ``_objective``."""
 
-    def _estimate(self, sample: Sample) -> Estimate:
+    def _objective(self, sample: Sample) -> BaselineObjective:
         raise NotImplementedError
 
 

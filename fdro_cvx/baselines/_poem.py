@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.checks import number
-from ._method import Estimate, Method
+from ._method import BaselineObjective, Method
 from ._sample import Sample
 
 
@@ -41,11 +41,11 @@ class POEM(Method):
         object.__setattr__(self, "penalty", number(self.penalty, "penalty", least=0))
         object.__setattr__(self, "clip", number(self.clip, "clip", least=1, infinite=True))
 
-    def _estimate(self, sample: Sample) -> Estimate:
+    def _objective(self, sample: Sample) -> BaselineObjective:
         return _Penalised(sample, self)
 
 
-class _Penalised(Estimate):
+class _Penalised(BaselineObjective):
     def __init__(self, sample: Sample, method: POEM) -> None:
         super().__init__(sample)
         self.penalty, self.clip, self.floor = method.penalty, method.clip, float(sample.reward.min())

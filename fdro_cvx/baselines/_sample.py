@@ -3,38 +3,27 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, totals
 from .._base.errors import CoverageWarning, warn
-from .._base.progress import progress
-from .._logs.columns import combine
-from .._logs.log import BanditLog
+from .._logs.data import LogData
 from .._logs.rows import Rows
-from .._rewards.fitted import estimate_logging_policy
+from .._rewards.cache import once_per_log
 from .._rewards.layout import Layout
+from .._rewards.logging_policy import estimate_logging_policy
 
 _FEW_ROWS, _SMALL_SHARE = 30, 0.05
 # The weights' mean is one in expectation. It is suspect when it is off by both of these.
 _DRIFT, _DRIFT_ERRORS = 0.1, 4.0
 
 
-def logging_policy(log: BanditLog) -> Floats:
-    """Each context's own frequencies of the actions or, for continuous contexts, a smooth estimate."""
-    if not log._contexts.continuous():
-        return log._cells.mass / log._cells.mass.sum(axis=1, keepdims=True)
-    if logging_policy not in log._fitted:
-        with progress("Estimating the logging policy"):
-            log._fitted[logging_policy] = estimate_logging_policy(log._rows, log._contexts, len(log._actions))
-    return log._fitted[logging_policy]
+def _estimated(log: LogData) -> Floats:
+    return estimate_logging_policy(log.rows, log.contexts, len(log.actions))
 
 
-def _merged(rows: Rows) -> Rows:
-    """Identical rows as one, in a fixed order, so that a count is the same as repeated rows."""
-    keys = (rows.context, rows.action, rows.reward, rows.propensity, rows.weight, rows.cluster)
-    codes = (pd.factorize(key, sort=True)[0] for key in keys if key is not None)
-    entry, example = combine(codes, len(rows))
-    return replace(rows.take(example), count=np.bincount(entry, rows.count).astype(float))
+def logging_policy(log: LogData) -> Floats:
+    """The estimated chance of each action in each of the log's contexts."""
+    return once_per_log(log, "logging policy", _estimated)
 
 
 class Sample:
@@ -43,21 +32,28 @@ class Sample:
     ``share`` is each entry's part of the log, and ``square`` the sum of its rows' squared shares.
     """
 
-    def __init__(self, log: BanditLog, estimate_propensity: bool = False) -> None:
-        self.log, self.rows = log, _merged(log._rows)
-        rows = self.rows
-        assert rows.count is not None
-        self.count, self.share = rows.count, rows.mass / rows.mass.sum()
+    def __init__(self, log: LogData, estimate_propensity: bool = False) -> None:
+        self.log = log
+        self.rows = rows = log.rows.merged()
+        self.count = rows.counts
+        self.share = rows.mass / rows.mass.sum()
         self.square = self.share**2 / self.count
-        self.layout = Layout.of_log(log, np.bincount(rows.context, self.share).astype(float))
-        self.pair = rows.pair(len(log._actions))
-        self.reward = self.layout.sign * rows.reward - log._cost[rows.action]
-        logged = None if estimate_propensity else rows.propensity
-        self.propensities = "estimated" if logged is None else "logged"
-        self.propensity = logging_policy(log).ravel()[self.pair] if logged is None else logged
+        # Summed over the merged rows, not even the rounding depends on the order of the log.
+        mass = totals(rows.context, self.share)
+        self.layout = replace(Layout.of_log(log), context_probability=mass / mass.sum())
+        self.pair = rows.pair(len(log.actions))
+        self.reward = self.layout.sign * rows.reward - log.cost[rows.action]
+        self.propensities = "estimated" if estimate_propensity or rows.propensity is None else "logged"
+        self.propensity = self.propensity_of(rows)
         # The range would let one outlier set the strength of a policy's penalty.
         deviation = self.reward - self.share @ self.reward
         self.scale = 2 * float(np.sqrt(self.share @ deviation**2)) if np.ptp(self.reward) else 1.0
+
+    def propensity_of(self, rows: Rows) -> Floats:
+        """The chance π0(a|x) of the action in each of some of the log's rows, as logged or else as estimated."""
+        if self.propensities == "logged" and rows.propensity is not None:
+            return rows.propensity
+        return logging_policy(self.log)[rows.context, rows.action]
 
     def weights(self, policy: Floats) -> Floats:
         """w = π(a|x) / π0(a|x) for each entry."""
@@ -66,7 +62,7 @@ class Sample:
     def by_pair(self, per_entry: Floats) -> Floats:
         """Sums over the entries of each (context, action)."""
         contexts, actions = self.layout.shape
-        return np.asarray(np.bincount(self.pair, per_entry, contexts * actions), float).reshape(contexts, -1)
+        return totals(self.pair, per_entry, contexts * actions).reshape(contexts, -1)
 
     def effective_size(self, policy: Floats) -> float:
         """Kish's (Σ w)² / Σ w² under the policy. It warns if the weights cannot carry an estimate."""
@@ -78,7 +74,7 @@ class Sample:
                 "the rewards."
             )
         relative, mean = weights / largest, self.share @ weights
-        size = float((self.share @ relative) ** 2 / (self.square @ relative**2))
+        size = self.rows.effective_rows(relative)
         error = largest * np.sqrt(self.square @ (relative - mean / largest) ** 2)
         if abs(mean - 1) > max(_DRIFT, _DRIFT_ERRORS * error):
             cause = (

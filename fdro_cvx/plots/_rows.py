@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.checks import column_names
-from .._logs.columns import combine
+from .._logs.codes import combine
 from .._logs.contexts import Contexts
 from ._levels import Levels, column_levels, levels_of
 

@@ -123,7 +123,9 @@ def test_a_weight_gives_the_value_of_a_count_and_less_evidence():
 @pytest.mark.parametrize("noise", [0, 0.3])
 def test_gradients_match_differences(method, noise):
     frame, random = rows(), np.random.default_rng(1)
-    estimate = method._estimate(Sample(log_of(frame.assign(r=frame.r + noise * random.random(len(frame))))))
+    estimate = method._objective(
+        Sample(log_of(frame.assign(r=frame.r + noise * random.random(len(frame))))._data)
+    )
     policy, other = random.dirichlet([3, 3, 3], (2, 3))
     step = 1e-5 * (other - policy)
     difference = (estimate(policy + step)[0] - estimate(policy - step)[0]) / 2

@@ -244,10 +244,10 @@ def test_predictions_keep_the_rows_stay_text_and_can_be_logged(fdro, trial):
     expected = fd.action_probabilities(fd.load("fit.nc"), odd)
     np.testing.assert_allclose(written["probability_=SUM(A1)"].astype(float), expected.sel(action="=SUM(A1)"))
     again = fd.read_log("next.csv", **COLUMNS | {"action": "action"}, propensity="propensity")
-    chosen = again._actions[again._rows.action]
+    chosen = again._data.actions[again._data.rows.action]
     assert "=SUM(A1)" in chosen
     np.testing.assert_allclose(
-        again._rows.propensity, [expected.sel(row=k, action=a) for k, a in enumerate(chosen)]
+        again._data.rows.propensity, [expected.sel(row=k, action=a) for k, a in enumerate(chosen)]
     )
 
 

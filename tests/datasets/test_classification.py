@@ -71,7 +71,7 @@ def test_scene_has_the_sizes_and_mixes_of_table_1(public_data):
 def test_voting_has_the_sizes_and_propensities_of_table_1(public_data):
     train, test = load_voting(public_data("ggl2008_voting.csv.xz"))
     assert (len(train), len(test)) == (43_994, 12_006)
-    assert dict(zip(train._actions, train._cost, strict=True))["Control"] == 0
-    assert train._cost.sum() == pytest.approx(4 * 0.09)
-    shares = np.bincount(train._rows.action) / len(train)
-    np.testing.assert_allclose(shares[train._rows.action], train._rows.propensity, atol=0.005)
+    assert dict(zip(train._data.actions, train._data.cost, strict=True))["Control"] == 0
+    assert train._data.cost.sum() == pytest.approx(4 * 0.09)
+    shares = np.bincount(train._data.rows.action) / len(train)
+    np.testing.assert_allclose(shares[train._data.rows.action], train._data.rows.propensity, atol=0.005)

@@ -77,7 +77,7 @@ def test_rounding_does_not_make_the_radius_finite(noise):
 @pytest.mark.parametrize("reward_set", [fd.KLBall(0.02), fd.WassersteinBall(0.1)], ids=repr)
 def test_the_best_case_is_the_worst_case_of_a_loss(sign, as_table, reward_set):
     log = make_log(sign, action_cost={"new": 0.25})
-    best = rewards_of(fd.fit_rewards(log) if as_table else log, "auto").best(reward_set).q[0]
+    best = rewards_of(fd.fit_rewards(log) if as_table else log._data, "auto").best(reward_set).q[0]
     expected = fd.worst_case([0, 1], reward_set, nominal=[0.6, 0.4], higher_is_better=False).value.item()
     assert best[1, 1] == pytest.approx(expected)
     assert best[2, 0] == pytest.approx(0.75)
@@ -86,7 +86,7 @@ def test_the_best_case_is_the_worst_case_of_a_loss(sign, as_table, reward_set):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_callbacks_read_rewards_in_the_users_sign(sign):
     bounded = fd.Moment(lambda support: support.value, lower=min(0, 0.6 * sign), upper=max(0, 0.6 * sign))
-    best = rewards_of(make_log(sign), "auto").best(fd.KLBall(5) & bounded).q[0]
+    best = rewards_of(make_log(sign)._data, "auto").best(fd.KLBall(5) & bounded).q[0]
     np.testing.assert_allclose(best[:2], 0.6, atol=1e-6)
 
 

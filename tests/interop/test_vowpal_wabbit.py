@@ -16,14 +16,14 @@ def read(tmp_path):
 
 
 def columns(log):
-    return {name: log._column(name).tolist() for name in log.context}
+    return {name: log._data.column(name).tolist() for name in log.context}
 
 
 def test_the_logged_label_is_the_one_with_a_probability(read):
     log = read("\ufeff1:2:0.4 | a\r\n\n1 3:-0.5:0.2 4:7 'tag | a\n2:0:1 7|n a\n1:9:0 2:1:0.5\n")
-    assert log._column("action").tolist() == [1, 3, 2, 2]
-    assert log._rows.reward.tolist() == [-2, 0.5, 0, -1]
-    assert log._rows.propensity.tolist() == [0.4, 0.2, 1, 0.5]
+    assert log._data.column("action").tolist() == [1, 3, 2, 2]
+    assert log._data.rows.reward.tolist() == [-2, 0.5, 0, -1]
+    assert log._data.rows.propensity.tolist() == [0.4, 0.2, 1, 0.5]
 
 
 def test_features_follow_the_format(read):

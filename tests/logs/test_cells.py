@@ -30,9 +30,9 @@ def test_cells_agree_with_pandas(levels, outcomes, masses, monkeypatch):
     terms = {"size": count, "mass": mass, "squares": mass * weight, "moment": mass * np.sin(frame.r)}
     expected = frame.assign(**terms).groupby(["x", "y", "a"])[list(terms)].sum()
 
-    cells = log._cells
+    cells = log._data.cells
     context, action = np.divmod(cells.logged, 3)
-    columns = log._contexts.columns
+    columns = log._data.contexts.columns
     assert list(zip(columns["x"][context], columns["y"][context], action, strict=True)) == list(
         expected.index
     )
@@ -54,4 +54,4 @@ def test_cells_agree_with_pandas(levels, outcomes, masses, monkeypatch):
 def test_effective_size_ignores_the_scale_of_weights(scale):
     frame = pd.DataFrame({"a": "x", "r": [0, 1], "w": [scale, 3 * scale]})
     log = fd.BanditLog(frame, context=[], action="a", reward="r", weight="w")
-    assert log._cells.effective_size.item() == pytest.approx(16 / 10)
+    assert log._data.cells.effective_size.item() == pytest.approx(16 / 10)

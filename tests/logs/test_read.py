@@ -51,8 +51,8 @@ def write(tmp_path):
 
 def assert_clean(log):
     for name in TYPED:
-        np.testing.assert_array_equal(log._column(name).to_numpy(), TYPED[name].to_numpy())
-    assert log._contexts.numeric == {"age", "since"}
+        np.testing.assert_array_equal(log._data.column(name).to_numpy(), TYPED[name].to_numpy())
+    assert log._data.contexts.numeric == {"age", "since"}
 
 
 def each_line(change):
@@ -206,7 +206,7 @@ def test_one_column_settles_the_decimal_mark_of_another(write):
         path = write(f"a;r;p\nx;{number};0{number[1]}5\ny;950;1\n")
         with pytest.raises(ValueError, match="decimals or thousands"):
             fd.read_log(path, **roles)
-        assert fd.read_log(path, **roles, propensity="p")._rows.reward.tolist() == [1.2, 950]
+        assert fd.read_log(path, **roles, propensity="p")._data.rows.reward.tolist() == [1.2, 950]
 
 
 @pytest.mark.parametrize(
@@ -222,13 +222,15 @@ def test_one_column_settles_the_decimal_mark_of_another(write):
 )
 def test_actions_keep_what_tells_them_apart(labels, actions, write):
     path = write("a,r\n" + "".join(f"{label},yes\n" for label in labels.split()))
-    assert fd.read_log(path, context=[], action="a", reward="r")._actions.tolist() == actions
+    assert fd.read_log(path, context=[], action="a", reward="r")._data.actions.tolist() == actions
 
 
 def test_numbers_are_read_exactly(write):
     rewards = np.random.default_rng(0).normal(size=500)
     path = write("a,r\n" + "".join(f"x,{reward}\n" for reward in rewards))
-    np.testing.assert_array_equal(fd.read_log(path, context=[], action="a", reward="r")._rows.reward, rewards)
+    np.testing.assert_array_equal(
+        fd.read_log(path, context=[], action="a", reward="r")._data.rows.reward, rewards
+    )
 
 
 def test_rows_keep_their_numbers_from_chunk_to_chunk(write, monkeypatch):
@@ -317,11 +319,11 @@ def test_unused_columns_are_read_only_on_demand(write, monkeypatch):
     log = fd.read_log(path, **roles)
     monkeypatch.setattr("fdro_cvx._logs.reading.files._MOST_BYTES_HELD", 0)
     large = fd.read_log(path, **roles)
-    assert large._column("SITE").tolist() == ["01", "03"]
+    assert large._data.column("SITE").tolist() == ["01", "03"]
     path.write_text("a,r,site\nx,1,9\n")
-    assert log._column("site").tolist() == ["01", "03"]
+    assert log._data.column("site").tolist() == ["01", "03"]
     with pytest.raises(ValueError, match="has changed"):
-        large._column("site")
+        large._data.column("site")
 
 
 def test_a_table_can_be_echoed_as_it_was_written(write):
@@ -337,7 +339,9 @@ def test_a_table_can_be_echoed_as_it_was_written(write):
 
 def test_the_voting_data_reads_as_published(public_data):
     log = fd.read_log(public_data("ggl2008_voting.csv.xz"), context=[], action="treatment", reward="voted")
-    turnout = dict(zip(log._actions, log._cells.rewards.mean(log._cells.rewards.values), strict=True))
+    turnout = dict(
+        zip(log._data.actions, log._data.cells.rewards.mean(log._data.cells.rewards.values), strict=True)
+    )
     published = {"Control": 0.297, "Civic Duty": 0.315, "Hawthorne": 0.322, "Self": 0.345, "Neighbors": 0.378}
     assert len(log) == 344_084
     assert turnout == pytest.approx(published, abs=6e-4)
@@ -350,9 +354,9 @@ def test_star_reads_with_its_gaps(public_data):
     with pytest.raises(ValueError, match=f"{6325 - len(scored)} rows with no reward.*row 2"):
         fd.read_log(path, **roles)
     log = fd.read_log(path, **roles, categorical=["race"], drop_missing=True)
-    assert log._actions.tolist() == [1, 2, 3]
-    np.testing.assert_array_equal(log._rows.reward, scored.gktreadss)
-    np.testing.assert_array_equal(log._column("birthyear"), scored.birthyear)
+    assert log._data.actions.tolist() == [1, 2, 3]
+    np.testing.assert_array_equal(log._data.rows.reward, scored.gktreadss)
+    np.testing.assert_array_equal(log._data.column("birthyear"), scored.birthyear)
     with pytest.raises(ValueError, match=r"'stdntid'.*looks like an ID"):
         fd.read_log(path, **roles | {"context": ["stdntid"]}, drop_missing=True)
 
@@ -361,11 +365,11 @@ def test_star_reads_with_its_gaps(public_data):
 def test_open_bandit_reads_as_published(name, clicks, public_data):
     path, context = public_data(f"open_bandit_men_{name}.csv.xz"), ["timestamp", "user_feature_0"]
     log = fd.read_log(path, context=context, action="item_id", reward="click", propensity="propensity_score")
-    assert (len(log), len(log._actions), log._rows.reward.sum()) == (10_000, 34, clicks)
-    assert log._contexts.numeric == {"timestamp"}
+    assert (len(log), len(log._data.actions), log._data.rows.reward.sum()) == (10_000, 34, clicks)
+    assert log._data.contexts.numeric == {"timestamp"}
 
 
 def test_scene_reads_as_published(public_data):
     path = public_data("scene.csv.xz")
     log = fd.read_log(path, context=[f"Att{n}" for n in range(1, 295)], action="Sunset", reward="Field")
-    assert (len(log), len(log._contexts.numeric)) == (2407, 294)
+    assert (len(log), len(log._data.contexts.numeric)) == (2407, 294)

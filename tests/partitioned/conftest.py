@@ -59,7 +59,7 @@ def logs(sales, cut):
         options = {"context": ["area"], "action": "offer", "reward": "spend"} | options
         frame = change(sales(3000))
         parts = fd.BanditLog(cut(frame, 0, 1, 800, 800, 2000), **options)
-        assert "_rows" not in vars(parts)
+        assert "in 6 partitions" in repr(parts)
         return parts, fd.BanditLog(frame, **options)
 
     return make

@@ -13,9 +13,9 @@ from distributed import default_client, futures_of, get_worker
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
-from fdro_cvx._dask import regroup
 from fdro_cvx._dask.cluster import connected
 from fdro_cvx._dask.passes import Passes
+from fdro_cvx._rewards.choice import fitted_rewards
 from fdro_cvx._rewards.fitted import FittedRewards
 from fdro_cvx._rewards.model import RewardModel
 
@@ -107,23 +107,23 @@ def test_continuous_contexts(client, frame, folder, monkeypatch):
     frame, rows = (each.assign(spend=each.spend > 1) for each in (frame, dd.read_parquet(folder)))
     parts = fd.BanditLog(rows, **columns)
     fit = fd.learn_policy(parts, fd.Softmax(restarts=1), **SHIFT)
-    conditional = parts._spread.population.sample._fitted["fitted"].conditional
+    conditional = fitted_rewards(parts._data.with_store(parts._data.store.sample)).conditional
 
     class SameModel(RewardModel):
         def _fit(self, log):
-            return FittedRewards(log, conditional=conditional)
+            return FittedRewards.of_conditional(log, conditional)
 
     expected = fd.evaluate_policy(fd.BanditLog(frame, **columns), fit, **SHIFT, reward_model=SameModel())
     assert fit.value.item() == pytest.approx(expected.value.item(), rel=1e-9)
 
 
 def test_rows_are_regrouped_by_cluster_and_by_pair_though_a_worker_dies(client, frame, same, monkeypatch):
-    monkeypatch.setattr(regroup, "_ROWS", 50_000)
+    monkeypatch.setattr("fdro_cvx._dask.rows._ROWS", 50_000)
     homes, shift = frame.assign(home=frame.index % 40_000), SHIFT | {"reward_set": fd.ChiSquareBall(0.1)}
     logs = [fd.BanditLog(rows, **COLUMNS, cluster="home") for rows in (dd.from_pandas(homes, 3), homes)]
     expected = fd.evaluate_policy(logs[1], "logging", **shift, confidence=0.95)
     same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
-    killed = kill_a_holder(client, logs[0]._spread.by_cluster)
+    killed = kill_a_holder(client, logs[0]._data.store.partitioned.by_cluster)
     same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
     client.wait_for_workers(2, timeout=30)
     assert killed not in client.run(os.getpid).values()

@@ -29,7 +29,7 @@ def test_values_and_intervals_equal_those_in_memory(trial, cut, same, role):
     frame["sex"] = frame["sex"].astype("category")
     columns = COLUMNS | ({role: "extra"} if role else {})
     whole, parts = fd.BanditLog(frame, **columns), fd.BanditLog(cut(frame, 0, 7, 7, 900, 2000), **columns)
-    assert len(parts) == 3000 > len(parts._rows)
+    assert len(parts) == 3000 > len(parts._data.rows)
     same(*(fd.evaluate_policy(log, "logging", **SHIFT, confidence=0.9) for log in (parts, whole)))
 
 

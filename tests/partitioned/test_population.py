@@ -8,6 +8,8 @@ import xarray as xr
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
+from fdro_cvx._logs.build import Reader
+from fdro_cvx._rewards.choice import fitted_rewards
 from fdro_cvx._rewards.fitted import FittedRewards
 from fdro_cvx._rewards.model import RewardModel
 
@@ -18,14 +20,18 @@ SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.02)}
 FIGURES = ["value", "nominal_value", "reward_loss", "context_loss", "context_multiplier"]
 
 
+def sample_of(parts):
+    return parts._data.with_store(parts._data.store.sample)
+
+
 class ModelOf(RewardModel):
     """The model that a partitioned log fitted on its sample, for a log in memory."""
 
     def __init__(self, parts):
-        self.conditional = parts._spread.population.sample._fitted["fitted"].conditional
+        self.conditional = fitted_rewards(sample_of(parts)).conditional
 
     def _fit(self, log):
-        return FittedRewards(log, conditional=self.conditional)
+        return FittedRewards.of_conditional(log, self.conditional)
 
 
 def by_age(people):
@@ -85,7 +91,8 @@ def test_the_gradient_by_partition_reaches_the_optimum_of_all_rows(sales, cut, m
     fit = fd.learn_policy(log, softmax, **shift)
     model = ModelOf(log)
     best = fd.learn_policy(fd.BanditLog(frame, **COLUMNS), softmax, **shift, reward_model=model)
-    start = fd.learn_policy(log._spread.population.sample, softmax, **shift)
+    sample = fd.BanditLog(Reader(lambda roles, drop_missing: sample_of(log)), **COLUMNS)
+    start = fd.learn_policy(sample, softmax, **shift)
 
     def distance(other):
         return float(abs(fd.action_probabilities(other, frame) - fd.action_probabilities(best, frame)).max())

@@ -7,7 +7,6 @@ import xarray as xr
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
-from fdro_cvx._dask import regroup
 from fdro_cvx._intervals import bias
 
 pytestmark = [
@@ -23,7 +22,7 @@ LOSS = {"higher_is_better": False, "action_cost": {"coupon": 0.2}}
 @pytest.fixture
 def small_runs(monkeypatch):
     """Several regrouped partitions, and pairs on both sides of the size at which the jackknife ends."""
-    monkeypatch.setattr(regroup, "_ROWS", 1100)
+    monkeypatch.setattr("fdro_cvx._dask.rows._ROWS", 1100)
     monkeypatch.setattr(bias, "LARGE_PAIR", 1000)
 
 
@@ -113,3 +112,13 @@ def test_only_a_kl_ball_takes_a_pair_too_large_for_a_worker(logs, monkeypatch):
     few = logs(lambda frame: frame.assign(spend=frame.spend > 1), weight="w")[0]
     with pytest.warns(fd.AccuracyWarning, match="needs each pair's rows on one worker"):
         assert np.isnan(fd.evaluate_policy(few, "none", **shift, confidence=0.9).lower)
+
+
+def test_a_warning_on_a_worker_is_given_once_and_kept_in_the_result(sales, cut):
+    log = fd.BanditLog(cut(sales(700), 300), **COLUMNS | {"context": ["age"]})
+    shift = SHIFT | {"reward_set": fd.KLBall(3), "reward_model": fd.Taylor(order=3)}
+    with pytest.warns(fd.AccuracyWarning) as given:
+        found = fd.evaluate_policy(log, "none", **shift)
+    repeated = [str(each.message) for each in given if str(each.message).startswith("In a partition: Taylor")]
+    assert len(repeated) == len(set(repeated)) > 0
+    assert all(message in found.warnings for message in repeated)

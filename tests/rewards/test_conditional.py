@@ -14,20 +14,22 @@ from fdro_cvx.datasets import Simulation
 def fitted(frame, rows=None, **roles):
     context = [name for name in frame if name not in ("a", "r", *roles.values())]
     log = fd.BanditLog(frame, context=context, action="a", reward="r", **roles)
-    taken = log._rows if rows is None else log._rows.take(rows)
-    return fit_conditional(taken, log._contexts, len(log._actions)), log
+    taken = log._data.rows if rows is None else log._data.rows.take(rows)
+    return fit_conditional(taken, log._data.contexts, len(log._data.actions)), log
 
 
 def by_row(frame, rows=None, **roles):
     """Outcomes and probabilities (row, action, atom), checked to be a distribution in the logged range."""
     model, log = fitted(frame, rows, **roles)
-    outcomes, probability = model.predict(log._contexts)
-    assert probability.shape == (log._contexts.size, len(log._actions), model.atoms)
+    outcomes, probability = model.predict(log._data.contexts)
+    assert probability.shape == (log._data.contexts.size, len(log._data.actions), model.atoms)
     assert model.atoms <= 32
     assert probability.min() >= 0
     np.testing.assert_allclose(probability.sum(axis=-1), 1, atol=1e-12)
     assert frame.r.min() <= outcomes.min() <= outcomes.max() <= frame.r.max()
-    return np.broadcast_to(outcomes, probability.shape)[log._rows.context], probability[log._rows.context]
+    return np.broadcast_to(outcomes, probability.shape)[log._data.rows.context], probability[
+        log._data.rows.context
+    ]
 
 
 def moments(frame, rows=None, **roles):
@@ -59,8 +61,8 @@ REWARDS = {
 def test_q_on_the_simulation_is_within_the_promised_error(rewards):
     simulation = Simulation(rewards)
     log = simulation.log(20_000)
-    contexts = log._contexts.take(slice(None, None, 10))
-    outcomes, probability = fit_conditional(log._rows, log._contexts, 4).predict(contexts)
+    contexts = log._data.contexts.take(slice(None, None, 10))
+    outcomes, probability = fit_conditional(log._data.rows, log._data.contexts, 4).predict(contexts)
     values = np.broadcast_to(outcomes, probability.shape)
     for radius in (0.001, 0.1):
         q = fd.worst_case(values, fd.KLBall(radius), nominal=probability).value.values
@@ -122,7 +124,9 @@ def test_counts_are_repeated_rows_in_any_order(kind):
     frame = frame.assign(r=REWARDS[kind]((frame.x > 0.5) * 0.6 + 0.2, random), n=random.integers(1, 14, 600))
     repeated = frame.loc[frame.index.repeat(frame.n)].drop(columns="n").sample(frac=1, random_state=0)
     (one, log), (other, _) = fitted(frame, count="n"), fitted(repeated)
-    for counted, listed in zip(one.predict(log._contexts), other.predict(log._contexts), strict=True):
+    for counted, listed in zip(
+        one.predict(log._data.contexts), other.predict(log._data.contexts), strict=True
+    ):
         np.testing.assert_array_equal(counted, listed)
 
 
@@ -160,7 +164,7 @@ def test_many_labels_are_shrunk_and_a_new_one_is_pooled():
     # Twenty rows to a level leave an error of 1/√21.
     assert rms(moments(frame)[0] - effect[level, None]) < 0.26
     model, log = fitted(frame)
-    new = Contexts.like(frame[:5].assign(shop="new", x=np.nan), log.context, log._contexts.numeric)
+    new = Contexts.like(frame[:5].assign(shop="new", x=np.nan), log.context, log._data.contexts.numeric)
     outcomes, probability = model.predict(new)
     np.testing.assert_allclose((outcomes * probability).sum(axis=-1), frame.r.mean(), atol=0.15)
 
@@ -221,8 +225,10 @@ def test_on_held_out_voters_it_beats_the_means_of_cells_and_of_actions(public_da
         public_data("ggl2008_voting.csv.xz"), context=columns, action="treatment", reward="voted"
     )
     held = np.random.default_rng(0).random(len(log)) < 0.5
-    train, test = log._rows.take(~held), log._rows.take(held)
-    chance = fit_conditional(train, log._contexts, 5).predict(log._contexts)[1][test.context, test.action, 1]
+    train, test = log._data.rows.take(~held), log._data.rows.take(held)
+    chance = fit_conditional(train, log._data.contexts, 5).predict(log._data.contexts)[1][
+        test.context, test.action, 1
+    ]
     cells = pd.Series(train.reward).groupby(train.pair(5)).mean().reindex(test.pair(5)).fillna(0.3).to_numpy()
     actions = pd.Series(train.reward).groupby(train.action).mean().to_numpy()[test.action]
     assert rms(chance - test.reward) < min(rms(cells - test.reward), rms(actions - test.reward))

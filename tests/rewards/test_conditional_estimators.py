@@ -29,7 +29,7 @@ def crossing(rows=3000, binary=False):
 
 def fitted(frame, estimator, rows=slice(None), **roles):
     log = fd.BanditLog(frame, context=["x", "area"], action="a", reward="r", **roles)
-    return fit_conditional(log._rows.take(rows), log._contexts, 2, estimator)
+    return fit_conditional(log._data.rows.take(rows), log._data.contexts, 2, estimator)
 
 
 def moments(model, frame):

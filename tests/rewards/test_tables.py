@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -129,3 +131,42 @@ def test_a_padded_table_past_the_limit_is_refused_but_the_log_evaluates():
         fd.fit_rewards(log)
     result = fd.evaluate_policy(log, "a", context_set=fd.KLBall(0), reward_set=fd.KLBall(0))
     assert result.value == pytest.approx(frame.spend.mean())
+
+
+def thin_log():
+    """One pair was never logged, and one has two rows."""
+    frame = pd.DataFrame({"area": list("aaaabb"), "sent": list("xxyyxx"), "voted": [0, 1] * 3})
+    frame["n"] = [50, 50, 1, 1, 50, 50]
+    return fd.BanditLog(frame, context=["area"], action="sent", reward="voted", count="n")
+
+
+def value_and_warnings(table):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        shift = {
+            "context_set": fd.KLBall(0),
+            "reward_set": fd.RatioBound(upper=2) & fd.TotalVariationBall(0.1),
+        }
+        found = fd.compare_policies(table, {"new": "x"}, baseline="y", confidence=None, **shift)
+    return found.advantage.values.round(6).tolist(), found.attrs.get("warnings")
+
+
+@pytest.mark.parametrize("model", ["empirical", "fitted"])
+def test_a_table_acts_by_its_source_and_not_by_the_name_of_its_model(model):
+    table = fd.fit_rewards(thin_log(), model)
+    expected = value_and_warnings(table)
+    assert value_and_warnings(table.assign_attrs(reward_model="mine")) == expected
+    assert value_and_warnings(table.assign_attrs(fdro_cvx_reward_source="given")) != expected
+
+
+@pytest.mark.parametrize(
+    ("name", "source"), [("empirical", "pair"), ("table", "given"), ("Ridge()", "model")]
+)
+def test_a_table_without_a_source_acts_by_the_name_of_its_model(name, source):
+    table = fd.fit_rewards(thin_log())
+    unmarked = table.drop_attrs(deep=False).assign_attrs(reward_model=name)
+    assert value_and_warnings(unmarked) == value_and_warnings(
+        table.assign_attrs(fdro_cvx_reward_source=source)
+    )
+    with pytest.raises(ValueError, match="cannot have the fdro_cvx_reward_source 'pairs'"):
+        value_and_warnings(table.assign_attrs(fdro_cvx_reward_source="pairs"))

@@ -1,6 +1,7 @@
 """Read a log, or a plain table, from a file."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -9,11 +10,13 @@ import pandas as pd
 
 from ..._base.checks import column_names
 from ..._base.progress import progress
+from ..build import Reader, checked_log
+from ..data import LogData
 from ..frames import find_columns, tidy
 from ..log import BanditLog
 from ..roles import Roles
 from ..sources import Source
-from .folder import Folder, is_folder_or_glob
+from .folder import is_folder_or_glob
 from .formats import open_table
 from .parsers import column_parsers
 from .tables import ReadOptions, Table
@@ -84,28 +87,36 @@ def read_log(
       action   'offer': 'Coupon', 'None'
       reward   'spend', from 0 to 12.5, higher is better
     """
-    optional = {"propensity": propensity, "count": count, "weight": weight, "cluster": cluster}
-    roles = Roles.of(context, categorical, action=action, reward=reward, **optional)
-    settings: dict[str, Any] = {
-        "context": roles.context,
-        "action_cost": action_cost,
-        "higher_is_better": higher_is_better,
-        "drop_missing": drop_missing,
-        **roles.single,
-    }
     options = ReadOptions.of(sep, decimal, encoding, skiprows, sheet)
     if is_folder_or_glob(path):
-        from ..._dask.folder import FolderOrigin
+        from ..._dask.build import read_folder as read
+    else:
+        read = _read_file
+    return BanditLog(
+        Reader(partial(read, path, options)),
+        context=context,
+        action=action,
+        reward=reward,
+        propensity=propensity,
+        count=count,
+        weight=weight,
+        cluster=cluster,
+        action_cost=action_cost,
+        higher_is_better=higher_is_better,
+        categorical=categorical,
+        drop_missing=drop_missing,
+    )
 
-        return BanditLog(FolderOrigin(Folder(path, options)), categorical=roles.categorical, **settings)
+
+def _read_file(path: str | PathLike[str], options: ReadOptions, roles: Roles, drop_missing: bool) -> LogData:
+    """The log in one file. Its notes begin with those of the file's reader."""
     with progress("Reading the log"):
         table = open_table(path, options)
         places, marked = roles.find(table.header, table.hint(roles.names))
         frame = table.parse(table.read(places), column_parsers(roles, marked))
-        log = BanditLog(frame, categorical=marked, **settings)
-    log._roles, log._source = roles, Source(table.header, log._own(places), partial(_unused_column, table))
-    log._notes[:0] = table.notes
-    return log
+        source = Source(table.header, roles.rebuilt(places), partial(_unused_column, table))
+        log = checked_log(frame, roles, marked, drop_missing, source)
+    return replace(log, notes=(*table.notes, *log.notes))
 
 
 def _unused_column(table: Table, place: int, labels: bool) -> pd.Series:

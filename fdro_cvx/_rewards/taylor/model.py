@@ -1,7 +1,7 @@
 """The paper's practical algorithm (section 5): regress a few moments, and expand Eq. 5 in them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +12,7 @@ from ..._base.checks import whole_number
 from ..._base.errors import AccuracyWarning, warn
 from ..._base.progress import tracked
 from ..._logs.contexts import Contexts
-from ..._logs.log import BanditLog
+from ..._logs.data import LogData
 from ..._sets.base import UncertaintySet
 from ..._sets.kl import KLBall
 from ..._sets.support import Supports
@@ -66,32 +66,37 @@ class Taylor(RewardModel):
 
             check_regressor(self.regressor)
 
-    def _fit(self, log: BanditLog) -> Rewards:
-        return TaylorRewards(log, self)
+    def _fit(self, log: LogData) -> Rewards:
+        name = "taylor" if self == Taylor() else " ".join(repr(self).split())
+        return TaylorRewards._of_log(log, name, self)
 
 
+@dataclass(frozen=True, eq=False)
 class TaylorRewards(ModelledRewards):
-    """Moments in place of distributions. They are fitted on first use, so that a refusal is quick."""
+    """Moments in place of distributions. They are fitted on first use, so that a refusal is quick.
 
-    def __init__(self, log: BanditLog, model: Taylor) -> None:
-        super().__init__(log)
-        self.model = model
-        self.name = "taylor" if model == Taylor() else " ".join(repr(model).split())
+    A model that has been moved to other contexts has no rows to fit, and brings its ``regression``.
+    """
+
+    model: Taylor
+    regression: "tuple[Moments, Floats] | None" = None
+
+    has_distribution = False
 
     @cached_property
     def _fitted(self) -> tuple["Moments", Floats]:
         """The regression, and the least and greatest reward that it saw."""
         from .moments import fit_moments
 
-        rows, model = self.rows, self.model
+        if self.regression is not None:
+            return self.regression
+        rows, model = self.training, self.model
+        assert rows is not None
         fitted = fit_moments(rows, self.layout.contexts, len(self.cost), model.order, model.regressor)
         return fitted, np.array([rows.reward.min(), rows.reward.max()])
 
     def on(self, contexts: Contexts, mass: Floats) -> Self:
-        moved = super().on(contexts, mass)
-        moved._fitted = self._fitted
-        vars(moved).pop("_moments", None)
-        return moved
+        return replace(super().on(contexts, mass), regression=self._fitted)
 
     @cached_property
     def _moments(self) -> tuple[Floats, float, float, float]:
