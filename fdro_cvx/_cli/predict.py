@@ -44,7 +44,8 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: ReadOpti
         source = open_table(rows, options)
         table = written_columns(source).reset_index(drop=True)
         frame = parsed_columns(source, columns, labels)
-    probability, actions = action_probabilities(fit, frame).values, fit["action"].values
+    probability = action_probabilities(fit, frame).values
+    actions = fit["action"].values
     added = {f"probability_{action}": probability[:, place] for place, action in enumerate(actions)}
     if seed is not None:
         choice, propensity = _drawn(probability, seed)

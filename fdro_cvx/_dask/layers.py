@@ -31,18 +31,17 @@ from .._policies.layers import (
 from .._policies.outcome import Shift
 from .._policies.predict import rule_of
 from .._policies.rule import PolicyClass, Rule
-from .._policies.softmax import Softmax, SoftmaxRule
 from .._rewards.cache import once_per_log
 from .._rewards.choice import rewards_of
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
+from .ascent import climbed
 from .partitions import Partitions
 from .passes import Passes
 from .population import WeightedContexts
 from .rows import PartitionedRows
-from .softmax import climbed
 
 
 def _sample_log(log: LogData) -> LogData:
@@ -125,17 +124,18 @@ class PartitionedLayers(Layers):
         return replace(sampled, variables=sampled.variables | figures, action_share=means[-1])
 
     def learn(self, policy_class: PolicyClass, constraints: tuple[Any, ...], seed: int) -> list[Rule]:
-        """The rules that are best on the sample. An unconstrained softmax then goes on to the best for all rows."""
+        """The rules that are best on the sample. A smooth, unconstrained one then goes on to the best for all rows."""
         rules = super().learn(policy_class, constraints, seed)
         if self._is_all_sampled:
             return rules
-        if constraints or not isinstance(policy_class, Softmax):
+        families = [family for rule in rules if (family := policy_class._parametrization(rule))]
+        if constraints or not families:
             self.attrs["notes"] += " The policy was learned from that sample too."
             return rules
         steps = len(self.listed.worst.q)
         return [
-            climbed(self.population, number % steps, cast(SoftmaxRule, rule), objective, policy_class.penalty)
-            for number, (rule, objective) in enumerate(zip(rules, self.objectives, strict=True))
+            climbed(self.population, number % steps, family, objective)
+            for number, (family, objective) in enumerate(zip(families, self.objectives, strict=True))
         ]
 
     def learned_outcome(self, rules: list[Rule], constraints: tuple[Any, ...]) -> Outcome:

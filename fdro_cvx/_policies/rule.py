@@ -1,9 +1,9 @@
-"""The two base classes of a new kind of policy: the family that is searched, and the rule that is found."""
+"""The base classes of a new kind of policy: the family that is searched, and the rule that is found."""
 
 import importlib
 import json
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -115,6 +115,27 @@ def registered_rule(name: str) -> type[Rule]:
     return _registered[name]
 
 
+class Parametrization:
+    """Rules that depend smoothly on a matrix of weights, so that a gradient can be summed over parts of a log.
+
+    ``start`` holds the weights of a learned rule. The objective loses ``penalties / 2`` times the
+    squared weights, in units of its scale.
+    """
+
+    start: Floats
+    penalties: Floats
+
+    def values(
+        self, weights: Floats, contexts: Contexts, q: Floats
+    ) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """Each context's value v(x) = Σ π(a|x) Q(x, a), and a function from c to the gradient of Σ c(x) v(x)."""
+        raise NotImplementedError
+
+    def rule(self, weights: Floats) -> Rule:
+        """The rule that has these weights."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
 class PolicyClass(Described):
     """A family of policies that may look at ``columns``. A new one defines ``_learn`` and a ``Rule``."""
@@ -132,6 +153,13 @@ class PolicyClass(Described):
     def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
         """The rule of the family that has the highest objective among those that meet the constraints."""
         raise NotImplementedError
+
+    def _parametrization(self, rule: Any) -> Parametrization | None:
+        """The smooth family around a rule that this class learned, or None if it has no gradient.
+
+        With one, a rule that was learned from a sample of a partitioned log is then improved on all rows.
+        """
+        return None
 
 
 def check_policy_class(candidate: Any) -> PolicyClass:

@@ -129,7 +129,8 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     Traceback (most recent call last):
     FileNotFoundError: There is no file 'absent.nc'.
     """
-    file, name = Path(path).expanduser(), repr(str(path))
+    file = Path(path).expanduser()
+    name = repr(str(path))
     if not file.is_file():
         raise FileNotFoundError(f"There is no file {name}.")
     try:

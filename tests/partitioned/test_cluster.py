@@ -102,7 +102,7 @@ def test_continuous_rewards(client, frame, folder, same):
 
 def test_continuous_contexts(client, frame, folder, monkeypatch):
     monkeypatch.setattr(limits, "SAMPLED_ROWS", 2000)
-    monkeypatch.setattr("fdro_cvx._dask.softmax.MOST_PASSES", 4)
+    monkeypatch.setattr("fdro_cvx._dask.ascent.MOST_PASSES", 4)
     columns = COLUMNS | {"context": ["area", "age"]}
     frame, rows = (each.assign(spend=each.spend > 1) for each in (frame, dd.read_parquet(folder)))
     parts = fd.BanditLog(rows, **columns)

@@ -1,5 +1,6 @@
 """The policy class ``Softmax`` (Eq. 13) and its rule. ``search`` finds the weights."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -13,7 +14,7 @@ from ..._logs.contexts import Contexts
 from ..._logs.encoding import Encoder, Feature
 from ..budget import Budget, scaled_budgets
 from ..objective import Objective
-from ..rule import PolicyClass, Rule
+from ..rule import Parametrization, PolicyClass, Rule
 from .search import Search, softmax
 
 _FEATURE_FIELDS = {"column": object, "level": object, "center": float, "scale": float}
@@ -68,7 +69,10 @@ class Softmax(PolicyClass):
         )
         search = Search(objective, encoder.transform(contexts.take(example)), level, budgets)
         weights = search.best(self.penalty, self.restarts, random)
-        return SoftmaxRule(encoder, weights[:, 1:].T, weights[:, 0])
+        return SoftmaxRule.from_weights(encoder, weights)
+
+    def _parametrization(self, rule: "SoftmaxRule") -> Parametrization:
+        return _SoftmaxWeights(rule, self.penalty)
 
 
 class SoftmaxRule(Rule, name="softmax"):
@@ -84,6 +88,11 @@ class SoftmaxRule(Rule, name="softmax"):
         self.coefficient = coefficient
         self.intercept = intercept
         self.columns = encoder.columns
+
+    @classmethod
+    def from_weights(cls, encoder: Encoder, weights: Floats) -> Self:
+        """The rule of the weights (action, 1 + feature), in which the intercept comes first."""
+        return cls(encoder, weights[:, 1:].T, weights[:, 0])
 
     def probabilities(self, contexts: Contexts) -> Floats:
         table = np.empty((contexts.size, len(self.intercept)))
@@ -116,3 +125,23 @@ class SoftmaxRule(Rule, name="softmax"):
         return cls(
             Encoder(tuple(Feature(*field) for field in fields)), coefficient, fit["softmax_intercept"].values
         )
+
+
+class _SoftmaxWeights(Parametrization):
+    """The softmax rules on one rule's features. Weights are (action, 1 + feature), with the intercept first."""
+
+    def __init__(self, rule: SoftmaxRule, penalty: float) -> None:
+        self.encoder = rule.encoder
+        self.start = np.vstack([rule.intercept, rule.coefficient]).T
+        self.penalties = np.where(np.arange(self.start.shape[1]) > 0, penalty, 0.0)
+
+    def values(
+        self, weights: Floats, contexts: Contexts, q: Floats
+    ) -> tuple[Floats, Callable[[Floats], Floats]]:
+        features = np.vstack([np.ones(contexts.size), self.encoder.transform(contexts).T])
+        policy = softmax(weights @ features)
+        values = (policy * q.T).sum(axis=0)
+        return values, lambda coefficients: (coefficients * policy * (q.T - values)) @ features.T
+
+    def rule(self, weights: Floats) -> Rule:
+        return SoftmaxRule.from_weights(self.encoder, weights)

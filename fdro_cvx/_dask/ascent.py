@@ -1,4 +1,4 @@
-"""The last climb of a softmax policy, with its gradient summed over partitions.
+"""Gradient ascent on a policy's weights, with the gradient summed over partitions.
 
 The multiplier α climbs with the weights, on the dual −α log Σ p0 exp(−v/α) − α δ of Eq. 7. So a value
 and its gradient take one pass, where solving for α first would take several.
@@ -12,12 +12,9 @@ import numpy as np
 from .._base.arrays import Floats
 from .._base.pieces import Pieces, added
 from .._base.progress import progress
-from .._logs.encoding import Encoder
 from .._policies.layers import SolvedContexts
 from .._policies.objective import RobustObjective
-from .._policies.rule import Rule
-from .._policies.softmax import SoftmaxRule
-from .._policies.softmax.search import softmax
+from .._policies.rule import Parametrization, Rule
 
 MOST_PASSES = 60
 # The least and the greatest α, over the range of Q.
@@ -48,36 +45,36 @@ def _merged(alpha: float, parts: list[_Sums]) -> _Sums:
     return _Sums(sum(part.mass for part in parts), low, *added(scaled))
 
 
-def _sums(encoder: Encoder, weights: Floats, alpha: float, step: int, part: SolvedContexts) -> _Sums:
+def _sums(family: Parametrization, weights: Floats, alpha: float, step: int, part: SolvedContexts) -> _Sums:
     blocks = []
     size = _FEATURE_ENTRIES // weights.shape[1] + 1
     for rows in (slice(first, first + size) for first in range(0, len(part.mass), size)):
-        mass, q = part.mass[rows], part.worst.q[step, rows].T
-        features = np.vstack([np.ones(len(mass)), encoder.transform(part.contexts.take(rows)).T])
-        policy = softmax(weights @ features)
-        values = (policy * q).sum(axis=0)
+        mass = part.mass[rows]
+        values, gradient = family.values(weights, part.contexts.take(rows), part.worst.q[step, rows])
         tilt = mass * np.exp((values.min() - values) / alpha)
-        slope = (tilt * policy * (q - values)) @ features.T
-        blocks.append(_Sums(mass.sum(), values.min(), tilt.sum(), tilt @ values, slope))
+        blocks.append(_Sums(mass.sum(), values.min(), tilt.sum(), tilt @ values, gradient(tilt)))
     return _merged(alpha, blocks)
 
 
 def climbed(
-    parts: Pieces[SolvedContexts], step: int, rule: SoftmaxRule, sampled: RobustObjective, penalty: float
+    parts: Pieces[SolvedContexts], step: int, family: Parametrization, sampled: RobustObjective
 ) -> Rule:
-    """A rule that is best on the sample, moved to the top of all ``parts`` at one ``step`` of the reward set."""
+    """The family's best rule for all ``parts`` at one ``step`` of the reward set. It starts at the sample's best."""
     from scipy.optimize import minimize
 
-    scale, start = sampled.scale, np.vstack([rule.intercept, rule.coefficient]).T
-    on_sample = sampled.worst(sampled.context_values(rule.probabilities(sampled.layout.contexts)))
+    scale = sampled.scale
+    start = family.start
+    penalties = family.penalties
+    on_sample = sampled.worst(
+        sampled.context_values(family.rule(start).probabilities(sampled.layout.contexts))
+    )
     assert on_sample.multiplier is not None
     # Past this radius all mass may go to any one row, so a larger one changes nothing.
     radius = min(sampled.problem.radii[0].item(), 100.0)
-    penalties = np.where(np.arange(start.shape[1]) > 0, penalty, 0.0)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         weights, alpha = flat[1:].reshape(start.shape), scale * np.exp(flat[0]) if radius else np.inf
-        one = partial(_sums, rule.encoder, weights, alpha, step)
+        one = partial(_sums, family, weights, alpha, step)
         sums = parts.reduce(one, partial(_merged, alpha))
         advance()
         mean, slope = sums.value / sums.weight, sums.slope / sums.weight
@@ -92,5 +89,4 @@ def climbed(
     options = {"maxfun": MOST_PASSES, "ftol": 1e-11, "gtol": 1e-8, "maxcor": 20}
     with progress("Learning from all partitions", MOST_PASSES) as advance:
         found = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    weights = found.x[1:].reshape(start.shape)
-    return SoftmaxRule(rule.encoder, weights[:, 1:].T, weights[:, 0])
+    return family.rule(found.x[1:].reshape(start.shape))
