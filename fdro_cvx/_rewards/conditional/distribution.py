@@ -14,13 +14,13 @@ from ..._base.arrays import Array, Floats, Integers
 from ..._base.progress import progress
 from ..._logs.contexts import Contexts
 from . import Conditional
+from .additive.basis import MOST_INDICATORS, Basis
+from .additive.regressor import Regression
+from .additive.smooth import IDENTITY, LOG, LOGIT
 from .atoms import ATOMS, quantise, spikes
-from .basis import MOST_INDICATORS, Basis
 from .estimators import Classified, check_estimator, fit_regressor
-from .regression import Regression
 from .sample import BLOCK, Sample, blocks
 from .shapes import Stretched, Tilted
-from .smooth import IDENTITY, LOG, LOGIT
 
 # Residuals below this share of the rewards' range are rounding.
 _LEAST_SPREAD = 1e-9

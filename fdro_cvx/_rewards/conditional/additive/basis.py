@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..._base.arrays import Array, Floats, Integers
-from ..._logs.columns import label
-from ..._logs.contexts import Contexts
-from ..._logs.encoding import as_numbers
-from .sample import Sample
+from ...._base.arrays import Array, Floats, Integers
+from ...._logs.columns import label
+from ...._logs.contexts import Contexts
+from ...._logs.encoding import as_numbers
+from ..sample import Sample
 
 # A label column with more levels than this gets no indicators, but one shrunken effect for each level.
 MOST_INDICATORS = 32

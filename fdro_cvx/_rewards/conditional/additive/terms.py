@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
-from ..._base.arrays import Floats
+from ...._base.arrays import Floats
+from ..sample import Sample
 from .basis import Part
-from .sample import Sample
 
 # A term is all the products of one function from each of its parts. With no parts it is the constant.
 Term = tuple[Part, ...]

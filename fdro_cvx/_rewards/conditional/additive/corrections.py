@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from ..._base.arrays import Floats, Integers
+from ...._base.arrays import Floats, Integers
+from ..sample import Sample
 from .basis import Basis
-from .sample import Sample
 
 _HELD_OUT = 0.25
 _LEAST_ROWS = 200

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from ..._base.arrays import Floats
+from ...._base.arrays import Floats
+from ..sample import Sample
 from .basis import Basis
 from .corrections import LevelEffects, Trees
-from .sample import Sample
 from .smooth import IDENTITY, LOG, Link, Smooth, fit_smooth
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._base.arrays import Array, Floats, Integers
+from ...._base.arrays import Array, Floats, Integers
 
 FIRST_VARIANCE = 0.03
 _VARIANCE_RANGE = (1e-9, 1e3)

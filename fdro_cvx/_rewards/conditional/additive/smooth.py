@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from ..._base.arrays import Floats
+from ...._base.arrays import Floats
+from ..sample import Sample
 from . import ridge
 from .basis import Basis
-from .sample import Sample
 from .terms import Term, design, fitting, pair_scores, significant, single_scores, width
 
 _SEARCHES = 3
