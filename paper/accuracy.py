@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._rewards.taylor.expansion import centre, solve_expansion
+from fdro_cvx._rewards.taylor.expansion import central_moments, solve_expansion
 from fdro_cvx.datasets import Simulation
 
 from .methods import SMALL_RADIUS, Effort, Row, rows_of
@@ -70,7 +70,9 @@ def _with_exact_moments(order: int, radius: float) -> dict[str, float]:
     """Eq. 12 against Eq. 5, for Bernoulli means from 0.1 to 0.9."""
     mean = np.linspace(0.1, 0.9, 81)
     exact = fd.worst_case([0, 1], fd.KLBall(radius), nominal=np.column_stack([1 - mean, mean])).value.values
-    found, _, fell_back = solve_expansion(centre(np.tile(mean, (order, 1))), np.full(len(mean), radius), 0.0)
+    found, _, fell_back = solve_expansion(
+        central_moments(np.tile(mean, (order, 1))), np.full(len(mean), radius), 0.0
+    )
     return {EXACT: np.abs(found - exact).max(), FALLBACK: fell_back.mean()}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.arrays import Floats, Integers
 from .._logs.cells import MOST_OUTCOMES
-from .._rewards.conditional.atoms import spikes
+from .._rewards.conditional.atoms import point_masses
 from .._rewards.fitted import predicted_moments
 from .context_shift import folded
 from .divergence import Divergence, Divergences, quantile_bins
@@ -99,7 +99,7 @@ def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
         targets, mass, chance = pairs, share, policy
     else:
         is_smooth = len(distinct) > MOST_OUTCOMES and not len(
-            spikes(np.bincount(index, samples.both("mass")))
+            point_masses(np.bincount(index, samples.both("mass")))
         )
         samples, table, values = _strata(samples, by_action // (5 * least), is_smooth)
         split, stratum = len(samples.source), table[np.arange(len(table)), samples.both("action")]

@@ -11,7 +11,7 @@ from scipy.special import factorial, rel_entr
 from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
 
 import fdro_cvx as fd
-from fdro_cvx._rewards.taylor.expansion import centre, solve_expansion
+from fdro_cvx._rewards.taylor.expansion import central_moments, solve_expansion
 from fdro_cvx.datasets import Simulation
 
 MEANS = np.linspace(0.1, 0.9, 9)
@@ -22,7 +22,7 @@ def expand(moments, radius, lowest=0.0):
 
 
 def bernoulli(order=5, means=MEANS):
-    return centre(np.tile(means, (order, 1)))
+    return central_moments(np.tile(means, (order, 1)))
 
 
 def exact(mean, radius):
@@ -69,7 +69,9 @@ def test_at_any_radius_q_lies_between_the_smallest_reward_and_the_mean(order):
 def test_it_takes_the_first_local_minimum_and_else_the_gaussian_answer(order, radius):
     random = np.random.default_rng(0)
     values, chances = random.random((60, 4)), random.dirichlet(np.full(4, 0.5), 60)
-    moments = centre(np.array([(chances * values**power).sum(axis=1) for power in range(1, order + 1)]))
+    moments = central_moments(
+        np.array([(chances * values**power).sum(axis=1) for power in range(1, order + 1)])
+    )
     q, _, fell_back = expand(moments, radius, lowest=-np.inf)
     for cell, (mean, *central) in enumerate(moments.T):
         tilt, powers = np.geomspace(1e-3, 30, 20_000) / np.sqrt(central[0]), np.arange(2, order + 1)

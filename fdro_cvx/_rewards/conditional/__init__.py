@@ -1,10 +1,16 @@
-"""Estimates of the distribution of the reward given the context and the action."""
+"""Estimates of the distribution of the reward given the context and the action.
+
+``distribution`` builds one from a mean, a scale and a shape. The mean and the scale come from the built-in
+regression in ``additive``, or the mean from a user's estimator through ``estimators``. ``shapes`` supplies
+the shape, on the few outcomes that ``atoms`` chooses. All are fitted to the merged rows of ``sample``.
+"""
 
 from typing import Any, Protocol
 
 from ..._base.arrays import Floats
 from ..._logs.contexts import Contexts
 from ..._logs.rows import Rows
+from .sample import Sample
 
 
 class Conditional(Protocol):
@@ -20,7 +26,7 @@ class Conditional(Protocol):
 
 def fit_conditional(rows: Rows, contexts: Contexts, actions: int, estimator: Any = None) -> Conditional:
     """Fit the built-in model, or a scikit-learn ``estimator``, to rows of these ``contexts``."""
+    # scikit-learn is slow to import, and the empirical model never needs it.
     from .distribution import fit_distribution
-    from .sample import Sample
 
     return fit_distribution(Sample.of(rows), contexts, actions, estimator)

@@ -1,146 +1,238 @@
-"""The conditional distribution, put together from a mean, a spread and a shape."""
+"""The conditional distribution of the reward, put together from a mean, a scale and a shape.
+
+The *scale* is the mean absolute residual. All three are fitted to rewards that are mapped to [0, 1].
+"""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
-from threadpoolctl import ThreadpoolController
 
 from ..._base.arrays import Array, Floats, Integers
 from ..._base.progress import progress
+from ..._logs.columns import label
 from ..._logs.contexts import Contexts
-from . import Conditional
+from ..._logs.encoding import as_numbers
 from .additive.basis import MOST_INDICATORS, Basis
-from .additive.regressor import Regression
-from .additive.smooth import IDENTITY, LOG, LOGIT
-from .atoms import ATOMS, quantise, spikes
-from .estimators import Classified, check_estimator, fit_regressor
-from .sample import BLOCK, Sample, blocks
-from .shapes import Stretched, Tilted
+from .additive.regressor import AdditiveRegressor
+from .atoms import ATOMS, point_masses
+from .blocks import BLOCK, blocks, one_thread
+from .estimators import ClassProbabilities, PerAction, check_estimator, out_of_fold_means
+from .sample import Sample
+from .shapes import ExponentialTilt, LocationScale, RewardRange
 
-# Residuals below this share of the rewards' range are rounding.
-_LEAST_SPREAD = 1e-9
+# Residuals that differ by less than this share of the rewards' range are rounding.
+_LEAST_SCALE = 1e-9
+# A scale matters less to the worst case than a mean does, so it gets fewer boosted trees.
+_SCALE_TREES = 30
+
+# A function from contexts to a table (context, action).
+Regression = Callable[[Contexts], Floats]
 
 
-@cache
-def _threads() -> ThreadpoolController:
-    return ThreadpoolController()
+@dataclass(frozen=True, eq=False)
+class OrdinalCodes:
+    """Turns contexts into the matrix that the additive model reads: numbers, and codes for labels.
 
+    ``labels`` has the sorted labels of each column that is not numeric. Any other label gets the code −1.
+    """
 
-def one_thread() -> AbstractContextManager[Any]:
-    """On matrices this small, threads cost more than they save, and would let rounding vary by machine."""
-    return _threads().limit(limits=1)
+    names: list[str]
+    labels: dict[str, pd.Index]
+
+    @classmethod
+    def fit(cls, contexts: Contexts) -> Self:
+        """The codes of the labels that these contexts have."""
+        labels = {
+            name: pd.Index(np.unique([label(level) for level in pd.unique(column)]))
+            for name, column in contexts.columns.items()
+            if name not in contexts.numeric
+        }
+        return cls(list(contexts.columns), labels)
+
+    @property
+    def categorical(self) -> list[int]:
+        """The places of the columns that hold codes."""
+        return [place for place, name in enumerate(self.names) if name in self.labels]
+
+    def __call__(self, contexts: Contexts) -> Floats:
+        """The matrix (context, column)."""
+        matrix = np.empty((contexts.size, len(self.names)), order="F")
+        for place, name in enumerate(self.names):
+            column = contexts.columns[name]
+            if name in self.labels:
+                index, levels = pd.factorize(column, use_na_sentinel=False)
+                matrix[:, place] = self.labels[name].get_indexer([label(level) for level in levels])[index]
+            else:
+                matrix[:, place] = as_numbers(name, column)
+        return matrix
 
 
 @dataclass(frozen=True, eq=False)
 class Constant:
-    """The one reward that the log holds."""
+    """The distribution for a log that holds only one reward."""
 
     reward: float
     actions: int
-    atoms: int = 1
+    atoms = 1
 
     def predict(self, contexts: Contexts) -> tuple[Floats, Floats]:
         return np.array([self.reward]), np.ones((contexts.size, self.actions, 1))
 
 
 @dataclass(frozen=True, eq=False)
-class Distribution:
-    """Its parts work on rewards scaled to [0, 1]. Two outcomes need neither a spread nor a shape.
+class TwoPoint:
+    """The distribution for a log with two distinct rewards, which its ``mean`` in [0, 1] determines."""
 
-    ``outcomes`` is the atoms in the log's units where all pairs share them, and else None.
+    outcomes: Floats
+    actions: int
+    mean: Regression
+    atoms = 2
+
+    def predict(self, contexts: Contexts) -> tuple[Floats, Floats]:
+        probability = np.empty((contexts.size, self.actions, 2))
+        with one_thread():
+            for span in _context_blocks(contexts, self.actions):
+                probability[span, :, 1] = np.clip(self.mean(contexts.take(span)), 0, 1)
+        probability[..., 0] = 1 - probability[..., 1]
+        return self.outcomes, probability
+
+
+@dataclass(frozen=True, eq=False)
+class MeanScaleShape:
+    """The distribution for a log with more than two distinct rewards.
+
+    ``scale`` is None if all residuals were equally large. ``codes`` and ``basis`` give the positions of
+    the contexts, on which the shape may depend.
     """
 
-    basis: Basis
     actions: int
-    bounds: tuple[float, float]
-    outcomes: Floats | None
-    mean: Callable[[Contexts, Floats], Floats]
-    spread: Regression | None = None
-    shape: Stretched | Tilted | None = None
+    codes: OrdinalCodes
+    basis: Basis
+    mean: Regression
+    scale: AdditiveRegressor | None
+    shape: LocationScale | ExponentialTilt
 
     @property
     def atoms(self) -> int:
-        return ATOMS if self.outcomes is None else len(self.outcomes)
+        return self.shape.atoms
 
     def predict(self, contexts: Contexts) -> tuple[Floats, Floats]:
-        positions, (low, high) = self.basis.positions(contexts), self.bounds
         probability = np.empty((contexts.size, self.actions, self.atoms))
-        outcomes = np.empty_like(probability) if self.outcomes is None else self.outcomes
+        outcomes = self.shape.shared_outcomes
+        if by_pair := outcomes is None:
+            outcomes = np.empty_like(probability)
         with one_thread():
-            for span in blocks(contexts.size, size=max(1, 4 * BLOCK // self.actions)):
-                scaled, chance = self._block(contexts.take(span), positions[:, span])
-                probability[span] = chance.reshape(-1, self.actions, self.atoms)
-                if self.outcomes is None:
-                    outcomes[span] = np.clip(low + (high - low) * scaled, low, high).reshape(
-                        -1, self.actions, ATOMS
-                    )
+            for span in _context_blocks(contexts, self.actions):
+                values, chances = self._predict_block(contexts.take(span))
+                probability[span] = chances.reshape(-1, self.actions, self.atoms)
+                if by_pair:
+                    outcomes[span] = values.reshape(-1, self.actions, self.atoms)
         return outcomes, probability
 
-    def _block(self, contexts: Contexts, positions: Floats) -> tuple[Floats, Floats]:
-        mean = np.clip(self.mean(contexts, positions), 0, 1).ravel()
-        if self.shape is None:
-            return np.array([0.0, 1.0]), np.column_stack([1 - mean, mean])
-        spread = self.spread.table(positions).ravel() if self.spread else np.ones(len(mean))
+    def _predict_block(self, contexts: Contexts) -> tuple[Floats, Floats]:
+        """The outcomes and the probabilities (pair, atom) of a few contexts."""
+        matrix = self.codes(contexts)
+        mean = np.clip(self.mean(contexts), 0, 1).ravel()
+        scale = np.ones(len(mean)) if self.scale is None else self.scale.predict_each_action(matrix).ravel()
+        positions = np.repeat(self.basis.positions(matrix), self.actions, axis=1)
         action = np.tile(np.arange(self.actions), contexts.size)
-        features = _shape_features(
-            np.repeat(positions, self.actions, axis=1), action, self.actions, mean, spread
-        )
-        return self.shape.at(features, mean, spread)
+        return self.shape.at(_shape_features(positions, action, self.actions, mean, scale), mean, scale)
 
 
-def fit_distribution(sample: Sample, contexts: Contexts, actions: int, estimator: Any) -> Conditional:
-    """Choose the model that suits the rewards and the estimator, and fit it."""
+def _context_blocks(contexts: Contexts, actions: int) -> list[slice]:
+    """Slices of the contexts that each hold a bounded number of pairs."""
+    return blocks(contexts.size, size=max(1, 4 * BLOCK // actions))
+
+
+def _shape_features(positions: Floats, action: Integers, actions: int, mean: Floats, scale: Floats) -> Array:
+    """The matrix (row, feature) on which a shape may depend. The ratios tell how near a mean is to a bound."""
+    which = action == np.arange(actions)[:, None] if actions <= MOST_INDICATORS else action
+    derived = [mean, np.log(scale), mean / scale, (1 - mean) / scale]
+    return np.vstack([*derived, which, positions], dtype=np.float32).T
+
+
+def fit_distribution(
+    sample: Sample, contexts: Contexts, actions: int, estimator: Any
+) -> Constant | ClassProbabilities | TwoPoint | MeanScaleShape:
+    """Fit the kind of distribution that suits the rewards and the ``estimator``, which may be None."""
     if estimator is not None:
         check_estimator(estimator)
-    if sample.reward.min() == sample.reward.max():
-        return Constant(float(sample.reward[0]), actions)
+    distinct = np.unique(sample.reward)
+    if len(distinct) == 1:
+        return Constant(float(distinct[0]), actions)
     with progress("Fitting the reward model"):
         if estimator is not None and is_classifier(estimator):
-            return Classified.fit(estimator, sample, contexts, actions)
-        return _fit_by_mean(sample, contexts, actions, estimator)
+            return ClassProbabilities.fit(estimator, sample, contexts, actions)
+        fit = _Fit(sample, contexts, actions, RewardRange(float(distinct[0]), float(distinct[-1])))
+        if len(distinct) == 2:
+            mean = fit.additive_mean("logit")[0] if estimator is None else fit.estimated_mean(estimator)
+            return TwoPoint(distinct, actions, mean)
+        if estimator is None:
+            return fit.around(*fit.additive_mean("identity"))
+        fitted = fit.range.to_unit(out_of_fold_means(estimator, sample, contexts, actions))
+        return fit.around(fit.estimated_mean(estimator), fitted)
 
 
-def _fit_by_mean(sample: Sample, contexts: Contexts, actions: int, estimator: Any) -> Distribution:
-    distinct, index = np.unique(sample.reward, return_inverse=True)
-    low, high = bounds = float(distinct[0]), float(distinct[-1])
-    reward, binary = (sample.reward - low) / (high - low), len(distinct) == 2
-    basis = Basis.fit(contexts, sample)
-    positions = basis.positions(contexts, sample.context)
-    if estimator is None:
+class _Fit:
+    """The steps of fitting a mean, a scale and a shape to one sample."""
+
+    def __init__(self, sample: Sample, contexts: Contexts, actions: int, reward_range: RewardRange) -> None:
+        self.sample = sample
+        self.contexts = contexts
+        self.actions = actions
+        self.range = reward_range
+        self.reward = reward_range.to_unit(sample.reward)
+        self.codes = OrdinalCodes.fit(contexts)
+        self.matrix = self.codes(contexts)[sample.context]
+
+    def _additive(self, target: Floats, **options: Any) -> tuple[AdditiveRegressor, Floats]:
+        """The additive model of a target, and its fitted values."""
+        model = AdditiveRegressor(
+            categorical_features=self.codes.categorical, actions=self.actions, **options
+        )
+        features = np.column_stack([self.matrix, self.sample.action])
         with one_thread():
-            model, fitted = Regression.fit(
-                basis, sample, positions, reward, actions, LOGIT if binary else IDENTITY
-            )
-    else:
-        regressor, fitted = fit_regressor(estimator, sample, contexts, actions, held_out=not binary)
-        fitted = (fitted - low) / (high - low)
+            return model, model.fit_predict(features, target, self.sample.mass, self.sample.count)
 
-    def mean(contexts: Contexts, positions: Floats) -> Floats:
-        return model.table(positions) if estimator is None else (regressor(contexts) - low) / (high - low)
+    def additive_mean(self, link: str) -> tuple[Regression, Floats]:
+        """The built-in regression of the mean, and its fitted values."""
+        model, fitted = self._additive(self.reward, link=link)
+        return partial(_additive_table, self.codes, model), fitted
 
-    if binary:
-        return Distribution(basis, actions, bounds, distinct, mean)
-    fitted = np.clip(fitted, 0, 1)
-    with one_thread():
-        size, spread, scale = np.abs(reward - fitted), None, np.ones(len(sample))
-        if np.ptp(size) > _LEAST_SPREAD:
-            spread, scale = Regression.fit(basis, sample, positions, size, actions, LOG)
-        features = _shape_features(positions, sample.action, actions, fitted, scale)
-        if len(distinct) > ATOMS and not len(spikes(np.bincount(index, sample.mass))):
-            stretched = Stretched.fit(sample, features, (reward - fitted) / scale)
-            return Distribution(basis, actions, bounds, None, mean, spread, stretched)
-        outcomes, atom = quantise(sample.reward, sample.mass)
-        tilted = Tilted.fit(sample, features, (outcomes - low) / (high - low), atom)
-        return Distribution(basis, actions, bounds, outcomes, mean, spread, tilted)
+    def estimated_mean(self, estimator: Any) -> Regression:
+        """A user's regression of the mean. It sees the rewards in their own units."""
+        models = PerAction.fit(estimator, self.sample, self.contexts, self.actions, self.sample.reward)
+        return partial(_estimated_table, self.range, models)
+
+    def around(self, mean: Regression, fitted: Floats) -> MeanScaleShape:
+        """Fit a scale and a shape to the residuals from the ``fitted`` values of a mean."""
+        sample = self.sample
+        fitted = np.clip(fitted, 0, 1)
+        residual = self.reward - fitted
+        scale_model = None
+        scale = np.ones(len(sample))
+        if np.ptp(np.abs(residual)) > _LEAST_SCALE:
+            scale_model, scale = self._additive(np.abs(residual), link="log", max_trees=_SCALE_TREES)
+        basis = Basis.fit(self.matrix, self.codes.categorical, sample.mass)
+        features = _shape_features(basis.positions(self.matrix), sample.action, self.actions, fitted, scale)
+        reward_mass = np.bincount(np.unique(sample.reward, return_inverse=True)[1], sample.mass)
+        shape: LocationScale | ExponentialTilt
+        with one_thread():
+            if len(reward_mass) > ATOMS and not len(point_masses(reward_mass)):
+                shape = LocationScale.fit(features, residual / scale, sample.mass, self.range)
+            else:
+                shape = ExponentialTilt.fit(features, sample.reward, sample.mass, self.range)
+        return MeanScaleShape(self.actions, self.codes, basis, mean, scale_model, shape)
 
 
-def _shape_features(positions: Floats, action: Integers, actions: int, mean: Floats, spread: Floats) -> Array:
-    """What a stratum may depend on. The ratios tell how near a pair is to either bound."""
-    which = action == np.arange(actions)[:, None] if actions <= MOST_INDICATORS else action
-    derived = [mean, np.log(spread), mean / spread, (1 - mean) / spread]
-    return np.vstack([*derived, which, positions], dtype=np.float32).T
+def _additive_table(codes: OrdinalCodes, model: AdditiveRegressor, contexts: Contexts) -> Floats:
+    return model.predict_each_action(codes(contexts))
+
+
+def _estimated_table(reward_range: RewardRange, models: PerAction, contexts: Contexts) -> Floats:
+    return reward_range.to_unit(models.predict(contexts).reshape(contexts.size, -1))

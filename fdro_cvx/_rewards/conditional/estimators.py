@@ -6,7 +6,6 @@ Separate fits let even a linear model prefer different actions in different cont
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -54,62 +53,81 @@ def check_regressor(regressor: Any) -> None:
     check_estimator(regressor, "regressor")
 
 
-def reader(estimator: Any, contexts: Contexts, sample: Sample) -> Callable[[Contexts], Any]:
-    """What the estimator sees: the columns as they are if it picks them itself, and else numbers."""
-    if _picks_columns(estimator):
-        return Contexts.frame
-    encoder = Encoder.fit(contexts, sample.context_mass(contexts.size))
-    refuse_above(
-        PADDED_ENTRIES,
-        len(sample) * len(encoder.features),
-        "entries (rows × features, with one feature for each label)",
-        'Use reward_model="fitted", or a Pipeline that starts with a ColumnTransformer.',
-    )
-    return partial(_encoded, encoder)
+@dataclass(frozen=True, eq=False)
+class NumericFeatures:
+    """Turns contexts into standardised numbers and indicators, or into one constant if they have no columns."""
 
+    encoder: Encoder
 
-def _picks_columns(estimator: Any) -> bool:
-    inner = estimator[0] if isinstance(estimator, Pipeline) else getattr(estimator, "estimator", None)
-    return isinstance(estimator, ColumnTransformer) or (inner is not None and _picks_columns(inner))
+    @classmethod
+    def fit(cls, contexts: Contexts, sample: Sample) -> Self:
+        """The features of these contexts, standardised over the sample."""
+        encoder = Encoder.fit(contexts, sample.context_mass(contexts.size))
+        refuse_above(
+            PADDED_ENTRIES,
+            len(sample) * len(encoder.features),
+            "entries (rows × features, with one feature for each label)",
+            'Use reward_model="fitted", or a Pipeline that starts with a ColumnTransformer.',
+        )
+        return cls(encoder)
 
+    @property
+    def by_column(self) -> Array:
+        """The mask (context column, feature) of the features that each column gives."""
+        source = np.array([feature.column for feature in self.encoder.features] or [""])
+        return np.array([source == name for name in dict.fromkeys(source)])
 
-def _encoded(encoder: Encoder, contexts: Contexts) -> Floats:
-    for name in encoder.columns:
-        features = [feature for feature in encoder.features if feature.column == name]
-        column = contexts.columns[name]
-        column = column[gaps(column)] if features[0].scale else column
-        levels = np.array([feature.level for feature in features if not feature.scale], dtype=object)
-        if len(unseen := column[match(levels, column) < 0]):
+    def __call__(self, contexts: Contexts) -> Floats:
+        """The matrix (context, feature). A label or a gap that the fit never saw is refused."""
+        for name in self.encoder.columns:
+            self._refuse_unseen(name, contexts.columns[name])
+        return self.encoder.transform(contexts) if self.encoder.features else np.zeros((contexts.size, 1))
+
+    def _refuse_unseen(self, name: str, column: Array) -> None:
+        features = [feature for feature in self.encoder.features if feature.column == name]
+        numeric = bool(features[0].scale)
+        labels = column[gaps(column)] if numeric else column
+        known = np.array([feature.level for feature in features if not feature.scale], dtype=object)
+        if len(unseen := labels[match(known, labels) < 0]):
             raise ValueError(
                 f"Column {name!r} holds {listed(pd.unique(unseen))}, which the reward model never saw. "
                 'Leave those rows out, or use reward_model="fitted", which pools over them.'
             )
-    return encoder.transform(contexts) if encoder.features else np.zeros((contexts.size, 1))
+
+
+def _picks_columns(estimator: Any) -> bool:
+    """Whether the estimator starts with a ``ColumnTransformer``, and so wants the columns as a frame."""
+    inner = estimator[0] if isinstance(estimator, Pipeline) else getattr(estimator, "estimator", None)
+    return isinstance(estimator, ColumnTransformer) or (inner is not None and _picks_columns(inner))
 
 
 @dataclass(frozen=True, eq=False)
 class PerAction:
-    """One fitted copy of an estimator for each action."""
+    """One fitted copy of an estimator for each action. ``encode`` turns contexts into what they take."""
 
-    read: Callable[[Contexts], Any]
+    encode: Callable[[Contexts], Any]
     models: list[Any]
 
     @classmethod
     def fit(cls, estimator: Any, sample: Sample, contexts: Contexts, actions: int, target: Array) -> Self:
-        read = reader(estimator, contexts, sample)
+        """Fit the ``target`` of each action's rows. An action with too few gets one fit to all rows."""
+        encode = Contexts.frame if _picks_columns(estimator) else NumericFeatures.fit(contexts, sample)
         enough = np.bincount(sample.action, sample.count, actions) >= _LEAST_ROWS
 
         def fit_on(chosen: Array) -> Any:
-            return _fit_one(estimator, sample.take(chosen), contexts, read, target[chosen])
+            return _fit_one(estimator, sample.take(chosen), contexts, encode, target[chosen])
 
         pooled = None if enough.all() else fit_on(np.ones(len(sample), bool))
-        return cls(
-            read, [fit_on(sample.action == each) if enough[each] else pooled for each in range(actions)]
-        )
+        models = [fit_on(sample.action == action) if enough[action] else pooled for action in range(actions)]
+        return cls(encode, models)
 
-    def each(self, method: str, contexts: Contexts) -> list[Floats]:
-        """Every action's predictions."""
-        features = self.read(contexts)
+    def predict(self, contexts: Contexts) -> Floats:
+        """The regressors' predictions (context, action), with a last axis if there are several targets."""
+        return np.stack(self.call_each("predict", contexts), axis=1)
+
+    def call_each(self, method: str, contexts: Contexts) -> list[Floats]:
+        """What this method of each action's model returns for the contexts, checked to be finite."""
+        features = self.encode(contexts)
         with _explained(self.models[0], "predict"):
             predictions = [np.asarray(getattr(model, method)(features), float) for model in self.models]
         if not all(np.isfinite(prediction).all() for prediction in predictions):
@@ -121,6 +139,7 @@ class PerAction:
 
 @contextmanager
 def _explained(estimator: Any, work: str) -> Iterator[None]:
+    """Add to an estimator's error which model raised it, and during what ``work``."""
     try:
         yield
     except ValueError as error:
@@ -131,8 +150,9 @@ def _explained(estimator: Any, work: str) -> Iterator[None]:
 
 
 def _fit_one(
-    estimator: Any, sample: Sample, contexts: Contexts, read: Callable[[Contexts], Any], target: Array
+    estimator: Any, sample: Sample, contexts: Contexts, encode: Callable[[Contexts], Any], target: Array
 ) -> Any:
+    """A seeded clone of the estimator, fitted to the sample. A constant target needs only a dummy."""
     if (target == target[0]).all():
         dummy = DummyClassifier() if is_classifier(estimator) else DummyRegressor()
         return dummy.fit(np.zeros((1, 1)), target[:1])
@@ -147,15 +167,17 @@ def _fit_one(
         repeats = np.ceil(sample.count).astype(np.int64)
     # The sample is sorted, which would spoil an estimator's own folds.
     rows = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sample)), repeats))
-    weight, options = (sample.mass / repeats)[rows], {}
+    weight = (sample.mass / repeats)[rows]
+    options = {}
     if np.ptp(weight) > 1e-9 * weight.max():
         options[_weight_argument(model)] = weight
-    features = read(contexts.take(sample.context[rows]))
+    features = encode(contexts.take(sample.context[rows]))
     with _explained(model, f"be fitted to {len(rows):,} rows"):
         return model.fit(features, target[rows], **options)
 
 
 def _weight_argument(model: Any) -> str:
+    """The name under which the model's ``fit`` takes the rows' weights."""
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
         return f"{name}__{_weight_argument(last)}"
@@ -171,7 +193,7 @@ def _weight_argument(model: Any) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Classified:
+class ClassProbabilities:
     """A classifier's probabilities of the distinct rewards, or of bins of equal mass if they are many."""
 
     outcomes: Floats
@@ -179,6 +201,7 @@ class Classified:
 
     @classmethod
     def fit(cls, estimator: Any, sample: Sample, contexts: Contexts, actions: int) -> Self:
+        """Make the rewards into classes, and fit the classifier to each action's rows."""
         most = ATOMS if len(np.unique(sample.reward)) <= ATOMS else _CLASSES
         outcomes, atom = quantise(sample.reward, sample.mass, most, tails=False)
         return cls(outcomes, PerAction.fit(estimator, sample, contexts, actions, atom))
@@ -190,27 +213,23 @@ class Classified:
     def predict(self, contexts: Contexts) -> tuple[Floats, Floats]:
         models = self.classifiers.models
         probability = np.zeros((contexts.size, len(models), self.atoms))
-        for action, chances in enumerate(self.classifiers.each("predict_proba", contexts)):
+        for action, chances in enumerate(self.classifiers.call_each("predict_proba", contexts)):
             probability[:, action, models[action].classes_] = chances / chances.sum(axis=1, keepdims=True)
         return self.outcomes, probability
 
 
-def fit_regressor(
-    estimator: Any, sample: Sample, contexts: Contexts, actions: int, held_out: bool
-) -> tuple[Callable[[Contexts], Floats], Floats]:
-    """A function from contexts to mean rewards (context, action), and each entry's ``held_out`` mean.
+def out_of_fold_means(regressor: Any, sample: Sample, contexts: Contexts, actions: int) -> Floats:
+    """Each row's mean reward, as predicted by copies of the regressor that did not see the row.
 
-    A flexible regressor all but memorises its rows, so only held-out residuals show the true noise.
+    A flexible regressor all but memorises its rows, so only these residuals show the true noise.
     """
-
-    def fit(part: Sample) -> Callable[[Contexts], Floats]:
-        regressors = PerAction.fit(estimator, part, contexts, actions, part.reward)
-        return lambda contexts: np.column_stack(regressors.each("predict", contexts))
-
-    means = np.full(len(sample), sample.mean(sample.reward))
+    means = np.empty(len(sample))
     fold = np.random.default_rng(0).permutation(len(sample)) % _FOLDS
-    for each in range(_FOLDS if held_out else 0):
-        part = sample.take(fold == each)
-        table = fit(sample.take(fold != each))(contexts.take(part.context))
-        means[fold == each] = table[np.arange(len(part)), part.action]
-    return fit(sample), means
+    for each in range(_FOLDS):
+        train = sample.take(fold != each)
+        test = sample.take(fold == each)
+        table = PerAction.fit(regressor, train, contexts, actions, train.reward).predict(
+            contexts.take(test.context)
+        )
+        means[fold == each] = table[np.arange(len(test)), test.action].ravel()
+    return means

@@ -1,19 +1,12 @@
 """A log's rows in one canonical form, so that no fit depends on their order or on how they are counted."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from ..._base.arrays import Array, Floats, Integers
 from ..._logs.rows import Rows
-
-BLOCK = 8192
-
-# A pair with this many rows shows its own noise, so its rows may fall on both sides of a split.
-_LEAST_DIVISIBLE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,26 +56,3 @@ class Sample:
     def context_mass(self, contexts: int) -> Array:
         """The mass of each context."""
         return np.bincount(self.context, self.mass, contexts)
-
-    def by_action(self) -> Iterator[tuple[int, list[slice]]]:
-        """Each logged action, with its entries in blocks."""
-        edges = np.flatnonzero(np.r_[True, self.action[1:] != self.action[:-1], True]).tolist()
-        for first, last in pairwise(edges):
-            yield int(self.action[first]), blocks(last, first)
-
-    def held_out(self, share: float) -> Floats:
-        """The part of each entry that lies in a fixed random ``share`` of the log.
-
-        A pair with few rows stays whole: its rows may be copies, which a model would memorise.
-        """
-        random = np.random.default_rng(0)
-        pair = np.cumsum(np.r_[False, (np.diff(self.context) != 0) | (np.diff(self.action) != 0)])
-        whole = (random.random(pair[-1] + 1) < share)[pair]
-        count = np.ceil(self.count).astype(np.int64)
-        divisible = np.bincount(pair, self.count)[pair] >= _LEAST_DIVISIBLE
-        return np.where(divisible, random.binomial(count, share) / count, whole)
-
-
-def blocks(last: int, first: int = 0, size: int = BLOCK) -> list[slice]:
-    """Slices that cover ``first`` to ``last``."""
-    return [slice(start, min(start + size, last)) for start in range(first, last, size)]

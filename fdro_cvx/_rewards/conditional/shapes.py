@@ -1,12 +1,12 @@
-"""From a predicted mean and spread to a whole distribution.
+"""From a predicted mean and scale to a whole distribution.
 
-The rows are split into *strata* within which the distribution has one shape. Continuous rewards
-move and stretch that shape. Rewards with atoms of their own keep the atoms and tilt their chances.
-Either way the distribution has exactly the predicted mean.
+The rows are split into *strata* within which the distribution has one shape. For continuous rewards
+that shape is a location–scale family. Rewards with few values, or with point masses, keep their atoms and
+have their chances tilted. Either way the distribution has exactly the predicted mean.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
@@ -14,7 +14,6 @@ from sklearn.tree import DecisionTreeRegressor
 
 from ..._base.arrays import Array, Floats, Integers
 from .atoms import ATOMS, quantise
-from .sample import Sample
 
 _MOST_SEARCHED = 50_000
 _LEAST_STRATUM = 100
@@ -23,11 +22,27 @@ _SPLIT_CHI_SQUARE = 32.0
 _TILTS = np.sinh(np.linspace(-5, 5, 201))
 
 
+@dataclass(frozen=True)
+class RewardRange:
+    """The least and the greatest logged reward. Means and scales are in units that put these at 0 and 1."""
+
+    low: float
+    high: float
+
+    def to_unit(self, rewards: Floats) -> Floats:
+        """Rewards on the scale from 0 to 1."""
+        return (rewards - self.low) / (self.high - self.low)
+
+    def from_unit(self, values: Floats) -> Floats:
+        """Values between 0 and 1 as rewards, which rounding cannot take outside the range."""
+        return np.clip(self.low + (self.high - self.low) * values, self.low, self.high)
+
+
 @dataclass(frozen=True, eq=False)
 class Strata:
     """The leaves of one tree, which splits only where the distribution clearly differs."""
 
-    tree: Any
+    tree: DecisionTreeRegressor
     leaves: Integers
 
     @classmethod
@@ -35,7 +50,7 @@ class Strata:
         """Split on the first four Legendre polynomials of the values' ranks, as in Neyman's smooth test."""
         if len(values) > _MOST_SEARCHED:
             some = np.random.default_rng(0).choice(len(values), _MOST_SEARCHED, replace=False)
-            features, values, mass = features[some], values[some], mass[some]
+            return cls.fit(features[some], values[some], mass[some])
         index = np.unique(values, return_inverse=True)[1]
         share = np.bincount(index, mass) / mass.sum()
         scores = np.polynomial.legendre.legvander(2 * np.cumsum(share) - share - 1, 4)
@@ -59,77 +74,105 @@ class Strata:
 
 
 @dataclass(frozen=True, eq=False)
-class Stretched:
-    """reward = mean + spread × residual, with residuals and their chances by (stratum, atom)."""
+class LocationScale:
+    """reward = mean + scale × residual. The ``residuals`` and their ``probability`` are (stratum, atom)."""
 
     strata: Strata
     residuals: Floats
     probability: Floats
+    reward_range: RewardRange
+    atoms = ATOMS
+    # Every pair has outcomes of its own.
+    shared_outcomes = None
 
     @classmethod
-    def fit(cls, sample: Sample, features: Floats, standardised: Floats) -> Self:
-        strata = Strata.fit(features, standardised, sample.mass)
+    def fit(cls, features: Floats, standardised: Floats, mass: Floats, reward_range: RewardRange) -> Self:
+        """Quantise each stratum's ``standardised`` residuals, and centre them."""
+        strata = Strata.fit(features, standardised, mass)
         stratum = strata.of(features)
-        residuals, probability = np.zeros((2, len(strata), ATOMS))
+        residuals = np.zeros((len(strata), ATOMS))
+        probability = np.zeros((len(strata), ATOMS))
         for each in range(len(strata)):
-            mass = sample.mass[stratum == each]
-            atoms, atom = quantise(standardised[stratum == each], mass)
-            chance = np.bincount(atom, mass) / mass.sum()
+            inside = stratum == each
+            atoms, atom = quantise(standardised[inside], mass[inside])
+            chance = np.bincount(atom, mass[inside]) / mass[inside].sum()
             probability[each, : len(atoms)] = chance
             residuals[each] = np.pad(atoms - chance @ atoms, (0, ATOMS - len(atoms)), "edge")
-        return cls(strata, residuals, probability)
+        return cls(strata, residuals, probability, reward_range)
 
-    def at(self, features: Floats, mean: Floats, spread: Floats) -> tuple[Floats, Floats]:
-        """Outcomes in [0, 1] and their probabilities, both (row, atom)."""
+    def at(self, features: Floats, mean: Floats, scale: Floats) -> tuple[Floats, Floats]:
+        """The rewards and their probabilities, both (row, atom), for rows with these means and scales."""
         stratum = self.strata.of(features)
-        outcomes, probability = self.residuals[stratum], self.probability[stratum]
-        outcomes *= spread[:, None]
+        probability = self.probability[stratum]
+        outcomes = self.residuals[stratum]
+        outcomes *= scale[:, None]
         outcomes += mean[:, None]
-        if len(over := np.flatnonzero((outcomes[:, 0] < 0) | (outcomes[:, -1] > 1))):
-            outcomes[over] = _confined(outcomes[over], probability[over], mean[over, None])
-        return outcomes, probability
+        if len(outside := np.flatnonzero((outcomes[:, 0] < 0) | (outcomes[:, -1] > 1))):
+            outcomes[outside] = _clipped_keeping_mean(
+                outcomes[outside], probability[outside], mean[outside, None]
+            )
+        return self.reward_range.from_unit(outcomes), probability
 
 
-def _confined(outcomes: Floats, probability: Floats, mean: Floats) -> Floats:
+def _clipped_keeping_mean(outcomes: Floats, probability: Floats, mean: Floats) -> Floats:
     """Clip to [0, 1], then draw in the side that has become heavier, so that the mean stays."""
     deviation = np.clip(outcomes, 0, 1) - mean
-    above, below = np.maximum(deviation, 0), np.minimum(deviation, 0)
-    up, down = (np.abs(np.einsum("ij,ij->i", side, probability))[:, None] + 1e-300 for side in (above, below))
-    return mean + above * (np.minimum(up, down) / up) + below * (np.minimum(up, down) / down)
+    above = np.maximum(deviation, 0)
+    below = np.minimum(deviation, 0)
+    upward = np.einsum("ij,ij->i", above, probability)[:, None] + 1e-300
+    downward = -np.einsum("ij,ij->i", below, probability)[:, None] + 1e-300
+    lighter = np.minimum(upward, downward)
+    return mean + above * (lighter / upward) + below * (lighter / downward)
 
 
 @dataclass(frozen=True, eq=False)
-class Tilted:
-    """Fixed atoms, with each stratum's chances tabulated (stratum, tilt, atom) from one end to the other.
+class ExponentialTilt:
+    """Outcomes that all pairs share, with chances that are tilted until they give the predicted mean.
 
-    The tilt is exponential in an atom's rank. In its value, a rise would all go to the largest outlier.
+    ``probability`` (stratum, tilt, atom) runs from all mass on the least outcome to all on the greatest.
+    The tilt is exponential in an atom's rank. Were it in its value, a rise would all go to the largest outlier.
     """
 
     strata: Strata
-    outcomes: Floats
+    shared_outcomes: Floats
     probability: Floats
+    reward_range: RewardRange
 
     @classmethod
-    def fit(cls, sample: Sample, features: Floats, outcomes: Floats, atom: Integers) -> Self:
-        strata, atoms = Strata.fit(features, atom, sample.mass), len(outcomes)
-        mass = np.bincount(strata.of(features) * atoms + atom, sample.mass, len(strata) * atoms)
-        mass = mass.reshape(len(strata), atoms)
+    def fit(cls, features: Floats, reward: Floats, mass: Floats, reward_range: RewardRange) -> Self:
+        """Quantise the rewards, and tabulate the tilts of each stratum's frequencies."""
+        outcomes, atom = quantise(reward, mass)
+        atoms = len(outcomes)
+        strata = Strata.fit(features, atom, mass)
+        frequency = np.bincount(strata.of(features) * atoms + atom, mass, len(strata) * atoms).reshape(
+            -1, atoms
+        )
         # A tenth of a row from the whole log lets a stratum reach every mean.
-        mass += 0.1 * mass.sum(axis=0) / mass.sum()
-        share = mass / mass.sum(axis=1, keepdims=True)
+        frequency = frequency + 0.1 * frequency.sum(axis=0) / frequency.sum()
+        share = frequency / frequency.sum(axis=1, keepdims=True)
         rank = np.cumsum(share, axis=1) - share / 2
         tilted = softmax(np.log(share)[:, None] + _TILTS[:, None] * rank[:, None], axis=2)
         ends = np.broadcast_to(np.eye(atoms), (len(strata), atoms, atoms))
-        return cls(strata, outcomes, np.concatenate([ends[:, :1], tilted, ends[:, -1:]], axis=1))
+        return cls(
+            strata, outcomes, np.concatenate([ends[:, :1], tilted, ends[:, -1:]], axis=1), reward_range
+        )
 
-    def at(self, features: Floats, mean: Floats, spread: Floats) -> tuple[Floats, Floats]:
-        """The outcomes (atom) and their probabilities (row, atom): a mix of the two nearest tilts."""
-        stratum, place = self.strata.of(features), np.empty(len(mean))
-        means = np.maximum.accumulate(self.probability @ self.outcomes, axis=1)
+    @property
+    def atoms(self) -> int:
+        """The number of outcomes."""
+        return len(self.shared_outcomes)
+
+    def at(self, features: Floats, mean: Floats, scale: Floats) -> tuple[Floats, Floats]:
+        """The rewards (atom) and their probabilities (row, atom): the mix of two tilts that has each mean."""
+        stratum = self.strata.of(features)
+        means = np.maximum.accumulate(
+            self.probability @ self.reward_range.to_unit(self.shared_outcomes), axis=1
+        )
+        place = np.empty(len(mean))
         for each in np.unique(stratum):
             place[stratum == each] = np.interp(mean[stratum == each], means[each], np.arange(means.shape[1]))
         below = np.minimum(place.astype(np.intp), means.shape[1] - 2)
-        rest = (place - below)[:, None]
-        probability = self.probability[stratum, below] * (1 - rest)
-        probability += self.probability[stratum, below + 1] * rest
-        return self.outcomes, probability
+        fraction = (place - below)[:, None]
+        probability = self.probability[stratum, below] * (1 - fraction)
+        probability += self.probability[stratum, below + 1] * fraction
+        return self.shared_outcomes, probability

@@ -1,32 +1,41 @@
-"""Each context column as a position on a line of levels or knots, and as functions of that position."""
+"""The basis functions of each column.
 
+A value is first given a *position* on its column's axis: the number of its category, or its place among
+the knots. Each function is a table over the whole positions, and is linear in between. Position −1, the
+table's last row, serves a missing number or an unknown category.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from ...._base.arrays import Array, Floats, Integers
-from ...._logs.columns import label
-from ...._logs.contexts import Contexts
-from ...._logs.encoding import as_numbers
-from ..sample import Sample
+from ...._base.arrays import Floats
 
-# A label column with more levels than this gets no indicators, but one shrunken effect for each level.
+# A column with more categories than this gets a random effect in place of indicators.
 MOST_INDICATORS = 32
 _KNOTS = 128
 _COSINES = 14
 
 
-@dataclass(frozen=True, eq=False)
-class Part:
-    """Some centred functions of one column, tabulated (position, function) and linear in between.
+class Kind(Enum):
+    """The groups into which a column's functions fall, from the plainest to the roughest."""
 
-    The last row serves a missing number or an unknown label.
-    """
+    INDICATORS = auto()
+    LINEAR = auto()
+    LOW_FREQUENCY = auto()
+    HIGH_FREQUENCY = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """Centred functions of one column that enter the model together, as a table (position, function)."""
 
     column: int
-    kind: str
+    kind: Kind
     table: Floats
 
     @property
@@ -34,76 +43,96 @@ class Part:
         """The number of functions."""
         return self.table.shape[1]
 
+    @property
+    def first_order(self) -> bool:
+        """Whether a plain linear model would have these functions."""
+        return self.kind in (Kind.INDICATORS, Kind.LINEAR)
+
     def at(self, positions: Floats) -> Floats:
-        """The functions (row, function) at ``positions`` (column, row)."""
+        """The functions' values (row, function) at ``positions`` (column, row)."""
         below = np.floor(positions[self.column])
-        index, rest = below.astype(np.intp), positions[self.column] - below
+        index = below.astype(np.intp)
+        fraction = positions[self.column] - below
         values = self.table.take(index, axis=0)
-        if rest.any():
-            values += rest[:, None] * np.diff(self.table, axis=0).take(index, axis=0, mode="clip")
+        if fraction.any():
+            values += fraction[:, None] * np.diff(self.table, axis=0).take(index, axis=0, mode="clip")
         return values
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
-    """A column's knots if it is numeric, and else its labels. Position −1 is none of them."""
+class CategoricalAxis:
+    """A column of categories, whose sorted codes are the ``points``."""
 
-    name: str
-    points: Array
-    numeric: bool
+    points: Floats
+    categorical = True
 
     @classmethod
-    def fit(cls, name: str, column: Array, numeric: bool, mass: Floats) -> Self:
-        """Labels in alphabetical order, or knots at the quantiles of the numbers."""
-        if not numeric:
-            return cls(name, np.unique([label(level) for level in pd.unique(column)]), False)
-        numbers = as_numbers(name, column)
-        known = np.isfinite(numbers)
-        points, index = np.unique(numbers[known], return_inverse=True)
-        if len(points) > _KNOTS:
-            below = np.cumsum(np.bincount(index, mass[known]))
-            inner = np.searchsorted(below, np.linspace(0, below[-1], _KNOTS)[1:-1])
-            points = points[np.unique(np.r_[0, inner, len(points) - 1])]
-        return cls(name, points, True)
+    def fit(cls, column: Floats, weight: Floats) -> Self:
+        """The axis of the codes that occur."""
+        return cls(np.sort(pd.unique(column)))
 
     @property
-    def crowded(self) -> bool:
-        """Whether there are too many labels for indicators."""
-        return not self.numeric and len(self.points) > MOST_INDICATORS
+    def high_cardinality(self) -> bool:
+        """Whether there are too many categories for indicators."""
+        return len(self.points) > MOST_INDICATORS
 
-    def position(self, column: Array) -> Floats:
-        """Where each value lies. Numbers past the last knot lie on it."""
-        if not self.numeric:
-            codes, levels = pd.factorize(column, use_na_sentinel=False)
-            return pd.Index(self.points).get_indexer([label(level) for level in levels])[codes].astype(float)
+    def position(self, column: Floats) -> Floats:
+        """The number of each value's category, or −1 if it is unknown."""
+        return pd.Index(self.points).get_indexer(column).astype(float)
+
+    def tables(self, share: Floats) -> dict[Kind, Floats]:
+        """Indicators, centred under each position's ``share`` of the data. Two categories need only one."""
+        size = len(self.points)
+        if self.high_cardinality or size < 2:
+            return {}
+        indicators = np.eye(size + 1, size) - share[:size]
+        indicators[-1] = 0.0
+        return {Kind.INDICATORS: 2 * indicators[:, :1] if size == 2 else indicators}
+
+
+@dataclass(frozen=True, eq=False)
+class NumericAxis:
+    """A column of numbers, whose increasing knots are the ``points``."""
+
+    points: Floats
+    categorical = False
+    high_cardinality = False
+
+    @classmethod
+    def fit(cls, column: Floats, weight: Floats) -> Self:
+        """Put a knot at each distinct number or, if those are many, at their weighted quantiles."""
+        known = np.isfinite(column)
+        points, index = np.unique(column[known], return_inverse=True)
+        if len(points) > _KNOTS:
+            below = np.cumsum(np.bincount(index, weight[known]))
+            inner = np.searchsorted(below, np.linspace(0, below[-1], _KNOTS)[1:-1])
+            points = points[np.unique(np.r_[0, inner, len(points) - 1])]
+        return cls(points)
+
+    def position(self, column: Floats) -> Floats:
+        """Each number's place among the knots, or −1 if it is missing. Beyond the ends it is the nearer end."""
         if not len(self.points):
             return np.full(len(column), -1.0)
-        numbers = as_numbers(self.name, column)
-        return np.where(np.isnan(numbers), -1.0, np.interp(numbers, self.points, np.arange(len(self.points))))
+        return np.where(np.isnan(column), -1.0, np.interp(column, self.points, np.arange(len(self.points))))
 
-    def tables(self, position: Floats, mass: Floats) -> dict[str, Floats]:
-        """The column's functions by kind, from the plainest to the roughest."""
+    def tables(self, share: Floats) -> dict[Kind, Floats]:
+        """An indicator of missing numbers, a line and cosines, centred under each position's ``share``."""
         size = len(self.points)
-        share = np.bincount(np.rint(position).astype(np.intp) % (size + 1), mass, size + 1) / mass.sum()
-        if not self.numeric:
-            if self.crowded or size < 2:
-                return {}
-            indicators = np.eye(size + 1, size) - share[:size]
-            indicators[-1] = 0.0
-            return {"levels": 2 * indicators[:, :1]} if size == 2 else {"levels": indicators}
         tables = {}
         if size and share[-1] > 0:
-            tables["levels"] = 2 * (np.eye(size + 1)[:, -1:] - share[-1])
+            tables[Kind.INDICATORS] = 2 * (np.eye(size + 1)[:, -1:] - share[-1])
         if size > 1:
             smooth = np.pad(_orthonormal(self.points, share[:size] / share[:size].sum()), ((0, 1), (0, 0)))
-            # Within a part, a higher frequency gets a smaller prior.
+            # A component has one prior variance, so scaling down a higher frequency shrinks it more.
             smooth[:, 1:] *= 2 / np.arange(2, smooth.shape[1] + 1)
-            tables |= {"line": smooth[:, :1], "curve": smooth[:, 1:5], "ripple": smooth[:, 5:]}
+            tables[Kind.LINEAR] = smooth[:, :1]
+            tables[Kind.LOW_FREQUENCY] = smooth[:, 1:5]
+            tables[Kind.HIGH_FREQUENCY] = smooth[:, 5:]
         return {kind: np.ascontiguousarray(table) for kind, table in tables.items() if table.size}
 
 
 def _orthonormal(points: Floats, share: Floats) -> Floats:
-    """The number itself and cosines of its rank, made orthonormal in turn under ``share``."""
+    """The number itself and cosines of its rank, made orthonormal under ``share`` by Gram–Schmidt."""
     share = (share + 0.01 / len(share)) / 1.01
     rank = np.cumsum(share) - share / 2
     # The first cosine is nearly the number itself, so what is left of it is rough and comes later.
@@ -118,25 +147,35 @@ def _orthonormal(points: Floats, share: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The axes of all the context columns, and their functions."""
+    """One axis for each column of the contexts."""
 
-    axes: list[Axis]
-    parts: list[Part]
+    axes: list[CategoricalAxis | NumericAxis]
 
     @classmethod
-    def fit(cls, contexts: Contexts, sample: Sample) -> Self:
-        """The basis that suits the logged contexts."""
-        mass = sample.context_mass(contexts.size)
-        logged = np.flatnonzero(mass)
-        axes, parts, mass = [], [], mass[logged]
-        for place, (name, column) in enumerate(contexts.take(logged).columns.items()):
-            axes.append(axis := Axis.fit(name, column, name in contexts.numeric, mass))
-            parts += [Part(place, *item) for item in axis.tables(axis.position(column), mass).items()]
-        return cls(axes, parts)
+    def fit(cls, matrix: Floats, categorical: Collection[int], weight: Floats) -> Self:
+        """The axes of a matrix (row, column), in which the columns numbered in ``categorical`` hold codes."""
+        return cls(
+            [
+                CategoricalAxis.fit(column, weight)
+                if place in categorical
+                else NumericAxis.fit(column, weight)
+                for place, column in enumerate(matrix.T)
+            ]
+        )
 
-    def positions(self, contexts: Contexts, rows: Integers | slice = slice(None)) -> Floats:
-        """The positions (column, context) of these contexts."""
-        positions = np.empty((len(self.axes), contexts.size))
+    def positions(self, matrix: Floats) -> Floats:
+        """The positions (column, row) of the values in a matrix (row, column)."""
+        positions = np.empty(matrix.T.shape)
         for place, axis in enumerate(self.axes):
-            positions[place] = axis.position(contexts.columns[axis.name])
-        return positions[:, rows]
+            positions[place] = axis.position(matrix[:, place])
+        return positions
+
+    def components(self, positions: Floats, weight: Floats) -> list[Component]:
+        """The functions of every column, centred over rows with these positions and weights."""
+        components = []
+        for place, axis in enumerate(self.axes):
+            size = len(axis.points) + 1
+            nearest = np.rint(positions[place]).astype(np.intp) % size
+            share = np.bincount(nearest, weight, size) / weight.sum()
+            components += [Component(place, kind, table) for kind, table in axis.tables(share).items()]
+        return components

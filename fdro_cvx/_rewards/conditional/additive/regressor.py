@@ -1,65 +1,126 @@
-"""The built-in regression of a number on the context and the action."""
+"""The additive model as a scikit-learn regressor."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Collection
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ...._base.arrays import Floats
-from ..sample import Sample
+from ...._base.arrays import Floats, Integers
 from .basis import Basis
-from .corrections import LevelEffects, Trees
-from .smooth import IDENTITY, LOG, Link, Smooth, fit_smooth
+from .corrections import BoostedTrees, Correction, RandomEffects
+from .links import LINKS
+from .smooth import fit_smooth
+from .training import Training
 
 
-@dataclass(frozen=True, eq=False)
-class Regression:
-    """A smooth model, then corrections in turn. It works in units of ``(target − center) / scale``."""
+class AdditiveRegressor(RegressorMixin, BaseEstimator):
+    """A smooth additive model that is partly shared between actions, and corrections of its residuals.
 
-    smooth: Smooth
-    corrections: list[LevelEffects | Trees]
-    center: float
-    scale: float
+    ``X`` is a matrix of numbers. Its last column is the action, numbered from 0, and the others are the
+    context, in which NaN is a missing number.
 
-    @classmethod
-    def fit(
-        cls, basis: Basis, sample: Sample, positions: Floats, target: Floats, actions: int, link: Link
-    ) -> tuple[Self, Floats]:
-        """The regression of a target that is not constant, and its fitted values."""
-        center, scale = 0.0, sample.mean(target) if link is LOG else 1.0
-        if link is IDENTITY:
-            center = sample.mean(target)
-            scale = np.sqrt(sample.mean((target - center) ** 2))
-        target = (target - center) / scale
-        smooth, mean = fit_smooth(basis, sample, positions, target, actions, link)
-        corrections: list[LevelEffects | Trees] = []
-        for column, axis in enumerate(basis.axes):
-            if axis.crowded:
-                corrections.append(LevelEffects.fit(column, sample, positions, target - mean, actions))
-                mean = _corrected(mean, corrections[-1].at(positions, sample.action, mean), link)
-        # A spread matters less to the worst case than a mean does, so it gets less time.
-        if trees := Trees.fit(basis, sample, positions, mean, target - mean, 30 if link is LOG else 120):
-            corrections.append(trees)
-            mean = _corrected(mean, trees.at(positions, sample.action, mean), link)
-        return cls(smooth, corrections, center, scale), center + scale * mean
+    Parameters
+    ----------
+    link : {"identity", "logit", "log"}
+        For any target, for one that has both zeros and ones, or for one with a positive mean that is
+        never negative.
+    categorical_features : collection of int
+        The columns of the context that hold codes of categories. An unknown code gets the pooled prediction.
+    actions : int, optional
+        The number of actions, if the last ones may have no rows. Those get what the others share.
+    max_trees : int
+        The most boosted trees that may correct the smooth model.
+    """
 
-    def table(self, positions: Floats) -> Floats:
-        """The prediction (context, action)."""
-        table = self.smooth.table(positions)
-        if self.corrections:
-            contexts, actions = table.shape
-            positions, action = np.repeat(positions, actions, axis=1), np.tile(np.arange(actions), contexts)
-            mean = table.ravel()
-            for correction in self.corrections:
-                mean = _corrected(mean, correction.at(positions, action, mean), self.smooth.link)
-            table = mean.reshape(contexts, actions)
-        return self.center + self.scale * table
+    def __init__(
+        self,
+        link: str = "identity",
+        categorical_features: Collection[int] = (),
+        actions: int | None = None,
+        max_trees: int = 120,
+    ) -> None:
+        self.link = link
+        self.categorical_features = categorical_features
+        self.actions = actions
+        self.max_trees = max_trees
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, count: Any = None) -> Self:
+        """Fit to rows that each stand for ``count`` copies.
+
+        A row's positive ``sample_weight`` is the number of observations that it is worth, with all its
+        copies, so larger weights mean less shrinkage. Both default to 1.
+        """
+        self.fit_predict(X, y, sample_weight, count)
+        return self
+
+    def fit_predict(self, X: Any, y: Any, sample_weight: Any = None, count: Any = None) -> Floats:
+        """Fit as ``fit`` does, and return the fitted mean of each row."""
+        X, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan", y_numeric=True)
+        action = _action(X, self.actions)
+        order = np.argsort(action, kind="stable")
+        contexts = X[order, :-1]
+        weight = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)[order]
+        link = LINKS[self.link]
+        self.actions_ = self.actions or int(action.max()) + 1
+        self.basis_ = Basis.fit(contexts, self.categorical_features, weight)
+        self.center_, self.scale_ = link.units(y[order], weight)
+        rows = Training(
+            positions=self.basis_.positions(contexts),
+            action=action[order],
+            actions=self.actions_,
+            target=(y[order] - self.center_) / self.scale_,
+            weight=weight,
+            count=np.ones(len(y)) if count is None else np.asarray(count, float)[order],
+        )
+        self.smooth_, mean = fit_smooth(self.basis_.components(rows.positions, weight), rows, link)
+        fitted = np.empty(len(y))
+        fitted[order] = self.center_ + self.scale_ * self._fit_corrections(rows, mean)
+        return fitted
+
+    def _fit_corrections(self, rows: Training, mean: Floats) -> Floats:
+        """Fit each correction to what the ones before it leave, and return the corrected means."""
+        self.corrections_: list[Correction] = []
+
+        def add(correction: Correction) -> Floats:
+            self.corrections_.append(correction)
+            return self.smooth_.link.corrected(mean, correction.at(rows.positions, rows.action, mean))
+
+        for column, axis in enumerate(self.basis_.axes):
+            if axis.high_cardinality:
+                mean = add(RandomEffects.fit(column, rows, mean))
+        if trees := BoostedTrees.fit(self.basis_, rows, mean, self.max_trees):
+            mean = add(trees)
+        return mean
+
+    def predict(self, X: Any) -> Floats:
+        """The mean of each row's context under its action."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=False)
+        return self.predict_each_action(X[:, :-1])[np.arange(len(X)), _action(X, self.actions_)]
+
+    def predict_each_action(self, contexts: Floats) -> Floats:
+        """The mean (context, action) for a matrix of contexts, which has no column for the action."""
+        positions = self.basis_.positions(contexts)
+        mean = self.smooth_.table(positions).ravel()
+        if self.corrections_:
+            positions = np.repeat(positions, self.actions_, axis=1)
+            action = np.tile(np.arange(self.actions_), len(contexts))
+            for correction in self.corrections_:
+                mean = self.smooth_.link.corrected(mean, correction.at(positions, action, mean))
+        return self.center_ + self.scale_ * mean.reshape(len(contexts), self.actions_)
 
 
-def _corrected(mean: Floats, change: Floats, link: Link) -> Floats:
-    """Add a correction, which may go most of the way to a bound of the link but never reaches it."""
-    if link is IDENTITY:
-        return mean + change
-    if link is LOG:
-        return np.maximum(mean + change, 0.1 * mean)
-    return np.clip(mean + change, 0.02 * mean, 1 - 0.02 * (1 - mean))
+def _action(X: Floats, actions: int | None) -> Integers:
+    """The last column as whole numbers from 0, and below ``actions`` if that is known."""
+    column = X[:, -1]
+    if not ((column >= 0) & (column < (actions or np.inf)) & (column == np.floor(column))).all():
+        raise ValueError("The last column of X must hold the numbers of known actions, counted from 0.")
+    return column.astype(np.int64)

@@ -1,26 +1,27 @@
-"""Ridge regression for all actions at once, with penalties set by the marginal likelihood.
+"""Hierarchical ridge regression for all actions at once, with penalties set by the marginal likelihood.
 
-Action ``a`` has the coefficients ``shared + own[a]``. Each group of functions has one prior variance
-for its shared coefficients and one for the actions' own. MacKay's fixed point, "variance = sum of
-squared coefficients / number of them that the data determine", finds both. So an effect that all
+Action ``a`` has the coefficients ``shared + specific[a]``. Each group of functions has one prior variance
+for its shared coefficients and one for the specific ones. MacKay's fixed point, "variance = sum of
+squared coefficients / their effective degrees of freedom", finds both. So an effect that all
 actions have is learned from all rows, and one that the data do not support shrinks to nothing.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ...._base.arrays import Array, Floats, Integers
 
-FIRST_VARIANCE = 0.03
+_FIRST_VARIANCE = 0.03
 _VARIANCE_RANGE = (1e-9, 1e3)
 _LEAST_NOISE = 1e-8
 _STEPS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Normal:
-    """Each action's normal equations: X′WX, X′Wz, z′Wz and its number of rows."""
+class NormalEquations:
+    """Each action's ``gram`` X′WX, ``moment`` X′Wz, ``square`` z′Wz and ``size``, its number of rows."""
 
     gram: Floats
     moment: Floats
@@ -30,44 +31,89 @@ class Normal:
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Variances (shared or own, group) of the coefficients, and each action's noise variance."""
+    """The variances of each group's shared and specific coefficients, and of each action's noise."""
 
-    variance: Floats
+    shared: Floats
+    specific: Floats
     noise: Floats
 
+    @classmethod
+    def of_intercept(cls, actions: int) -> Self:
+        """The first prior of a model that has only an intercept, which is group 0."""
+        return cls(np.ones(1), np.ones(1), np.ones(actions))
 
-def solve(normal: Normal, group: Integers, prior: Prior, known_noise: bool) -> tuple[Floats, Prior]:
-    """The coefficients (action, function) and a better prior. Group 0 is the constant."""
+    def extended(self, groups: int) -> Self:
+        """A starting point for a model with more groups, in which a group that had vanished may return."""
+
+        def padded(variance: Floats) -> Floats:
+            return np.r_[np.maximum(variance, 1e-4), np.full(groups - len(variance), _FIRST_VARIANCE)]
+
+        return type(self)(padded(self.shared), padded(self.specific), self.noise)
+
+
+class _Posterior(NamedTuple):
+    """The mean of each coefficient, and its degrees of freedom: how far the data determine it, from 0 to 1."""
+
+    shared: Floats
+    specific: Floats
+    shared_freedom: Floats
+    specific_freedom: Floats
+
+
+def solve(
+    equations: NormalEquations, group: Integers, prior: Prior, known_noise: bool
+) -> tuple[Floats, Prior]:
+    """The coefficients (action, function) and an improved prior. ``group`` gives each function's group."""
     for _ in range(_STEPS):
-        shared, own, shared_freedom, own_freedom = _posterior(normal, prior.variance[:, group], prior.noise)
-        squares = np.stack([np.bincount(group, shared**2), np.bincount(group, (own**2).sum(axis=0))])
-        freedom = np.stack([np.bincount(group, shared_freedom), np.bincount(group, own_freedom.sum(axis=0))])
-        # One imagined observation keeps the actions' means from ever being tied by the prior alone.
-        squares[:, 0] = squares[:, 0] + (100.0, 0.1)
-        freedom[:, 0] += 1
-        variance = np.clip(squares / np.maximum(freedom, 1e-12), *_VARIANCE_RANGE)
-        used = own_freedom.sum(axis=1) + shared_freedom.sum() * normal.size / normal.size.sum()
-        prior = Prior(variance, prior.noise if known_noise else _noise(normal, shared + own, used))
-    return shared + own, prior
+        shared, specific, shared_freedom, specific_freedom = _posterior(equations, group, prior)
+        coefficients = shared + specific
+        noise = prior.noise
+        if not known_noise:
+            shared_part = shared_freedom.sum() * equations.size / equations.size.sum()
+            noise = _noise(equations, coefficients, specific_freedom.sum(axis=1) + shared_part)
+        prior = Prior(
+            _variance(group, shared**2, shared_freedom, intercept_square=100.0),
+            _variance(group, (specific**2).sum(axis=0), specific_freedom.sum(axis=0), intercept_square=0.1),
+            noise,
+        )
+    return coefficients, prior
 
 
-def _posterior(normal: Normal, variance: Floats, noise: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """The shared and own coefficients, and how far the data determine each, from 0 to 1."""
-    gram, moment = normal.gram / noise[:, None, None], normal.moment / noise[:, None]
-    inverse = np.linalg.inv(gram + np.diag(1 / variance[1]))
-    hat, alone = inverse @ gram, np.einsum("aij,aj->ai", inverse, moment)
-    # With the own coefficients integrated out, G − G M G equals D⁻¹ M G, which does not cancel.
-    precision = hat.sum(axis=0) / variance[1][:, None]
-    covariance = np.linalg.inv(precision + np.diag(1 / variance[0]))
-    shared = covariance @ (alone.sum(axis=0) / variance[1])
-    own_freedom = np.einsum("aii->ai", hat) - ((hat @ covariance) * hat).sum(axis=2) / variance[1]
-    return shared, alone - hat @ shared, (covariance * precision.T).sum(axis=1), own_freedom
+def _variance(group: Integers, squares: Floats, freedom: Floats, intercept_square: float) -> Floats:
+    """MacKay's update of each group's variance.
+
+    The intercept gets one pseudo-observation, so that the prior alone never ties the actions' means.
+    """
+    total = np.bincount(group, squares).astype(float)
+    degrees = np.bincount(group, freedom)
+    total[0] += intercept_square
+    degrees[0] += 1
+    return np.clip(total / np.maximum(degrees, 1e-12), *_VARIANCE_RANGE)
 
 
-def _noise(normal: Normal, coefficients: Floats, used: Floats) -> Floats:
+def _posterior(equations: NormalEquations, group: Integers, prior: Prior) -> _Posterior:
+    """Solve for the shared coefficients with the specific ones integrated out, and then for those."""
+    variance = prior.specific[group]
+    gram = equations.gram / prior.noise[:, None, None]
+    inverse = np.linalg.inv(gram + np.diag(1 / variance))
+    hat = inverse @ gram
+    unpooled = np.einsum("aij,aj->ai", inverse, equations.moment / prior.noise[:, None])
+    # The Schur complement gram − gram · hat equals hat / variance, in which nothing cancels.
+    precision = hat.sum(axis=0) / variance[:, None]
+    covariance = np.linalg.inv(precision + np.diag(1 / prior.shared[group]))
+    shared = covariance @ (unpooled.sum(axis=0) / variance)
+    return _Posterior(
+        shared=shared,
+        specific=unpooled - hat @ shared,
+        shared_freedom=(covariance * precision.T).sum(axis=1),
+        specific_freedom=np.einsum("aii->ai", hat) - ((hat @ covariance) * hat).sum(axis=2) / variance,
+    )
+
+
+def _noise(equations: NormalEquations, coefficients: Floats, freedom: Floats) -> Floats:
     """Each action's residual variance, drawn toward the pooled one as if by twenty rows."""
-    fitted = np.einsum("aij,aj->ai", normal.gram, coefficients)
-    squares = np.maximum(normal.square + (coefficients * (fitted - 2 * normal.moment)).sum(axis=1), 0)
-    left = np.maximum(normal.size - used, 0)
-    pooled = (squares.sum() + 1 / normal.size.sum()) / (left.sum() + 1 / normal.size.sum())
-    return np.maximum((squares + 20 * pooled) / (left + 20), _LEAST_NOISE)
+    fitted = np.einsum("aij,aj->ai", equations.gram, coefficients)
+    squares = np.maximum(equations.square + (coefficients * (fitted - 2 * equations.moment)).sum(axis=1), 0)
+    residual_freedom = np.maximum(equations.size - freedom, 0)
+    pooled = (squares.sum() + 1 / equations.size.sum()) / (residual_freedom.sum() + 1 / equations.size.sum())
+    return np.maximum((squares + 20 * pooled) / (residual_freedom + 20), _LEAST_NOISE)

@@ -1,131 +1,123 @@
-"""A generalised additive model with pairwise interactions, which chooses its own terms and penalties."""
+"""A generalised additive model with pairwise interactions, whose terms are chosen by forward selection."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
 
 from ...._base.arrays import Floats
-from ..sample import Sample
 from . import ridge
-from .basis import Basis
-from .terms import Term, design, fitting, pair_scores, significant, single_scores, width
+from .basis import Component
+from .links import Link
+from .terms import Term, design, interaction_scores, main_effect_scores, significant, width, within_width
+from .training import Training
 
-_SEARCHES = 3
+_SELECTION_ROUNDS = 3
 _NEWTON_STEPS = 8
 
 
-@dataclass(frozen=True)
-class Link:
-    """A canonical link, its inverse, and the variance (also the inverse's slope) at a mean."""
-
-    score: Callable[[Floats], Floats]
-    mean: Callable[[Floats], Floats]
-    variance: Callable[[Floats], Floats]
-
-
-IDENTITY = Link(np.asarray, np.asarray, np.ones_like)
-LOGIT = Link(logit, lambda score: expit(np.clip(score, -25, 25)), lambda mean: mean * (1 - mean))
-LOG = Link(np.log, lambda score: np.exp(np.clip(score, -25, 25)), np.asarray)
-
-
 @dataclass(frozen=True, eq=False)
-class Smooth:
-    """mean = link⁻¹(design × coefficients of the action)."""
+class SmoothModel:
+    """mean = link⁻¹(design × the action's coefficients), with ``coefficients`` as (action, function)."""
 
     terms: list[Term]
     coefficients: Floats
     link: Link
 
     def table(self, positions: Floats) -> Floats:
-        """The mean (context, action)."""
+        """The mean (context, action) of contexts at ``positions`` (column, context)."""
         return self.link.mean(design(self.terms, positions) @ self.coefficients.T)
 
 
-def fit_smooth(
-    basis: Basis, sample: Sample, positions: Floats, target: Floats, actions: int, link: Link
-) -> tuple[Smooth, Floats]:
-    """Start from the lines and labels, and add what the residuals call for. Also gives the fitted values."""
-    fit = _Fit(sample, positions, target, actions, link)
+def fit_smooth(components: list[Component], rows: Training, link: Link) -> tuple[SmoothModel, Floats]:
+    """The model and its fitted values. It starts as a linear one, and gains what the residuals call for."""
+    fit = _ReweightedRidge(rows, link)
     # The solver's work grows as actions × functions³.
-    room = int(min(160, np.cbrt(2e7 / actions)))
-    scores = single_scores(basis.parts, sample, positions, fit.residual())
-    ranked = sorted(scores, key=lambda term: -scores[term])
-    fit.add(fitting([term for term in ranked if term[0].kind in ("line", "levels")], 2 * room // 3))
-    for _ in range(_SEARCHES):
-        residual, unused = fit.residual(), [part for part in basis.parts if (part,) not in fit.terms]
-        singles = single_scores(unused, sample, positions, residual)
-        pairs = pair_scores([term[0] for term in ranked], sample, positions, residual)
-        wanted = significant(singles | {term: pairs[term] for term in pairs if term not in fit.terms})
-        if not (new := fitting(wanted, room - sum(map(width, fit.terms)))):
+    most_functions = int(min(160, np.cbrt(2e7 / rows.actions)))
+    scores = main_effect_scores(components, rows, fit.residual())
+    ranked = sorted(components, key=lambda component: -scores[component,])
+    fit.add(within_width([(each,) for each in ranked if each.first_order], 2 * most_functions // 3))
+    for _ in range(_SELECTION_ROUNDS):
+        residual = fit.residual()
+        unused = [component for component in components if (component,) not in fit.terms]
+        scores = main_effect_scores(unused, rows, residual) | interaction_scores(ranked, rows, residual)
+        wanted = significant({term: score for term, score in scores.items() if term not in fit.terms})
+        added = within_width(wanted, most_functions - sum(map(width, fit.terms)))
+        if not added:
             break
-        fit.add(new)
-    return Smooth(fit.terms, fit.coefficients, link), link.mean(fit.score)
+        fit.add(added)
+    return SmoothModel(fit.terms, fit.coefficients, link), link.mean(fit.predictor)
 
 
-class _Fit:
-    """Iteratively reweighted ridge regression on a growing list of terms."""
+class _ReweightedRidge:
+    """Iteratively reweighted ridge regression on a growing list of terms.
 
-    def __init__(self, sample: Sample, positions: Floats, target: Floats, actions: int, link: Link) -> None:
-        self.sample, self.positions, self.target, self.link = sample, positions, target, link
+    ``groups`` says which prior variance each term has, and ``predictor`` is each row's linear predictor.
+    """
+
+    def __init__(self, rows: Training, link: Link) -> None:
+        self.rows = rows
+        self.link = link
         self.terms: list[Term] = [()]
         self.groups = [0]
-        self.prior = ridge.Prior(np.ones((2, 1)), np.ones(actions))
-        self.score = np.full(len(sample), link.score(np.array(sample.mean(target))))
+        self.prior = ridge.Prior.of_intercept(rows.actions)
+        self.predictor = np.full(len(rows), link.predictor(np.array(rows.mean(rows.target))))
 
     def residual(self) -> Floats:
-        return self.target - self.link.mean(self.score)
+        """Each row's target less its fitted mean."""
+        return self.rows.target - self.link.mean(self.predictor)
 
     def add(self, terms: list[Term]) -> None:
-        """Refit with these terms too."""
+        """Add these terms to the model, and fit it again."""
         for term in terms:
             # One slope is too little to learn a variance from, so all plain slopes share one.
-            peers = [group for group, old in zip(self.groups, self.terms, strict=True) if _is_slope(old)]
-            self.groups.append(peers[0] if peers and _is_slope(term) else max(self.groups) + 1)
+            slopes = [group for group, old in zip(self.groups, self.terms, strict=True) if _is_slope(old)]
+            self.groups.append(slopes[0] if slopes and _is_slope(term) else max(self.groups) + 1)
             self.terms.append(term)
-        variance = np.full((2, max(self.groups) + 1), ridge.FIRST_VARIANCE)
-        known = self.prior.variance.shape[1]
-        variance[:, :known] = np.maximum(self.prior.variance, 1e-4)
-        self.prior = ridge.Prior(variance, self.prior.noise)
+        self.prior = self.prior.extended(max(self.groups) + 1)
         for _ in range(_NEWTON_STEPS):
-            if self._step() < 0.1:
+            if self._newton_step() < 0.1:
                 break
 
-    def _step(self) -> float:
-        """One Newton step, and how far it moved the scores (0 where one step is exact)."""
+    def _newton_step(self) -> float:
+        """Take one step, and return how far it moved the predictor, or 0 if no further step is needed."""
         group = np.repeat(self.groups, [width(term) for term in self.terms])
-        self.coefficients, self.prior = ridge.solve(self._normal(), group, self.prior, self.link is LOGIT)
-        score = np.empty(len(self.sample))
-        for action, spans in self.sample.by_action():
+        self.coefficients, self.prior = ridge.solve(
+            self._normal_equations(), group, self.prior, self.link.known_dispersion
+        )
+        predictor = np.empty(len(self.rows))
+        for action, spans in self.rows.by_action():
             for span in spans:
-                score[span] = design(self.terms, self.positions[:, span]) @ self.coefficients[action]
-        if self.link is IDENTITY:
-            self.score = score
+                predictor[span] = design(self.terms, self.rows.positions[:, span]) @ self.coefficients[action]
+        if self.link.linear:
+            self.predictor = predictor
             return 0.0
         # From a rare event's mean, a full step overshoots by far.
-        step = score - self.score
-        self.score += np.clip(step, -3, 3)
-        weight = self.sample.mass * self.link.variance(self.link.mean(self.score))
+        step = predictor - self.predictor
+        self.predictor += np.clip(step, -3, 3)
+        weight = self.rows.weight * self.link.variance(self.link.mean(self.predictor))
         return float(np.sqrt(np.average(step**2, weights=weight)))
 
-    def _normal(self) -> ridge.Normal:
-        actions, size = len(self.prior.noise), sum(map(width, self.terms))
-        slope = self.link.variance(self.link.mean(self.score))
-        root = np.sqrt(self.sample.mass * slope)
-        working = (self.score + self.residual() / slope) * root
-        gram, moment = np.zeros((actions, size, size)), np.zeros((actions, size))
-        for action, spans in self.sample.by_action():
+    def _normal_equations(self) -> ridge.NormalEquations:
+        """The weighted least-squares problem for the working response at the present predictor."""
+        rows = self.rows
+        size = sum(map(width, self.terms))
+        slope = self.link.variance(self.link.mean(self.predictor))
+        root_weight = np.sqrt(rows.weight * slope)
+        working = (self.predictor + self.residual() / slope) * root_weight
+        gram = np.zeros((rows.actions, size, size))
+        moment = np.zeros((rows.actions, size))
+        for action, spans in rows.by_action():
             for span in spans:
-                matrix = design(self.terms, self.positions[:, span])
-                matrix *= root[span, None]
+                matrix = design(self.terms, rows.positions[:, span])
+                matrix *= root_weight[span, None]
                 gram[action] += matrix.T @ matrix
                 moment[action] += working[span] @ matrix
-        square, rows = (
-            np.bincount(self.sample.action, each, actions) for each in (working**2, self.sample.mass)
+        square = np.bincount(rows.action, working**2, rows.actions)
+        return ridge.NormalEquations(
+            gram, moment, square, np.bincount(rows.action, rows.weight, rows.actions)
         )
-        return ridge.Normal(gram, moment, square, rows)
 
 
 def _is_slope(term: Term) -> bool:
-    return len(term) == 1 and term[0].width == 1 and term[0].kind in ("line", "levels")
+    """Whether the term is a single coefficient of a plain linear model."""
+    return len(term) == 1 and term[0].width == 1 and term[0].first_order

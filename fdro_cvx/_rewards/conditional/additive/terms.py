@@ -1,106 +1,125 @@
-"""The terms of the smooth model, and the score tests that choose them."""
+"""The terms of the additive model, and the score tests that choose among them."""
 
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
-from ...._base.arrays import Floats
-from ..sample import Sample
-from .basis import Part
+from ...._base.arrays import Array, Floats
+from .basis import Component, Kind
+from .training import Training
 
-# A term is all the products of one function from each of its parts. With no parts it is the constant.
-Term = tuple[Part, ...]
+# A term is all the products of one function from each of its components. With none it is the intercept,
+# with one a main effect, and with two an interaction.
+Term = tuple[Component, ...]
 
-_MOST_PAIRED_FUNCTIONS = 120
+_MOST_INTERACTING_FUNCTIONS = 120
 
 
 def width(term: Term) -> int:
     """The number of functions in a term."""
-    return int(np.prod([part.width for part in term]))
+    return int(np.prod([component.width for component in term]))
 
 
 def design(terms: Sequence[Term], positions: Floats) -> Floats:
-    """The matrix (row, function) of these terms."""
+    """The design matrix (row, function) of these terms, for rows at ``positions`` (column, row)."""
     rows = positions.shape[1]
-    values = {part: part.at(positions) for part in dict.fromkeys(part for term in terms for part in term)}
+    used = dict.fromkeys(component for term in terms for component in term)
+    values = {component: component.at(positions) for component in used}
     columns = []
     for term in terms:
         product = values[term[0]] if term else np.ones((rows, 1))
-        for part in term[1:]:
-            product = (product[:, :, None] * values[part][:, None, :]).reshape(rows, -1)
+        for component in term[1:]:
+            product = (product[:, :, None] * values[component][:, None, :]).reshape(rows, -1)
         columns.append(product)
     return np.concatenate(columns, axis=1)
 
 
-def single_scores(
-    parts: list[Part], sample: Sample, positions: Floats, residual: Floats
-) -> dict[Term, float]:
-    """How strongly the residuals call for each part, as a normal score."""
-    terms: list[Term] = [(part,) for part in parts]
-    scores = _scores([()], terms, sample, positions, residual)[0] if terms else []
+def main_effect_scores(components: list[Component], rows: Training, residual: Floats) -> dict[Term, float]:
+    """The z-score of each component as a main effect: how strongly the residuals call for it."""
+    terms: list[Term] = [(component,) for component in components]
+    scores = _z_scores([()], terms, rows, residual)[0] if terms else []
     return dict(zip(terms, scores, strict=True))
 
 
-def pair_scores(parts: list[Part], sample: Sample, positions: Floats, residual: Floats) -> dict[Term, float]:
-    """The same for the products of two columns' parts. ``parts`` has the most promising first."""
-    parts = [part for part in parts if part.kind != "ripple"]
-    parts = parts[
-        : np.searchsorted(np.cumsum([part.width for part in parts]), _MOST_PAIRED_FUNCTIONS, "right")
-    ]
-    parts.sort(key=lambda part: part.column)
-    if len({part.column for part in parts}) < 2:
+def interaction_scores(components: list[Component], rows: Training, residual: Floats) -> dict[Term, float]:
+    """The z-score of each product of two columns' components.
+
+    Only so many are tried, so ``components`` must have the most promising first.
+    """
+    smooth = [component for component in components if component.kind is not Kind.HIGH_FREQUENCY]
+    widths = np.cumsum([component.width for component in smooth])
+    tried = smooth[: np.searchsorted(widths, _MOST_INTERACTING_FUNCTIONS, "right")]
+    tried.sort(key=lambda component: component.column)
+    if len({component.column for component in tried}) < 2:
         return {}
-    terms: list[Term] = [(part,) for part in parts]
-    scores = _scores(terms, terms, sample, positions, residual)
+    terms: list[Term] = [(component,) for component in tried]
+    scores = _z_scores(terms, terms, rows, residual)
     return {
         (one, other): scores[row, column]
-        for (row, one), (column, other) in combinations(enumerate(parts), 2)
+        for (row, one), (column, other) in combinations(enumerate(tried), 2)
         if one.column != other.column
     }
 
 
-def _scores(
-    left: list[Term], right: list[Term], sample: Sample, positions: Floats, residual: Floats
-) -> Floats:
-    """Test each left term times each right term, as one effect for all actions and as one for each.
+def _z_scores(left: list[Term], right: list[Term], rows: Training, residual: Floats) -> Floats:
+    """The z-scores (left, right) of the products of two lists of terms.
 
-    The variances come from the squared residuals, so uneven noise and rare clicks raise no false alarm.
+    Each product is tested as one effect for all actions and as one for each action, and gets the larger
+    score. The variances come from the squared residuals, so uneven noise and rare clicks raise no false alarm.
     """
-    total = separate = np.zeros((2, sum(map(width, left)), sum(map(width, right))))
-    for _, spans in sample.by_action():
-        sums = np.zeros_like(total)
+    shape = sum(map(width, left)), sum(map(width, right))
+    pooled_score = np.zeros(shape)
+    pooled_variance = np.zeros(shape)
+    statistic_by_action = np.zeros(shape)
+    freedom_by_action = np.zeros(shape)
+    for _, spans in rows.by_action():
+        score = np.zeros(shape)
+        variance = np.zeros(shape)
         for span in spans:
-            other = design(right, positions[:, span])
-            one = other if left is right else design(left, positions[:, span])
-            weighted = one * residual[span, None]
-            sums[0] += (weighted * sample.mass[span, None]).T @ other
-            sums[1] += (weighted**2 * sample.mass[span, None]).T @ other**2
-        total, separate = total + sums, separate + _chi_square(sums)
-    rows, columns = (np.cumsum([0, *map(width, terms[:-1])]) for terms in (left, right))
-    tests = np.add.reduceat(np.add.reduceat(np.stack([_chi_square(total), separate]), rows, 2), columns, 3)
-    freedom = np.maximum(tests[:, 1], 1)
-    # Wilson and Hilferty's cube root makes a chi-square nearly normal.
-    return ((np.cbrt(tests[:, 0] / freedom) - 1 + 2 / (9 * freedom)) / np.sqrt(2 / (9 * freedom))).max(axis=0)
+            right_values = design(right, rows.positions[:, span])
+            left_values = right_values if left is right else design(left, rows.positions[:, span])
+            products = left_values * residual[span, None]
+            score += (products * rows.weight[span, None]).T @ right_values
+            variance += (products**2 * rows.weight[span, None]).T @ right_values**2
+        pooled_score += score
+        pooled_variance += variance
+        statistic_by_action += _chi_square(score, variance)
+        freedom_by_action += variance > 0
+
+    def by_term(by_function: Array) -> Floats:
+        for axis, terms in enumerate((left, right)):
+            by_function = np.add.reduceat(by_function, np.cumsum([0, *map(width, terms[:-1])]), axis)
+        return by_function
+
+    pooled = _as_normal(
+        by_term(_chi_square(pooled_score, pooled_variance)), by_term(1.0 * (pooled_variance > 0))
+    )
+    return np.maximum(pooled, _as_normal(by_term(statistic_by_action), by_term(freedom_by_action)))
 
 
-def _chi_square(sums: Floats) -> Floats:
-    """Each function's squared score, and 1 where it has one."""
-    seen = sums[1] > 0
-    return np.stack([np.divide(sums[0] ** 2, sums[1], out=np.zeros(seen.shape), where=seen), seen])
+def _chi_square(score: Floats, variance: Floats) -> Floats:
+    """Each function's score statistic, which is 0 for one that the data never exercise."""
+    return np.divide(score**2, variance, out=np.zeros(score.shape), where=variance > 0)
 
 
-def fitting(candidates: Sequence[Term], room: int) -> list[Term]:
-    """The candidates, in order, that fit into ``room`` functions."""
-    taken = []
-    for term in candidates:
-        if width(term) <= room:
-            taken.append(term)
-            room -= width(term)
-    return taken
+def _as_normal(chi_square: Floats, freedom: Floats) -> Floats:
+    """The z-score of a chi-square statistic, by Wilson and Hilferty's cube root."""
+    freedom = np.maximum(freedom, 1)
+    return (np.cbrt(chi_square / freedom) - 1 + 2 / (9 * freedom)) / np.sqrt(2 / (9 * freedom))
 
 
 def significant(scores: dict[Term, float]) -> list[Term]:
     """The terms that score above what chance gives the best of so many, strongest first."""
     threshold = np.sqrt(2 * np.log(len(scores) + 1)) + 0.25
     return sorted((term for term in scores if scores[term] > threshold), key=lambda term: -scores[term])
+
+
+def within_width(candidates: Sequence[Term], most: int) -> list[Term]:
+    """The candidates in order, skipping any that would take the number of functions past ``most``."""
+    taken = []
+    for term in candidates:
+        if width(term) <= most:
+            taken.append(term)
+            most -= width(term)
+    return taken
