@@ -180,9 +180,9 @@ def data_sets(folder):
 
 
 def built_in(split):
-    log = fd.BanditLog(split.train, context=split.context, action="action", reward="reward")
-    model = fit_conditional(log._data.rows, log._data.contexts, len(log._data.actions))
-    outcomes, probability = model.predict(Contexts.like(split.test, log.context, log._data.contexts.numeric))
+    log = fd.BanditLog(split.train, context=split.context, action="action", reward="reward")._data
+    model = fit_conditional(log.rows, log.contexts, len(log.actions))
+    outcomes, probability = model.predict(Contexts.like(split.test, split.context, log.contexts.numeric))
     return (outcomes * probability).sum(axis=-1), lambda: worst_means(outcomes, probability), np.nan
 
 

@@ -22,6 +22,8 @@ from ..._base.limits import PADDED_ENTRIES, refuse_above
 from ..._logs.columns import gaps, match
 from ..._logs.contexts import Contexts
 from ..._logs.encoding import Encoder
+from ..._logs.folds import in_folds
+from ..._logs.rows import Rows
 from .atoms import ATOMS, quantise
 from .sample import Sample
 
@@ -224,7 +226,9 @@ def out_of_fold_means(regressor: Any, sample: Sample, contexts: Contexts, action
     A flexible regressor all but memorises its rows, so only these residuals show the true noise.
     """
     means = np.empty(len(sample))
-    fold = np.random.default_rng(0).permutation(len(sample)) % _FOLDS
+    # The counts are left out, so that a row's copies stay in one fold.
+    fold = in_folds(Rows(sample.context, sample.action, sample.reward), _FOLDS, np.random.default_rng(0)).fold
+    assert fold is not None
     for each in range(_FOLDS):
         train = sample.take(fold != each)
         test = sample.take(fold == each)

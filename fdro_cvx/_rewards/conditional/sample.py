@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..._base.arrays import Array, Floats, Integers
+from ..._base.arrays import Array, Floats, Integers, totals
+from ..._logs.codes import numbered
 from ..._logs.rows import Rows
 
 
@@ -25,34 +26,31 @@ class Sample:
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        """Merge identical rows."""
-        count = rows.counts
-        weight = np.ones(len(rows)) if rows.weight is None else rows.weight / rows.weight.max()
-        pair = rows.action.astype(np.int64) * (int(rows.context.max()) + 1) + rows.context
-        order = np.lexsort((rows.reward, pair) if rows.weight is None else (weight, rows.reward, pair))
-        count, weight, reward = count[order], weight[order], rows.reward[order]
-        starts = np.flatnonzero(np.r_[True, (np.diff(pair[order]) != 0) | (reward[1:] != reward[:-1])])
-        mass, first = np.add.reduceat(count * weight, starts), order[starts]
-        mass *= mass.sum() / (count * weight**2).sum()
+        """Merge the rows that have the same action, context and reward."""
+        # Merging equal weights first makes the sums below independent of the rows' order, to the last bit.
+        rows = Rows(rows.context, rows.action, rows.reward, count=rows.count, weight=rows.weight).merged()
+        number, example = numbered(rows.action, rows.context, rows.reward)
+        weight = 1.0 if rows.weight is None else rows.weight / rows.weight.max()
+        mass = totals(number, rows.counts * weight)
         return cls(
-            rows.action[first].astype(np.int64),
-            rows.context[first],
-            reward[starts],
-            np.add.reduceat(count, starts),
-            mass,
+            action=rows.action[example].astype(np.int64),
+            context=rows.context[example],
+            reward=rows.reward[example],
+            count=totals(number, rows.counts),
+            mass=mass * (rows.effective_rows() / mass.sum()),
         )
 
     def __len__(self) -> int:
         return len(self.reward)
 
     def take(self, rows: Array) -> Self:
-        """Some of the entries, by mask or by increasing index."""
+        """Some of the merged rows, by mask or by increasing index."""
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def mean(self, values: Floats) -> float:
-        """The mean over the log."""
+        """The mean over the log of one value for each merged row."""
         return float(np.average(values, weights=self.mass))
 
     def context_mass(self, contexts: int) -> Array:
-        """The mass of each context."""
+        """The mass of each of so many contexts."""
         return np.bincount(self.context, self.mass, contexts)

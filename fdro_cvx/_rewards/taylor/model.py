@@ -1,4 +1,4 @@
-"""The paper's practical algorithm (section 5): regress a few moments, and expand Eq. 5 in them."""
+"""The reward model ``Taylor``, which finds Q from regressed moments in place of a distribution."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -79,34 +79,31 @@ class TaylorRewards(ModelledRewards):
     """
 
     model: Taylor
-    regression: "tuple[Moments, Floats] | None" = None
+    regression: "Moments | None" = None
 
     has_distribution = False
 
     @cached_property
-    def _fitted(self) -> tuple["Moments", Floats]:
-        """The regression, and the least and greatest reward that it saw."""
+    def _fitted(self) -> "Moments":
+        """The regression of the moments on the context and the action."""
+        # scikit-learn is slow to import, and only a fit needs it.
         from .moments import fit_moments
 
         if self.regression is not None:
             return self.regression
-        rows, model = self.training, self.model
-        assert rows is not None
-        fitted = fit_moments(rows, self.layout.contexts, len(self.cost), model.order, model.regressor)
-        return fitted, np.array([rows.reward.min(), rows.reward.max()])
+        assert self.training is not None
+        actions = len(self.cost)
+        return fit_moments(
+            self.training, self.layout.contexts, actions, self.model.order, self.model.regressor
+        )
 
     def on(self, contexts: Contexts, mass: Floats) -> Self:
         return replace(super().on(contexts, mass), regression=self._fitted)
 
     @cached_property
-    def _moments(self) -> tuple[Floats, float, float, float]:
-        """Moments (order, pair) of (signed reward − center) / scale, its least value, center and scale."""
-        (fitted, ends), sign, order = self._fitted, self.layout.sign, self.model.order
-        moments = fitted.predict(self.layout.contexts).reshape(order, -1)
-        moments *= sign ** np.arange(1, order + 1)[:, None]
-        lowest, highest = np.sort(sign * (ends - fitted.center) / fitted.scale)
-        moments[0] = np.clip(moments[0], lowest, highest)
-        return moments, lowest, sign * fitted.center, fitted.scale
+    def _moments(self) -> Floats:
+        """The moments (order, pair) of the standardised reward, signed so that higher is better."""
+        return self._fitted.predict(self.layout.contexts, self.layout.sign)
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         raise ValueError(f"This needs the rewards' distribution, and Taylor gives only moments. {_REMEDY}")
@@ -114,13 +111,15 @@ class TaylorRewards(ModelledRewards):
     def worst(
         self, reward_set: UncertaintySet, keep: Callable[[int, Supports, Any], None] | None = None
     ) -> RewardLayer:
-        """Q from Eq. 12."""
+        """Solve Eq. 12 for every pair at each radius, and warn of the pairs in which it has no minimum."""
         if keep is not None:
             self.blocks(whole_support=True)
         if not isinstance(reward_set, KLBall):
             raise ValueError(f"Taylor takes only a KLBall as reward_set, not {reward_set!r}. {_REMEDY}")
-        steps, shape = self.radii(reward_set), self.layout.shape
-        moments, lowest, center, scale = self._moments
+        steps = self.radii(reward_set)
+        shape = self.layout.shape
+        moments = self._moments
+        lowest = self._fitted.bounds(self.layout.sign)[0]
         solved = [
             solve_expansion(moments, np.broadcast_to(np.asarray(radius, float), moments.shape[1]), lowest)
             for (radius,) in tracked(steps, "Worst-case rewards")
@@ -134,7 +133,8 @@ class TaylorRewards(ModelledRewards):
                 f"too high or too low. {_REMEDY}",
                 AccuracyWarning,
             )
-        offset = center - self.cost
+        scale = self._fitted.scale
+        offset = self.layout.sign * self._fitted.center - self.cost
         # The fallback has no multiplier, and a zero would read as a saturated ball.
         multiplier = np.where(fell_back & (multiplier == 0), np.nan, multiplier)
         return RewardLayer(offset + scale * q, offset + scale * moments[0].reshape(shape), scale * multiplier)
