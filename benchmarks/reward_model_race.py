@@ -2,6 +2,10 @@
 
 python benchmarks/reward_model_race.py DATA_FOLDER [--only NAME ...]
 
+The folder holds ggl2008_voting, star_kindergarten, pipeline_labs and scene, each as .csv.xz. Their sources
+are the GitHub repositories grf-labs/maq, gsbDBI/ExperimentData, ying531/awesome-replicability-data and
+tsoumakas/mulan. The Pipeline file is an extract of three experiments, with two conditions of each.
+
 The rivals are a penalised spline model and boosted trees, each tuned by a three-fold grid search. "tuned"
 is whichever of the two that search prefers, as a default would have to choose.
 
