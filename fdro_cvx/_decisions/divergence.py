@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import digamma
 
 from .._base.arrays import Array, Floats, Integers, totals
-from .._logs.rows import Rows
+from .._logs.rows import Rows, kish_size
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,20 @@ def quantile_bins(values: Floats, mass: Floats, bins: Array | int, group: Intege
 
 
 class _Side:
-    """One sample's share of each outcome within each cell."""
+    """One sample's ``share`` of each outcome within each cell. An *atom* is one outcome in one cell.
+
+    ``total`` and ``size`` are each cell's mass and effective size, and ``count`` is each atom's effective size.
+    """
 
     def __init__(self, rows: Rows, cell: Integers, atom: Integers, cell_of: Integers, cells: int) -> None:
         self.rows = rows
         self.cell = cell
         self.atom = atom
-        self.total = totals(cell, rows.mass, cells)
-        self.size = rows.effective_units_by(cell, cells)
-        self.count = rows.effective_units_by(atom, len(cell_of))
-        mass = totals(atom, rows.mass, len(cell_of))
+        row_mass = rows.mass
+        self.total = totals(cell, row_mass, cells)
+        self.size = kish_size(self.total, rows.squares_by(row_mass, cell, cells))
+        mass = totals(atom, row_mass, len(cell_of))
+        self.count = kish_size(mass, rows.squares_by(row_mass, atom, len(cell_of)))
         self.whole = np.maximum(self.size, 1.0)[cell_of]
         self.share = mass / np.where(self.total > 0, self.total, 1.0)[cell_of]
         self.smoothed = (self.share * self.whole + 0.5) / (self.whole + np.bincount(cell_of)[cell_of] / 2)

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 
-from .._base.arrays import Array, Integers
+from .._base.arrays import Array, Floats, Integers
 
 BLOCK = 1 << 16
+_GLANCED_AT = 1000
 
 
 def blocks(rows: int, least: int = 0) -> Iterator[slice]:
@@ -68,11 +70,18 @@ def combine(codes: Iterable[Integers], rows: int, *, narrow: bool = False) -> tu
     return key if narrow else key.astype(np.int64), example
 
 
+def _ranks(values: Floats) -> Integers:
+    """Each value's place among the sorted distinct ones. Hashing is quicker if they are few, and sorting if not."""
+    if len(pd.unique(values[:_GLANCED_AT])) < _GLANCED_AT / 2:
+        return pd.factorize(values, sort=True)[0]
+    return np.unique(values, return_inverse=True)[1]
+
+
 def numbered(*keys: Array | None) -> tuple[Integers, Integers]:
     """Number the distinct combinations of some columns in order: each row's number, and a row for each.
 
     A column holds codes or floats. One that is None is left out.
     """
     given = [key for key in keys if key is not None]
-    codes = (np.unique(key, return_inverse=True)[1] if key.dtype.kind == "f" else key for key in given)
+    codes = (_ranks(key) if key.dtype.kind == "f" else key for key in given)
     return combine(codes, len(given[0]))

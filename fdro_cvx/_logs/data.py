@@ -97,6 +97,6 @@ class LogData:
         context, example = renumber(rows.context, self.contexts.size)
         contexts = self.contexts.take(rows.context[example])
         cluster = None if rows.cluster is None else renumber(rows.cluster, rows.units)[0]
-        rows = replace(rows, context=context, cluster=cluster, fold=None).widened()
+        rows = replace(rows, context=context, cluster=cluster).widened()
         part = self.with_store(MemoryStore(rows, contexts, len(self.actions)))
         return replace(part, notes=tuple(missing_notes(contexts, rows)))

@@ -88,8 +88,9 @@ class Rows:
         """The same rows with 64-bit codes, by which NumPy indexes fastest, unless memory matters more."""
         if len(self) > _MOST_WIDE_ROWS:
             return self
-        context, action = self.context.astype(np.int64), self.action.astype(np.int64)
-        cluster = None if self.cluster is None else self.cluster.astype(np.int64)
+        context = self.context.astype(np.int64, copy=False)
+        action = self.action.astype(np.int64, copy=False)
+        cluster = None if self.cluster is None else self.cluster.astype(np.int64, copy=False)
         return replace(self, context=context, action=action, cluster=cluster)
 
     def take(self, rows: Array | slice) -> Self:
@@ -98,12 +99,12 @@ class Rows:
         return type(self)(*(None if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
 
     def in_fold(self, fold: int) -> Self:
-        """The rows of one fold."""
-        return self.take(np.asarray(self.fold) == fold)
+        """The rows of one fold, which are then in no folds."""
+        return replace(self, fold=None).take(np.flatnonzero(self.fold == fold))
 
     def without_fold(self, fold: int) -> Self:
-        """The rows of all folds but one."""
-        return self.take(np.asarray(self.fold) != fold)
+        """The rows of all folds but one, which are then in no folds."""
+        return replace(self, fold=None).take(np.flatnonzero(self.fold != fold))
 
     def merged(self) -> Self:
         """The distinct rows with their counts, sorted by context, action and cluster.
@@ -139,7 +140,7 @@ class Rows:
     def squares_by(self, terms: Floats, group: Integers, groups: int) -> Floats:
         """The second `moment` of the terms within each group of rows."""
         if self.cluster is None:
-            return totals(group, terms**2 / self.counts, groups)
+            return totals(group, terms**2 if self.count is None else terms**2 / self.count, groups)
         unit, example = numbered(group, self.cluster)
         return totals(group[example], totals(unit, terms) ** 2, groups)
 
@@ -156,5 +157,6 @@ class Rows:
         """The effective number of rows, whatever their clusters, once each one's weight is multiplied by a factor."""
         weight = factor * (np.ones(len(self)) if self.weight is None else self.weight)
         # The squares of very large or very small weights would leave the range of floats.
-        weight = weight / (weight.max() or 1.0)
-        return replace(self, cluster=None).effective_units(self.counts * weight)
+        weight /= weight.max() or 1.0
+        mass = weight if self.count is None else self.count * weight
+        return float(kish_size(mass.sum(), mass @ weight))

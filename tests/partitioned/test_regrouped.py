@@ -1,5 +1,7 @@
 """Intervals, and sets other than a KL ball, on rows that stay in their partitions."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,3 +124,11 @@ def test_a_warning_on_a_worker_is_given_once_and_kept_in_the_result(sales, cut):
     repeated = [str(each.message) for each in given if str(each.message).startswith("In a partition: Taylor")]
     assert len(repeated) == len(set(repeated)) > 0
     assert all(message in found.warnings for message in repeated)
+
+
+@pytest.mark.parametrize("context", [["area"], ["age"]])
+def test_a_used_log_pickles(sales, cut, same, context):
+    log = fd.BanditLog(cut(with_homes(sales(700)), 300), **COLUMNS | {"context": context}, cluster="home")
+    shift = SHIFT | {"reward_set": fd.ChiSquareBall(0.05)}
+    found = fd.evaluate_policy(log, "none", **shift)
+    same(fd.evaluate_policy(pickle.loads(pickle.dumps(log)), "none", **shift), found)
