@@ -7,10 +7,10 @@ from ._base.errors import CoverageWarning as CoverageWarning
 from ._base.errors import EmptySetError as EmptySetError
 from ._base.version import __version__ as __version__
 from ._decisions.break_even import break_even_radius as break_even_radius
-from ._decisions.calibrate import calibrate_radii as calibrate_radii
+from ._decisions.calibration.calibrate import calibrate_radii as calibrate_radii
 from ._decisions.compare import compare_policies as compare_policies
 from ._decisions.cross_validation import cross_validate as cross_validate
-from ._decisions.diagnose import diagnose as diagnose
+from ._decisions.diagnosis.diagnose import diagnose as diagnose
 from ._logs.log import BanditLog as BanditLog
 from ._logs.reading.read import read_log as read_log
 from ._policies.budget import Budget as Budget

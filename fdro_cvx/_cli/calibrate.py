@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from .._decisions.calibrate import calibrate_radii
+from .._decisions.calibration.calibrate import calibrate_radii
 from .._logs.frames import candidates
 from .._logs.log import BanditLog, log_data
 from .._logs.reading.read import read_table

@@ -13,7 +13,7 @@ from .._base.errors import ThinPairsWarning
 from .._decisions.break_even import break_even_radius
 from .._decisions.compare import compare_policies
 from .._decisions.cross_validation import Procedure, held_out_result
-from .._decisions.diagnose import diagnose
+from .._decisions.diagnosis.diagnose import diagnose
 from .._logs.log import BanditLog, log_data
 from .._policies.certificate import certify_policy
 from .._policies.evaluate import evaluate_policy

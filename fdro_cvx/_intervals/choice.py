@@ -23,10 +23,10 @@ from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
 from .._worst_case.influence import unsupported
 from .._worst_case.problem import Radii
-from .bias import is_counted
-from .empirical import EmpiricalEstimator
+from .empirical.bias import is_counted
+from .empirical.plug_in import EmpiricalEstimator
 from .estimator import Contrast, Estimate, Estimator
-from .one_step import OneStepEstimator
+from .fitted.one_step import OneStepEstimator
 from .sides import Step
 from .sums import RowSums
 

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from .._base.descriptions import THIN_SHARE_ATTR
-from .._decisions.findings import FEW_EVENTS, THIN_SHARE
+from .._decisions.diagnosis.findings import FEW_EVENTS, THIN_SHARE
 from ..plots._canvas import higher_is_better
 from .parts import Parts
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 import fdro_cvx as fd
 from fdro_cvx._base import limits
-from fdro_cvx._intervals import bias
+from fdro_cvx._intervals.empirical import bias
 
 pytestmark = [
     pytest.mark.usefixtures("small_limits", "small_runs"),

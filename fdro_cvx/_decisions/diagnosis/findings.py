@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from .._logs.frames import counted
-from .._rewards.trust import THIN_ROWS, percent
+from ..._logs.frames import counted
+from ..._rewards.trust import THIN_ROWS, percent
 
 # Below this many rows with other than the usual reward, an action's mean is not known to a fifth of itself.
 FEW_EVENTS = 25

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from .._base.arrays import Array, Floats, Integers
-from .._base.solution import Solution
-from .._rewards.fitted import FittedRewards
-from .._rewards.model import needs_whole_support
-from .._worst_case.influence import Tangent, solve_with_tangent
-from .sides import Step
-from .sums import Piece
+from ..._base.arrays import Array, Floats, Integers
+from ..._base.solution import Solution
+from ..._rewards.fitted import FittedRewards
+from ..._rewards.model import needs_whole_support
+from ..._worst_case.influence import Tangent, solve_with_tangent
+from ..sides import Step
+from ..sums import Piece
 
 # Estimated propensities are at least this part of their action's overall share.
 _LEAST_PROPENSITY = 1e-3

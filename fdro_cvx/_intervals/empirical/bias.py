@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Batch, Floats, Integers
-from .._logs.data import LogData
-from .._sets.kl import KLBall
+from ..._base.arrays import Batch, Floats, Integers
+from ..._logs.data import LogData
+from ..._sets.kl import KLBall
+from ..sums import Piece, RowSums
 from .scores import Scorer
-from .sums import Piece, RowSums
 
 _GROUPS = 10
 # Past this many rows, a pair's rows are not brought together for a KL ball, whose bias then has a formula.

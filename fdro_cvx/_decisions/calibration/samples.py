@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Array, Floats, Integers
-from .._base.checks import listed
-from .._base.errors import CoverageWarning, warn
-from .._logs.columns import factorize, match
-from .._logs.contexts import Contexts
-from .._logs.data import LogData
-from .._logs.encoding import as_numbers
-from .._logs.frames import as_frame, candidates, find_columns, first_row
-from .._logs.log import BanditLog, log_data
-from .._logs.rows import Rows
-from .._rewards.trust import percent
+from ..._base.arrays import Array, Floats, Integers
+from ..._base.checks import listed
+from ..._base.errors import CoverageWarning, warn
+from ..._logs.columns import factorize, match
+from ..._logs.contexts import Contexts
+from ..._logs.data import LogData
+from ..._logs.encoding import as_numbers
+from ..._logs.frames import as_frame, candidates, find_columns, first_row
+from ..._logs.log import BanditLog, log_data
+from ..._logs.rows import Rows
+from ..._rewards.trust import percent
 
 
 @dataclass(frozen=True, eq=False)

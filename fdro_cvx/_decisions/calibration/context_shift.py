@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit, logsumexp
 
-from .._base.arrays import Floats, Integers
-from .._logs.encoding import as_numbers
-from .._logs.folds import in_folds
-from .._logs.rows import Rows
-from .._rewards.fitted import predicted_moments
+from ..._base.arrays import Floats, Integers
+from ..._logs.encoding import as_numbers
+from ..._logs.folds import in_folds
+from ..._logs.rows import Rows
+from ..._rewards.fitted import predicted_moments
 from .divergence import Divergence, divergence, quantile_bins, variance
 from .samples import Samples
 

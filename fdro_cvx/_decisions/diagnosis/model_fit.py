@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._base.arrays import Floats
-from .._logs.data import LogData
-from .._logs.folds import in_folds
-from .._logs.rows import Rows
-from .._rewards.empirical import action_means
-from .._rewards.model import Rewards
+from ..._base.arrays import Floats
+from ..._logs.data import LogData
+from ..._logs.folds import in_folds
+from ..._logs.rows import Rows
+from ..._rewards.empirical import action_means
+from ..._rewards.model import Rewards
 
 _FOLDS = 5
 _LEAST_ROWS = 20

@@ -9,25 +9,25 @@ import numpy as np
 import xarray as xr
 from scipy.special import stdtrit
 
-from .._base import limits
-from .._base.arrays import Array, Floats
-from .._base.checks import listed, number, shown
-from .._base.errors import CoverageWarning, recorded_warnings, warn
-from .._base.progress import progress
-from .._base.results import result
-from .._logs.columns import factorize
-from .._logs.contexts import Contexts
-from .._logs.data import LogData
-from .._logs.frames import candidates, counted
-from .._logs.log import BanditLog, log_data
-from .._logs.rows import Rows
-from .._policies.given import policy_name, policy_table
-from .._rewards.logging_policy import estimate_logging_policy
-from .._rewards.trust import percent
+from ..._base import limits
+from ..._base.arrays import Array, Floats
+from ..._base.checks import listed, number, shown
+from ..._base.errors import CoverageWarning, recorded_warnings, warn
+from ..._base.progress import progress
+from ..._base.results import result
+from ..._logs.columns import factorize
+from ..._logs.contexts import Contexts
+from ..._logs.data import LogData
+from ..._logs.frames import candidates, counted
+from ..._logs.log import BanditLog, log_data
+from ..._logs.rows import Rows
+from ..._policies.given import policy_name, policy_table
+from ..._rewards.logging_policy import estimate_logging_policy
+from ..._rewards.trust import percent
+from ..words import radius_in_words, reward_radius_in_words
 from .context_shift import column_shifts, context_shift
 from .reward_shift import reward_shift
 from .samples import Samples, paired, target_of
-from .words import radius_in_words, reward_radius_in_words
 
 _LEAST_ROWS, _LEAST_CLUSTERS = 30, 10
 _MOST_UNCOVERED = 0.05

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers
-from .._logs.cells import MOST_OUTCOMES
-from .._rewards.conditional.atoms import point_masses
-from .._rewards.fitted import predicted_moments
+from ..._base.arrays import Floats, Integers
+from ..._logs.cells import MOST_OUTCOMES
+from ..._rewards.conditional.atoms import point_masses
+from ..._rewards.fitted import predicted_moments
 from .context_shift import folded
 from .divergence import Divergence, Divergences, quantile_bins
 from .samples import Samples

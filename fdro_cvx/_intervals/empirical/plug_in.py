@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Floats
-from .._logs.rows import kish_size
-from .._rewards.model import Rewards
-from .._rewards.trust import THIN_ROWS, percent
-from .._worst_case.influence import context_influence, within_groups
-from .._worst_case.problem import Problem
-from .estimator import Contrast, Estimate, Estimator
+from ..._base.arrays import Floats
+from ..._logs.rows import kish_size
+from ..._rewards.model import Rewards
+from ..._rewards.trust import THIN_ROWS, percent
+from ..._worst_case.influence import context_influence, within_groups
+from ..._worst_case.problem import Problem
+from ..estimator import Contrast, Estimate, Estimator
+from ..sides import Step, has_two_outcomes, informative_share, reward_ends
+from ..sums import Piece, RowSums
+from ..widths import quantile, skewed_error
 from .pairs import PairErrors, PairMasses
 from .scores import Scorer
-from .sides import Step, has_two_outcomes, informative_share, reward_ends
-from .sums import Piece, RowSums
-from .widths import quantile, skewed_error
 
 _DRAWS = 50
 # Noise added to noisy values gains less than the first noise did. The factor comes from simulation.

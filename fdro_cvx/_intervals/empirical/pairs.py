@@ -7,15 +7,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats
-from .._logs.rows import kish_size
-from .._rewards.model import Rewards
-from .._rewards.trust import THIN_ROWS
+from ..._base.arrays import Batch, Floats
+from ..._logs.rows import kish_size
+from ..._rewards.model import Rewards
+from ..._rewards.trust import THIN_ROWS
+from ..sides import Step, has_two_outcomes, reward_ends
+from ..sums import Piece, RowSums
+from ..widths import jump_sums, typical_jumps
 from .bias import pair_bias
 from .scores import Scorer
-from .sides import Step, has_two_outcomes, reward_ends
-from .sums import Piece, RowSums
-from .widths import jump_sums, typical_jumps
 
 
 def _mass_sums(folds: int, piece: Piece) -> list[Floats]:

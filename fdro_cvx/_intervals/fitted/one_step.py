@@ -16,19 +16,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Floats
-from .._logs.data import LogData
-from .._logs.rows import Rows, kish_size
-from .._rewards.fitted import FittedRewards
-from .._rewards.model import Rewards
-from .._rewards.trust import percent
-from .._worst_case.influence import context_influence, within_groups
-from .._worst_case.problem import Problem
+from ..._base.arrays import Floats
+from ..._logs.data import LogData
+from ..._logs.rows import Rows, kish_size
+from ..._rewards.fitted import FittedRewards
+from ..._rewards.model import Rewards
+from ..._rewards.trust import percent
+from ..._worst_case.influence import context_influence, within_groups
+from ..._worst_case.problem import Problem
+from ..estimator import Contrast, Estimate, Estimator
+from ..sides import Step, informative_share
+from ..sums import Piece
+from ..widths import jump_sums, quantile, skewed_error, typical_jumps
 from .cross_fit import FittedSide, cross_fitted, estimated_propensity
-from .estimator import Contrast, Estimate, Estimator
-from .sides import Step, informative_share
-from .sums import Piece
-from .widths import jump_sums, quantile, skewed_error, typical_jumps
 
 _DRAWS = 10
 _LEAST_UNITS = 30

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
-from .._base.errors import recorded_warnings
-from .._base.results import result
-from .._logs.data import LogData
-from .._logs.log import BanditLog, log_data
-from .._policies.given import policy_name, policy_table
-from .._rewards.choice import rewards_of
-from .._rewards.model import Rewards
-from .._rewards.trust import THIN_ROWS, saturated_pairs
-from .._sets.base import UncertaintySet, check_set
-from .._worst_case.problem import swept_radii
+from ..._base.arrays import Floats
+from ..._base.errors import recorded_warnings
+from ..._base.results import result
+from ..._logs.data import LogData
+from ..._logs.log import BanditLog, log_data
+from ..._policies.given import policy_name, policy_table
+from ..._rewards.choice import rewards_of
+from ..._rewards.model import Rewards
+from ..._rewards.trust import THIN_ROWS, saturated_pairs
+from ..._sets.base import UncertaintySet, check_set
+from ..._worst_case.problem import swept_radii
 from .findings import findings
 from .model_fit import held_out_fit
 

@@ -5,15 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
-from .._logs.data import LogData
-from .._rewards.model import Rewards
-from .._sets.support import Supports
-from .._worst_case.engine import solve
-from .._worst_case.influence import Tangent
-from .._worst_case.problem import Problem, radii_of_cells
-from .sides import Step, reward_ends
-from .sums import Piece
+from ..._base.arrays import Batch, Floats, Integers
+from ..._logs.data import LogData
+from ..._rewards.model import Rewards
+from ..._sets.support import Supports
+from ..._worst_case.engine import solve
+from ..._worst_case.influence import Tangent
+from ..._worst_case.problem import Problem, radii_of_cells
+from ..sides import Step, reward_ends
+from ..sums import Piece
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma
 
-from .._base.arrays import Array, Floats, Integers, totals
-from .._logs.rows import Rows, kish_size
+from ..._base.arrays import Array, Floats, Integers, totals
+from ..._logs.rows import Rows, kish_size
 
 
 @dataclass(frozen=True)
