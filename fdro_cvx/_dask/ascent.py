@@ -73,11 +73,13 @@ def climbed(
     radius = min(sampled.problem.radii[0].item(), 100.0)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
-        weights, alpha = flat[1:].reshape(start.shape), scale * np.exp(flat[0]) if radius else np.inf
+        weights = flat[1:].reshape(start.shape)
+        alpha = scale * np.exp(flat[0]) if radius else np.inf
         one = partial(_sums, family, weights, alpha, step)
         sums = parts.reduce(one, partial(_merged, alpha))
         advance()
-        mean, slope = sums.value / sums.weight, sums.slope / sums.weight
+        mean = sums.value / sums.weight
+        slope = sums.slope / sums.weight
         value = sums.low - alpha * (np.log(sums.weight / sums.mass) + radius) if radius else mean
         # The dual's slope in log α is α (KL − δ), which is its distance from the tilted mean.
         gradient = np.append(value - mean, slope) / scale

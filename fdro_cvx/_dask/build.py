@@ -87,7 +87,7 @@ class _Reading:
             )
             return replace(log, store=PopulationStore(rows, population), roles=roles, notes=notes)
         raise ValueError(
-            f"Column {roles.single['action']!r} has more than {limits.TALLIED_VALUES:,} distinct values, so it looks "
+            f"Column {roles.single['action']!r} has more than {limits.SUMMARY_VALUES:,} distinct values, so it looks "
             "like an ID. The action is one of a few choices: name that column, or group a dose or a price into bands."
         )
 

@@ -25,7 +25,9 @@ def _by_cell(part: UncertaintySet) -> bool:
 
 def _solved(call: Call, uncertainty_set: UncertaintySet, coords: Any, dims: list[Dims], *data: Array) -> Any:
     """The result of one block. ``data`` is the values, the nominal, and the radii that vary by cell."""
-    values, nominal, *radii = (xr.DataArray(array, dims=own) for own, array in zip(dims, data, strict=True))
+    values, nominal, *radii = (
+        xr.DataArray(array, dims=names) for names, array in zip(dims, data, strict=True)
+    )
     parts = [copy.copy(part) for part in uncertainty_set._parts]
     for part, radius in zip(filter(_by_cell, parts), radii, strict=True):
         object.__setattr__(part, "radius", radius)
@@ -73,7 +75,8 @@ class Chunked(Labelled):
     def _blocks(self, call: Call) -> dict[tuple[int, ...], Any]:
         import dask
 
-        pieces, blocks = [each.data.to_delayed() for each in self.inputs], {}
+        pieces = [each.data.to_delayed() for each in self.inputs]
+        blocks = {}
         edges = {dim: np.cumsum([0, *self.chunks[dim]]) for dim in self.cell_dims}
         for index in np.ndindex(*(len(self.chunks[dim]) for dim in self.cell_dims)):
             at = dict(zip(self.cell_dims, index, strict=True))
@@ -86,13 +89,13 @@ class Chunked(Labelled):
         import dask
         import dask.array as da
 
-        own = {self._name(dim): self.chunks[dim] for dim in self.cell_dims}
-        chunks = [own.get(dim, (size,)) for dim, size in example.sizes.items()]
+        cell_chunks = {self._name(dim): self.chunks[dim] for dim in self.cell_dims}
+        chunks = [cell_chunks.get(dim, (size,)) for dim, size in example.sizes.items()]
 
         def nested(place: tuple[int, ...]) -> Any:
             if len(place) < len(chunks):
                 return [nested((*place, step)) for step in range(len(chunks[len(place)]))]
-            block = blocks[tuple(place[example.dims.index(dim)] for dim in own)]
+            block = blocks[tuple(place[example.dims.index(dim)] for dim in cell_chunks)]
             shape = tuple(map(operator.getitem, chunks, place))
             return da.from_delayed(dask.delayed(_variable)(block, example.name), shape, example.dtype)
 
@@ -101,7 +104,8 @@ class Chunked(Labelled):
     def lazily(self, call: Call) -> xr.Dataset:
         """The result of ``call``, which is made on each block of whole distributions when it is needed."""
         call = partial(call, dim=self.dim)
-        example, blocks = self._example(call), self._blocks(call)
+        example = self._example(call)
+        blocks = self._blocks(call)
         variables = {name: self._joined(blocks, example[name]) for name in example.data_vars}
         more = {"constraint": example["constraint"].values} if "shadow_price" in example else {}
         attrs = {key: value for key, value in example.attrs.items() if key != "warnings"}

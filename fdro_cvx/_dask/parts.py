@@ -26,7 +26,8 @@ def _cluster_keys(column: pd.Series, from_file: bool) -> Integers:
     """63 bits for each label, whichever type its partition gave it. In a text file, 12.0 is 12."""
     if kind(column) == "O":
         texts = Texts.of(column)
-        codes, labels = texts.codes, pc.utf8_normalize(texts.values, "NFC")
+        codes = texts.codes
+        labels = pc.utf8_normalize(texts.values, "NFC")
         labels = pc.replace_substring_regex(labels, r"^(-?\d+)[.,]0*$", r"\1") if from_file else labels
     else:
         codes, levels = factorize(column, False, narrow=True)

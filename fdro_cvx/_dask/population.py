@@ -89,7 +89,7 @@ def _firsts(parts: list[dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
         frame = stacked([part[name] for part in parts if name in part])
         codes, values = distinct(frame[name])
         remedy = f"Group the rare labels of column {name!r}, or leave it out."
-        limits.refuse_above(limits.TALLIED_VALUES, len(values), "labels beyond those of a sample", remedy)
+        limits.refuse_above(limits.SUMMARY_VALUES, len(values), "labels beyond those of a sample", remedy)
         found[name] = frame.iloc[np.sort(first_rows(codes, len(values)))]
     return found
 

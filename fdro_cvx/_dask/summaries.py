@@ -82,7 +82,7 @@ class Kinds:
 
     def crowded(self, names: list[str]) -> str | None:
         """The first column, if any, with too many values for a summary to be smaller than the rows."""
-        return next((name for name in names if self._column(name).max() >= limits.TALLIED_VALUES), None)
+        return next((name for name in names if self._column(name).max() >= limits.SUMMARY_VALUES), None)
 
     def numbered(self, names: list[str]) -> tuple[Integers, int]:
         """Each row's kind, and how many there are."""
@@ -102,10 +102,10 @@ class Summary:
     def of(cls, kinds: Kinds, names: list[str], copies: Floats | None, count: Floats | None) -> Self | str:
         """The summary by some columns, or the reason why it would be too long. Then so is that of any more rows."""
         if (name := kinds.crowded(names)) is not None:
-            return f"column {name!r} has more than {limits.TALLIED_VALUES:,} distinct values"
+            return f"column {name!r} has more than {limits.SUMMARY_VALUES:,} distinct values"
         number, size = kinds.numbered(names)
-        if size > limits.TALLIED_ROWS:
-            return f"the columns {listed(names)} have more than {limits.TALLIED_ROWS:,} combinations"
+        if size > limits.SUMMARY_ROWS:
+            return f"the columns {listed(names)} have more than {limits.SUMMARY_ROWS:,} combinations"
         first = first_rows(number, size)
         order = np.argsort(first)
         rows = np.bincount(number, copies, size).astype(float)
@@ -127,7 +127,8 @@ def summarize(roles: Roles, frame: pd.DataFrame) -> Summaries | None:
     """A partition's summaries, unless it is empty."""
     if not len(frame):
         return None
-    kinds, name = Kinds(frame, roles), roles.single.get("count")
+    kinds = Kinds(frame, roles)
+    name = roles.single.get("count")
     count = None if name is None else role_floats(frame[name], "count")
     return [Summary.of(kinds, names, None, count) for names in summarized_columns(roles)]
 

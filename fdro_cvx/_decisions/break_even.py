@@ -43,7 +43,8 @@ def erasing_shift(advantage: Floats, nominal: Floats) -> tuple[float, Floats]:
     while slope(high) > 0:
         high *= 2
     beta = brentq(slope, 0.0, high, xtol=1e-13 * high)
-    tilted, excess = nominal * np.exp(-beta * d), nominal @ np.expm1(-beta * d)
+    tilted = nominal * np.exp(-beta * d)
+    excess = nominal @ np.expm1(-beta * d)
     radius = -np.log1p(excess) if excess > -0.5 else -np.log(tilted.sum())
     return max(float(radius), 0.0), tilted / tilted.sum()
 
@@ -103,12 +104,14 @@ def break_even_radius(
     sweep = swept_radii(check_set(reward_set, "reward_set"))
     with recorded_warnings() as warnings:
         rewards = rewards_of(log_or_table(data), reward_model)
-        layout, nominal = rewards.layout, rewards.layout.context_probability
+        layout = rewards.layout
+        nominal = rewards.layout.context_probability
         new, old = (
             policy_table(given, layout.contexts, layout.actions, lambda: rewards.logging_policy)
             for given in (policy, baseline)
         )
-        best, worst = rewards.best(reward_set), rewards.worst(reward_set)
+        best = rewards.best(reward_set)
+        worst = rewards.worst(reward_set)
         advantage = worst_advantage(new, old, worst.q, best.q)
         if np.isnan(advantage).any():
             raise ValueError("The reward set has no certified point for a pair that is used. Loosen it.")

@@ -106,13 +106,15 @@ def compare_policies(
     >>> both.advantage.values.round(3)
     array([0.156, 0.   ])
     """
-    shift, confidence = Shift(context_set, reward_set), check_confidence(confidence)
+    shift = Shift(context_set, reward_set)
+    confidence = check_confidence(confidence)
     with recorded_warnings() as warnings:
         source = log_or_table(log)
         layers = layers_of(source, reward_model, shift, with_best=True)
         rewards = layers.rewards
         contrasts, baseline_name = _contrasts(policies, baseline, rewards)
-        layer, old = layers.listed.worst, contrasts[baseline_name]
+        layer = layers.listed.worst
+        old = contrasts[baseline_name]
         intervals = Intervals(source, rewards, context_set, shift.context_steps, reward_set, confidence)
         if confidence is not None:
             warn_if_in_sample([*policies.values(), baseline], rewards, layer)

@@ -11,8 +11,9 @@ from .._base.arrays import Array, Floats
 from .._base.checks import whole_number
 from .._base.errors import recorded_warnings
 from .._base.progress import progress
-from .._intervals.choice import Intervals, check_confidence, inference_for
+from .._intervals.choice import Intervals, check_confidence
 from .._intervals.estimator import Contrast, Estimator
+from .._intervals.inference import inference_for
 from .._intervals.sides import NO_SHIFT, Step
 from .._logs.data import LogData
 from .._logs.log import BanditLog, log_data
@@ -56,7 +57,8 @@ class Procedure:
     def learn(self, rewards: Rewards, warn: bool = False) -> tuple[list[Rule], Floats]:
         """The rule at each step, and its worst-case and nominal value on the same rows, as (step, 2)."""
         layers = Layers(rewards, self.shift)
-        layout, layer = rewards.layout, layers.listed.worst
+        layout = rewards.layout
+        layer = layers.listed.worst
         if warn:
             warn_of_saturation(rewards, layer, self.shift.reward_set)
         rules = layers.learn(self.policy_class, self.constraints, self.seed)
@@ -153,7 +155,8 @@ def cross_validate(
     >>> round(held_out.value.item(), 3), round(held_out.advantage.item(), 3), held_out.advantage_lower.item() > 0
     (0.6, 0.1, True)
     """
-    data, confidence = log_data(log), check_confidence(confidence)
+    data = log_data(log)
+    confidence = check_confidence(confidence)
     procedure = Procedure(policy_class, context_set, reward_set, reward_model, constraints, seed)
     return held_out_result(data, procedure, whole_number(folds, "folds", least=2), by, baseline, confidence)
 
@@ -168,18 +171,21 @@ def held_out_result(
     fit: xr.Dataset | None = None,
 ) -> xr.Dataset:
     """Cross-validate. With the procedure's ``fit`` to the whole log, that is not learned again."""
-    shift, seed = procedure.shift, procedure.seed
+    shift = procedure.shift
+    seed = procedure.seed
     with recorded_warnings() as warnings, progress("Cross-validating"):
         split = random_folds(log, folds, seed) if by is None else folds_by_column(log, by)
         rewards = rewards_of(log, procedure.reward_model)
-        contexts, old = rewards.layout.contexts, given_contrast(baseline, rewards)
+        contexts = rewards.layout.contexts
+        old = given_contrast(baseline, rewards)
         intervals = Intervals(
             log, rewards, shift.context_set, shift.context_steps, shift.reward_set, confidence
         )
         in_sample = procedure.learn(rewards, warn=True)[1] if fit is None else _in_sample_values(fit, rewards)
         warn_of_absent_actions(split)
         inference = inference_for(rewards, log)
-        fits, models = [], []
+        fits = []
+        models = []
         for fold, name in enumerate(split.names):
             part = split.without(fold)
             fits.append((part.contexts, *procedure.learn_without(part, name)))

@@ -95,7 +95,8 @@ def warn_of_absent_actions(folds: Folds) -> None:
 
 def carried_over(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
     """The rule's table on all contexts, with the baseline's where it has none; and where that is."""
-    unseen, table = rule.unseen(seen, contexts), baseline.copy()
+    unseen = rule.unseen(seen, contexts)
+    table = baseline.copy()
     if len(known := np.flatnonzero(~unseen)):
         table[known] = rule.probabilities(contexts.take(known))
     return table, unseen

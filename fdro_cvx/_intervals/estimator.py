@@ -114,7 +114,8 @@ class Estimator:
         if contrast.logging:
             # The true logging policy may mix the actions in any other way.
             ends = reward_ends(self.log, 1)
-            low, high = float(ends.min()), float(ends.max())
+            low = float(ends.min())
+            high = float(ends.max())
             return (low - high, high - low) if contrast.is_difference else (low, high)
         means = sum(contrast.weights(side) @ reward_ends(self.log, side).T for side in contrast.directions)
         return float(np.min(means)), float(np.max(means))

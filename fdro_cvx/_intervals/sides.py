@@ -39,7 +39,8 @@ def informative_share(log: LogData, step: Step) -> Floats:
     It is 1 / E ρ², where ρ is the ratio of the worst case to the nominal. For a KL ball it is that of
     normal rewards. Two outcomes have no tail that the rows could miss.
     """
-    kind, shape = step.uncertainty_set, log.cells.mass.shape
+    kind = step.uncertainty_set
+    shape = log.cells.mass.shape
     if has_two_outcomes(log):
         share = np.ones(1)
     elif isinstance(kind, RatioBound):

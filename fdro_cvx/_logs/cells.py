@@ -82,7 +82,8 @@ def _grouped(rows: Rows, pairs: int, actions: int) -> tuple[Integers, Batch]:
     mass = np.ones(sizes.max()) if rows.plain else np.empty(len(rows))
     for block in blocks(len(rows), pairs):
         part = rows.take(block)
-        pair, rank = part.pair(actions), np.arange(len(part))
+        pair = part.pair(actions)
+        rank = np.arange(len(part))
         counts = np.bincount(pair, minlength=pairs)
         # With the row in the low bits, NumPy's fastest sort gives a stable order.
         order = np.sort(pair << 32 | rank) & 0xFFFFFFFF
@@ -106,7 +107,8 @@ def _weighted_sizes(rows: Rows, weight: Floats, pairs: int, actions: int) -> tup
     largest = weight.max()
     for block in blocks(len(rows), pairs):
         part = rows.take(block)
-        pair, share = part.pair(actions), weight[block] / largest
+        pair = part.pair(actions)
+        share = weight[block] / largest
         mass = share if part.count is None else share * part.count
         size += np.bincount(pair, part.count, pairs)
         total += np.bincount(pair, mass, pairs)
@@ -116,7 +118,8 @@ def _weighted_sizes(rows: Rows, weight: Floats, pairs: int, actions: int) -> tup
 
 def reduce_rows(rows: Rows, contexts: int, actions: int) -> Cells:
     """Group the rows' rewards by pair."""
-    pairs, outcomes = contexts * actions, _distinct_rewards(rows.reward)
+    pairs = contexts * actions
+    outcomes = _distinct_rewards(rows.reward)
     mass = np.zeros(pairs)
     if outcomes is None:
         logged, rewards = _grouped(rows, pairs, actions)

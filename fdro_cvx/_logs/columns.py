@@ -113,7 +113,8 @@ def distinct(column: pd.Series) -> tuple[Integers, pd.Series]:
     else:
         codes, size = _hashed(column)
         if codes.min(initial=0) < 0:
-            codes, size = recode(codes, np.arange(size + 1)), size + 1
+            codes = recode(codes, np.arange(size + 1))
+            size = size + 1
     codes, example = renumber(codes, size)
     return codes, column.iloc[example]
 

@@ -74,7 +74,8 @@ class Contexts:
         """One context for each row of a user's frame, from the named columns, read as a log's are."""
         frame = as_frame(frame)
         frame = pick(frame, find_columns(frame.columns, names))
-        numeric, columns = frozenset(numeric) & set(frame.columns), {}
+        numeric = frozenset(numeric) & set(frame.columns)
+        columns = {}
         for name in frame:
             column = frame[name]
             if name in numeric and kind(column) == "O":
@@ -89,11 +90,14 @@ class Contexts:
 
         An index on ``context`` is a column of labels named ``context``, unless it only counts them.
         """
-        columns, numeric, spelled = {}, set(), {}
+        columns = {}
+        numeric = set()
+        spelled = {}
         for name, coord in labelled.coords.items():
             if coord.dims != ("context",) or (name == "context" and not has_labels(labelled)):
                 continue
-            column, series = str(coord.attrs.get("column", name)), pd.Series(coord.data)
+            column = str(coord.attrs.get("column", name))
+            series = pd.Series(coord.data)
             if is_numeric(series) and coord.attrs.get("kind") != "label" and name != "context":
                 numeric.add(column)
             if "spelled" in coord.attrs:
@@ -159,8 +163,8 @@ class Contexts:
         """For each of the other's contexts, one of these with the same values in these columns, or -1."""
         codes = []
         for name, column in self.columns.items():
-            own, levels = pd.factorize(column, use_na_sentinel=False)
-            codes.append(np.concatenate([own, match(levels, other.columns[name])]) + 1)
+            level, levels = pd.factorize(column, use_na_sentinel=False)
+            codes.append(np.concatenate([level, match(levels, other.columns[name])]) + 1)
         key, example = combine(codes, self.size + other.size)
         place = np.full(len(example), -1)
         place[key[: self.size]] = np.arange(self.size)

@@ -50,7 +50,8 @@ class Encoder:
                 continue
             numbers = as_numbers(name, column)
             known = ~np.isnan(numbers)
-            center, scale = 0.0, 1.0
+            center = 0.0
+            scale = 1.0
             if weight[known].any() and np.ptp(numbers[known]) > 0:
                 center = np.average(numbers[known], weights=weight[known])
                 scale = np.sqrt(np.average((numbers[known] - center) ** 2, weights=weight[known])) or 1.0
@@ -71,7 +72,8 @@ class Encoder:
         matrix = np.zeros((contexts.size, len(self.features)))
         for name in self.columns:
             places = [place for place, feature in enumerate(self.features) if feature.column == name]
-            first, column = self.features[places[0]], contexts.columns[name]
+            first = self.features[places[0]]
+            column = contexts.columns[name]
             if first.scale:
                 numbers = (as_numbers(name, column) - first.center) / first.scale
                 gaps = np.isnan(numbers)

@@ -61,14 +61,16 @@ def tidy(name: Any) -> str:
 
 def candidates(header: Sequence[Any], name: str) -> list[int]:
     """The columns with this name, or else those with it in another letter case."""
-    names, wanted = [tidy(column) for column in header], tidy(name)
+    names = [tidy(column) for column in header]
+    wanted = tidy(name)
     exact = [place for place, column in enumerate(names) if column == wanted]
     return exact or [place for place, column in enumerate(names) if column.casefold() == wanted.casefold()]
 
 
 def find_columns(header: Iterable[Any], names: Iterable[str], hint: str = "") -> dict[str, int]:
     """The position of each named column. ``hint`` ends the message if one is absent."""
-    header, places = list(header), {}
+    header = list(header)
+    places = {}
     for name in names:
         found = candidates(header, name)
         if not found:

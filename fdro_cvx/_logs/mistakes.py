@@ -52,8 +52,10 @@ def _refuse_near_twins(name: str, levels: Iterable[str]) -> None:
 
 def _check_text(column: pd.Series, values: Array, context: Integers, copies: Floats | None) -> list[str]:
     """Refuse numbers or dates that a few stray values, or their spelling, would turn into labels."""
-    name, texts = str(column.name), Texts.of(pd.Series(values, dtype=object))
-    known, number = ~texts.gap, texts.matches(number_pattern("."))
+    name = str(column.name)
+    texts = Texts.of(pd.Series(values, dtype=object))
+    known = ~texts.gap
+    number = texts.matches(number_pattern("."))
 
     def where(chosen: Array) -> str:
         return first_row(column, chosen[texts.codes][context])
@@ -117,11 +119,14 @@ def check_context(
     column: pd.Series, contexts: Contexts, rows: Rows, marked: bool, copies: Floats | None = None
 ) -> list[str]:
     """Refuse an ID, or text that is not the labels it would be taken for. Returns notes."""
-    name, total = str(column.name), rows.total_count
-    values, numeric = contexts.columns[name], name in contexts.numeric
+    name = str(column.name)
+    total = rows.total_count
+    values = contexts.columns[name]
+    numeric = name in contexts.numeric
     if numeric and (values.dtype.kind == "M" or not _whole(values)):
         return []
-    levels, notes = pd.unique(values), []
+    levels = pd.unique(values)
+    notes = []
     if values.dtype == object and not marked and not isinstance(column.dtype, pd.CategoricalDtype):
         notes = _check_text(column, values, rows.context, copies)
         if not _crowded(name, len(levels), total):

@@ -59,7 +59,8 @@ def evaluate_policy(
     >>> round(result.nominal_value.item(), 3), round(result.value.item(), 3)
     (0.4, 0.312)
     """
-    shift, confidence = Shift(context_set, reward_set), check_confidence(confidence)
+    shift = Shift(context_set, reward_set)
+    confidence = check_confidence(confidence)
     attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
     with recorded_warnings() as warnings:
         source = log_or_table(data)

@@ -101,8 +101,11 @@ def policy_values(policies: list[Policy], piece: SolvedContexts) -> ContextValue
 
     One policy serves every step of the sweeps. Several are one for each, with the reward step moving fastest.
     """
-    q, steps = piece.worst.q, len(piece.worst.q)
-    values, nominal, shares = [], [], []
+    q = piece.worst.q
+    steps = len(piece.worst.q)
+    values = []
+    nominal = []
+    shares = []
     for number, policy in enumerate(policies):
         table = policy(piece.contexts)
         values.append(_expected(table, q if len(policies) == 1 else q[number % steps, None]))
@@ -121,7 +124,8 @@ def _constant(table: Floats) -> Policy:
 def _advantages(policy: Policy, baseline: Policy, piece: SolvedContexts) -> ContextValues:
     """The least gain on the baseline in each context. The one sum is the gain with no shift of rewards."""
     assert piece.best is not None
-    new, old = policy(piece.contexts), baseline(piece.contexts)
+    new = policy(piece.contexts)
+    old = baseline(piece.contexts)
     nominal = worst_advantage(new, old, piece.worst.nominal_q, piece.best.nominal_q)
     values = worst_advantage(new, old, piece.worst.q, piece.best.q)
     return ContextValues(piece.mass, values[None], [piece.mass @ nominal])
@@ -196,7 +200,8 @@ class Layers:
 
     def figures(self, means: list[Floats], solutions: list[Solution], learned: bool) -> Variables:
         """A policy's variables that have no ``context``, from its `nominal_means` and its worst cases."""
-        shift, signed = self.shift, self.layout.signed
+        shift = self.shift
+        signed = self.layout.signed
         between, nominal, _ = means
         value = np.array([step.value for step in solutions])
         scale = float(np.nanmax(np.abs(self.listed.worst.q)))
@@ -212,7 +217,9 @@ class Layers:
 
     def outcome(self, policies: list[Policy], learned: bool = False) -> Outcome:
         """The outcome of one policy or, if they were ``learned``, of one for each step of the sweeps."""
-        layout, shift, layer = self.layout, self.shift, self.listed.worst
+        layout = self.layout
+        shift = self.shift
+        layer = self.listed.worst
         tables = np.array([policy(layout.contexts) for policy in policies])
         values = policy_values([_constant(table) for table in tables], self.listed)
         solutions = self._solve_listed(values)

@@ -72,8 +72,10 @@ def learn_policy(
     >>> fit.value.values.round(4)
     array([0.44  , 0.3814])
     """
-    policy_class, constraints = check_policy_class(policy_class), check_constraints(constraints)
-    shift, seed = Shift(context_set, reward_set), whole_number(seed, "seed")
+    policy_class = check_policy_class(policy_class)
+    constraints = check_constraints(constraints)
+    shift = Shift(context_set, reward_set)
+    seed = whole_number(seed, "seed")
     with recorded_warnings() as warnings:
         layers = layers_of(log_or_table(data), reward_model, shift)
         rules = layers.learn(policy_class, constraints, seed)

@@ -23,7 +23,8 @@ _DEFAULT_CLASS = Softmax()
 
 
 def _variables(estimate: BaselineObjective, policy: Floats) -> dict[str, Any]:
-    layout, size = estimate.layout, estimate.sample.effective_size(policy)
+    layout = estimate.layout
+    size = estimate.sample.effective_size(policy)
     return {
         **{name: ((), number) for name, number in estimate.variables(policy).items()},
         "effective_sample_size": ((), size),
@@ -68,7 +69,8 @@ def evaluate_policy(log: BanditLog, policy: Any, *, method: Method) -> xr.Datase
     >>> round(result.nominal_value.item(), 4), round(result.value.item(), 4)
     (0.3, 0.2114)
     """
-    data, method = log_data(log), check_method(method)
+    data = log_data(log)
+    method = check_method(method)
     with recorded_warnings() as warnings:
         table = policy_table(policy, data.contexts, data.actions, lambda: logging_policy(data))
         # The logging policy is known only as an estimate, and only against that are its weights one.
@@ -113,8 +115,11 @@ def learn_policy(
     >>> fit.policy.groupby("group").mean().argmax("action").values.tolist()
     [1, 2, 1, 2]
     """
-    data, method, policy_class = log_data(log), check_method(method), check_policy_class(policy_class)
-    constraints, seed = check_constraints(constraints), whole_number(seed, "seed")
+    data = log_data(log)
+    method = check_method(method)
+    policy_class = check_policy_class(policy_class)
+    constraints = check_constraints(constraints)
+    seed = whole_number(seed, "seed")
     with recorded_warnings() as warnings:
         estimate = method._objective(sample := Sample(data))
         layout = estimate.layout

@@ -59,7 +59,8 @@ class DoublyRobustJointDRO(Method):
 
     def _objective(self, sample: Sample) -> BaselineObjective:
         parts = [(sample.pair, sample.reward, sample.share / sample.propensity)]
-        log, rows = sample.log, sample.rows
+        log = sample.log
+        rows = sample.rows
         if rows.units < 2 * self.folds:
             raise ValueError(
                 f"{self.folds} folds need {2 * self.folds} {log.unit_name}, and the log has {rows.units}. Use JointDRO."
@@ -79,7 +80,8 @@ def _corrections(sample: Sample, held_out: Rows, model: Rewards) -> Iterator[tup
     share = held_out.mass / sample.rows.mass.sum()
     weighted = totals(held_out.pair(actions), share / sample.propensity_of(held_out), contexts * actions)
     factor = np.repeat(totals(held_out.context, share, contexts), actions) - weighted
-    low, step = sample.reward.min(), np.ptp(sample.reward) / _STEPS
+    low = sample.reward.min()
+    step = np.ptp(sample.reward) / _STEPS
     for block in model.blocks(whole_support=False):
         batch = block.supports.batch
         pair = batch.spread(block.pairs)

@@ -61,13 +61,15 @@ def _signed_dual(rewards: Floats, law: Floats, radius: float) -> tuple[float, fl
         total = tilt.sum()
         return -beta * (tilt @ x) / total - math.log(total) - radius if total > 1e-200 else math.nan
 
-    low, high = 0.0, math.sqrt(2 * radius)
+    low = 0.0
+    high = math.sqrt(2 * radius)
     if radius < 1e-12:
         mean = law @ x
-        spread = span * math.sqrt(max(law @ (x - mean) ** 2, 0.0))
-        return rewards[0] + span * mean - spread * high, spread / high if radius else math.inf
+        deviation = span * math.sqrt(max(law @ (x - mean) ** 2, 0.0))
+        return rewards[0] + span * mean - deviation * high, deviation / high if radius else math.inf
     while (found := excess(high)) < 0 and high < 1e6:
-        low, high = high, high * _GROWTH
+        low = high
+        high = high * _GROWTH
     if not found >= 0:
         return None
     beta = brentq(excess, low, high)

@@ -48,20 +48,24 @@ class POEM(Method):
 class _Penalised(BaselineObjective):
     def __init__(self, sample: Sample, method: POEM) -> None:
         super().__init__(sample)
-        self.penalty, self.clip, self.floor = method.penalty, method.clip, float(sample.reward.min())
-        self.gain, rows = sample.reward - self.floor, sample.count.sum()
+        self.penalty = method.penalty
+        self.clip = method.clip
+        self.floor = float(sample.reward.min())
+        self.gain = sample.reward - self.floor
+        rows = sample.count.sum()
         self.square = sample.square * (rows / (rows - 1) if rows > 1 else 1.0)
         self.is_concave = method.clip * sample.propensity.min() > 1
 
     def _terms(self, policy: Floats) -> tuple[float, float, Floats]:
         """The mean, its standard error, and the gradient of V."""
-        sample, weights = self.sample, self.sample.weights(policy)
+        sample = self.sample
+        weights = self.sample.weights(policy)
         z = self.gain * np.minimum(weights, self.clip)
         mean = float(sample.share @ z)
-        spread = self.square * (z - mean)
-        error = math.sqrt(spread @ (z - mean))
+        weighted_residual = self.square * (z - mean)
+        error = math.sqrt(weighted_residual @ (z - mean))
         slope = sample.share - (self.penalty / error if error else 0.0) * (
-            spread - sample.share * spread.sum()
+            weighted_residual - sample.share * weighted_residual.sum()
         )
         gradient = sample.by_pair(slope * self.gain * (weights < self.clip) / sample.propensity)
         return self.floor + mean, error, gradient

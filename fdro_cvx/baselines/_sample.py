@@ -12,9 +12,11 @@ from .._rewards.cache import once_per_log
 from .._rewards.layout import Layout
 from .._rewards.logging_policy import estimate_logging_policy
 
-_FEW_ROWS, _SMALL_SHARE = 30, 0.05
+_FEW_ROWS = 30
+_SMALL_SHARE = 0.05
 # The weights' mean is one in expectation. It is suspect when it is off by both of these.
-_DRIFT, _DRIFT_ERRORS = 0.1, 4.0
+_DRIFT = 0.1
+_DRIFT_ERRORS = 4.0
 
 
 def _estimated(log: LogData) -> Floats:
@@ -66,14 +68,17 @@ class Sample:
 
     def effective_size(self, policy: Floats) -> float:
         """Kish's (Σ w)² / Σ w² under the policy. It warns if the weights cannot carry an estimate."""
-        weights, rows, least = self.weights(policy), self.count.sum(), self.propensity.min()
+        weights = self.weights(policy)
+        rows = self.count.sum()
+        least = self.propensity.min()
         if not (largest := weights.max()) > 0:
             raise ValueError(
                 "The policy never takes the action that was logged, so the effective sample size is 0 and "
                 "importance weights say nothing about it. Use fdro_cvx.evaluate_policy, which can model "
                 "the rewards."
             )
-        relative, mean = weights / largest, self.share @ weights
+        relative = weights / largest
+        mean = self.share @ weights
         size = self.rows.effective_rows(relative)
         error = largest * np.sqrt(self.square @ (relative - mean / largest) ** 2)
         if abs(mean - 1) > max(_DRIFT, _DRIFT_ERRORS * error):

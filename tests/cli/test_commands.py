@@ -111,8 +111,8 @@ def test_a_folder_is_learned_from_on_a_cluster(fdro, trial, flag):
 
 
 def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, trial, monkeypatch):
-    monkeypatch.setattr(limits, "TALLIED_VALUES", 200)
-    monkeypatch.setattr(limits, "TALLIED_ROWS", 1000)
+    monkeypatch.setattr(limits, "SUMMARY_VALUES", 200)
+    monkeypatch.setattr(limits, "SUMMARY_ROWS", 1000)
     trial = trial.assign(age=trial.age + np.linspace(0, 1, len(trial)))
     trial.to_parquet("parts", partition_cols=["sex"])
     arguments = ["evaluate", "parts", *BOTH[1:], "--policy", "call", "--json", "--baseline"]
@@ -128,7 +128,7 @@ def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, t
 def test_a_report_without_a_held_out_value_compares_and_says_what_is_missing(
     fdro, trial, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(limits, "TALLIED_VALUES", 200)
+    monkeypatch.setattr(limits, "SUMMARY_VALUES", 200)
     trial.assign(w=np.linspace(1, 2, len(trial))).to_parquet("parts", partition_cols=["sex"])
     printed = fdro("learn", "parts", *BOTH[1:], "--weight", "w", "--baseline", "none", "--report", "out.html")
     page = html.unescape((tmp_path / "out.html").read_text("utf-8"))

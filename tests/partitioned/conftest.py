@@ -12,8 +12,8 @@ from fdro_cvx._base import limits
 @pytest.fixture
 def small_limits(monkeypatch):
     """Limits under which a few thousand rows are too many to gather. They hold in this process only."""
-    monkeypatch.setattr(limits, "TALLIED_VALUES", 200)
-    monkeypatch.setattr(limits, "TALLIED_ROWS", 1000)
+    monkeypatch.setattr(limits, "SUMMARY_VALUES", 200)
+    monkeypatch.setattr(limits, "SUMMARY_ROWS", 1000)
 
 
 @pytest.fixture(scope="session")

@@ -29,7 +29,8 @@ from .context_shift import column_shifts, context_shift
 from .reward_shift import reward_shift
 from .samples import Samples, paired, target_of
 
-_LEAST_ROWS, _LEAST_CLUSTERS = 30, 10
+_LEAST_ROWS = 30
+_LEAST_CLUSTERS = 10
 _MOST_UNCOVERED = 0.05
 _PARTS = {"context_radius_by_column": "context_column", "reward_radius_by_action": "action"}
 
@@ -58,7 +59,8 @@ def _levels(log: LogData, by: Any) -> tuple[Array, Contexts, Iterator[Samples]]:
         [name for place, name in enumerate(log.roles.context) if place not in named], "by"
     )
     merged, example = contexts.levels()
-    rows, contexts = replace(log.rows, context=merged[log.rows.context]), contexts.take(example)
+    rows = replace(log.rows, context=merged[log.rows.context])
+    contexts = contexts.take(example)
     samples = (
         paired(
             *_part(rows.take(code != place), contexts),
@@ -88,7 +90,8 @@ def _standard_errors(samples: Samples, confidence: float) -> float:
 
 
 def _policy_on(samples: Samples, policy: Any, actions: Array) -> Floats:
-    contexts, source = samples.contexts, samples.source
+    contexts = samples.contexts
+    source = samples.source
     if policy is None:
         return np.full((contexts.size, len(actions)), 1 / len(actions))
     logging = partial(estimate_logging_policy, source, contexts, len(actions))
@@ -97,7 +100,9 @@ def _policy_on(samples: Samples, policy: Any, actions: Array) -> Floats:
 
 def _rewards_are_covered(samples: Samples, log: LogData, uncovered: Floats, has_policy: bool) -> bool:
     """Warn of what no comparison of rewards can see, and say whether an upper radius still means something."""
-    sign, source, target = log.sign, samples.source, samples.target
+    sign = log.sign
+    source = samples.source
+    target = samples.target
     worse = np.average(sign * target.reward < (sign * source.reward).min(), weights=target.mass)
     if beyond := worse > 0.01 + 5 / source.counts.sum():
         warn(
@@ -127,8 +132,9 @@ def _rewards_are_covered(samples: Samples, log: LogData, uncovered: Floats, has_
 def _radii(
     samples: Samples, log: LogData, policy: Any, confidence: float, has_rewards: bool
 ) -> dict[str, Any]:
-    """One comparison. Estimates are clipped at zero only after they have been averaged."""
-    z, columns = _standard_errors(samples, confidence), column_shifts(samples)
+    """The radii of one target against its source. Estimates are clipped at zero only after they have been averaged."""
+    z = _standard_errors(samples, confidence)
+    columns = column_shifts(samples)
     is_sound = not np.isnan(z)
     estimates, method = context_shift(samples, columns)
     found = {
@@ -220,7 +226,8 @@ def calibrate_radii(
     >>> round(radii.context_radius.item(), 3), round(radii.context_radius_upper.item(), 3)
     (0.105, 0.116)
     """
-    data, attrs = log_data(log), {"confidence": number(confidence, "confidence")}
+    data = log_data(log)
+    attrs = {"confidence": number(confidence, "confidence")}
     if not 0.5 <= confidence < 1:
         raise ValueError(
             f"confidence must be at least 0.5 and below 1, such as 0.95, not {shown(confidence)}."
@@ -233,7 +240,8 @@ def calibrate_radii(
     coords: dict[str, Any] = {"action": data.actions.copy()} if has_rewards else {}
     with recorded_warnings() as warnings:
         if by is None:
-            contexts, total = data.contexts, 1
+            contexts = data.contexts
+            total = 1
             comparisons = iter([paired(data.rows, contexts, *target_of(data, target), "the target")])
         else:
             coords["by_level"], contexts, comparisons = _levels(data, by)

@@ -23,24 +23,28 @@ _LEAST_ROWS_TO_FIT = 30
 
 
 def _smaller_side(samples: Samples) -> float:
+    """The effective number of rows of the source or the target, whichever has fewer."""
     return min(samples.source.effective_rows(), samples.target.effective_rows())
 
 
 def _rare_pooled(samples: Samples, code: Integers) -> tuple[Integers, float]:
-    """The codes with all rare ones as one, and the share of those."""
+    """Each row's code once all rare codes are pooled into one, and the share of the rows that have a rare code."""
     share = np.bincount(code, samples.balanced)
     rare = share * _smaller_side(samples) < _RARE_ROWS
     return np.where(rare[code], len(share), code), float(share[rare].sum())
 
 
 def _binned(samples: Samples, values: Floats) -> Divergence:
+    """The divergence of a number that every row has, from its quantile bins."""
     bins = int(np.clip(_smaller_side(samples) // 10, 2, _MOST_BINS))
     return divergence(samples.source, samples.target, quantile_bins(values, samples.balanced, bins))
 
 
 def column_shifts(samples: Samples) -> list[Divergence]:
     """The divergence of each column on its own."""
-    contexts, context, found = samples.contexts, samples.both("context"), []
+    contexts = samples.contexts
+    context = samples.both("context")
+    found = []
     continuous = contexts.continuous()
     for name, column in contexts.columns.items():
         if name in continuous:
@@ -60,10 +64,16 @@ def folded(samples: Samples) -> tuple[Samples, Integers]:
 
 
 def _classified(samples: Samples) -> list[Divergence]:
-    """Two estimates from the cross-fitted logit f of being in the target: by its bins, and Donsker-Varadhan's."""
+    """Two estimates of the divergence from a classifier's cross-fitted log odds of a row being in the target.
+
+    The first is from the bins of that score, and the second is the Donsker-Varadhan bound at it.
+    """
     samples, fold = folded(samples)
-    source, target, context = samples.source, samples.target, samples.both("context")
-    count, is_target = np.concatenate([source.counts, target.counts]), np.arange(len(fold)) >= len(source)
+    source = samples.source
+    target = samples.target
+    context = samples.both("context")
+    count = np.concatenate([source.counts, target.counts])
+    is_target = np.arange(len(fold)) >= len(source)
     weight = None if source.weight is None and target.weight is None else samples.both("mass") / count
     rows = Rows(context, np.zeros(len(fold), dtype=np.int64), is_target.astype(float), None, count, weight)
     score = np.zeros(len(fold))
@@ -72,18 +82,17 @@ def _classified(samples: Samples) -> list[Divergence]:
             chance = predicted_moments(train, samples.contexts, context[held], 1)[0][:, 0]
             prior = np.average(train.reward, weights=train.mass)
             score[held] = logit(np.clip(chance, 1e-9, 1 - 1e-9)) - logit(np.clip(prior, 1e-9, 1 - 1e-9))
-    source_mass, target_mass = source.mass.sum(), target.mass.sum()
-    mean, normaliser = (
-        target.mass @ score[is_target] / target_mass,
-        logsumexp(score[~is_target], b=source.mass / source_mass),
-    )
+    source_mass = source.mass.sum()
+    target_mass = target.mass.sum()
+    mean = target.mass @ score[is_target] / target_mass
+    normaliser = logsumexp(score[~is_target], b=source.mass / source_mass)
     noise = variance(target, (score[is_target] - mean) / target_mass)
     noise += variance(source, np.expm1(score[~is_target] - normaliser) / source_mass)
     return [_binned(samples, score), Divergence(float(mean - normaliser), noise)]
 
 
 def context_shift(samples: Samples, columns: list[Divergence]) -> tuple[list[Divergence], str]:
-    """Estimates of the divergence, and their method. Where there are several, each runs low."""
+    """Estimates of the contexts' divergence, and the name of their method. Where there are several, each runs low."""
     if samples.contexts.continuous():
         found = columns
     else:

@@ -34,11 +34,14 @@ def quantile_bins(values: Floats, mass: Floats, bins: Array | int, group: Intege
     """Bins of about equal mass, within each group if given, which never part equal values. NaN comes last."""
     group = np.zeros(len(values), dtype=np.int64) if group is None else group
     order = np.lexsort((values, group))
-    ordered, groups = np.nan_to_num(values[order], nan=np.inf), group[order]
+    ordered = np.nan_to_num(values[order], nan=np.inf)
+    groups = group[order]
     tie = np.cumsum(np.r_[False, (ordered[1:] != ordered[:-1]) | (groups[1:] != groups[:-1])])
-    weight, total = np.bincount(tie, mass[order]), np.bincount(group, mass)
+    weight = np.bincount(tie, mass[order])
+    total = np.bincount(group, mass)
     rank = ((np.cumsum(weight) - weight / 2)[tie] - (np.cumsum(total) - total)[groups]) / total[groups]
-    number, code = np.broadcast_to(bins, len(values))[order], np.empty(len(values), dtype=np.int64)
+    number = np.broadcast_to(bins, len(values))[order]
+    code = np.empty(len(values), dtype=np.int64)
     code[order] = np.where(np.isinf(ordered), number, np.clip(rank * number, 0, number - 1))
     return code
 
@@ -63,15 +66,21 @@ class _Side:
         self.smoothed = (self.share * self.whole + 0.5) / (self.whole + np.bincount(cell_of)[cell_of] / 2)
 
     def log_share(self, extra: int) -> Floats:
-        """ψ(count + extra) − ψ(total + extra), in a form that holds for effective counts too."""
+        """An estimate of the logarithm of each atom's share, without the plug-in's bias.
+
+        It is ψ(count + extra) − ψ(total + extra), with ψ the digamma function, in a form that holds
+        for effective counts too.
+        """
         held = self.count > 0
-        count, share = np.where(held, self.count, 1.0), np.where(held, self.share, 1.0)
+        count = np.where(held, self.count, 1.0)
+        share = np.where(held, self.share, 1.0)
         known = np.log(share * self.whole / count) + digamma(count + extra)
         return np.where(held, known, digamma(1.0)) - digamma(self.whole + extra)
 
     def variance(self, score: Floats, weight: Floats) -> float:
         """The variance of Σ weight × (the cell's mean ``score``)."""
-        scores, total = score[self.atom], self.total[self.cell]
+        scores = score[self.atom]
+        total = self.total[self.cell]
         centred = scores - np.bincount(self.cell, self.rows.mass * scores)[self.cell] / total
         return variance(self.rows, weight[self.cell] * centred / total)
 
@@ -84,7 +93,8 @@ class Divergences:
     """
 
     def __init__(self, source: Rows, target: Rows, cell: Integers, outcome: Integers, cells: int) -> None:
-        outcomes, split = int(outcome.max()) + 1, len(source)
+        outcomes = int(outcome.max()) + 1
+        split = len(source)
         atoms, atom = np.unique(cell.astype(np.int64) * outcomes + outcome, return_inverse=True)
         cell_of = atoms // outcomes
         self.source = _Side(source, cell[:split], atom[:split], cell_of, cells)
@@ -97,7 +107,8 @@ class Divergences:
         """The weighted mean over the cells, or NaN if there is no weight."""
         if not weight.any():
             return Divergence(np.nan, np.nan)
-        weight, ratio = weight / weight.sum(), self.target.smoothed / self.source.smoothed
+        weight = weight / weight.sum()
+        ratio = self.target.smoothed / self.source.smoothed
         noise = self.target.variance(np.log(ratio), weight) + self.source.variance(ratio, weight)
         return Divergence(float(weight @ self.value), noise)
 

@@ -19,7 +19,8 @@ from .samples import Samples
 _DECILES = 10
 _LEAST_ROWS = 5
 _MOST_THIN_SHARE = 0.2
-_MOST_CHANGES, _MOST_MEANS = 8, 5
+_MOST_CHANGES = 8
+_MOST_MEANS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class RewardShift:
 
 
 def _rows(samples: Samples, key: Integers, size: int) -> Floats:
-    """The effective rows of each key on its thinner side."""
+    """The effective number of independent units with each key, in the source or the target, whichever has fewer."""
     split = len(samples.source)
     return np.minimum(
         samples.source.effective_units_by(key[:split], size),
@@ -53,10 +54,12 @@ def _pairs(samples: Samples, use: Floats, least: float) -> Integers | None:
 
 def _expected(samples: Samples, fold: Integers, actions: int) -> Floats:
     """The source's mean and standard deviation, and the target's mean, for each (row, action), from the other folds."""
-    context, split = samples.both("context"), len(samples.source)
+    context = samples.both("context")
+    split = len(samples.source)
     moments = np.zeros((3, len(fold), actions))
     for held in (fold == number for number in np.unique(fold)):
-        source, target = samples.source.take(~held[:split]), samples.target.take(~held[split:])
+        source = samples.source.take(~held[:split])
+        target = samples.target.take(~held[split:])
         if len(source) and len(target):
             moments[:2, held] = predicted_moments(source, samples.contexts, context[held], actions)
             moments[2, held] = predicted_moments(target, samples.contexts, context[held], actions)[0]
@@ -64,14 +67,19 @@ def _expected(samples: Samples, fold: Integers, actions: int) -> Floats:
 
 
 def _strata(samples: Samples, room: Floats, is_smooth: bool) -> tuple[Samples, Integers, Floats]:
-    """The samples in folds, each (row, action)'s stratum among about ``room``, and the values to compare."""
+    """Group the rows by what models expect of them, into about ``room`` strata for each action.
+
+    Returns the samples in folds, the stratum of each (row, action), and the values to compare within
+    strata: the rewards or, if they are smooth, their standardised residuals.
+    """
     if room.max() < 2:
         reward = samples.both("reward")
         return samples, np.zeros((len(reward), len(room)), dtype=np.int64), reward
     samples, fold = folded(samples)
     mean, deviation, later = _expected(samples, fold, len(room))
     deviation = np.maximum(deviation, 0.05 * deviation.mean() or 1.0)
-    stratum, reward = np.empty(mean.shape, dtype=np.int64), samples.both("reward")
+    stratum = np.empty(mean.shape, dtype=np.int64)
+    reward = samples.both("reward")
     for action, strata in enumerate(room):
         # A residual is already free of the mean, so all the room goes to the change.
         changes = int(np.clip(strata if is_smooth else np.sqrt(strata), 1, _MOST_CHANGES))
@@ -85,7 +93,8 @@ def _strata(samples: Samples, room: Floats, is_smooth: bool) -> tuple[Samples, I
 
 def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
     """The cells' divergences, weighted by the target's share of each context times the policy."""
-    actions, split = policy.shape[1], len(samples.source)
+    actions = policy.shape[1]
+    split = len(samples.source)
     distinct, index = np.unique(samples.both("reward"), return_inverse=True)
     least = max(10, 3 * min(len(distinct), _DECILES))
     by_action = _rows(samples, samples.both("action"), actions)
@@ -95,19 +104,23 @@ def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
     least_in_pair = least if len(distinct) <= _DECILES else 10 * _DECILES
     pairs = None if samples.contexts.continuous() else _pairs(samples, use, least_in_pair)
     if pairs is not None:
-        stratum, values = pairs[samples.both("context"), samples.both("action")], samples.both("reward")
-        targets, mass, chance = pairs, share, policy
+        stratum = pairs[samples.both("context"), samples.both("action")]
+        values = samples.both("reward")
+        targets = pairs
+        mass = share
+        chance = policy
     else:
         is_smooth = len(distinct) > MOST_OUTCOMES and not len(
             point_masses(np.bincount(index, samples.both("mass")))
         )
         samples, table, values = _strata(samples, by_action // (5 * least), is_smooth)
-        split, stratum = len(samples.source), table[np.arange(len(table)), samples.both("action")]
-        targets, mass, chance = table[split:], samples.target.mass, policy[samples.target.context]
-    cell, cells = (
-        stratum * actions + samples.both("action"),
-        (max(stratum.max(), targets.max()) + 1) * actions,
-    )
+        split = len(samples.source)
+        stratum = table[np.arange(len(table)), samples.both("action")]
+        targets = table[split:]
+        mass = samples.target.mass
+        chance = policy[samples.target.context]
+    cell = stratum * actions + samples.both("action")
+    cells = (max(stratum.max(), targets.max()) + 1) * actions
     outcome: Integers
     if len(distinct) <= _DECILES:
         outcome = np.searchsorted(distinct, values)
@@ -115,9 +128,11 @@ def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
         bins = np.clip(_rows(samples, cell, cells) // 10, 2, 2 * _DECILES).astype(np.int64)
         outcome = quantile_bins(values, samples.both("mass"), bins[cell], cell)
     found = Divergences(samples.source, samples.target, cell, outcome, cells)
-    wanted, covered = (targets * actions + np.arange(actions)).ravel(), found.rows >= _LEAST_ROWS
+    wanted = (targets * actions + np.arange(actions)).ravel()
+    covered = found.rows >= _LEAST_ROWS
     weight = np.bincount(wanted, (mass[:, None] * chance).ravel(), cells) / mass.sum()
-    population, action = np.bincount(wanted, np.repeat(mass, actions), cells), np.arange(cells) % actions
+    population = np.bincount(wanted, np.repeat(mass, actions), cells)
+    action = np.arange(cells) % actions
     return RewardShift(
         found.mean(weight * covered),
         [found.mean(population * covered * (action == each)) for each in range(actions)],

@@ -97,11 +97,14 @@ def _refuse_other_kinds(logged: Contexts, other: Contexts) -> None:
 
 def _joined(logged: Contexts, other: Contexts) -> tuple[Contexts, Integers, Array]:
     """Both tables as one, each of the other's contexts in it or −1, and which of those hold a new label or gap."""
-    columns, new, outside = {}, np.zeros(other.size, dtype=bool), np.zeros(other.size, dtype=bool)
+    columns = {}
+    new = np.zeros(other.size, dtype=bool)
+    outside = np.zeros(other.size, dtype=bool)
     for name, column in logged.columns.items():
         values = other.columns[name]
         if name in logged.numeric:
-            numbers, known = as_numbers(name, values), pd.Series(as_numbers(name, column))
+            numbers = as_numbers(name, values)
+            known = pd.Series(as_numbers(name, column))
             new |= np.isnan(numbers) & (not known.hasnans)
             outside |= ~np.isnan(numbers) & ~((numbers >= known.min()) & (numbers <= known.max()))
             columns[name] = values if values.dtype.kind in "iuf" or values.dtype == column.dtype else numbers
@@ -109,7 +112,8 @@ def _joined(logged: Contexts, other: Contexts) -> tuple[Contexts, Integers, Arra
         else:
             levels = pd.unique(column)
             places = match(levels, values)
-            new, columns[name] = new | (places < 0), levels[places]
+            new = new | (places < 0)
+            columns[name] = levels[places]
     kept = ~(new | outside)
     joined = {name: np.concatenate([logged.columns[name], columns[name][kept]]) for name in columns}
     places = np.where(kept, logged.size + np.cumsum(kept) - 1, -1)
@@ -129,7 +133,8 @@ def paired(source: Rows, logged: Contexts, target: Rows, other: Contexts, name: 
     if logged.continuous():
         contexts, places, new = _joined(logged, other)
     else:
-        contexts, places = logged, logged.locate(other)
+        contexts = logged
+        places = logged.locate(other)
         new = places < 0
     seen = places[target.context] >= 0
     share = float(target.mass[~seen].sum() / target.mass.sum())

@@ -38,7 +38,8 @@ def _saturation_radius(rewards: Rewards) -> Floats:
 
 def _informative_rows(log: LogData) -> Floats:
     """Each action's rows whose reward is not the log's most common one, such as its clicks."""
-    rows, batch = log.rows, log.cells.rewards
+    rows = log.rows
+    batch = log.cells.rewards
     mass = batch.nominal * batch.spread(log.cells.mass.ravel()[log.cells.logged])
     values, index = np.unique(batch.values, return_inverse=True)
     usual = values[np.bincount(index, mass).argmax()]
@@ -47,7 +48,8 @@ def _informative_rows(log: LogData) -> Floats:
 
 def _policy_rows(log: LogData, rewards: Rewards, policy: Floats) -> float:
     """Kish's effective number of rows under the importance weights π / π0."""
-    rows, cells = log.rows, log.cells
+    rows = log.rows
+    cells = log.cells
     if rows.propensity is not None:
         logged = rows.propensity
     elif not rewards.pools_contexts:
@@ -117,14 +119,16 @@ def diagnose(
     >>> fd.diagnose(log, "mail").unlogged_share.item()
     0.4
     """
-    data, sweep = log_data(log), None
+    data = log_data(log)
+    sweep = None
     attrs: dict[str, Any] = {"method": "diagnosis"}
     if reward_set is not None:
         sweep = swept_radii(check_set(reward_set, "reward_set"))
         attrs |= reward_set._attrs("reward_set")
     with recorded_warnings() as warnings:
         rewards = rewards_of(data, reward_model)
-        layout, cells = rewards.layout, data.cells
+        layout = rewards.layout
+        cells = data.cells
         table = np.full(layout.shape, 1 / layout.shape[1])
         variables: dict[str, Any] = {}
         if policy is not None:

@@ -23,7 +23,8 @@ class Finding(NamedTuple):
 
 
 def _too_thin(diagnosis: xr.Dataset) -> Finding | None:
-    events, use = diagnosis["informative_rows"].values, diagnosis["decision_share"].sum("context").values
+    events = diagnosis["informative_rows"].values
+    use = diagnosis["decision_share"].sum("context").values
     if not events.any():
         return Finding(
             "Every row has the same reward, so the log cannot tell the actions apart.", is_too_thin=True
@@ -40,7 +41,8 @@ def _too_thin(diagnosis: xr.Dataset) -> Finding | None:
 
 
 def _overlap(diagnosis: xr.Dataset) -> Finding | None:
-    unlogged, thin = diagnosis["unlogged_share"].item(), diagnosis["thin_share"].item()
+    unlogged = diagnosis["unlogged_share"].item()
+    thin = diagnosis["thin_share"].item()
     if unlogged + thin < 0.01:
         return None
     whose = "the policy's" if "policy_effective_rows" in diagnosis else "all possible"
@@ -67,7 +69,8 @@ def _effective(diagnosis: xr.Dataset) -> Finding | None:
 
 
 def _saturated(diagnosis: xr.Dataset) -> Finding | None:
-    radius, use = diagnosis["saturation_radius"].values, diagnosis["decision_share"].values
+    radius = diagnosis["saturation_radius"].values
+    use = diagnosis["decision_share"].values
     if not (weight := use[radius > 0]).any():
         return None
     typical = np.quantile(radius[radius > 0], 0.5, weights=weight, method="inverted_cdf")

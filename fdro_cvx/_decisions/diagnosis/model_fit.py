@@ -29,12 +29,14 @@ def held_out_fit(log: LogData, rewards: Rewards) -> tuple[float, float]:
     Both are NaN for a tiny log, and for a model that has no distribution. Under the empirical
     model, a pair whose rows are all held out gets its action's mean.
     """
-    count, totals = log.rows.counts, np.zeros(3)
+    count = log.rows.counts
+    totals = np.zeros(3)
     if count.sum() < _LEAST_ROWS or not rewards.has_distribution:
         return np.nan, np.nan
     rows = in_folds(log.rows, _FOLDS, np.random.default_rng(0))
     for number in range(_FOLDS if count.sum() < _MANY_ROWS else 1):
-        train, test = rows.without_fold(number), rows.in_fold(number)
+        train = rows.without_fold(number)
+        test = rows.in_fold(number)
         if len(train) and len(test):
             totals += _errors(train, test, rewards)
     if not totals[0]:

@@ -31,8 +31,10 @@ def _groups(piece: Piece) -> Integers:
 
     The shuffle depends only on what the pair holds, and not on labels, on order, or on the other pairs.
     """
-    rows, starts = piece.rows, np.flatnonzero(np.diff(piece.unit, prepend=-1))
-    pair, scrambled = piece.pair[starts], pd.util.hash_array
+    rows = piece.rows
+    starts = np.flatnonzero(np.diff(piece.unit, prepend=-1))
+    pair = piece.pair[starts]
+    scrambled = pd.util.hash_array
     rank: Integers = np.arange(len(pair)) - np.searchsorted(pair, pair)
     if rows.cluster is not None:
         # The bits are inverted because those of 0 hash to 0, which would add nothing to the sum.
@@ -48,9 +50,12 @@ def _jackknife(scorer: Scorer, piece: Piece) -> list[Floats]:
     Leaving out √c of a row's c copies at once stands for leaving out each of them in turn. Where a
     group holds a tenth of many rows, a tenth of the other copies leaves too, or the mix would shift.
     """
-    values, influence, group = scorer.values(piece), scorer.influence(piece), _groups(piece)
+    values = scorer.values(piece)
+    influence = scorer.influence(piece)
+    group = _groups(piece)
     part = piece.share / (np.sqrt(piece.count) if piece.rows.cluster is None else 1.0)
-    (pairs, sizes), bias = np.unique(piece.pair, return_counts=True), np.zeros(scorer.q.shape)
+    (pairs, sizes) = np.unique(piece.pair, return_counts=True)
+    bias = np.zeros(scorer.q.shape)
     tenth = (piece.share - part) * np.repeat(sizes > _GROUPS, sizes) / _GROUPS
     for number in range(group.max() + 1):
         removed = tenth + np.where((group == number) & (piece.leverage < 1 - 1e-9), part, 0.0)
@@ -62,7 +67,8 @@ def _jackknife(scorer: Scorer, piece: Piece) -> list[Floats]:
 
 
 def _curvature_sums(scorer: Scorer, alpha: Floats, piece: Piece) -> list[Floats]:
-    influence, excess = scorer.influence(piece), scorer.values(piece) - scorer.q.ravel()[piece.pair]
+    influence = scorer.influence(piece)
+    excess = scorer.values(piece) - scorer.q.ravel()[piece.pair]
     tilted = (1 - influence / alpha.ravel()[piece.pair]) * excess
     moved = piece.leverage_corrected(piece.share * (influence - tilted))
     return [piece.variance_by_pair(moved), piece.sum_by_pair(piece.share * tilted * excess)]

@@ -40,7 +40,8 @@ class PairMasses:
 
 
 def _side_sums(scorer: Scorer, folds: int, piece: Piece) -> list[Floats]:
-    influence, residual = scorer.influence(piece), scorer.values(piece) - scorer.mean.ravel()[piece.pair]
+    influence = scorer.influence(piece)
+    residual = scorer.values(piece) - scorer.mean.ravel()[piece.pair]
     return [
         piece.sum_by_fold(piece.mass * influence, folds),
         piece.variance_by_pair(piece.leverage_corrected(piece.share * influence)),
@@ -77,7 +78,8 @@ class PairErrors:
     def _wilson(self, z: float) -> Floats:
         """How far Q moves, over z, when a pair's rate of success goes to either of Wilson's limits."""
         cells = self.log.cells
-        rows, batch = cells.effective_size.ravel()[cells.logged], cells.rewards
+        rows = cells.effective_size.ravel()[cells.logged]
+        batch = cells.rewards
         rate = np.clip(batch.mean(self.scorer.sign * (batch.values - self.log.store.ends.mean()) > 0), 0, 1)
         reach = z * np.sqrt(rate * (1 - rate) * rows + z**2 / 4)
         limits = np.clip((rate * rows + z**2 / 2 + np.array([-reach, reach])) / (rows + z**2), 0, 1)
@@ -90,7 +92,8 @@ class PairErrors:
 
     def _unseen(self, z: float) -> Floats:
         """How far Q moves, over z, if z² / (m + z²) of a pair of m rows are rare large rewards that the rows missed."""
-        masses, mean = self.masses, self.scorer.mean
+        masses = self.masses
+        mean = self.scorer.mean
         floor = typical_jumps(self._jumps)[:, None, None] * z / (masses.size + z**2)
         # A thin pair is taken to be at least as noisy as the whole log.
         overall = self._within + np.sum(masses.mass * (mean - np.sum(masses.mass * mean)) ** 2)

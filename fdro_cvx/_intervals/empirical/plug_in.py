@@ -169,15 +169,18 @@ class EmpiricalEstimator(Estimator):
     def _sums(self, contrast: Contrast, found: _Solved) -> Sequence[Floats]:
         logging = self._logging_influence(contrast, {key: side.q[None] for key, side in found.sides.items()})
         sides = [(side.scorer, contrast.weights(direction)) for direction, side in found.sides.items()]
-        logging, used = logging / self.layout.context_probability[:, None], found.worst[:, None] * found.used
+        logging = logging / self.layout.context_probability[:, None]
+        used = found.worst[:, None] * found.used
         used = used * (self.masses.mass > 0)
         terms = _Terms(sides, found.scored, logging, found.worst, found.influence, used / (used.max() or 1.0))
         return self.sums.total(partial(_term_sums, terms))
 
     def _half_widths(self, found: _Solved, moments: Floats, repeated: Floats, confidence: float) -> Floats:
         """The interval's half-widths below and above the value: a quantile times each side's standard error."""
-        worst, z = found.worst, quantile(confidence)
-        variance, freedom = moments[0] + worst**2 @ repeated, float(kish_size(*moments[2:])) - 1
+        worst = found.worst
+        z = quantile(confidence)
+        variance = moments[0] + worst**2 @ repeated
+        freedom = float(kish_size(*moments[2:])) - 1
         # The pairs do not all hide their most at once. For equal pairs, the norm gives Wilson's limit of their total.
         hidden = np.linalg.norm(found.total(lambda side: side.shortfall(z), 2) * worst**2, axis=1)
         floored = z * np.sqrt(variance + hidden)
@@ -187,7 +190,9 @@ class EmpiricalEstimator(Estimator):
 
     def _interval(self, contrast: Contrast, contexts: Step, found: _Solved, confidence: float) -> Floats:
         """The estimate less its bias, and the interval's lower and upper ends."""
-        values, nominal, z = found.problem.batch.values, self.layout.context_probability, quantile(confidence)
+        values = found.problem.batch.values
+        nominal = self.layout.context_probability
+        z = quantile(confidence)
         variance, moments = self._sums(contrast, found)
         repeated = (contrast.instability() * found.sides[1].variance).sum(axis=1)
         down, up = self._half_widths(found, moments, repeated, confidence)
@@ -197,7 +202,8 @@ class EmpiricalEstimator(Estimator):
         mixing = within_groups(contexts.uncertainty_set, found.problem) / nominal
         variance += mixing**2 * self.masses.context_variance
         gain = self._gain(contexts, found.worst, values + np.sqrt(variance) * self._noise(_DRAWS))
-        bias, best = float(found.total(lambda side: side.bias) @ found.worst), found.value
+        bias = float(found.total(lambda side: side.bias) @ found.worst)
+        best = found.value
         # A pair that was never logged counts as the worst reward, and may be the best.
         if (
             unknown := (found.used * (self.masses.mass == 0)) @ np.ptp(reward_ends(self.log, 1), axis=0)
@@ -214,11 +220,9 @@ class EmpiricalEstimator(Estimator):
         values, scored = self._values(contrast, sides)
         problem, solution = self._worst(contexts, values[None])
         assert solution.probability is not None
-        value, worst, influence = (
-            float(solution.value[0]),
-            solution.probability,
-            context_influence(problem, solution),
-        )
+        value = float(solution.value[0])
+        worst = solution.probability
+        influence = context_influence(problem, solution)
         ratio = worst / self.layout.context_probability
         by_fold = self._by_fold(contrast, sides, ratio, value + influence - ratio * values)
         # Scores pooled over folds can overshoot where rewards are rare.

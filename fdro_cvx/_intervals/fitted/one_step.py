@@ -113,7 +113,8 @@ class OneStepEstimator(Estimator):
 
         With d effects, a variance of the values of up to min(d, 2 √(2d)) sampling variances may go unseen.
         """
-        columns, numeric = self.layout.contexts.columns, self.layout.contexts.numeric
+        columns = self.layout.contexts.columns
+        numeric = self.layout.contexts.numeric
         effects = sum(1 if name in numeric else len(pd.unique(columns[name])) - 1 for name in columns)
         terms = sum(found.inverse[key] * side.rows.influence for key, side in found.sides.items())
         variance = min(effects, 2 * np.sqrt(2 * effects)) * self.rows.moment(self.piece.mass * terms)
@@ -125,7 +126,8 @@ class OneStepEstimator(Estimator):
 
     def _obstacle(self, contrast: Contrast, rewards: Step, found: _Solved, terms: Floats) -> str | None:
         """Why the log's overlap or its effective size is too poor for an interval, if it is."""
-        piece, weight = self.piece, self.piece.mass * found.ratios[self._by_row]
+        piece = self.piece
+        weight = self.piece.mass * found.ratios[self._by_row]
         wanted = (
             weight * np.broadcast_to(np.abs(contrast.tables).sum(axis=2), found.ratios.shape)[self._by_row]
         )
@@ -155,7 +157,9 @@ class OneStepEstimator(Estimator):
         self, contrast: Contrast, found: _Solved, terms: Floats, hidden: Floats, confidence: float
     ) -> Floats:
         """The interval's half-widths below and above the estimate: a quantile times each side's standard error."""
-        piece, weight, z = self.piece, self.piece.mass * found.ratios[self._by_row], quantile(confidence)
+        piece = self.piece
+        weight = self.piece.mass * found.ratios[self._by_row]
+        z = quantile(confidence)
         unstable = np.sqrt(contrast.instability()).ravel()[piece.pair] / self._propensity
         repeated = self.rows.moment(weight * unstable * found.sides[1].rows.influence)
         errors = [
@@ -176,11 +180,9 @@ class OneStepEstimator(Estimator):
     def estimate(
         self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
     ) -> Estimate:
-        piece, found, possible = (
-            self.piece,
-            self._solve(contrast, contexts, rewards),
-            self._possible(contrast),
-        )
+        piece = self.piece
+        found = self._solve(contrast, contexts, rewards)
+        possible = self._possible(contrast)
         one_step = float(piece.mass @ found.scores)
         value = float(np.clip(one_step - found.gain, *possible))
         by_fold = np.bincount(piece.fold, piece.mass * found.scores) / np.bincount(piece.fold, piece.mass)
@@ -189,7 +191,8 @@ class OneStepEstimator(Estimator):
             return Estimate(value, by_fold)
         if not contrast.tables.any():
             return Estimate(value, by_fold, 0.0, 0.0, 0.0)
-        terms, sides = piece.mass * (found.scores - one_step), found.sides.items()
+        terms = piece.mass * (found.scores - one_step)
+        sides = found.sides.items()
         # At saturation Q is flat, though a slightly better mean would raise it.
         hidden = sum(found.inverse[key] * side.rows.saturated * side.rows.residual for key, side in sides)
         hidden = piece.mass * found.ratios[self._by_row] * hidden
