@@ -6,7 +6,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from fdro_cvx._logs.columns import combine, factorize, match
+from fdro_cvx._logs.codes import combine
+from fdro_cvx._logs.columns import factorize, match
 from fdro_cvx._logs.contexts import Contexts
 from fdro_cvx._logs.encoding import Encoder
 from fdro_cvx._logs.reading.read import read_table
