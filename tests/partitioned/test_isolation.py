@@ -1,5 +1,6 @@
 """Only the entry points know of the package's Dask half, and work in memory never loads it."""
 
+import graphlib
 import subprocess
 import sys
 
@@ -12,6 +13,10 @@ def imports():
     """What each module imports, inside functions and under TYPE_CHECKING too."""
     graph = grimp.build_graph("fdro_cvx", cache_dir=None)
     return {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+
+
+def test_no_module_imports_itself_through_others(imports):
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
 
 
 def test_only_the_entry_points_import_the_dask_half(imports):
