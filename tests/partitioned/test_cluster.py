@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import time
 
 import dask.dataframe as dd
 import numpy as np
@@ -25,12 +26,20 @@ pytestmark = [
 ]
 
 COLUMNS = {"context": ["area"], "action": "offer", "reward": "spend"}
+WORKERS = 4
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.05)}
 
 
 @pytest.fixture(scope="module")
 def client():
-    with connected(None, 2):
+    """Enough workers that one is left when the tests have killed three, since none is restarted.
+
+    A restart cannot be relied on. Fifteen seconds after a worker is lost, a ``LocalCluster`` closes its nanny for
+    good unless a worker of that name is up at that moment, and it is not if it starts slowly or was killed again.
+    """
+    with connected(None, WORKERS):
+        for nanny in default_client().cluster.workers.values():
+            nanny.close_gracefully()
         yield default_client()
 
 
@@ -50,24 +59,30 @@ def folder(frame, tmp_path_factory):
 
 
 def kill_a_holder(client, parts):
-    """End the worker of this test's cluster that keeps the third partition."""
+    """End the worker of this test's cluster that keeps the third partition, and return its address."""
     holder = next(iter(client.who_has(futures_of(parts._kept[1][2])).values()))[0]
     process = client.run(os.getpid, workers=[holder])[holder]
     os.kill(process, signal.SIGKILL)
-    return process
+    return holder
+
+
+def wait_until_lost(client, worker):
+    """Return once the scheduler has dropped a worker, as it does when the worker's connection closes."""
+    while worker in client.nthreads():
+        time.sleep(0.01)
 
 
 def test_the_cluster_listens_on_loopback_only(client):
     processes = [psutil.Process(pid) for pid in [os.getpid(), *client.run(os.getpid).values()]]
     sockets = [each for process in processes for each in process.net_connections() if each.status == "LISTEN"]
-    assert len(processes) == 3
+    assert len(processes) == 1 + len(client.nthreads()) > 1
     assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
 
 
 def test_a_scheduler_is_reached_by_its_address(client, monkeypatch):
     with connected(client.scheduler.address, None):
         assert default_client() is not client
-        assert len(default_client().nthreads()) == 2
+        assert default_client().nthreads() == client.nthreads() != {}
     assert default_client() is client
     with pytest.raises(ValueError, match="not both"), connected(client.scheduler.address, 1):
         pass
@@ -123,10 +138,11 @@ def test_rows_are_regrouped_by_cluster_and_by_pair_though_a_worker_dies(client, 
     logs = [fd.BanditLog(rows, **COLUMNS, cluster="home") for rows in (dd.from_pandas(homes, 3), homes)]
     expected = fd.evaluate_policy(logs[1], "logging", **shift, confidence=0.95)
     same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
+    before = set(client.nthreads())
     killed = kill_a_holder(client, logs[0]._spread.by_cluster)
     same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
-    client.wait_for_workers(2, timeout=30)
-    assert killed not in client.run(os.getpid).values()
+    wait_until_lost(client, killed)
+    assert set(client.nthreads()) == before - {killed}
 
 
 def test_a_worker_dies_while_reading_and_another_between_passes(
@@ -134,6 +150,7 @@ def test_a_worker_dies_while_reading_and_another_between_passes(
 ):
     token, killed = tmp_path / "alive", []
     token.touch()
+    before = len(client.nthreads())
 
     def die_once(part):
         if len(part) == 30_000 and token.exists():
@@ -145,6 +162,7 @@ def test_a_worker_dies_while_reading_and_another_between_passes(
     rows = dd.read_parquet(folder)
     log = fd.BanditLog(rows.map_partitions(die_once, meta=rows._meta), **COLUMNS)
     assert not token.exists()
+    assert len(client.nthreads()) == before - 1
 
     def kill_before_the_search(self, kernel, *arguments, one_pass=Passes.__call__):
         if kernel.__name__ == "_tilted" and not killed:
@@ -153,5 +171,5 @@ def test_a_worker_dies_while_reading_and_another_between_passes(
 
     monkeypatch.setattr(Passes, "__call__", kill_before_the_search)
     same(*(fd.evaluate_policy(each, "logging", **SHIFT) for each in (log, fd.BanditLog(frame, **COLUMNS))))
-    client.wait_for_workers(2, timeout=30)
-    assert killed[0] not in client.run(os.getpid).values()
+    wait_until_lost(client, killed[0])
+    assert len(client.nthreads()) == before - 2
