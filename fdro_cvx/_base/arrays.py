@@ -60,6 +60,11 @@ class Batch:
         """The place of each atom in its cell."""
         return np.arange(len(self.values)) - self.spread(self.offsets[:-1])
 
+    @property
+    def atom_mass(self) -> Floats:
+        """The mass of each atom, which stays positive where its probability is too small for a float."""
+        return self.mass if len(self.mass) == len(self.values) else self.mass[self.position]
+
     @cached_property
     def nominal(self) -> Floats:
         """The probability of each atom."""
@@ -68,7 +73,7 @@ class Batch:
         if len(self.values) == len(self) * len(mass):
             shares = mass / mass.sum()
             return shares if len(self) == 1 else np.tile(shares, len(self))
-        mass = mass if len(mass) == len(self.values) else mass[self.position]
+        mass = self.atom_mass
         totals = self.spread(self.sum(mass).astype(float, copy=False))
         return np.divide(mass, totals, out=totals)
 
@@ -104,8 +109,7 @@ class Batch:
     def take(self, cells: Integers) -> Self:
         """A batch of the given cells."""
         atoms = self.atoms_of(cells)
-        mass = self.mass[atoms] if len(self.mass) == len(self.values) else self.nominal[atoms]
-        return self.of_sizes(self.values[atoms], mass, self.sizes[cells])
+        return self.of_sizes(self.values[atoms], self.atom_mass[atoms], self.sizes[cells])
 
     def with_values(self, values: Floats) -> Self:
         """The same nominal distributions over other values."""

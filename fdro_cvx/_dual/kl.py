@@ -15,6 +15,7 @@ from .._base.compiled import compiled, on_all_cores
 from .._base.solution import Solution
 from . import kl_lanes, kl_sums
 from .blocks import read_only, shared
+from .kl_logarithms import solve_in_logarithms
 from .kl_steps import FIRST_LEAP, MOST_STEPS, advanced, either_way, opening, shift_of
 from .kl_sums import HUGE, frozen
 
@@ -39,7 +40,10 @@ _write_tilt, _divide = shared(kl_sums.write_tilt), shared(kl_sums.divide)
 def _solve_cell(
     values: Floats, mass: Floats, radius: float, probability: Floats
 ) -> tuple[float, float, float, float]:
-    """The value, nominal value, multiplier and divergence. ``probability`` is filled, unless it is empty."""
+    """The value, nominal value, multiplier and divergence. ``probability`` is filled, unless it is empty.
+
+    The value is NaN if the search did not converge.
+    """
     low, high, total, center = _extent(values, mass)
     span = max(high - low, 1 / HUGE)
     sums = _moments(values, mass, low, center, 1 / span)
@@ -50,11 +54,14 @@ def _solve_cell(
     if math.isnan(loss):
         worst, search = math.nan, (beta, 0.0, math.inf, FIRST_LEAP)
         for iteration in range(MOST_STEPS):
+            if math.isnan(search[0]):
+                break
             shift = shift_of(search[0], mean)
             sums = _tilted_sums(values, mass, low, search[0] / span, shift)
             worst, search = advanced(search, iteration, sums, shift, total, span, radius)
             if not math.isnan(worst):
                 break
+        # The search has converged or left NaN, so these limits remove only rounding.
         value, beta = low if worst < 0 else nominal_value if worst > mean else low + span * worst, search[0]
     if len(probability):
         _divide(probability, _write_tilt(values, mass, probability, low, beta / span, shift_of(beta, mean)))
@@ -103,6 +110,10 @@ def solve_kl(batch: Batch, radius: Floats, distribution: bool = True) -> Solutio
             _solve_cells(*arrays, first, last, out, probability)
 
         on_all_cores(solve, batch.offsets)
-    if np.isnan(out[0]).any():
-        raise FloatingPointError("The KL dual did not converge. Use method='primal', and report this input.")
-    return Solution(out[0], out[1], probability if distribution else None, out[2], out[3])
+    solution = Solution(out[0], out[1], probability if distribution else None, out[2], out[3])
+    if np.isnan(solution.value).any():
+        cells = np.flatnonzero(np.isnan(solution.value))
+        part = solve_in_logarithms(batch.take(cells), np.broadcast_to(radius, len(batch))[cells])
+        solution.replace(batch, cells, part)
+        solution.nominal_value[cells] = part.nominal_value
+    return solution

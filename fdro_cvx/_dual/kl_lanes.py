@@ -11,7 +11,7 @@ import numpy as np
 from .._base.arrays import Floats, Integers
 from .._base.compiled import compiled
 from .elementary import exp_and_expm1, log1p
-from .kl_steps import LAST_STEP, SERIES_BELOW, first_guess, steps
+from .kl_steps import LAST_STEP, NEAR, SERIES_BELOW, first_guess, is_near_root, steps
 
 MOST_ATOMS = 64
 _LANES, _MOST_PASSES, _LARGEST_BETA = 64, 6, 60.0
@@ -74,6 +74,7 @@ def _step(state: Floats) -> int:
         moved = beta * (1 + step)
         is_sane = is_open & (variance > 1e-9 * second) & (moved > SERIES_BELOW) & (moved < _LARGEST_BETA)
         is_done = is_sane & (abs(newton) * (1 + beta) < LAST_STEP)
+        is_done &= is_near_root(divergence, second, radius, NEAR)
         found = (0.5 * (radius - divergence) * step - log_sum - radius) / beta
         state[_VALUE + i] = found if is_done else value
         state[_BETA + i] = moved if is_sane else beta

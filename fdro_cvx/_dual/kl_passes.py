@@ -6,7 +6,6 @@ x is the values scaled to [0, 1], and β is the range over α.
 """
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +13,9 @@ import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers
 from .._base.compiled import compiled
+from .kl_logarithms import Run, solve_pieces_in_logarithms
 from .kl_steps import FIRST_LEAP, MOST_STEPS, advanced, opening, shift_of
 from .kl_sums import HUGE, extent, frozen, moments, tilted_sums
-
-# ``run(kernel, tables, merge)`` calls ``kernel(piece, *the tables' entries for its cells)`` on every
-# piece, and merges what it returns for each cell by ``np.add`` or ``np.maximum``.
-Run = Callable[[Callable[..., Any], Sequence[Floats], np.ufunc], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +87,7 @@ def _step_cells(iteration: int, sums: Floats, known: Floats, state: Floats) -> N
             known[cell],
             state[cell],
         )
-        if not (total > 0 and math.isnan(worst)):
+        if not (total > 0 and math.isnan(worst)) or (iteration >= 0 and math.isnan(beta)):
             continue
         five = own[0], own[1], own[2], own[3], own[4]
         if iteration < 0:
@@ -120,7 +116,14 @@ def solve_kl_by_passes(run: Run, radius: Floats) -> Tilt:
         for iteration in range(-1, MOST_STEPS):
             _step_cells(iteration, _by_cell(sums), known, state)
             worst, shift, beta = state.T[:3].reshape(3, *radius.shape)
-            if not (pending := np.isnan(worst) & (total > 0)).any():
-                return Tilt(low + span * np.clip(worst, 0, mean), low + span * mean, span / beta, low, span)
+            pending = np.isnan(worst) & ~np.isnan(beta)
+            if not pending.any():
+                break
             sums = run(_tilted, [np.where(pending, low, np.nan), beta / span, shift], np.add)
-    raise FloatingPointError("The KL dual did not converge over the partitions. Please report this input.")
+        # Each search has converged or left NaN, so the clip removes only rounding.
+        tilt = Tilt(low + span * np.clip(worst, 0, mean), low + span * mean, span / beta, low, span)
+    if (unsolved := np.isnan(tilt.value) & ~np.isnan(low)).any():
+        rest = solve_pieces_in_logarithms(run, np.where(unsolved, radius, np.nan))
+        for name in ("value", "nominal_value", "multiplier"):
+            np.copyto(getattr(tilt, name), getattr(rest, name), where=unsolved)
+    return tilt

@@ -12,10 +12,13 @@ from .kl_sums import HUGE, LARGEST_SHIFT
 SERIES_BELOW = 1e-5
 # A last step of this size in the exponents leaves an error of about its cube.
 LAST_STEP = 1e-4
-MOST_STEPS, FIRST_LEAP = 400, 4.0
+# A step also vanishes where the divergence does, so the last must start within this share of the radius.
+NEAR = 1e-3
+MOST_STEPS, FIRST_LEAP = 60, 4.0
 
 Sums = tuple[float, float, float, float, float]
 # β, the nearest β known to be too small and too large, and the factor of the next leap.
+# A β of NaN says that these sums cannot solve the cell, which is then left to ``kl_logarithms``.
 Search = tuple[float, float, float, float]
 
 # Compiled for a batch of cells, and run by Python for one large cell, whose passes then use every core.
@@ -41,6 +44,15 @@ def steps(divergence: float, variance: float, skew: float, radius: float) -> tup
     return newton, newton / (damping if (damping > 0.3) & (damping < 3) else 1.0)
 
 
+@compiled(fastmath={"contract"}, forceinline=True)
+def is_near_root(divergence: float, second: float, radius: float, share: float) -> bool:
+    """Whether the divergence is within this share of the radius, and rounding is below 1e-9 of it.
+
+    The divergence is a difference of terms of size √second, the root mean square of the tilt's exponents.
+    """
+    return (abs(divergence - radius) <= share * radius) & (second < 1e14 * radius * radius)
+
+
 @either_way
 def shift_of(beta: float, mean: float) -> float:
     """Centring the exponents at the mean keeps a tiny divergence clear of cancellation."""
@@ -58,11 +70,13 @@ def opening(sums: Sums, total: float, radius: float) -> tuple[float, float, floa
     skew = third - first * (3 * variance + first * first)
     saturation = math.log1p(above / at_low) if above <= radius * total else math.inf
     beta = np.sqrt(2 * radius / variance)
+    if not 1e-100 < total < 1e100:
+        return math.nan, math.nan, radius
     if radius == 0:
         return 0.0, np.float64(0), radius
-    if radius >= saturation:
+    if radius >= saturation and saturation < math.inf:
         return math.inf, math.inf, saturation
-    if beta < SERIES_BELOW:
+    if beta < SERIES_BELOW and variance > 1e-6 * second + 1e-180:
         return beta * variance - beta * beta * skew / 6, beta * (1 + beta * skew / (3 * variance)), radius
     return math.nan, first_guess(variance, skew, radius) if beta < 1e100 else 1.0, radius
 
@@ -78,12 +92,17 @@ def advanced(
     divergence, variance = -first - log_sum, second - first * first
     newton, step = steps(divergence, variance, third - first * (3 * variance + first * first), radius)
     bound, proposal, largest = shift - log_sum - radius, beta * (1 + step), HUGE * min(span, 1.0)
-    if variance > 0 and abs(newton) * (1 + min(beta, 60.0)) < LAST_STEP:
+    # Exponents are capped at 700, which is harmless only while the capped terms are negligible.
+    is_in_range = zeroth > 1e-200 * total
+    is_last_step = variance > 1e-9 * second and abs(newton) * (1 + min(beta, 60 + abs(log_sum))) < LAST_STEP
+    if is_in_range and is_last_step and is_near_root(divergence, second, radius, NEAR):
         return (bound + 0.5 * (radius - divergence) * step) / beta, (proposal, under, over, growth)
     under, over = (beta, over) if divergence < radius else (under, beta)
     at_rounding = abs(radius - divergence) <= 4e-16 * (abs(first) + abs(log_sum))
     if at_rounding or over - under <= 1e-15 * under or under >= largest:
-        return bound / beta, search
+        if is_in_range and is_near_root(divergence, second, radius, 1e-10):
+            return bound / beta, search
+        return math.nan, (math.nan, under, over, growth)
     trusted = max(under, beta / growth) < proposal < min(over, beta * growth)
     if trusted and (iteration < 12 or iteration % 2):
         beta = min(proposal, largest)

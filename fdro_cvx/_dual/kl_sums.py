@@ -86,7 +86,8 @@ def write_tilt(values: Floats, mass: Floats, out: Floats, low: float, slope: flo
     total = 0.0
     for i in range(len(values)):
         value = values[i]
-        factor = exp_and_expm1(-_exponent(value, low, slope, shift))[0]
+        u = _exponent(value, low, slope, shift)
+        factor = exp_and_expm1(-u)[0] * (u < 700.0)
         out[i] = weight = mass[i] * (factor if slope < math.inf else 1.0 * (value == low))
         total += weight
     return total

@@ -98,7 +98,32 @@ def checked_mass(mass: Floats, name: str, where: Callable[[tuple[int, ...]], str
     if not largest.all():
         place = f" at {where(_first(largest[..., 0] == 0))}" if mass.size > mass.shape[-1] else ""
         raise ValueError(f"{name} is all zero{place}. Give some entry a positive mass.")
-    return mass / largest
+    try:
+        with np.errstate(under="raise"):
+            return mass / largest
+    except FloatingPointError:
+        return _rescaled_exactly(mass, largest, name)
+
+
+def _rescaled_exactly(mass: Floats, largest: Floats, name: str) -> Floats:
+    """Masses times the power of two that brings the largest nearest to one while the smallest keeps its digits.
+
+    A KL ball moves mass to an atom according to the logarithm of its probability, so even 1e-600 counts.
+    """
+    smallest = np.where(mass > 0, mass, np.inf).min(axis=-1, keepdims=True)
+    to_one = -np.frexp(largest)[1]
+    lossless = np.minimum(np.finfo(float).minexp + 1 - np.frexp(smallest)[1], 0)
+    with np.errstate(under="ignore"):
+        total = np.ldexp(mass, to_one).sum(axis=-1, keepdims=True)
+        summable = to_one + np.finfo(float).maxexp - np.frexp(total * (1 + 1e-9))[1]
+        power = np.minimum(np.maximum(to_one, lossless), summable)
+        scaled = np.ldexp(mass, power)
+    if (np.abs(np.ldexp(scaled, -power) - mass) > 1e-9 * mass).any():
+        raise ValueError(
+            f"{name} sums to more than a float can hold, and its entry {smallest.min():g} is too small to be "
+            "scaled down. Set such entries to zero, or make the largest ones smaller."
+        )
+    return scaled
 
 
 def padding(values: Floats, mass: Floats, name: str, where: Callable[[tuple[int, ...]], str]) -> Array | None:
