@@ -37,7 +37,7 @@ SIGNATURES = {
     "Taylor": "order=5, regressor=None",
     "evaluate_policy": f"data, policy, {SHIFT}, confidence=None",
     "learn_policy": f"data, policy_class={fd.Softmax()}, {SHIFT}, constraints=(), seed=0",
-    "certify_policy": f"data, policy, {SHIFT}, tolerance=1e-06",
+    "certify_policy": f"data, policy, {SHIFT}, tolerance=1e-06, method='auto', solver=None",
     "action_probabilities": "fit, frame",
     "Softmax": "columns=None, *, penalty=0.0001, restarts=8",
     "Table": "columns=None",

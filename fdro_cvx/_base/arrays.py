@@ -97,9 +97,28 @@ class Batch:
         """The largest entry of each cell."""
         return np.maximum.reduceat(per_atom, self.offsets[:-1])
 
-    def mean(self, per_atom: Floats) -> Floats:
+    def mean(self, per_atom: Array) -> Floats:
         """The nominal mean within each cell."""
         return self.sum(self.nominal * per_atom)
+
+    def normalised(self, per_atom: Floats) -> Floats:
+        """Masses scaled to sum to one in each cell."""
+        return per_atom / self.spread(self.sum(per_atom))
+
+    def ascending(self, per_atom: Floats) -> Integers:
+        """The indices of the atoms, sorted within each cell."""
+        if (self.sizes == self.sizes[0]).all():
+            order = np.argsort(per_atom.reshape(len(self), -1), axis=1, kind="stable")
+            return (order + self.offsets[:-1, None]).ravel()
+        return np.lexsort((per_atom, self.cell))
+
+    def running_sum(self, per_atom: Floats) -> Floats:
+        """The cumulative sum within each cell."""
+        # Each cell's total is taken off again at its end, so that no sum grows with the number of cells.
+        totals, steps = self.sum(per_atom), per_atom.copy()
+        steps[self.offsets[1:-1]] -= totals[:-1]
+        running = np.cumsum(steps)
+        return running - self.spread(running[self.offsets[1:] - 1] - totals)
 
     def atoms_of(self, cells: Integers) -> Integers:
         """The indices of these cells' atoms, in order."""

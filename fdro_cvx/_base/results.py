@@ -1,6 +1,6 @@
 """The names that results use, and the one function that builds a result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -113,12 +113,23 @@ DIMENSIONS = {
     "softmax_feature",
 }
 
+# A context column with one of these names is renamed in every result. Later names count only where they are used.
+_RESERVED = frozenset({*LONG_NAMES, *DIMENSIONS})
 
-def coordinate_names(columns: Iterable[str]) -> dict[str, str]:
+LONG_NAMES |= {
+    "violation": "largest breach of a constraint by the checked distribution, over the constraint's own terms",
+    "proved": "whether the bound rests on no tolerance",
+    "context_ball_radius": "radius of the context set's ball",
+    "reward_ball_radius": "radius of the pair's ball",
+    "reward_shadow_price": "change in the pair's value for each unit that the bound rises",
+}
+
+
+def coordinate_names(columns: Iterable[str], taken: Container[str] = _RESERVED) -> dict[str, str]:
     """Each column's name in a result: its own, with underscores added if the result uses it."""
     names = {column: column for column in columns}
     for column in names:
-        if column in LONG_NAMES or column in DIMENSIONS:
+        if column in taken:
             while names[column] == column or list(names.values()).count(names[column]) > 1:
                 names[column] += "_"
     return names
@@ -145,6 +156,9 @@ def result(
     if text := "\n".join(warnings):
         attrs["warnings"] = text
     attrs["fdro_cvx_version"] = __version__
+    if isinstance(coords, dict) and (clashing := coords.keys() & variables.keys()):
+        names = coordinate_names(coords, clashing)
+        coords = {names[name]: coord for name, coord in coords.items()}
     if coords or not all(type(dims) is tuple and name not in dims for name, (dims, _) in variables.items()):
         return xr.Dataset(_described(variables), coords, attrs)
     blank = _blank(*((name, dims, np.shape(data)) for name, (dims, data) in variables.items()))

@@ -21,7 +21,7 @@ def run_demo(seed: int, as_json: bool) -> bool:
         "robust": learn_policy(log, **shift),
         "non_robust": learn_policy(log, context_set=KLBall(0), reward_set=KLBall(0)),
     }
-    proof = certify_policy(log, fits["robust"], **shift)
+    proof = certify_policy(log, fits["robust"], method="primal", **shift)
     earned = {
         name: {"as_logged": world.true_value(fit), "shifted": world.true_value(fit, mix=_SHIFTED_MIX)}
         for name, fit in fits.items()

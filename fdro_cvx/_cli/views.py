@@ -8,7 +8,7 @@ import xarray as xr
 
 from .._decisions.words import radius_in_words
 from .._logs.frames import counted
-from .._output.summary import action_shares, policy_lines, population_changes
+from .._output.summary import action_shares, how_certified, policy_lines, population_changes
 from .terminal import scalars, section, summary_of
 
 
@@ -137,7 +137,7 @@ def certificate_text(proof: xr.Dataset) -> list[str]:
         ("both layers", f"{proof['gap'].item():.1e}", f"tolerance {proof.attrs['tolerance']:g}"),
     ]
     values = [
-        ("primal (exponential cones)", f"{proof['primal_value'].item():.10g}", "a feasible shift attains it"),
+        ("primal", f"{proof['primal_value'].item():.10g}", "a feasible shift attains it"),
         ("dual", f"{proof['dual_value'].item():.10g}", "no shift in the sets does worse"),
     ]
     verdict = (
@@ -150,5 +150,6 @@ def certificate_text(proof: xr.Dataset) -> list[str]:
         *section("Worst-case value", values),
         *section("Gap, over the range", layers),
         "",
+        how_certified(proof),
         verdict,
     ]

@@ -8,7 +8,6 @@ import numpy as np
 from .._base.arrays import Array, Floats, Integers
 from .._base.solution import Solution
 from .._rewards.fitted import FittedRewards
-from .._rewards.model import needs_whole_support
 from .influence import Tangent
 from .sides import Step, solved
 from .units import Units
@@ -59,7 +58,7 @@ def cross_fitted(units: Units, models: list[FittedRewards], step: Step, directio
     side, gaps, previous = Side.empty(folds, shape, len(values)), np.zeros(shape), None
     for fold, model in enumerate(models):
         tangents = []
-        for block in model.blocks(needs_whole_support(step.uncertainty_set)):
+        for block in model.blocks_for(step.uncertainty_set):
             block = block.turned(direction)
             solution, tangent = solved(block, step)
             first, batch = block.pairs[0], block.supports.batch

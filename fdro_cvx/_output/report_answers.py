@@ -9,6 +9,7 @@ import xarray as xr
 from .._decisions.findings import FEW_EVENTS, THIN_SHARE
 from ..plots._canvas import higher_is_better
 from .report_parts import Parts
+from .summary import how_certified
 
 
 class Answer(NamedTuple):
@@ -189,15 +190,16 @@ def _certificate(parts: Parts) -> Answer:
             else "could not both be completed"
         )
         return Answer(
-            "bad", "No.", f"Two independent methods {differ}. Do not rely on the worst-case figures."
+            "bad", "No.", f"The two sides of the proof {differ}. Do not rely on the worst-case figures."
         )
     ends = proof["primal_value"].item(), proof["dual_value"].item()
     if not min(ends) - 1e-5 * parts.scale <= value <= max(ends) + 1e-5 * parts.scale:
         reason = f"The certificate proves a value of {ends[0]:.6g}, but this result has {value:.6g}."
         return Answer("bad", "Not for this result.", reason + parts.other_shift(proof))
-    reason = (
-        f"Two independent methods agree within {allowed} (gap {gap:.1g}). This checks only the arithmetic."
-    )
+    reason = f"A feasible shift and a bound agree within {allowed} (gap {gap:.1g})"
+    if parts.number(ends[0]) != parts.number(ends[1]) and abs(ends[0] - ends[1]) > 1e-4 * abs(value):
+        reason += f", so the worst case lies between {min(ends):.6g} and {max(ends):.6g}"
+    reason += f". {how_certified(whole)} This checks only the arithmetic."
     return Answer("good", "Yes.", reason)
 
 

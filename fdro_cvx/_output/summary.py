@@ -153,3 +153,18 @@ def policy_lines(result: xr.Dataset) -> list[str]:
         f"If {condition}: {_mix(row, actions)}." if condition else f"Everybody gets {_mix(row, actions)}."
         for condition, row in zip(conditions, rows, strict=True)
     ]
+
+
+def how_certified(proof: xr.Dataset) -> str:
+    """Which method gave a policy's certificate, and whether its bound is proved, in whole sentences."""
+    pairs = proof.attrs.get("pairs", proof.sizes["context"] * proof.sizes["action"])
+    by_cones, contexts = proof.attrs.get("cone_pairs", pairs), proof.attrs.get("cone_contexts", 1)
+    how = "Every pair, and the population, was solved as a cone program."
+    if proof.attrs.get("dual_pairs") or not contexts:
+        how = (
+            f"Separate code checked the fast dual's answers. {by_cones:,} of the {pairs:,} pairs"
+            f"{', and the population,' if contexts else ''} were solved as cone programs."
+        )
+    if not proof.get("proved", xr.DataArray(True)).all():
+        how += " The bound holds to a tolerance and is not proved, as a constraint has a variable with no bounds."
+    return how

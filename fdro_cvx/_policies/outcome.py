@@ -46,9 +46,10 @@ def loss(before: Floats, after: Floats, scale: float) -> Floats:
     return np.where(loss > -1e-7 * scale, np.maximum(loss, 0.0), loss)
 
 
-def _context_variables(
+def context_variables(
     rewards: Rewards, shift: Shift, solutions: list[Solution]
 ) -> tuple[Variables, dict[str, Any]]:
+    """The worst-case population and its multipliers at each step of the sweeps, and the prices' coordinate."""
     layout, first = rewards.layout, solutions[0]
     probability = np.stack([np.reshape(step.probability, (-1, layout.shape[0])) for step in solutions])  # type: ignore[arg-type]
     variables = {"context_probability": shift.variable(("context",), probability)}
@@ -79,7 +80,7 @@ def policy_outcome(
     value, scale = np.array([step.value for step in solutions]), float(np.nanmax(np.abs(layer.q)))
     nominal = np.einsum("crxa,xa->crx", policies, layer.nominal_q) @ layout.context_probability
     between = values @ layout.context_probability
-    shifted, coords = _context_variables(rewards, shift, solutions)
+    shifted, coords = context_variables(rewards, shift, solutions)
     variables = {
         "value": shift.variable((), layout.signed(value)),
         "nominal_value": shift.variable((), layout.signed(nominal), own),

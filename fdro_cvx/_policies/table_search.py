@@ -10,15 +10,16 @@ from .._base import limits
 from .._base.arrays import Floats, Integers
 from .._base.errors import AccuracyWarning, warn
 from .._base.progress import progress
+from .._primal.region import FEASIBILITY
 from .._rewards.layout import Layout
 from .._sets.base import function_name
 from .._sets.support import Support
-from .._worst_case.engine import TOLERANCE
+from .._worst_case.verdict import TOLERANCE
 from .budget import Budget, scaled_budgets
 from .objective import RobustObjective
 
 if TYPE_CHECKING:
-    from .._primal.conic import ConicForm
+    from .._primal.conic_form import ConicForm
     from .._primal.table import Candidate
 
 _AIM = TOLERANCE / 10
@@ -39,8 +40,9 @@ def _conic_form(layout: Layout, level: Integers, constraints: tuple[Any, ...]) -
     """The constraints on the flattened table, once it is known that they can be met."""
     import cvxpy as cp
 
-    from .._primal.conic import ConicForm, named_constraints
-    from .._primal.program import LADDER, run
+    from .._primal.conic_form import ConicForm
+    from .._primal.expressions import named_constraints
+    from .._primal.table import least_cost
 
     share, (costs, ceilings) = (
         np.bincount(level, layout.context_probability),
@@ -53,23 +55,24 @@ def _conic_form(layout: Layout, level: Integers, constraints: tuple[Any, ...]) -
         built = named_constraints(function(table[level], PolicySupport(layout)), owner, example)
         own |= {f"{name!r} of {function_name(function)} ({len(own)})": item for name, item in built.items()}
     spending = [share @ table @ cost <= ceiling for cost, ceiling in zip(costs, ceilings, strict=True)]
-    budgets = [item for item in constraints if isinstance(item, Budget)]
-    for count in range(max(len(budgets), 1) if own else 0):
-        cost = budgets[count]._by_action(layout.actions) if budgets else np.zeros(table.shape[1])
-        known = [cp.sum(table, axis=1) == 1, *own.values(), *spending[:count]]
-        cheapest = cp.Problem(cp.Minimize(share @ table @ cost), known)
-        if run(cheapest, cp.CLARABEL, LADDER[0]) in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
-            names = ", ".join(function_name(item) for item in constraints if not isinstance(item, Budget))
-            raise ValueError(
-                f"No table meets the constraints of {names}. Loosen one, or let the table see the columns they read."
-            )
-        if (
-            budgets
-            and cheapest.value is not None
-            and cheapest.value > budgets[count].limit + 1e-8 * np.ptp(cost)
-        ):
-            raise budgets[count]._unmet(cheapest.value)
-    return ConicForm(cp.vec(table, order="C"), [*own.values(), *spending])
+
+    def form_with(budgets: int) -> ConicForm:
+        levels = np.repeat(np.arange(len(share)), len(layout.actions))
+        return ConicForm([table], [*own.values(), *spending[:budgets]], levels)
+
+    form = form_with(len(spending))
+    if not own or least_cost(form, None, table.shape) <= FEASIBILITY:
+        return form
+    if least_cost(form_with(0), None, table.shape) <= FEASIBILITY:
+        for count, budget in enumerate(item for item in constraints if isinstance(item, Budget)):
+            least = least_cost(form_with(count), np.outer(share, costs[count]).ravel(), table.shape)
+            if least > ceilings[count]:
+                cost = budget._by_action(layout.actions)
+                raise budget._unmet(cost.min() + np.ptp(cost) * least)
+    names = ", ".join(function_name(item) for item in constraints if not isinstance(item, Budget))
+    raise ValueError(
+        f"No table meets the constraints of {names}. Loosen one, or let the table see the columns they read."
+    )
 
 
 class _Search:
@@ -144,11 +147,9 @@ def best_table(
         search = _Search(objective, level, form)
         search.run()
     if search.table is None:
-        raise ValueError(
-            "The solver found no table that meets the constraints to 1e-8. Loosen or rescale them."
-        )
+        raise ValueError("The solver found no table that meets the constraints. Loosen them a little.")
     gap = max(search.ceiling - search.value, 0.0)
-    if gap > TOLERANCE:
+    if not gap <= TOLERANCE:
         warn(
             f"The table is not proved optimal: another could gain up to {gap * objective.scale:.2g}.",
             AccuracyWarning,

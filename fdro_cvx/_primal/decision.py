@@ -1,7 +1,8 @@
 """The probability vectors of a stack of cells, as one CVXPY variable."""
 
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import cvxpy as cp
 import numpy as np
@@ -10,16 +11,29 @@ from scipy import sparse
 from .._base.arrays import Array, Batch, Floats
 
 
-class Decision:
-    """p = scale × x on the ``free`` atoms, and 0 elsewhere. Solvers do best when x is near one.
+@dataclass(frozen=True)
+class Formulation:
+    """One way to hand a problem to the solver.
 
-    ``entropy_form`` asks for KL as entropy plus a linear term, and not as relative entropy.
+    The variables are scaled by the number of atoms and by their bounds (``"size"``), by the best point so
+    far, or as little as possible. KL is relative entropy, or in ``entropy_form`` entropy plus a linear
+    term. An ``elastic`` program lets the constraints that may exclude the nominal give way.
     """
 
-    def __init__(self, batch: Batch, free: Array, scale: Floats, entropy_form: bool) -> None:
-        self.batch, self.free, self.entropy_form = batch, free, entropy_form
+    scaling: Literal["size", "best", "none"] = "size"
+    entropy_form: bool = False
+    settings: dict[str, float] = field(default_factory=dict)
+    elastic: bool = False
+
+
+class Decision:
+    """p = scale × x on the ``free`` atoms, and 0 elsewhere. Solvers do best when x is near one."""
+
+    def __init__(self, batch: Batch, free: Array, scale: Floats, formulation: Formulation) -> None:
+        self.batch, self.free, self.formulation = batch, free, formulation
         self.scale, self.nominal, self._cell = scale[free], batch.nominal[free], batch.cell[free]
         self.x = cp.Variable(len(self.scale))
+        self.leeways: list[Any] = []
 
     @cached_property
     def p(self) -> Any:
@@ -51,11 +65,17 @@ class Decision:
         """Each cell's probabilities are not negative and sum to one."""
         return [self.x >= 0, self.weighted(self.x) == self.unit]
 
+    def leeway(self, rows: int) -> Any:
+        """How far some rows of a size near one may give way: not at all, unless the program is elastic."""
+        if not self.formulation.elastic:
+            return np.zeros(rows)
+        self.leeways.append(cp.Variable(rows))
+        return self.leeways[-1]
+
     def twin(self) -> "Decision":
         """Another variable of the same form."""
-        return Decision(self.batch, self.free, self.on_all_atoms(self.scale), self.entropy_form)
+        return Decision(self.batch, self.free, self.on_all_atoms(self.scale), self.formulation)
 
     def solved(self) -> Floats:
-        """The solver's probabilities, clipped at zero and normalised."""
-        probability = self.on_all_atoms(np.maximum(self.x.value, 0) * self.scale)
-        return probability / self.batch.spread(self.batch.sum(probability))
+        """The solver's probabilities. Noise below 0 is turned over, since a logarithm of p may need p > 0."""
+        return self.batch.normalised(self.on_all_atoms(np.abs(self.x.value) * self.scale))

@@ -2,26 +2,16 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from .._base.arrays import Batch, Floats
 from .._base.checks import suggestion
-from .bounds import at_top, free_atoms, leading
-from .decision import Decision
+from .decision import Decision, Formulation
+from .proof import at_top, ceiling, free_atoms, leading
 from .region import Neighbourhood, Region
-
-
-@dataclass(frozen=True)
-class Formulation:
-    """How the variables are scaled, how KL is written, and Clarabel's settings."""
-
-    scaling: Literal["size", "best", "none"] = "size"
-    entropy_form: bool = False
-    settings: dict[str, float] = field(default_factory=dict)
 
 
 def _tight(tolerance: float, **settings: float) -> dict[str, float]:
@@ -69,10 +59,19 @@ def run(problem: Any, solver: str, formulation: Formulation) -> str:
 
 
 class Program:
-    """The constraints of all regions on one decision. ``best`` is the best distribution so far."""
+    """The constraints of all regions on one decision.
+
+    ``best`` is the best distribution so far, and ``affordable`` about the most mass that the objective
+    would leave on each atom. Both only guide the scaling.
+    """
 
     def __init__(
-        self, batch: Batch, regions: Sequence[Region], formulation: Formulation, best: Floats | None = None
+        self,
+        batch: Batch,
+        regions: Sequence[Region],
+        formulation: Formulation,
+        best: Floats | None = None,
+        affordable: Floats | float = 1.0,
     ) -> None:
         free = free_atoms(batch, regions)
         scale = batch.spread(1 / batch.sum(free.astype(float)))
@@ -81,8 +80,10 @@ class Program:
             scale = np.maximum((batch.nominal + guess) / 2, 1e-12 * scale)
         elif formulation.scaling == "none":
             scale = np.ones(len(free))
+        most = np.minimum(ceiling(regions), affordable)
+        scale = np.where(most > 0, np.clip(most, 1e-100, scale), scale)
         self.regions = regions
-        self.decision = Decision(batch, free, scale, formulation.entropy_form)
+        self.decision = Decision(batch, free, scale, formulation)
         self.constraints = self.decision.simplex()
         self._links = []
         for region in regions:
@@ -93,11 +94,14 @@ class Program:
                 self.constraints.append(self._links[-1][1])
             self.constraints += region.pose(decision)
 
-    def solve(self, objective: Any, solver: str, formulation: Formulation, extra: Sequence[Any] = ()) -> str:
+    def solve(self, objective: Any, solver: str, extra: Sequence[Any] = ()) -> str:
         """Minimise the objective. If there is a point, ``has_point`` is set and the regions read it."""
-        status = run(cp.Problem(cp.Minimize(objective), [*self.constraints, *extra]), solver, formulation)
+        problem = cp.Problem(cp.Minimize(objective), [*self.constraints, *extra])
+        status = run(problem, solver, self.decision.formulation)
         decision, x = self.decision, self.decision.x.value
-        self.has_point = x is not None and bool(np.isfinite(x).all())
+        self.has_point = (
+            status in cp.settings.SOLUTION_PRESENT and x is not None and bool(np.isfinite(x).all())
+        )
         self.has_point = self.has_point and bool((decision.batch.max(decision.on_all_atoms(x)) > 0).all())
         if self.has_point:
             for region in self.regions:

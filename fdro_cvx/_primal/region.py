@@ -1,8 +1,7 @@
-"""What the primal needs to know of a set: its constraints, a check of them, and a lower bound."""
+"""What a proof needs to know of a set: its constraints, a check of them, and a lower bound."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,23 +11,30 @@ from .._base.arrays import Batch, Floats
 if TYPE_CHECKING:
     from .decision import Decision
 
+# A constraint holds if it is broken by no more than this share of its own terms.
+FEASIBILITY = 1e-9
+# A sum of floats is allowed to be wrong by this share of its terms.
+ROUNDING = 1e-14
+# A ball is posed this much smaller, so that the solver's point seldom has to be moved into it.
+_BALL_MARGIN = 1e-8
+
 
 class Region:
     """One part of an uncertainty set, laid on a batch of cells.
 
-    A region serves one solve: ``pose`` it, solve, ``read`` the multipliers, then ask for checks
-    and bounds. Those use NumPy alone, and never the solver's status or objective.
+    A region gets its multipliers from a solver (``pose``, solve, ``read``) or from a fast dual
+    (``adopt``). Its checks and bounds then use NumPy alone, and never a solver's status or objective.
     """
 
     # Whether atoms with no nominal mass stay without mass.
     _keeps_support = False
-    # Whether the cells can share one program.
-    stackable = True
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        # ∂value/∂bound of the named constraints, for values scaled to [0, 1].
+        # ∂value/∂bound of the named constraints.
         self.prices: dict[str, Floats] = {}
+        # How much of each cell's bound holds only to a tolerance.
+        self.unproved = np.zeros(len(batch))
 
     def write(self, p: Any) -> list[Any]:
         """The CVXPY constraints on one cell's probabilities, as plainly as the formula, for people."""
@@ -38,16 +44,28 @@ class Region:
         """The CVXPY constraints on the whole stack, scaled for the solver."""
         raise NotImplementedError
 
+    def is_stackable(self) -> bool:
+        """Whether the cells can share one program."""
+        return True
+
+    def ceiling(self) -> Floats:
+        """The most probability that each atom can have. A low ceiling tells the solver the atom's scale."""
+        return np.ones(len(self.batch.values))
+
     def read(self) -> None:
         """Take the multipliers from the solved constraints."""
 
-    def reach(self, probability: Floats) -> Floats:
-        """For each cell, the share of the way from the nominal to ``probability`` that stays inside."""
-        return np.ones(len(self.batch))
+    def adopt(self, values: Floats, probability: Floats, multiplier: Floats | None) -> Floats:
+        """Take a fast dual's multiplier of the ball, once ``prices`` are set. Return the distribution to check."""
+        return probability
 
-    def violation(self, probability: Floats) -> Floats:
-        """For each cell, how far ``probability`` lies outside, on a scale of one."""
-        return np.zeros(len(self.batch))
+    def repair(self, probability: Floats) -> Floats:
+        """A distribution nearby that lies inside, or at least closer."""
+        return probability
+
+    def breach(self, probability: Floats) -> tuple[Floats, Floats]:
+        """For each cell, the largest breach over its own terms, and the value that the breaches may have gained."""
+        raise NotImplementedError
 
     def relax(self, values: Floats) -> tuple[Floats, Floats]:
         """New values w and a constant c for each cell, with p·values ≥ p·w + c throughout the region."""
@@ -99,9 +117,13 @@ class BallRegion(Neighbourhood):
         """A lower bound on the smallest p·values + multiplier × distance(p), for a positive multiplier."""
         raise NotImplementedError
 
+    def terms(self) -> Floats:
+        """The size of the distance's terms at the ball's edge. Those of a smooth divergence go as √radius."""
+        return self.radius + np.sqrt(self.radius)
+
     def pose(self, decision: Decision) -> list[Any]:
         distance, self._unit, constraints = self.measure(decision)
-        radius = self.radius
+        radius = self.radius * (1 - _BALL_MARGIN)
         if self._keeps_support and (pinned := self.batch.spread(radius == 0)).any():
             # A smooth ball of radius 0 has no interior, which interior-point solvers need.
             constraints.append(decision.p[pinned] == self.batch.nominal[pinned])
@@ -110,41 +132,55 @@ class BallRegion(Neighbourhood):
         return [self._constraint, *constraints]
 
     def read(self) -> None:
-        self.multiplier = np.maximum(np.ravel(self._constraint.dual_value), 0) * self._unit
-        if self._keeps_support:
-            self.multiplier[self.radius == 0] = np.inf
+        found = np.maximum(np.ravel(self._constraint.dual_value), 0) * self._unit
+        self.multiplier = np.where(self.radius > 0, found, np.inf)
 
-    def reach(self, probability: Floats) -> Floats:
-        distance = self.distance(probability)
-        return np.divide(self.radius, distance, out=np.ones(len(distance)), where=distance > self.radius)
+    def adopt(self, values: Floats, probability: Floats, multiplier: Floats | None) -> Floats:
+        assert multiplier is not None
+        self.multiplier = np.where(self.radius > 0, multiplier, np.inf)
+        return probability
+
+    def repair(self, probability: Floats) -> Floats:
+        """Move toward the nominal: first as if the distance were quadratic, then by what convexity makes sure."""
+        for power in (0.5, 1.0):
+            distance = self.distance(probability)
+            if not (outside := distance > self.radius * (1 + FEASIBILITY / 10)).any():
+                break
+            share = np.divide(self.radius, distance, out=np.ones(len(distance)), where=outside) ** power
+            probability = (
+                self.batch.spread(share) * probability + self.batch.spread(1 - share) * self.batch.nominal
+            )
+        return probability
+
+    def breach(self, probability: Floats) -> tuple[Floats, Floats]:
+        excess = np.maximum(self.distance(probability) - self.radius, 0)
+        return relative(excess, self.terms()), np.minimum(self.multiplier, 1e100) * excess
 
     def floor(self, values: Floats) -> Floats:
-        return self._floor_at(values, self.multiplier)
+        return np.maximum(self._dual_function(values, self.multiplier), self.lowest(values))
 
-    def _floor_at(self, values: Floats, multiplier: Floats) -> Floats:
-        """Weak duality: every multiplier gives a bound, and 0 gives the smallest value."""
+    def _dual_function(self, values: Floats, multiplier: Floats) -> Floats:
+        """Weak duality: every multiplier gives a bound."""
         usable = np.clip(multiplier, 1e-200, 1e100)
-        return np.maximum(self.lagrangian(values, usable) - usable * self.radius, self.lowest(values))
+        return self.lagrangian(values, usable) - usable * self.radius * (1 + ROUNDING)
 
     def sharpen(self, values: Floats) -> None:
-        """Search for a multiplier with a higher floor. The floor is concave in it, so thirds suffice."""
-        low, high = np.full(len(self.batch), -30.0), np.full(len(self.batch), 30.0)
-        for _ in range(45):
-            left, right = np.exp((2 * low + high) / 3), np.exp((low + 2 * high) / 3)
-            heights = [self.lagrangian(values, side) - side * self.radius for side in (left, right)]
-            rising = heights[0] <= heights[1]
-            low, high = np.where(rising, np.log(left), low), np.where(rising, high, np.log(right))
-        better = self._floor_at(values, np.exp(low)) > self.floor(values)
-        self.multiplier = np.where(better, np.exp(low), self.multiplier)
+        """Search for a lone cell's best multiplier, whose product with the radius is at most the values' range."""
+        from scipy.optimize import minimize_scalar
+
+        def loss(log_product: float) -> float:
+            return -self._dual_function(values, np.exp(log_product) / self.radius).item()
+
+        if len(self.batch) == 1 and self.radius[0] > 0:
+            ends = np.log([1e-14, 1 + np.ptp(values)])
+            found = minimize_scalar(loss, bounds=ends, method="bounded", options={"xatol": 1e-9})
+            if -found.fun > self.floor(values)[0]:
+                self.multiplier = np.exp(found.x) / self.radius
 
 
-def bisect(holds: Callable[[Floats], Any], low: Floats, high: Floats, steps: int = 60) -> Floats:
-    """For each cell, about the largest number at which a condition that holds at ``low`` still holds."""
-    for _ in range(steps):
-        middle = (low + high) / 2
-        good = holds(middle)
-        low, high = np.where(good, middle, low), np.where(good, high, middle)
-    return low
+def relative(breach: Floats, terms: Floats) -> Floats:
+    """A breach over the size of its own terms: 0 where there is none, and NaN where it is unknown."""
+    return np.minimum(np.maximum(breach, 0), np.maximum(terms, 1e-300)) / np.maximum(terms, 1e-300)
 
 
 def without_noise(price: Floats, slack: Floats) -> Floats:

@@ -19,10 +19,11 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._base.arrays import Batch, Floats, Integers
-from .bounds import FEASIBILITY, feasible
-from .conic import ConicForm
-from .program import LADDER, Formulation, Program, run
+from .._base.arrays import Array, Batch, Floats, Integers
+from .conic_form import REPAIRED, ConicForm, Scaled
+from .decision import Formulation
+from .program import LADDER, Program, run
+from .proof import checked
 from .region import Region
 
 
@@ -34,6 +35,28 @@ class Candidate:
     ceiling: float = np.inf
 
 
+def _scaled(form: ConicForm, formulation: Formulation) -> Scaled:
+    size = np.ones(form.A.shape[1])
+    return form.scaled(size, form.extra_sizes(size, by_bounds=formulation.scaling != "none"))
+
+
+def least_cost(form: ConicForm, cost: Array | None, shape: tuple[int, int]) -> float:
+    """A checked lower bound on Σ cost × table over the tables that meet the constraints.
+
+    With no cost, the constraints may give way, and a bound above 0 proves that no table meets them.
+    """
+    scaled, rows = _scaled(form, LADDER[0]), len(form.b)
+    table, slack, leeway = cp.Variable(shape[0] * shape[1], nonneg=True), cp.Variable(rows), cp.Variable(rows)
+    used = scaled.A @ table + (scaled.B @ cp.Variable(scaled.B.shape[1]) if scaled.B.shape[1] else 0)
+    balance = used + slack == scaled.b + (leeway if cost is None else 0)
+    constraints = [balance, cp.sum(table.reshape(shape, order="C"), axis=1) == 1, *form.cones.contain(slack)]
+    problem = cp.Problem(cp.Minimize(cp.norm1(leeway) if cost is None else cost @ table), constraints)
+    if run(problem, cp.CLARABEL, LADDER[0]) not in cp.settings.SOLUTION_PRESENT:
+        return -np.inf
+    found = form.relaxation(form.multipliers(scaled, balance.dual_value), scaled.extra_size)
+    return (found.slope + (0 if cost is None else cost)).reshape(shape).min(axis=1).sum() - found.total
+
+
 class TableProgram:
     """``q`` is (context, action) on [0, 1], and ``form`` constrains the flattened (level, action) table."""
 
@@ -43,39 +66,44 @@ class TableProgram:
         places = (rows, np.repeat(np.arange(len(q)), q.shape[1]))
         self.gains = sparse.csr_array((q.ravel(), places), shape=(self.shape[0] * self.shape[1], len(q)))
 
-    def _pose(self, gains: Any) -> tuple[Any, list[Any]]:
+    def _pose(self, gains: Any, formulation: Formulation) -> tuple[Any, list[Any]]:
         """The objective and constraints, scaled so that a level's gains are near one."""
         form, (levels, actions) = self.form, self.shape
         best = cp.Variable(levels)
         objective, constraints, gains = cp.sum(best), [], levels * gains
         if form is not None:
-            self._z = cp.Variable(len(form.b))
-            objective, gains = objective + form.b @ self._z, gains - form.A.T @ self._z
+            self._z, self._scaled = cp.Variable(len(form.b)), (scaled := _scaled(form, formulation))
+            objective, gains = objective + scaled.b @ self._z, gains - scaled.A.T @ self._z
             constraints = form.cones.contain(self._z, dual=True)
-            self._balance = [form.B.T @ self._z == 0] if form.B.shape[1] else []
+            self._balance = [scaled.B.T @ self._z == 0] if form.B.shape[1] else []
             constraints += self._balance
         self._choice = gains <= best[np.repeat(np.arange(levels), actions)]
         return objective / levels, [self._choice, *constraints]
 
-    def _candidate(self, population: Floats | None) -> Candidate:
+    def _feasible_table(self, raw: Floats, extra: Floats) -> Floats | None:
+        """Interior-point solvers leave a trace of every action, which is cleared if the constraints allow."""
+        for table in (np.where(raw < 1e-5, 0.0, raw), np.where(raw < 1e-8, 0.0, raw), raw):
+            table = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)
+            if self.form is None:
+                return table
+            point = self.form.repaired(np.append(table, extra), self._scaled.extra_size)
+            if self.form.violation(point).max() <= REPAIRED and not self.form.written_violation(point).any():
+                return point[: table.size].reshape(self.shape)
+        return None
+
+    def _candidate(self, population: Floats, breach_cost: float) -> Candidate:
         form, levels = self.form, self.shape[0]
         raw = np.maximum(self._choice.dual_value, 0).reshape(self.shape) * levels
         if not (np.isfinite(raw).all() and raw.any(axis=1).all()):
             return Candidate()
-        extra, charges, paid = np.zeros(0), 0.0, 0.0
+        extra, gains, paid = np.zeros(0), self.gains @ population, breach_cost
         if form is not None:
-            z = self._z.value / levels
-            extra = -levels * np.ravel(self._balance[0].dual_value) if self._balance else extra
-            charges, paid = form.A.T @ z, form.b @ z + sum(map(np.sum, form.doubt(z, raw.ravel(), extra)))
-        ceiling = np.inf
-        if population is not None:
-            ceiling = (self.gains @ population - charges).reshape(self.shape).max(axis=1).sum() + paid
-        # Interior-point solvers leave a trace of every action, which is cleared if the constraints allow.
-        for table in (np.where(raw < 1e-5, 0.0, raw), np.where(raw < 1e-8, 0.0, raw), raw):
-            table = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)
-            if form is None or form.violation(table.ravel(), extra).max() <= FEASIBILITY:
-                return Candidate(table, ceiling)
-        return Candidate(None, ceiling)
+            size = self._scaled.extra_size
+            extra = -levels * size * np.ravel(self._balance[0].dual_value) if self._balance else extra
+            z = form.multipliers(self._scaled, self._z.value / levels)
+            relaxation = form.relaxation(z, np.maximum(size, np.abs(extra)))
+            gains, paid = gains - relaxation.slope, paid + relaxation.total
+        return Candidate(self._feasible_table(raw, extra), gains.reshape(self.shape).max(axis=1).sum() + paid)
 
     def over_set(
         self,
@@ -88,20 +116,19 @@ class TableProgram:
         """Solve over the context set. ``blend`` is the weight of the nominal value in the objective."""
         program = Program(batch, regions, formulation, guess)
         gains = (1 - blend) * self.gains @ program.decision.p + blend * (self.gains @ batch.nominal)
-        objective, constraints = self._pose(gains)
-        program.solve(objective, cp.CLARABEL, formulation, constraints)
+        objective, constraints = self._pose(gains, formulation)
+        program.solve(objective, cp.CLARABEL, constraints)
         if not program.has_point:
             return Candidate()
-        population, inside = feasible(batch, regions, program.decision.solved())
-        return self._candidate(population if inside[0] else None)
+        found = checked(batch, regions, program.decision.solved())
+        return self._candidate(found.probability, found.breach_cost[0] if found.is_feasible[0] else np.inf)
 
     def over_mixtures(self, populations: Floats) -> Candidate:
         """Solve over the mixtures of populations that are known to be in the set: a much smaller program."""
         mixture = cp.Variable(len(populations))
-        objective, constraints = self._pose((self.gains @ populations.T) @ mixture)
+        objective, constraints = self._pose((self.gains @ populations.T) @ mixture, LADDER[0])
         problem = cp.Problem(cp.Minimize(objective), [*constraints, mixture >= 0, cp.sum(mixture) == 1])
-        run(problem, cp.CLARABEL, LADDER[0])
-        if mixture.value is None:
+        if run(problem, cp.CLARABEL, LADDER[0]) not in cp.settings.SOLUTION_PRESENT:
             return Candidate()
         weights = np.maximum(mixture.value, 0)
-        return self._candidate(weights @ populations / weights.sum())
+        return self._candidate(weights @ populations / weights.sum(), 0.0)

@@ -15,6 +15,7 @@ from .._worst_case.problem import swept_radii
 from .choice import check_log, rewards_of
 from .empirical import EmpiricalRewards
 from .model import RewardLayer, Rewards
+from .support import reaches_new_rewards
 from .table import DIMS, TableRewards, refuse_large_table
 from .trust import warn_of_saturation
 
@@ -36,22 +37,26 @@ def layer_variables(rewards: Rewards, layer: RewardLayer, radii: Any) -> dict[st
     return variables
 
 
-def _scatter(table: Floats, supports: Supports, per_atom: Any) -> None:
-    table.reshape(-1, table.shape[-1])[supports.batch.spread(supports.cell_numbers), supports.atom_places] = (
-        per_atom
-    )
+def scatter(table: Floats, supports: Supports, per_atom: Any) -> None:
+    """Write the atoms of some pairs into a (context, action, outcome) table."""
+    rows = table.reshape(-1, table.shape[-1])
+    if len(per_atom) == len(supports.batch) * rows.shape[1]:
+        rows[supports.cell_numbers] = per_atom.reshape(-1, rows.shape[1])
+    else:
+        rows[supports.batch.spread(supports.cell_numbers), supports.atom_places] = per_atom
 
 
-def _as_table(rewards: Rewards) -> xr.Dataset:
+def _as_table(rewards: Rewards, reward_set: UncertaintySet | None = None) -> xr.Dataset:
     layout, blocks, length = rewards.layout, [], 1
-    for block in rewards.blocks(whole_support=True):
+    reaches = reward_set is not None and reaches_new_rewards(reward_set)
+    for block in rewards.blocks_for(reward_set) if reaches else rewards.blocks(whole_support=True):  # type: ignore[arg-type]
         length = max(length, int(block.supports.batch.sizes.max()))
         refuse_large_table(layout.shape[0] * layout.shape[1] * length)
         blocks.append(block.supports)
     reward, probability = np.full((*layout.shape, length), np.nan), np.zeros((*layout.shape, length))
     for supports in blocks:
-        _scatter(reward, supports, supports.values())
-        _scatter(probability, supports, supports.batch.nominal)
+        scatter(reward, supports, supports.values())
+        scatter(probability, supports, supports.batch.nominal)
     variables = {
         "reward": (DIMS, reward),
         "nominal_reward_probability": (DIMS, probability),
@@ -124,14 +129,14 @@ def worst_rewards(
     """
     sweep = swept_radii(check_set(reward_set, "reward_set"))
     rewards = rewards_of(data, reward_model)
-    if not isinstance(rewards, TableRewards):
-        rewards = TableRewards(_as_table(rewards))
-    steps, shape = rewards.radii(reward_set), (*rewards.layout.shape, rewards.table.sizes["outcome"])
-    refuse_large_table(len(steps) * int(np.prod(shape)))
-    probability = np.zeros((len(steps), *shape))
     with recorded_warnings() as warnings:
+        if not isinstance(rewards, TableRewards):
+            rewards = TableRewards(_as_table(rewards, reward_set), is_for_set=True)
+        steps, shape = rewards.radii(reward_set), (*rewards.layout.shape, rewards.table.sizes["outcome"])
+        refuse_large_table(len(steps) * int(np.prod(shape)))
+        probability = np.zeros((len(steps), *shape))
         layer = rewards.worst(
-            reward_set, lambda step, supports, found: _scatter(probability[step], supports, found)
+            reward_set, lambda step, supports, found: scatter(probability[step], supports, found)
         )
         warn_of_saturation(rewards, layer, reward_set)
     variables = layer_variables(rewards, layer, sweep)

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers
-from .._base.grouping import Grouping
 from .._logs.log import BanditLog
+from .._sets.base import UncertaintySet
 from .layout import Layout
-from .model import BLOCK_ATOMS, Block, Rewards
+from .model import Block, Rewards
+from .support import reachable_rewards, reaches_new_rewards
 
 
 class EmpiricalRewards(Rewards):
@@ -49,18 +50,7 @@ class EmpiricalRewards(Rewards):
             )
         return Block(self.layout.reward_supports(pairs, batch), unlogged)
 
-    def _completed(self, batch: Batch) -> Batch:
-        """Each cell's distinct rewards in order, with the shared outcomes among them."""
-        shared = np.tile(self._outcomes, len(batch))
-        cell = np.concatenate([batch.cell, np.repeat(np.arange(len(batch)), len(self._outcomes))])
-        order = np.argsort(cell, kind="stable")
-        values, mass = (
-            np.append(batch.values, shared)[order],
-            np.append(batch.nominal, 0 * np.abs(shared))[order],
-        )
-        return Grouping(Batch.of_sizes(values, mass, batch.sizes + len(self._outcomes)), values).pooled
-
-    def blocks(self, whole_support: bool) -> Iterator[Block]:
+    def _own_blocks(self) -> Iterator[Block]:
         unlogged = self.own.start + np.flatnonzero(
             self.cells.mass.ravel()[self.own.start : self.own.stop] == 0
         )
@@ -68,10 +58,17 @@ class EmpiricalRewards(Rewards):
         if len(unlogged):
             worst = np.full((len(unlogged), 1), self._outcomes[0 if self.layout.sign > 0 else -1])
             sources.append((unlogged, Batch.dense(worst, np.ones(1)), True))
-        for pairs, batch, stand_in in sources:
-            if not whole_support:
-                yield self._block(pairs, batch, stand_in)
-                continue
-            starts = batch.offsets[:-1] + len(self._outcomes) * np.arange(len(batch))
-            for cells in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(starts // BLOCK_ATOMS)) + 1):
-                yield self._block(pairs[cells], self._completed(batch.take(cells)), stand_in)
+        return (self._block(*source) for source in sources)
+
+    def blocks(self, whole_support: bool) -> Iterator[Block]:
+        own = self._own_blocks()
+        return self.with_rewards(own, self._outcomes, self.cost) if whole_support else own
+
+    def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        if self.cells.outcomes is not None or not reaches_new_rewards(reward_set):
+            return super().blocks_for(reward_set)
+        # A run of a partitioned log does not know the rewards of the other runs.
+        logged = self.cells.rewards.values if len(self.own) == self.cells.mass.size else None
+        return self.with_rewards(
+            self._own_blocks(), reachable_rewards(reward_set, logged, self.ends), self.cost
+        )

@@ -7,15 +7,20 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
+from .._base import limits
 from .._base.arrays import Batch, Floats
 from .._base.progress import progress
+from .._logs.cells import MOST_OUTCOMES
 from .._logs.contexts import Contexts
 from .._logs.log import BanditLog
 from .._logs.rows import Rows
+from .._sets.base import UncertaintySet
 from .conditional import Conditional, fit_conditional
 from .layout import Layout
 from .model import BLOCK_ATOMS, Block, Rewards
+from .support import reachable_rewards, reaches_new_rewards
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +98,15 @@ class FittedRewards(ModelledRewards):
             self.conditional = conditional or fit_conditional(
                 self.rows, log._contexts, len(self.cost), estimator
             )
+        # One reward past the limit is enough to show that there are too many.
+        self.ends, self.logged = log._ends, pd.unique(self.rows.reward)[: limits.SHARED_REWARDS + 1].copy()
+
+    def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        if len(self.logged) <= MOST_OUTCOMES or not reaches_new_rewards(reward_set):
+            return super().blocks_for(reward_set)
+        return self.with_rewards(
+            self.blocks(True), reachable_rewards(reward_set, self.logged, self.ends), self.cost
+        )
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         (contexts, actions), atoms = self.layout.shape, self.conditional.atoms

@@ -88,7 +88,9 @@ class Layout:
         actions = len(self.actions)
         columns = self._columns(lambda cells, _: cells // actions) | labels.pop("columns", {})
         columns["action"] = lambda cells, _: self.actions[cells % actions]
-        return Supports(batch, self.sign, columns, self.describe, numbers=pairs, dim="outcome", **labels)
+        return Supports(
+            batch, self.sign, columns, self.describe, numbers=pairs, dim="outcome", of_pairs=True, **labels
+        )
 
 
 def as_labels(labels: Any) -> Array:

@@ -1,9 +1,10 @@
 """The nominal rewards of every pair, whatever they come from, and their worst case (Eq. 5)."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from .._logs.log import BanditLog
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
 from .._sets.support import Supports
-from .._worst_case.engine import check, free_atoms_of, solve
+from .._worst_case.certificate import SECOND_OPINIONS, Certificate, certify_by_cones, certify_from_dual
+from .._worst_case.engine import solve
 from .._worst_case.problem import Problem, Radii, radii_of_cells, resolve_radii
 from .layout import Layout, by_pair
+from .support import completed, needs_whole_support
 
 # Distributions are built and solved about this many atoms at a time.
 BLOCK_ATOMS = 2_000_000
@@ -55,6 +58,41 @@ class RewardLayer:
     multiplier: Floats | None
 
 
+class RewardProof(NamedTuple):
+    """Both sides of the proof of every pair's Q, in the package's sign. All are (step, context, action).
+
+    ``distance`` is between the sides, with any breach charged. ``low`` and ``high`` are the least and the
+    greatest reward that can get mass. ``radius`` and ``multiplier`` are NaN unless the set has one ball.
+    """
+
+    primal: Floats
+    dual: Floats
+    distance: Floats
+    violation: Floats
+    proved: Floats
+    by_dual: Floats
+    by_cones: Floats
+    low: Floats
+    high: Floats
+    radius: Floats
+    multiplier: Floats
+
+
+@dataclass(frozen=True)
+class ProofMethod:
+    """How to prove the pairs: by cone programs alone, or else from the fast dual where there is one."""
+
+    by_cones: bool
+    solver: str | None
+    tolerance: float
+
+    def __call__(self, problem: Problem, share: float = 1.0) -> Certificate:
+        """The certificate of a problem that holds this ``share`` of all cells."""
+        if self.by_cones and share:
+            return certify_by_cones(problem, self.solver, self.tolerance)
+        return certify_from_dual(problem, self.solver, self.tolerance, math.ceil(share * SECOND_OPINIONS))
+
+
 class Rewards:
     """The nominal reward distribution of every pair. ``name`` is the reward model's, for results."""
 
@@ -66,6 +104,20 @@ class Rewards:
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         """Every pair once. Without ``whole_support``, atoms may repeat and those with no mass be absent."""
         raise NotImplementedError
+
+    def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        """Every pair once, with all the rewards to which the set can move mass."""
+        return self.blocks(needs_whole_support(reward_set))
+
+    def with_rewards(self, blocks: Iterable[Block], rewards: Floats, cost: Floats) -> Iterator[Block]:
+        """The blocks with some of the log's ``rewards`` added to every pair, less its action's ``cost``."""
+        for block in blocks:
+            batch, sign = block.supports.batch, self.layout.sign
+            starts = batch.offsets[:-1] + len(rewards) * np.arange(len(batch))
+            for cells in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(starts // BLOCK_ATOMS)) + 1):
+                pairs = block.pairs[cells]
+                whole = completed(batch.take(cells), sign * rewards - cost[pairs % len(cost), None], sign)
+                yield Block(self.layout.reward_supports(pairs, whole), block.unlogged)
 
     @cached_property
     def evidence(self) -> Floats | None:
@@ -99,7 +151,7 @@ class Rewards:
         q, nominal_q = np.empty((len(steps), shape[0] * shape[1])), np.empty(shape[0] * shape[1])
         multiplier = np.zeros_like(q)
         with progress("Worst-case rewards", q.size) as advance:
-            for block in self.blocks(needs_whole_support(reward_set)):
+            for block in self.blocks_for(reward_set):
                 for step, radii in enumerate(steps):
                     solution = solve(block.problem(reward_set, radii), distribution=keep is not None)
                     if keep:
@@ -127,24 +179,38 @@ class Rewards:
         """The best reward that each cell of an unlogged block might have had."""
         return batch.max(batch.values)
 
-    def proof(self, reward_set: UncertaintySet, tolerance: float) -> tuple[Floats, Floats]:
-        """(primal Q, dual Q or gap; step; context; action), and each pair's least and greatest reward."""
+    def proof(
+        self,
+        reward_set: UncertaintySet,
+        method: ProofMethod,
+        keep: Callable[[int, Supports, Any], None] | None = None,
+    ) -> RewardProof:
+        """Prove every pair's Q. ``keep(step, supports, sides)`` is handed each block's checked solution."""
         steps, shape = self.radii(reward_set), self.layout.shape
-        found, ends = np.zeros((3, len(steps), shape[0] * shape[1])), np.empty((2, shape[0] * shape[1]))
-        for block in self.blocks(needs_whole_support(reward_set)):
-            batch = block.supports.batch
-            for step, radii in enumerate(steps):
-                problem = block.problem(reward_set, radii)
-                if block.unlogged:
-                    found[:2, step, block.pairs] = batch.mean(batch.values)
-                else:
-                    proof = check(problem, None, tolerance)
-                    found[:, step, block.pairs] = proof.primal_value, proof.dual_value, proof.gap
-            possible = np.where(free_atoms_of(problem), batch.values, np.nan)
-            ends[:, block.pairs] = [
-                each.reduceat(possible, batch.offsets[:-1]) for each in (np.fmin, np.fmax)
-            ]
-        return found.reshape(3, len(steps), *shape), ends.reshape(2, *shape)
+        tables = RewardProof(*np.full((len(RewardProof._fields), len(steps), shape[0] * shape[1]), np.nan))
+        with progress("Proving the worst-case rewards", tables.primal.size) as advance:
+            for block in self.blocks_for(reward_set):
+                for step, radii in enumerate(steps):
+                    problem = block.problem(reward_set, radii)
+                    found = method(problem, 0 if block.unlogged else len(block.pairs) / (shape[0] * shape[1]))
+                    sides, (low, span) = found.sides, problem.extent
+                    own = (
+                        *(sides.value, sides.bound, sides.distance, sides.violation, found.proved),
+                        *(
+                            found.by_dual & (not block.unlogged),
+                            found.by_cones,
+                            low,
+                            low + span,
+                            problem.ball_radius,
+                            sides.multiplier,
+                        ),
+                    )
+                    for table, entries in zip(tables, own, strict=True):
+                        table[step, block.pairs] = entries
+                    if keep:
+                        keep(step, block.supports, sides)
+                    advance(len(block.pairs))
+        return RewardProof(*(table.reshape(-1, *shape) for table in tables))
 
 
 class _Mirrored(Rewards):
@@ -153,17 +219,12 @@ class _Mirrored(Rewards):
     def __init__(self, rewards: Rewards) -> None:
         self.rewards, self.layout = rewards, rewards.layout
 
-    def blocks(self, whole_support: bool) -> Iterator[Block]:
-        for block in self.rewards.blocks(whole_support):
+    def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        for block in self.rewards.blocks_for(reward_set):
             batch = block.supports.batch
             yield block.turned(
                 -1, batch.spread(self.rewards.best_stand_in(batch)) if block.unlogged else None
             )
-
-
-def needs_whole_support(reward_set: UncertaintySet) -> bool:
-    """Whether the set can tell atoms apart, or move mass to those that have none."""
-    return not all(part._can_pool for part in reward_set._parts)
 
 
 class RewardModel:

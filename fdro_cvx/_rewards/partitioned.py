@@ -21,10 +21,9 @@ from .._logs.partitioned.spread import joined
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
 from .._sets.support import Supports
-from .._worst_case.engine import relative_gap
 from .empirical import EmpiricalRewards
-from .model import BLOCK_ATOMS, Block, RewardLayer, Rewards
-from .passes import Passes, repeat_warnings, vouched
+from .model import BLOCK_ATOMS, Block, ProofMethod, RewardLayer, RewardProof, Rewards
+from .passes import Passes, repeat_warnings
 
 if TYPE_CHECKING:
     from .._dual.kl_passes import Tilt
@@ -127,21 +126,40 @@ class PartitionedRewards(EmpiricalRewards):
             return self._tilted(reward_set, -1)
         return RewardLayer(*self.from_blocks(partial(_layer, "best", reward_set)))
 
-    def proof(self, reward_set: UncertaintySet, tolerance: float) -> tuple[Floats, Floats]:
+    def proof(
+        self,
+        reward_set: UncertaintySet,
+        method: ProofMethod,
+        keep: Callable[[int, Supports, Any], None] | None = None,
+    ) -> RewardProof:
+        """The distributions stay in their partitions, so ``keep`` gets none."""
         if not isinstance(reward_set, KLBall):
-            proved, ends = self.from_blocks(
-                partial(Rewards.proof, reward_set=reward_set, tolerance=tolerance)
+            return RewardProof(
+                *self.from_blocks(partial(Rewards.proof, reward_set=reward_set, method=method))
             )
-            return proved, ends
-        found = []
-        for radius in self._radii(reward_set):
-            tilt = self.tilt(radius, 1)
-            primal, bound = self._passes(len(radius), 1).prove(radius, tilt)
-            bound = vouched(tilt.value, primal, bound, tilt.span, tolerance)
-            gap = relative_gap(primal, bound, tilt.span).reshape(-1, *self.layout.shape)
-            found.append(
-                [self.table(primal, 1), self.table(bound, 1), np.where(self.cells.mass > 0, gap, 0.0)]
+        proofs = [self._proof_by_passes(radius) for radius in self._radii(reward_set)]
+        return RewardProof(*map(np.concatenate, zip(*proofs, strict=True)))
+
+    def _proof_by_passes(self, radius: Floats) -> RewardProof:
+        tilt = self.tilt(radius, 1)
+        primal, bound = self._passes(len(radius), 1).prove(radius, tilt)
+
+        def logged(values: Floats | float) -> Floats:
+            return np.where(self.cells.mass.ravel() > 0, values + 0 * radius.clip(0, 1), 0.0).reshape(
+                -1, *self.layout.shape
             )
-        return np.concatenate(found, axis=1), self.table(
-            np.array([tilt.low[0], tilt.low[0] + tilt.span[0]]), 1
+
+        return RewardProof(
+            primal=self.table(primal, 1),
+            dual=self.table(bound, 1),
+            # The certificate must vouch for the value that users get.
+            distance=logged(np.ptp([primal, bound, tilt.value], axis=0)),
+            violation=logged(0.0),
+            proved=1 + logged(0.0),
+            by_dual=logged(1.0),
+            by_cones=logged(0.0),
+            low=self.table(tilt.low, 1),
+            high=self.table(tilt.low + tilt.span, 1),
+            radius=logged(radius),
+            multiplier=logged(tilt.multiplier),
         )

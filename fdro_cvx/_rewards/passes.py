@@ -102,8 +102,3 @@ def repeat_warnings(recorded: Iterable[list[str]]) -> None:
     """Give here, once each, the warnings that partitions recorded on their workers."""
     for message in dict.fromkeys(message for messages in recorded for message in messages):
         warn(f"In a partition: {message}", AccuracyWarning)
-
-
-def vouched(value: Floats, primal: Floats, bound: Floats, span: Any, tolerance: float) -> Floats:
-    """A certificate must vouch for the value that users get, so a wrong one is shown in place of the bound."""
-    return np.where(np.abs(primal - value) > tolerance * span, value, bound)

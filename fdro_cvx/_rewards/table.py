@@ -11,10 +11,12 @@ from .._base import limits
 from .._base.arrays import Array, Batch, Floats
 from .._base.checks import listed, shown, suggestion
 from .._logs.contexts import Contexts, has_labels
+from .._sets.base import UncertaintySet
 from .._sets.support import Column
 from .._worst_case.alignment import as_floats, checked_mass, padding
 from .layout import Layout
 from .model import BLOCK_ATOMS, Block, Rewards
+from .support import reaches_new_rewards, warn_of_missing_rewards
 
 DIMS = ("context", "action", "outcome")
 _VARIABLES = {"reward": DIMS, "nominal_reward_probability": DIMS, "nominal_context_probability": DIMS[:1]}
@@ -75,8 +77,10 @@ def table_layout(table: xr.Dataset) -> Layout:
 class TableRewards(Rewards):
     """Checked rewards and masses over (context, action, outcome). NaN rewards are padding."""
 
-    def __init__(self, table: xr.Dataset) -> None:
+    def __init__(self, table: xr.Dataset, is_for_set: bool = False) -> None:
+        """``is_for_set`` says that the table was built with the rewards that the reward set can reach."""
         _check_variables(table)
+        self._is_for_set = is_for_set
         self.table, self.layout = table, table_layout(table)
         self.name = str(table.attrs.get("reward_model", "table"))
         self._sizes = {dim: table.sizes[dim] for dim in DIMS}
@@ -115,6 +119,15 @@ class TableRewards(Rewards):
         return lambda pairs, places: self._everywhere(name)[
             (*np.divmod(pairs, len(self.layout.actions)), places)
         ]
+
+    def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        """A table written by hand lists all outcomes. One from a log of many rewards lists only each pair's own."""
+        has_ends = self.name == "empirical" and reward_set._moves_to_extremes
+        if reaches_new_rewards(reward_set) and not (self._is_for_set or self.name == "table" or has_ends):
+            steps = np.diff(self._reward)
+            if not np.allclose(steps, steps[:1, :1], atol=0):
+                warn_of_missing_rewards(reward_set, "this table lists only each pair's own")
+        return super().blocks_for(reward_set)
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         (contexts, actions), length = self.layout.shape, self._sizes["outcome"]

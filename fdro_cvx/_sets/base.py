@@ -28,6 +28,11 @@ class UncertaintySet:
     _is_pairwise: ClassVar[bool] = False
 
     @property
+    def _moves_to_extremes(self) -> bool:
+        """Whether the only new atoms that a worst or best case needs are the least and the greatest value."""
+        return False
+
+    @property
     def _parts(self) -> tuple["UncertaintySet", ...]:
         return (self,)
 
@@ -38,6 +43,10 @@ class UncertaintySet:
     def _dual(self, supports: Supports, radius: Any, distribution: bool) -> Solution | None:
         """The set alone solved by its fast dual, or None if it has none."""
         return None
+
+    def _dual_region(self, supports: Supports, radius: Any) -> Region:
+        """The region that checks the fast dual's answer, for a set that has a lighter one than the primal's."""
+        return self._region(supports, radius)
 
     def __and__(self, other: "UncertaintySet") -> "UncertaintySet":
         if not isinstance(other, UncertaintySet):

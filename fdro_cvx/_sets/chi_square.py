@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.arrays import Batch, Floats
 from .._base.solution import Solution
-from .._primal.region import BallRegion, Region, bisect, smallest_mass
+from .._primal.region import BallRegion, Region, smallest_mass
 from .base import Ball
 from .support import Supports
 
@@ -48,7 +48,11 @@ class _ChiSquareRegion(BallRegion):
     _keeps_support, rank = True, 1
 
     def __init__(self, batch: Batch, radius: Floats) -> None:
-        super().__init__(batch, radius, largest=1 / smallest_mass(batch))
+        super().__init__(batch, radius, largest=1 / np.maximum(smallest_mass(batch), 1e-300))
+
+    def ceiling(self) -> Floats:
+        nominal = self.batch.nominal
+        return np.minimum(nominal + np.sqrt(nominal) * self.batch.spread(np.sqrt(self.radius)), 1.0)
 
     def write(self, p: Any) -> list[Any]:
         import cvxpy as cp
@@ -60,25 +64,31 @@ class _ChiSquareRegion(BallRegion):
         import cvxpy as cp
 
         unit = self.batch.sizes / np.where(self.radius > 0, self.radius, 1.0)
-        factor = np.sqrt(self.batch.spread(unit)[decision.free] / decision.nominal)
+        factor = np.sqrt(self.batch.spread(unit)[decision.free]) / np.sqrt(decision.nominal)
         change = cp.multiply(factor * decision.scale, decision.x) - factor * decision.nominal
         return decision.sums(np.ones(len(factor)), cp.square(change)), unit, []
 
     def distance(self, probability: Floats) -> Floats:
-        return self.batch.sum(
-            (probability - self.batch.nominal) ** 2 / np.maximum(self.batch.nominal, 1e-300)
-        )
-
-    def reach(self, probability: Floats) -> Floats:
-        return np.sqrt(super().reach(probability))
+        root = np.sqrt(np.maximum(self.batch.nominal, 5e-324))
+        with np.errstate(over="ignore"):
+            return self.batch.sum(((probability - self.batch.nominal) / root) ** 2)
 
     def lagrangian(self, values: Floats, multiplier: Floats) -> Floats:
-        """η + Σ p0 min over r ≥ 0 of [(v − η) r + α (r − 1)²], for the η at which the ratios r average 1."""
-        batch, alpha = self.batch, self.batch.spread(np.maximum(multiplier, 1e-100))
+        """η + Σ p0 min over r ≥ 0 of [(v − η) r + α (r − 1)²], for the η at which the ratios r average 1.
 
-        def change(level: Floats) -> Floats:
-            return np.maximum((batch.spread(level) - values) / (2 * alpha), -1) * (batch.nominal > 0)
-
-        level = bisect(lambda level: batch.mean(change(level)) <= 0, batch.min(values), batch.max(values))
-        ratio = change(level)
-        return level + batch.mean((values - batch.spread(level)) * (1 + ratio) + alpha * ratio**2)
+        Any η gives a bound. The best is found from above, by dropping the atoms whose ratio would be negative.
+        """
+        batch, alpha = self.batch, np.maximum(multiplier, 1e-100)
+        low = self.lowest(values)
+        above, twice = values - batch.spread(low), batch.spread(2 * alpha)
+        is_kept = batch.nominal > 0
+        while True:
+            mass = batch.mean(is_kept)
+            level = (batch.mean(above * is_kept) + 2 * alpha * batch.mean(~is_kept)) / mass
+            change = np.maximum(batch.spread(level) - above, -twice) / twice
+            if not (drops := is_kept & (change <= -1)).any():
+                break
+            is_kept = is_kept & ~drops
+        shifted = batch.nominal * change
+        terms = (above - batch.spread(level)) * (batch.nominal + shifted) + twice / 2 * shifted * change
+        return low + level + batch.sum(terms)

@@ -1,6 +1,6 @@
 """Any convex constraints, written in CVXPY."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,8 @@ class Constraints(UncertaintySet):
     ----------
     build
         ``build(p, support)`` returns a list, or a dict by name, of constraints on the probability
-        vector ``p``, which is already non-negative and sums to one. It may make extra variables.
+        vector ``p``, which is already non-negative and sums to one. It may make extra variables,
+        but the pairs of a reward set cannot share one.
         Each scalar constraint gets a ``shadow_price``: the change in value as its constant side
         rises or, where neither side is constant, as it loosens.
 
@@ -43,10 +44,42 @@ class Constraints(UncertaintySet):
         return f"Constraints({function_name(self.build)})"
 
     def _region(self, supports: Supports, radius: None) -> Region:
-        from .._primal.conic import ConicRegion, named_constraints
+        from .._primal.conic import ConicRegion
+        from .._primal.expressions import named_constraints
 
         def build(cell: int, p: Any) -> dict[str, Any]:
             example = "[support['age'] @ p <= 45, p <= 2 * support.nominal]"
-            return named_constraints(self.build(p, Support(supports, cell)), repr(self), example)
+            named = named_constraints(self.build(p, Support(supports, cell)), repr(self), example)
+            self._refuse_shared(supports, cell, list(named.values()))
+            return named
 
         return ConicRegion(supports.batch, build)
+
+    def _refuse_shared(self, supports: Supports, cell: int, constraints: list[Any]) -> None:
+        """Every cell shifts by itself, so a variable that ties several together would give each all of its room.
+
+        The cells of a plain batch are separate problems, and may reuse a variable if all use it alike.
+        """
+        number = int(supports.cell_numbers[cell])
+        for variable in {own.id: own for each in constraints for own in each.variables()}.values():
+            first, earlier = supports.variable_users.setdefault(variable.id, (number, None))
+            uses = (
+                None if supports.of_pairs else {use for each in constraints for use in _uses(each, variable)}
+            )
+            if first == number:
+                supports.variable_users[variable.id] = number, uses
+            elif uses is None or uses != earlier:
+                kind = "(context, action) pair" if supports.of_pairs else "cell"
+                raise ValueError(
+                    f"{self!r} uses the variable {variable.name()} for more than one {kind}, and again"
+                    f"{supports.where(cell)}. Each {kind} shifts by itself, so they cannot share a budget. "
+                    "Make the variable inside the function, and give each its own limit."
+                )
+
+
+def _uses(node: Any, variable: Any) -> Iterator[str]:
+    """The parts of an expression that read nothing but the variable, such as an entry of it, as text."""
+    if len(node.args) == 1 and node.args[0] is variable:
+        yield str(node)
+    for argument in node.args:
+        yield from _uses(argument, variable)

@@ -12,7 +12,7 @@ import pandas as pd
 from .._base.arrays import Batch, Floats, totals
 from .._base.checks import column_names
 from .._base.grouping import Grouping
-from .._primal.region import Region
+from .._primal.region import Region, relative
 from .base import UncertaintySet
 from .support import Supports
 
@@ -87,10 +87,12 @@ class _GroupRegion(Region):
     def read(self) -> None:
         self.slope = self._decision.on_all_atoms(np.ravel(self._constraint.dual_value) / self._decision.scale)
 
-    def violation(self, probability: Floats) -> Floats:
-        return self.batch.sum(
-            np.abs(probability - self.grouping.expand(totals(self.grouping.group, probability)))
-        )
+    def repair(self, probability: Floats) -> Floats:
+        return self.grouping.expand(totals(self.grouping.group, probability))
+
+    def breach(self, probability: Floats) -> tuple[Floats, Floats]:
+        excess = np.abs(probability - (mixed := self.repair(probability)))
+        return self.batch.max(relative(excess, probability + mixed)), self.batch.sum(excess)
 
     def relax(self, values: Floats) -> tuple[Floats, Floats]:
         """Any slope whose mean is 0 in every group has mean 0 on the set. By default, flatten the groups."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.arrays import Batch, Floats
 from .._base.solution import Solution
-from .._primal.region import BallRegion, Region, bisect, smallest_mass
+from .._primal.region import BallRegion, Region, smallest_mass
 from .base import Ball
 from .support import Supports
 
@@ -58,34 +58,32 @@ class _KLRegion(BallRegion):
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
         import cvxpy as cp
 
-        x, reference = decision.x, decision.nominal / decision.scale
-        if decision.entropy_form:
-            return decision.weighted(-cp.entr(x) - cp.multiply(np.log(reference), x)), decision.unit, []
-        return decision.weighted(cp.rel_entr(x, reference)), decision.unit, []
+        # A reference far from one is kept out of the cone, as a linear term.
+        log_reference = np.log(decision.nominal) - np.log(decision.scale)
+        inner = np.clip(log_reference, -7, 7) * (not decision.formulation.entropy_form)
+        terms = cp.rel_entr(decision.x, np.exp(inner)) - cp.multiply(log_reference - inner, decision.x)
+        return decision.weighted(terms), decision.unit, []
 
     def distance(self, probability: Floats) -> Floats:
         # The terms p log(p / p0) − p + p0 are never negative, so a tiny divergence does not cancel.
-        nominal = np.maximum(self.batch.nominal, 1e-300)
-        change = probability - self.batch.nominal
-        return self.batch.sum(probability * np.log1p(np.maximum(change / nominal, 1e-16 - 1)) - change)
-
-    def reach(self, probability: Floats) -> Floats:
-        batch, sure = self.batch, super().reach(probability)
-
-        def inside(share: Floats) -> Any:
-            return (
-                self.distance(batch.nominal + batch.spread(share) * (probability - batch.nominal))
-                <= self.radius
-            )
-
-        return sure if sure.min() > 1 - 1e-9 else bisect(inside, sure, np.ones(len(batch)), steps=30)
+        nominal, change = self.batch.nominal, probability - self.batch.nominal
+        with np.errstate(all="ignore"):
+            log_ratio = np.log1p(np.maximum(change / np.maximum(nominal, 5e-324), 1e-16 - 1))
+            if (overflows := np.isinf(log_ratio)).any():
+                log_ratio[overflows] = np.log(probability[overflows]) - np.log(nominal[overflows])
+        return self.batch.sum(probability * log_ratio - change)
 
     def lagrangian(self, values: Floats, multiplier: Floats) -> Floats:
         """−α log Σ p0 exp(−v/α), as in Eq. 5."""
         batch, low = self.batch, self.lowest(values)
         exponent = np.minimum(batch.spread(low) - values, 0) / batch.spread(multiplier)
         excess = batch.mean(np.expm1(exponent))
-        logarithm = np.where(
-            excess > -0.5, np.log1p(np.maximum(excess, -0.5)), np.log(batch.mean(np.exp(exponent)))
-        )
+        logarithm = np.log1p(np.maximum(excess, -0.5))
+        if len(steep := np.flatnonzero(excess < -0.5)):
+            # Here the sum is small, perhaps below the smallest float, so it is taken from its largest term.
+            part, atoms = batch.take(steep), batch.atoms_of(steep)
+            with np.errstate(divide="ignore"):
+                logs = exponent[atoms] + np.log(batch.nominal[atoms])
+            top = part.max(logs)
+            logarithm[steep] = top + np.log(part.sum(np.exp(logs - part.spread(top))))
         return low - multiplier * logarithm

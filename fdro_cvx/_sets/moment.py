@@ -14,7 +14,7 @@ import xarray as xr
 from .._base.arrays import Batch, Floats
 from .._base.checks import number, shown
 from .._base.errors import EmptySetError
-from .._primal.region import Region, without_noise
+from .._primal.region import FEASIBILITY, ROUNDING, Region, relative, without_noise
 from .base import UncertaintySet, function_name
 from .support import Support, Supports
 
@@ -136,46 +136,103 @@ class Moment(UncertaintySet):
         return _MomentRegion(supports.batch, self._features(supports), *self._bounds, self._label)
 
 
-class _MomentRegion(Region):
-    """The feature is centred and scaled to a range of one, and its bounds with it."""
+def _past(feature: Floats, bound: float) -> Floats:
+    """feature − bound, which is 0 where the two differ only by rounding, as 0.1 + 0.2 and 0.3 do."""
+    return np.where(np.abs(feature - bound) > 4 * np.spacing(abs(bound)), feature - bound, 0.0)
 
+
+class _Limit:
+    """One side of a moment, as  Σ p excess ≤ 0,  where ``excess`` is how far each atom's feature is past the bound.
+
+    Measured from the bound, a feature has no offset left that could hide a breach. A side that no
+    distribution can break, as with an infinite bound, has the excess −1 on every atom.
+    """
+
+    def __init__(self, batch: Batch, feature: Floats, bound: float) -> None:
+        excess = _past(feature, min(bound, 1e300))
+        self.excess = np.where(batch.spread(batch.max(excess) > 0), excess, -1.0)
+        self.multiplier = np.zeros(len(batch))
+
+
+class _MomentRegion(Region):
     def __init__(self, batch: Batch, feature: Floats, lower: float, upper: float, name: str) -> None:
         super().__init__(batch)
-        self.plain, self.name = (feature, lower, upper), name
-        center, span = batch.mean(feature), batch.max(feature) - batch.min(feature)
-        self.scale = np.where(span > 0, span, np.where(center != 0, np.abs(center), 1.0))
-        self.feature = (feature - batch.spread(center)) / batch.spread(self.scale)
-        # The scaled feature lies in [−1, 1], so a bound beyond 2 says no more than one at 2.
-        self.lower, self.upper = (np.clip((bound - center) / self.scale, -2, 2) for bound in (lower, upper))
+        self.feature, self.lower, self.upper, self.name = feature, lower, upper, name
+        self.limits = _Limit(batch, feature, upper), _Limit(batch, -feature, -lower)
         self.prices = {name: np.zeros(len(batch))}
 
     def write(self, p: Any) -> list[Any]:
-        feature, lower, upper = self.plain
-        if lower == upper:
-            return [feature @ p == lower]
-        return [feature @ p >= lower] * (lower > -math.inf) + [feature @ p <= upper] * (upper < math.inf)
+        mean = self.feature @ p
+        if self.lower == self.upper:
+            return [mean == self.lower]
+        return [mean >= self.lower] * (self.lower > -math.inf) + [mean <= self.upper] * (
+            self.upper < math.inf
+        )
+
+    def ceiling(self) -> Floats:
+        """An atom past the bound can hold only as much as the atom furthest within it can offset."""
+        most = np.ones(len(self.feature))
+        for limit in self.limits:
+            room = self.batch.spread(np.maximum(-self.batch.min(limit.excess), 0))
+            most = np.minimum(most, np.where(limit.excess > 0, relative(room, room + limit.excess), 1.0))
+        return most
 
     def pose(self, decision: Decision) -> list[Any]:
-        self._mean = decision.sums(self.feature[decision.free] * decision.scale, decision.x)
-        is_equality = self.plain[1] == self.plain[2]
-        self._posed = (
-            [self._mean == self.upper]
-            if is_equality
-            else [self._mean <= self.upper, self._mean >= self.lower]
-        )
-        return self._posed
+        """An equality is posed as one, since two inequalities would leave the solver no interior."""
+        is_equality = self.lower == self.upper
+        self._rows = []
+        for excess in (
+            [_past(self.feature, self.upper)] if is_equality else [limit.excess for limit in self.limits]
+        ):
+            terms = excess * decision.on_all_atoms(decision.scale)
+            size = self.batch.max(np.abs(terms))
+            size[size == 0] = 1.0
+            mean = decision.sums((terms / self.batch.spread(size))[decision.free], decision.x)
+            leeway = decision.leeway(len(size))
+            self._rows.append((mean == leeway if is_equality else mean <= leeway, mean, size))
+        return [constraint for constraint, _, _ in self._rows]
 
     def read(self) -> None:
-        duals = [np.ravel(constraint.dual_value) for constraint in self._posed]
-        price = sum(duals[1:]) - duals[0]
-        slack = np.where(price > 0, self._mean.value - self.lower, self.upper - self._mean.value)
-        self.prices[self.name] = without_noise(price, slack) / self.scale
+        found = [np.ravel(constraint.dual_value) / size for constraint, _, size in self._rows]
+        for limit, multiplier in zip(self.limits, [*found, -found[0]], strict=False):
+            limit.multiplier = np.maximum(multiplier, 0)
+        binding = [
+            without_noise(np.ravel(own.dual_value), -mean.value) / size for own, mean, size in self._rows
+        ]
+        self.prices[self.name] = sum(binding[1:]) - binding[0]
 
-    def violation(self, probability: Floats) -> Floats:
-        mean = self.batch.sum(probability * self.feature)
-        return np.maximum(self.lower - mean, mean - self.upper)
+    def adopt(self, values: Floats, probability: Floats, multiplier: Floats | None) -> Floats:
+        for limit, sign in zip(self.limits, (-1, 1), strict=True):
+            limit.multiplier = np.maximum(sign * self.prices[self.name], 0)
+        return probability
+
+    def _breach_of(self, limit: _Limit, probability: Floats) -> tuple[Floats, Floats]:
+        """The mean excess, and its share of its own terms."""
+        terms = probability * limit.excess
+        return (mean := self.batch.sum(terms)), relative(mean, self.batch.sum(np.abs(terms)))
+
+    def repair(self, probability: Floats) -> Floats:
+        """Tilt the distribution along the feature, just enough to meet the bound."""
+        batch = self.batch
+        for limit in self.limits:
+            mean, violation = self._breach_of(limit, probability)
+            if (is_outside := violation > FEASIBILITY / 10).any():
+                unit = batch.spread(np.maximum(batch.max(np.abs(limit.excess)), 1e-300))
+                centred = (limit.excess - batch.spread(mean)) / unit
+                variance = np.maximum(batch.sum(probability * centred**2), 1e-100)
+                factor = 1 - centred * batch.spread(is_outside * mean / variance) / unit
+                probability = batch.normalised(probability * np.where(factor > 1e-8, factor, 0.0))
+        return probability
+
+    def breach(self, probability: Floats) -> tuple[Floats, Floats]:
+        means, violations = zip(*(self._breach_of(limit, probability) for limit in self.limits), strict=True)
+        costs = [
+            limit.multiplier * np.maximum(mean, 0) for limit, mean in zip(self.limits, means, strict=True)
+        ]
+        return np.maximum(*violations), np.add(*costs)
 
     def relax(self, values: Floats) -> tuple[Floats, Floats]:
-        price = self.prices[self.name] * self.scale
-        bound = np.where(price > 0, self.lower, self.upper)
-        return values - self.batch.spread(price) * self.feature, price * bound
+        for limit in (limit for limit in self.limits if limit.multiplier.any()):
+            charge = self.batch.spread(limit.multiplier) * limit.excess
+            values = values + (charge - ROUNDING * np.abs(charge))
+        return values, np.zeros(len(self.batch))

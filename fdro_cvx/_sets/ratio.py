@@ -12,7 +12,7 @@ from .._base.arrays import Batch, Floats
 from .._base.checks import number
 from .._base.errors import EmptySetError
 from .._base.solution import Solution
-from .._primal.region import Neighbourhood, Region, bisect
+from .._primal.region import Neighbourhood, Region, relative
 from .base import UncertaintySet
 from .support import Supports
 
@@ -69,19 +69,32 @@ class _RatioRegion(Neighbourhood):
     def write(self, p: Any) -> list[Any]:
         return [p >= self.least, p <= self.most]
 
+    def ceiling(self) -> Floats:
+        return self.most
+
     def pose(self, decision: Decision) -> list[Any]:
         least, most = (limit[decision.free] / decision.scale for limit in (self.least, self.most))
-        return [decision.x >= least, decision.x <= most]
+        # A limit far above the variable's scale is divided down, so that it does not swamp the other rows.
+        return [decision.x >= least, decision.x / np.maximum(most, 1) <= np.minimum(most, 1)]
 
-    def violation(self, probability: Floats) -> Floats:
-        return self.batch.sum(np.abs(probability - np.clip(probability, self.least, self.most)))
+    def repair(self, probability: Floats) -> Floats:
+        """Clip to the limits, and let the atoms that have room make up the total."""
+        batch, clipped = self.batch, np.clip(probability, self.least, self.most)
+        lacking = 1 - batch.sum(clipped)
+        room = np.where(
+            batch.spread(lacking > 0), np.minimum(self.most - clipped, clipped), clipped - self.least
+        )
+        share = np.sign(lacking) * relative(np.abs(lacking), batch.sum(room))
+        return batch.normalised(clipped + batch.spread(share) * room)
+
+    def breach(self, probability: Floats) -> tuple[Floats, Floats]:
+        excess = np.abs(probability - (clipped := np.clip(probability, self.least, self.most)))
+        return self.batch.max(relative(excess, probability + clipped)), self.batch.sum(excess)
 
     def floor(self, values: Floats) -> Floats:
-        """η + Σ min(least (v − η), most (v − η)), for the η below which the atoms are full."""
-        batch = self.batch
-
-        def filled(level: Floats) -> Floats:
-            return np.where(values < batch.spread(level), self.most, self.least)
-
-        level = bisect(lambda level: batch.sum(filled(level)) < 1, batch.min(values), batch.max(values))
-        return level + batch.sum(filled(level) * (values - batch.spread(level)))
+        """η + Σ min(least (v − η), most (v − η)). Any η gives a bound, and the best is where the mass runs out."""
+        batch, order = self.batch, self.batch.ascending(values)
+        filled = batch.running_sum((self.most - self.least)[order]) + batch.spread(batch.sum(self.least))
+        level = np.minimum(batch.min(np.where(filled >= 1, values[order], np.inf)), batch.max(values))
+        excess = values - batch.spread(level)
+        return level + batch.sum(np.where(excess < 0, self.most, self.least) * excess)

@@ -21,7 +21,8 @@ class Supports:
 
     The user's values are ``sign`` times the batch's. ``numbers`` says which cell of the whole
     problem each one is, and ``places`` where each atom lies along the dimension ``dim`` of length
-    ``length``; by default both count from 0.
+    ``length``; by default both count from 0. ``variable_users`` notes which cell's callback first
+    used each CVXPY variable, and how.
     """
 
     batch: Batch
@@ -33,6 +34,8 @@ class Supports:
     places: Integers | None = None
     dim: str | None = None
     length: int | None = None
+    of_pairs: bool = False
+    variable_users: dict[int, tuple[int, set[str] | None]] = field(default_factory=dict)
 
     @cached_property
     def cell_numbers(self) -> Integers:

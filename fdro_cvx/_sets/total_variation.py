@@ -31,6 +31,10 @@ class TotalVariationBall(Ball):
     array([0.5 , 0.25, 0.25, 0.  ])
     """
 
+    @property
+    def _moves_to_extremes(self) -> bool:
+        return True
+
     def _region(self, supports: Supports, radius: Floats) -> Region:
         return _TotalVariationRegion(supports.batch, radius, largest=2.0)
 
@@ -57,6 +61,12 @@ class _TotalVariationRegion(BallRegion):
 
     def distance(self, probability: Floats) -> Floats:
         return self.batch.sum(np.abs(probability - self.batch.nominal)) / 2
+
+    def terms(self) -> Floats:
+        return np.ones(len(self.batch))
+
+    def ceiling(self) -> Floats:
+        return np.minimum(self.batch.nominal + self.batch.spread(self.radius), 1.0)
 
     def lagrangian(self, values: Floats, multiplier: Floats) -> Floats:
         """Σ p0 min(v, smallest v + α): each atom stays, or pays α to move to the lowest."""

@@ -10,9 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from .._base import limits
-from .._base.arrays import Batch, Floats, totals
+from .._base.arrays import Batch, Floats, Integers, totals
 from .._base.solution import Solution
-from .._primal.region import BallRegion, Region
+from .._primal.region import BallRegion, Region, relative
 from .base import Ball, function_name
 from .support import Support, Supports
 
@@ -89,6 +89,10 @@ class WassersteinBall(Ball):
 
     __hash__ = Ball.__hash__
 
+    @property
+    def _moves_to_extremes(self) -> bool:
+        return self.cost is None
+
     def _arguments(self) -> str:
         if self.cost is None:
             return super()._arguments()
@@ -125,6 +129,11 @@ class WassersteinBall(Ball):
         matrices = [self._matrix(supports, cell) for cell in range(len(supports.batch))]
         return _TransportRegion(supports.batch, radius, matrices)
 
+    def _dual_region(self, supports: Supports, radius: Floats) -> Region:
+        if self.cost is None and not supports.of_contexts:
+            return _LineRegion(supports.batch, radius, largest=1e300)
+        return self._region(supports, radius)
+
     def _dual(self, supports: Supports, radius: Floats, distribution: bool) -> Solution:
         from .._dual.transport import solve_on_line, solve_transport
 
@@ -134,8 +143,38 @@ class WassersteinBall(Ball):
         return solve_transport(supports.batch, radius, lambda cell: self._matrix(supports, cell))
 
 
+class _LineRegion(BallRegion):
+    """The ball alone, with the distance between the values as its cost. It needs no plan, and only checks."""
+
+    def _gaps(self) -> tuple[Integers, Floats]:
+        """The atoms in order, and the distance from each to the next of its cell."""
+        order = self.batch.ascending(self.batch.values)
+        gaps = np.append(np.diff(self.batch.values[order]), 0.0)
+        gaps[self.batch.offsets[1:] - 1] = 0.0
+        return order, gaps
+
+    def distance(self, probability: Floats) -> Floats:
+        """The area between the two distribution functions."""
+        order, gaps = self._gaps()
+        return self.batch.sum(
+            gaps * np.abs(self.batch.running_sum((probability - self.batch.nominal)[order]))
+        )
+
+    def terms(self) -> Floats:
+        return self.batch.max(self.batch.values) - self.batch.min(self.batch.values)
+
+    def lagrangian(self, values: Floats, multiplier: Floats) -> Floats:
+        """For values that rise in step with the batch's, each atom stays or moves to the lowest."""
+        batch = self.batch
+        travel = batch.values - batch.spread(batch.min(batch.values))
+        with np.errstate(over="ignore"):
+            return batch.mean(
+                np.minimum(values, batch.spread(batch.min(values)) + batch.spread(multiplier) * travel)
+            )
+
+
 class _TransportRegion(BallRegion):
-    """A plan has one entry for each allowed move: the share of its source that goes to its target."""
+    """A *plan* has one entry for each allowed move: the mass that goes from its source to its target."""
 
     def __init__(self, batch: Batch, radius: Floats, matrices: list[Floats]) -> None:
         moves = []
@@ -143,71 +182,122 @@ class _TransportRegion(BallRegion):
             source, target = np.nonzero(np.isfinite(matrix) & (batch.nominal[batch.span(cell), None] > 0))
             moves.append((source + batch.offsets[cell], target + batch.offsets[cell], matrix[source, target]))
         self.source, self.target, self.cost = map(np.concatenate, zip(*moves, strict=True))
-        self.dearest = np.array([cost.max() or 1.0 for _, _, cost in moves])
-        super().__init__(batch, radius, largest=2 * self.dearest)
+        super().__init__(batch, radius, largest=np.array([2 * cost.max() or 1.0 for _, _, cost in moves]))
+        self.cell, self.mass = batch.cell[self.source], batch.nominal[self.source]
         self.sources, self.starts, self.of_source = np.unique(
             self.source, return_index=True, return_inverse=True
         )
+        self.staying = self.mass * (self.source == self.target)
+        self._plan: Floats | None = None
 
-    def _transport(self, p: Any, factor: Floats, unit: Floats) -> tuple[Any, list[Any]]:
+    def _room(self) -> Floats:
+        """The most mass that each move can carry. A dear move carries next to none, and is scaled by that."""
+        return self.mass * np.where(
+            self.cost > 0, relative(self.radius[self.cell], self.mass * self.cost), 1.0
+        )
+
+    def ceiling(self) -> Floats:
+        return np.minimum(self._arrivals(self._room()), 1.0)
+
+    def _transport(self, p: Any, room: Floats, factor: Floats, unit: Floats) -> tuple[Any, list[Any]]:
         """The cost of each cell times ``unit``, and that the plan turns p0 into p, in rows times ``factor``."""
         import cvxpy as cp
         from scipy import sparse
 
-        def summed(weights: Floats, into: Any, size: int) -> Any:
-            return (
-                sparse.csr_array((weights, (into, np.arange(len(into)))), shape=(size, len(into)))
-                @ self._plan
-            )
+        moves = np.flatnonzero(room)
+        self._variable = cp.Variable(len(moves), name="transport")
+        self._scale = sparse.csr_array((room[moves], (moves, np.arange(len(moves)))), (len(room), len(moves)))
+        self._plan = None
 
-        self._plan = cp.Variable(len(self.cost), name="transport")
-        mass, cell = self.batch.nominal[self.source], self.batch.cell[self.source]
-        return summed(mass * self.cost * unit[cell], cell, len(self.batch)), [
-            self._plan >= 0,
-            summed(np.ones(len(mass)), self.of_source, len(self.sources)) == 1,
-            summed(mass * factor[self.target], self.target, len(factor)) == cp.multiply(factor, p),
+        def summed(weights: Floats, into: Integers, size: int) -> Any:
+            rows = sparse.csr_array((weights, (into, np.arange(len(into)))), shape=(size, len(into)))
+            return (rows @ self._scale) @ self._variable
+
+        return summed(self.cost * unit[self.cell], self.cell, len(self.batch)), [
+            self._variable >= 0,
+            summed(1 / np.maximum(self.mass, 1e-300), self.of_source, len(self.sources)) == 1,
+            summed(factor[self.target], self.target, len(factor)) == cp.multiply(factor, p),
         ]
 
     def write(self, p: Any) -> list[Any]:
-        cost, constraints = self._transport(p, np.ones(p.size), np.ones(1))
+        cost, constraints = self._transport(p, self.mass, np.ones(p.size), np.ones(1))
         return [cost <= self.radius[0], *constraints]
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
-        unit = self.batch.sizes / self.dearest
-        cost, constraints = self._transport(decision.p, self.batch.spread(self.batch.sizes * 1.0), unit)
+        room, scale = self._room(), decision.on_all_atoms(decision.scale)
+        dearest = np.zeros(len(self.batch))
+        np.maximum.at(dearest, self.cell, room * self.cost)
+        unit = 1 / np.where(dearest > 0, dearest, 1.0)
+        cost, constraints = self._transport(decision.p, room, 1 / np.where(scale > 0, scale, 1.0), unit)
         return cost, unit, constraints
 
-    def _moved(self) -> Floats:
-        """The mass of each move, with every source sending exactly its nominal mass."""
-        share = np.maximum(self._plan.value, 0)
-        return self.batch.nominal[self.source] * share / np.add.reduceat(share, self.starts)[self.of_source]
+    def _arrivals(self, plan: Floats) -> Floats:
+        return totals(self.target, plan, len(self.batch.values))
 
-    def _progress(self, probability: Floats) -> tuple[Floats, Floats]:
-        """How much of the solver's plan ``probability`` carries out, and how much mass that leaves unexplained."""
+    def _spent(self, plan: Floats) -> Floats:
+        return totals(self.cell, plan * self.cost)
+
+    def _departures(self, plan: Floats) -> Floats:
+        """For each move, all that its source sends."""
+        return np.add.reduceat(plan, self.starts)[self.of_source]
+
+    def _balanced(self, plan: Floats) -> Floats:
+        """The plan with every source sending exactly its nominal mass."""
+        sent = self._departures(plan)
+        return np.where(sent > 0, self.mass * (plan / np.where(sent > 0, sent, 1.0)), self.staying)
+
+    def _plan_for(self, probability: Floats) -> Floats:
+        """The last plan, cut back as far as ``probability`` is toward the nominal, and scaled to arrive at it."""
         batch = self.batch
-        planned = totals(self.target, self._moved(), len(probability)) - batch.nominal
-        change = probability - batch.nominal
-        share = np.clip(batch.sum(change * planned) / np.maximum(batch.sum(planned**2), 1e-300), 0, 1)
-        return share, batch.sum(np.abs(change - batch.spread(share) * planned))
+        plan = (
+            self._balanced(self._scale @ np.abs(self._variable.value)) if self._plan is None else self._plan
+        )
+        planned = self._arrivals(plan) - batch.nominal
+        share = relative(batch.sum((probability - batch.nominal) * planned), batch.sum(planned**2))[self.cell]
+        plan = share * plan + (1 - share) * self.staying
+        arrivals = self._arrivals(plan)[self.target]
+        return probability[self.target] * (plan / np.where(arrivals > 0, arrivals, 1.0))
+
+    def adopt(self, values: Floats, probability: Floats, multiplier: Floats | None) -> Floats:
+        """A fast dual keeps no plan, so mix the cheapest and the dearest of those that are best at its multiplier."""
+        super().adopt(values, probability, multiplier)
+        charged, best = self._best_moves(values, np.minimum(self.multiplier, 1e100))
+        is_best = charged <= best[self.of_source] + 1e-10
+        plans = []
+        for cost in (np.where(is_best, self.cost, np.inf), np.where(is_best, -self.cost, np.inf)):
+            plans.append(
+                self._balanced(1.0 * (cost == np.minimum.reduceat(cost, self.starts)[self.of_source]))
+            )
+        cheap, dear = map(self._spent, plans)
+        share = relative(self.radius - cheap, dear - cheap)[self.cell]
+        self._plan = (1 - share) * plans[0] + share * plans[1]
+        return self._arrivals(self._plan)
 
     def distance(self, probability: Floats) -> Floats:
-        whole = totals(self.batch.cell[self.source], self._moved() * self.cost)
-        return self._progress(probability)[0] * whole
+        return self._spent(self._plan_for(probability))
 
-    def reach(self, probability: Floats) -> Floats:
-        # Free moves survive a radius of 0, so an excess at the level of rounding is left to ``violation``.
-        return np.where(self.distance(probability) <= 1e-10 * self.dearest, 1.0, super().reach(probability))
+    def terms(self) -> Floats:
+        return self.radius
 
-    def violation(self, probability: Floats) -> Floats:
-        return (
-            self._progress(probability)[1]
-            + np.maximum(self.distance(probability) - self.radius, 0) / self.dearest
-        )
+    def repair(self, probability: Floats) -> Floats:
+        plan = self._balanced(self._plan_for(probability))
+        held_back = plan * (self.cost > 0) * (1 - relative(self.radius, self._spent(plan)))[self.cell]
+        self._plan = plan - held_back + (self.source == self.target) * self._departures(held_back)
+        return self._arrivals(self._plan)
+
+    def breach(self, probability: Floats) -> tuple[Floats, Floats]:
+        (violation, cost), sent = super().breach(probability), self._departures(self._plan_for(probability))
+        unsent, mass = np.abs(sent - self.mass)[self.starts], self.mass[self.starts]
+        np.maximum.at(violation, self.batch.cell[self.sources], relative(unsent, mass))
+        return violation, cost + totals(self.batch.cell[self.sources], unsent)
+
+    def _best_moves(self, values: Floats, multiplier: Floats) -> tuple[Floats, Floats]:
+        """vⱼ + α cᵢⱼ for every move, and its least for every source."""
+        with np.errstate(over="ignore"):
+            charged = values[self.target] + multiplier[self.cell] * self.cost
+        return charged, np.minimum.reduceat(charged, self.starts)
 
     def lagrangian(self, values: Floats, multiplier: Floats) -> Floats:
         """Σᵢ p0ᵢ minⱼ (vⱼ + α cᵢⱼ)."""
-        batch = self.batch
-        best = np.minimum.reduceat(
-            values[self.target] + multiplier[batch.cell[self.source]] * self.cost, self.starts
-        )
-        return totals(batch.cell[self.sources], batch.nominal[self.sources] * best)
+        best = self._best_moves(values, multiplier)[1]
+        return totals(self.batch.cell[self.sources], self.batch.nominal[self.sources] * best)

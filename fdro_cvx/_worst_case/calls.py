@@ -10,13 +10,28 @@ from .._base.checks import flag, number, suggestion
 from .._base.errors import recorded_warnings
 from .._base.progress import tracked
 from .._base.results import result
+from .._base.solution import Solution
 from .._sets.base import UncertaintySet
-from .engine import TOLERANCE, check, solve, warn_of_gaps
+from .certificate import certify_by_cones
+from .engine import solve
 from .labelled import Labelled
 from .lazy import Chunked, is_chunked
 from .problem import price_names
+from .verdict import TOLERANCE, warn_of_gaps
 
 _METHODS = ("auto", "dual", "primal")
+
+
+def _multipliers(labelled: Labelled, steps: list[Solution]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The variables ``multiplier`` and ``shadow_price``, where the set has them, and the latter's coordinate."""
+    variables = {}
+    if steps[0].multiplier is not None:
+        variables["multiplier"] = labelled.by_cell([step.multiplier for step in steps])
+    if not (keys := list(steps[0].prices)):
+        return variables, {}
+    prices = [labelled.by_cell([labelled.sign * step.prices[key] + 0.0 for step in steps]) for key in keys]
+    variables["shadow_price"] = (*prices[0][0], "constraint"), np.stack([data for _, data in prices], axis=-1)
+    return variables, {"constraint": price_names(keys)}
 
 
 def worst_case(
@@ -88,17 +103,10 @@ def worst_case(
     if distribution:
         variables["probability"] = labelled.by_atom([step.probability for step in steps])
         variables["nominal_probability"] = labelled.by_atom([labelled.supports.batch.nominal], swept=False)
+    multipliers, constraints = _multipliers(labelled, steps)
+    variables |= multipliers
     if steps[0].multiplier is not None:
-        variables["multiplier"] = labelled.by_cell([step.multiplier for step in steps])
         variables["divergence"] = labelled.by_cell([step.divergence for step in steps])
-    constraints = {}
-    if keys := list(steps[0].prices):
-        prices = [labelled.by_cell([signed(step.prices[key]) for step in steps]) for key in keys]
-        variables["shadow_price"] = (
-            (*prices[0][0], "constraint"),
-            np.stack([data for _, data in prices], axis=-1),
-        )
-        constraints["constraint"] = price_names(keys)
     return result(
         variables,
         labelled.coords(distribution, **constraints),
@@ -134,8 +142,11 @@ def certify(
     Returns
     -------
     xarray.Dataset
-        ``primal_value``, ``dual_value``, ``gap``, ``certified``, ``primal_probability``, and
-        ``dual_probability`` if the set has a fast dual. A failure also gives an ``AccuracyWarning``.
+        ``primal_value``, ``dual_value``, ``gap`` and ``certified``. A failure also gives an
+        ``AccuracyWarning``. ``violation`` is the largest breach of a constraint by ``primal_probability``,
+        as a share of that constraint's own terms. ``proved`` is false where ``dual_value`` holds only to a
+        tolerance, which needs ``Constraints`` with a variable that nothing bounds. The ``multiplier`` and
+        ``shadow_price`` behind the bound are kept, and ``dual_probability`` if the set has a fast dual.
 
     Examples
     --------
@@ -145,22 +156,30 @@ def certify(
     (True, 1.37446, 1.37446)
     """
     tolerance = number(tolerance, "tolerance", least=0)
-    labelled = Labelled(values, uncertainty_set, nominal, dim, higher_is_better)
+    labelled = Labelled(values, uncertainty_set, nominal, dim, higher_is_better, ("violation", "proved"))
     with recorded_warnings() as warnings:
-        steps = [check(problem, solver, tolerance) for problem in tracked(labelled.problems(), "Radii")]
+        steps = [
+            certify_by_cones(problem, solver, tolerance) for problem in tracked(labelled.problems(), "Radii")
+        ]
         warn_of_gaps(np.concatenate([step.gap for step in steps]), tolerance)
+    sides = [step.sides for step in steps]
+    multipliers, constraints = _multipliers(labelled, sides)
     variables = {
-        "primal_value": labelled.by_cell([labelled.sign * step.primal_value + 0.0 for step in steps]),
-        "dual_value": labelled.by_cell([labelled.sign * step.dual_value + 0.0 for step in steps]),
+        "primal_value": labelled.by_cell([labelled.sign * each.value + 0.0 for each in sides]),
+        "dual_value": labelled.by_cell([labelled.sign * each.bound + 0.0 for each in sides]),  # type: ignore[operator]
         "gap": labelled.by_cell([step.gap for step in steps]),
         "certified": labelled.by_cell([step.gap <= tolerance for step in steps]),
-        "primal_probability": labelled.by_atom([step.primal_probability for step in steps]),
+        "violation": labelled.by_cell([each.violation for each in sides]),
+        "proved": labelled.by_cell([step.proved for step in steps]),
+        "primal_probability": labelled.by_atom([each.probability for each in sides]),
+        "nominal_probability": labelled.by_atom([labelled.supports.batch.nominal], swept=False),
+        **multipliers,
     }
     if steps[0].dual_probability is not None:
         variables["dual_probability"] = labelled.by_atom([step.dual_probability for step in steps])
     return result(
         variables,
-        labelled.coords(atoms=True),
+        labelled.coords(atoms=True, **constraints),
         warnings=warnings,
         uncertainty_set=repr(uncertainty_set),
         method="primal and dual",

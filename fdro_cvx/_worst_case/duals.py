@@ -14,16 +14,11 @@ from .._sets.support import Supports
 from .problem import Problem
 
 
-def _with_moments(
-    problem: Problem, batch: Batch, radius: Any, moments: dict[int, Moment], features: list[Floats]
-) -> Solution:
+def _with_moments(batch: Batch, radius: Any, moments: dict[int, Moment], features: list[Floats]) -> Solution:
     from .._dual.moments import solve_kl_moments
 
     bounds = np.array([moment._bounds for moment in moments.values()])
     solution, prices = solve_kl_moments(batch, radius, np.array(features), bounds)
-    assert solution.divergence is not None
-    if len(empty := np.flatnonzero(np.isnan(solution.value) & ~np.isnan(solution.divergence))):
-        raise problem.empty(empty[0], solution.divergence[empty[0]])
     solution.prices = dict(
         zip(((place, moment._label) for place, moment in moments.items()), prices, strict=True)
     )
@@ -52,7 +47,7 @@ def solve_dual(problem: Problem, distribution: bool) -> Solution | None:
         supports = Supports(grouping.pooled)
         features = [grouping.mean(feature) for feature in features]
     solution = (
-        _with_moments(problem, supports.batch, radius, moments, features)
+        _with_moments(supports.batch, radius, moments, features)
         if moments
         else main._dual(supports, radius, distribution)
     )

@@ -24,11 +24,21 @@ _TAKEN = {
 
 
 class Labelled:
-    """The checked arguments of a call on one distribution, or on a batch of them."""
+    """The checked arguments of a call on one distribution, or on a batch of them.
+
+    ``taken`` lists the names that this call's result uses, beyond those that all results reserve.
+    """
 
     def __init__(
-        self, values: Any, uncertainty_set: Any, nominal: Any, dim: Any, higher_is_better: Any
+        self,
+        values: Any,
+        uncertainty_set: Any,
+        nominal: Any,
+        dim: Any,
+        higher_is_better: Any,
+        taken: tuple[str, ...] = (),
     ) -> None:
+        self._taken = {*_TAKEN, *taken}
         self.uncertainty_set: UncertaintySet = check_set(uncertainty_set, "uncertainty_set")
         self.sign = 1.0 if flag(higher_is_better, "higher_is_better") else -1.0
         values, nominal, self.dim = matched(values, nominal, dim)
@@ -127,7 +137,7 @@ class Labelled:
 
     def _name(self, name: Hashable) -> Hashable:
         """The user's name, with underscores added if a result uses it."""
-        if name not in _TAKEN and not (name == "radius" and self.sweep):
+        if name not in self._taken and not (name == "radius" and self.sweep):
             return name
         name = f"{name}_"
         while name in self.sizes or name in self._coordinates:

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Batch, Floats, Integers
+from .._base.arrays import Array, Batch, Floats, Integers
 from .._base.errors import EmptySetError
 from .._base.solution import PriceKey
+from .._primal.proof import extent, free_atoms
 from .._primal.region import Region
 from .._sets.base import Ball, UncertaintySet
 from .._sets.support import Supports
@@ -73,6 +75,16 @@ class Problem:
         radii = [radius for radius in self.radii if radius is not None]
         return np.broadcast_to(radii[0], len(self.batch)) if len(radii) == 1 else None
 
+    @cached_property
+    def free(self) -> Array:
+        """Which atoms can get mass."""
+        return free_atoms(self.batch, self.uncertainty_set._parts)
+
+    @cached_property
+    def extent(self) -> tuple[Floats, Floats]:
+        """The smallest value and the range of each cell, over the atoms that can get mass."""
+        return extent(self.batch, self.free)
+
     def with_batch(self, batch: Batch) -> Self:
         """The same set and labels on other values."""
         return replace(self, supports=replace(self.supports, batch=batch))
@@ -81,10 +93,12 @@ class Problem:
         """Some of the cells."""
         return replace(self, supports=self.supports.take(cells), radii=radii_of_cells(self.radii, cells))
 
-    def regions(self) -> list[Region]:
-        """Each part of the set, laid on the batch for the primal."""
+    def regions(self, of_dual: bool = False) -> list[Region]:
+        """Each part of the set, laid on the batch for the primal, or only to check a fast dual."""
         parts = zip(self.uncertainty_set._parts, self.radii, strict=True)
-        return [part._region(self.supports, radius) for part, radius in parts]
+        return [
+            (part._dual_region if of_dual else part._region)(self.supports, radius) for part, radius in parts
+        ]
 
     def empty(self, cell: int, needed_radius: float) -> EmptySetError:
         """The error for a cell whose set is empty, with the radius that would cure it, if known."""

@@ -360,7 +360,8 @@ JSON_KEYS = {
         f"{POLICY} policy_class policy_columns seed optimality_gap constraints mean_cost"
     ),
     "verify --policy call": (
-        f"{SOLVED} policy_name tolerance primal_value dual_value gap certified context_gap largest_reward_gap"
+        f"{SOLVED} policy_name tolerance primal_value dual_value gap certified context_gap largest_reward_gap "
+        "violation proved solver pairs dual_pairs cone_pairs cone_contexts context_multiplier context_ball_radius"
     ),
     "calibrate --by sex": (
         f"{RESULT} by confidence in_words context_method reward_method unseen_share context_radius reward_radius "

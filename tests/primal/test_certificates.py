@@ -6,8 +6,8 @@ import pytest
 from scipy.special import rel_entr
 
 import fdro_cvx as fd
-from fdro_cvx._dual import kl
-from fdro_cvx._primal import conic, decision, program
+from fdro_cvx._dual import kl, moments
+from fdro_cvx._primal import canonical, conic_form, decision, program
 
 FIVE = [0, 1, 2, 3, 4]
 
@@ -71,13 +71,12 @@ def test_a_wrong_primal_is_refused(monkeypatch, claimed, limit):
 
 
 def test_wrong_multipliers_of_custom_constraints_never_raise_the_bound(monkeypatch):
-    honest, random = conic.ConicRegion.read, np.random.default_rng(2)
-
-    def wrong(region):
-        honest(region)
-        region._z = region._z + random.normal(0, 0.05, len(region._z))
-
-    monkeypatch.setattr(conic.ConicRegion, "read", wrong)
+    honest, random = conic_form.ConicForm.multipliers, np.random.default_rng(2)
+    monkeypatch.setattr(
+        conic_form.ConicForm,
+        "multipliers",
+        lambda form, scaled, found: honest(form, scaled, found + random.normal(0, 0.05, len(found))),
+    )
     for _ in range(5):
         with pytest.warns(fd.AccuracyWarning):
             proof = fd.certify(FIVE, fd.Constraints(lambda p, s: [cp.norm1(p - s.nominal) <= 0.2]))
@@ -90,6 +89,56 @@ def test_a_solver_that_fails_gives_no_number(monkeypatch):
         proof = fd.certify(FIVE, fd.KLBall(0.1))
     assert np.isnan(proof.primal_value)
     assert not proof.certified
+
+
+def test_a_solvers_claim_that_a_set_is_empty_is_not_believed(monkeypatch):
+    monkeypatch.setattr(program, "run", lambda *_: cp.INFEASIBLE)
+    with pytest.warns(fd.AccuracyWarning, match="no feasible distribution"):
+        assert np.isnan(fd.worst_case(FIVE, fd.Constraints(lambda p, _: [p <= 0.4])).value)
+
+
+@pytest.mark.parametrize(("value", "divergence"), [(1.0, 0.1), (np.nan, 5.0), (np.nan, np.inf)])
+def test_a_wrong_search_over_moments_gives_way_to_the_primal(monkeypatch, value, divergence):
+    honest = moments.solve_kl_moments
+
+    def wrong(*arguments):
+        solution, prices = honest(*arguments)
+        solution.value[:], solution.divergence[:] = value, divergence
+        return solution, prices
+
+    monkeypatch.setattr(moments, "solve_kl_moments", wrong)
+    known = fd.KLBall(0.1) & fd.Moment(lambda s: s.value % 3 == 0, equals=0.4)
+    assert fd.worst_case(FIVE, known).value == pytest.approx(1.412542, abs=1e-6)
+
+
+def test_cones_that_say_less_than_the_constraint_are_caught_by_evaluating_it(monkeypatch):
+    def without_the_second_term(constraint, _):
+        return cp.square(constraint.variables()[0][1]) <= 0.25
+
+    monkeypatch.setattr(canonical, "faithful", without_the_second_term)
+    with pytest.warns(fd.AccuracyWarning, match="no feasible distribution"):
+        assert not fd.certify(FIVE, fd.Constraints(lambda p, _: [cp.sum_squares(p[:2]) <= 0.25])).certified
+
+
+@pytest.mark.parametrize(("field", "error"), [("value", 1e-4), ("multiplier", 0.5)])
+def test_a_policys_certificate_refuses_a_dual_that_is_wrong_in_one_pair(
+    monkeypatch, bernoulli_table, field, error
+):
+    honest, table = (
+        kl.solve_kl,
+        bernoulli_table(np.linspace(0.2, 0.8, 40).reshape(2, 20).T[:, :1], np.ones(20)),
+    )
+
+    def wrong(batch, *arguments):
+        solution = honest(batch, *arguments)
+        getattr(solution, field)[2:3] += error
+        return solution
+
+    monkeypatch.setattr(kl, "solve_kl", wrong)
+    with pytest.warns(fd.AccuracyWarning, match="could not be certified"):
+        proof = fd.certify_policy(table, "a", context_set=fd.KLBall(0), reward_set=fd.KLBall(0.1))
+    assert not proof.certified
+    assert np.flatnonzero(proof.reward_gap > 1e-6).tolist() == [2]
 
 
 def test_other_solvers():

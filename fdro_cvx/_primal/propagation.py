@@ -1,0 +1,69 @@
+"""Bounds and typical sizes of the variables of a conic form, found by passing them along its rows.
+
+Both change with the units of a variable exactly as the variable does, so a program that is scaled by
+them is the same in any units.
+"""
+
+import numpy as np
+
+from .._base.arrays import Floats, Integers, totals
+from .canonical import Canonical
+from .region import ROUNDING
+
+_MOST_ROUNDS = 30
+
+
+def _upper_sums(row: Integers, terms: Floats, rows: int) -> tuple[Floats, Floats]:
+    """Upper bounds on each row's sum of terms that may be +∞, and on that sum without each term."""
+    is_infinite = np.isinf(terms)
+    finite = np.where(is_infinite, 0.0, terms)
+    total = totals(row, finite + ROUNDING * np.abs(finite), rows)
+    infinite = np.bincount(row[is_infinite], minlength=rows)
+    return np.where(infinite > 0, np.inf, total), np.where(
+        infinite[row] > is_infinite, np.inf, total[row] - finite
+    )
+
+
+def implied_bounds(form: Canonical, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Bounds that every feasible point meets, given that it meets these. They may be infinite."""
+    entries, b = form.matrix.tocoo(), form.b
+    row, column, factor = entries.row, entries.col, entries.data
+    low, high, margin = low.copy(), high.copy(), ROUNDING * np.abs(b)
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_ROUNDS):
+            ends = factor * low[column], factor * high[column]
+            most, most_of_rest = _upper_sums(row, np.maximum(*ends), len(b))
+            negated, negated_rest = _upper_sums(row, -np.minimum(*ends), len(b))
+            slack_low, slack_high = form.cones.narrow(b - margin - most, b + margin + negated)
+            ends = (
+                ((b - margin - slack_high - ROUNDING * np.abs(slack_high))[row] - most_of_rest) / factor,
+                ((b + margin - slack_low + ROUNDING * np.abs(slack_low))[row] + negated_rest) / factor,
+            )
+            before = low.copy(), high.copy()
+            np.fmax.at(low, column, np.where(factor > 0, *ends))
+            np.fmin.at(high, column, np.where(factor > 0, *ends[::-1]))
+            if (low > high).any():
+                # The set is empty, which is for a certificate to show.
+                return before
+            is_finite_now = np.isinf(before) & np.isfinite([low, high])
+            if not (is_finite_now.any() or (high - low < 0.5 * (before[1] - before[0])).any()):
+                break
+    return low, high
+
+
+def typical_sizes(form: Canonical, known: Floats) -> Floats:
+    """Fill each NaN of the variables' sizes with one that balances the known terms of its rows and cones."""
+    entries, of_row = abs(form.matrix).tocoo(), form.cones.of_row
+    sizes = known.copy()
+    for _ in range(_MOST_ROUNDS):
+        if not (unknown := np.isnan(sizes)).any():
+            break
+        terms = entries @ np.nan_to_num(sizes)
+        # A constant counts only beside a variable, since a lone one may be a huge bound.
+        terms += np.where(terms > 0, np.abs(form.b), 0.0)
+        terms = np.where(terms > 0, terms, totals(of_row, terms)[of_row])
+        if not (usable := unknown[entries.col] & (terms[entries.row] > 0)).any():
+            break
+        column, logs = entries.col[usable], np.log(terms[entries.row[usable]]) - np.log(entries.data[usable])
+        sizes[column] = np.exp(totals(column, logs)[column] / np.bincount(column)[column])
+    return np.where(np.isnan(sizes), 1.0, sizes)

@@ -1,0 +1,55 @@
+"""Which rewards a pair's distribution may move to, under a set that can give mass to new ones.
+
+A pair may come to pay any reward that the log holds. Which of those must be listed depends on the set.
+"""
+
+import numpy as np
+
+from .._base import limits
+from .._base.arrays import Batch, Floats
+from .._base.errors import AccuracyWarning, warn
+from .._base.grouping import Grouping
+from .._sets.base import UncertaintySet
+
+
+def needs_whole_support(reward_set: UncertaintySet) -> bool:
+    """Whether the set can tell atoms apart, or move mass to those that have none."""
+    return not all(part._can_pool for part in reward_set._parts)
+
+
+def reaches_new_rewards(reward_set: UncertaintySet) -> bool:
+    """Whether the set can move mass to a reward that the pair never had."""
+    return not any(part._keeps_support for part in reward_set._parts)
+
+
+def warn_of_missing_rewards(reward_set: UncertaintySet, cause: str) -> None:
+    """Say that the worst case was sought among only some of the rewards that the set can reach."""
+    warn(
+        f"{reward_set!r} can move mass to rewards that a pair never had, but {cause}. The worst case may be "
+        "worse than reported. Round the rewards and pass the log, or add `& RatioBound()` to the set, which "
+        "keeps each pair to its own rewards.",
+        AccuracyWarning,
+    )
+
+
+def reachable_rewards(reward_set: UncertaintySet, logged: Floats | None, ends: Floats) -> Floats:
+    """The rewards that every pair must list: all the ``logged`` ones, or their two ``ends`` if those suffice."""
+    if reward_set._moves_to_extremes:
+        return ends
+    if logged is not None and len(distinct := np.unique(logged)) <= limits.SHARED_REWARDS:
+        return distinct
+    warn_of_missing_rewards(
+        reward_set, "the log has too many to try, so only its least and greatest were added"
+    )
+    return ends
+
+
+def completed(batch: Batch, added: Floats, sign: float) -> Batch:
+    """Each cell's distinct values with its row of ``added`` ones, in the order of the user's rewards."""
+    cell = np.concatenate([batch.cell, np.repeat(np.arange(len(batch)), added.shape[1])])
+    order = np.argsort(cell, kind="stable")
+    values, mass = (
+        np.append(batch.values, added)[order],
+        np.append(batch.nominal, np.zeros(added.size))[order],
+    )
+    return Grouping(Batch.of_sizes(values, mass, batch.sizes + added.shape[1]), sign * values).pooled
