@@ -6,12 +6,14 @@ from pathlib import Path
 
 import fdro_cvx as fd
 
-from . import commands, duals, growth, logs, programs
+from . import certificates, commands, duals, growth, logs, programs
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-parser.add_argument("--data", type=Path, help="the folder with ggl2008_voting.csv.xz")
 parser.add_argument(
-    "parts", nargs="*", help="any of duals, programs, logs, growth and commands; by default all"
+    "--data", type=Path, help="the folder with ggl2008_voting.csv.xz and star_kindergarten.csv.xz"
+)
+parser.add_argument(
+    "parts", nargs="*", help="any of duals, programs, logs, growth, commands and certificates; by default all"
 )
 given = parser.parse_args()
 voting = given.data and given.data / "ggl2008_voting.csv.xz"
@@ -21,6 +23,7 @@ parts = {
     "logs": logs.rows(voting),
     "growth": growth.rows(),
     "commands": commands.rows(voting),
+    "certificates": certificates.rows(given.data),
 }
 warnings.simplefilter("ignore", fd.CoverageWarning)
 print("| Work | Against | Ours | Theirs | Ratio | Target | Met |\n" + "| --- " * 7 + "|")
@@ -28,4 +31,4 @@ for part in given.parts or parts:
     for *cells, met in parts[part]:
         print("|", " | ".join(cells), "|", "yes" if met else "**no**", "|", flush=True)
 if not voting:
-    print("\nThe rows on the voting data need --data; docs/paper.md says where to get it.")
+    print("\nThe rows on public data need --data; docs/paper.md says where to get it.")

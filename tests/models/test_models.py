@@ -18,7 +18,10 @@ from models import (
     two_layer,
 )
 
-FILES = sorted(Path(reward_shift.__file__).parent.glob("*.py"))
+# The recheck of a certificate takes a saved file, and is tested with the certificates.
+FILES = sorted(
+    path for path in Path(reward_shift.__file__).parent.glob("*.py") if path.stem != "recheck_certificate"
+)
 VALUES, UNIFORM, FEATURE = np.arange(5.0), np.full(5, 0.2), np.array([1.0, 0.0, 0.0, 1.0, 0.0])
 Q_VALUE, CONTEXTS = np.array([[0.35, 0.5, 0.2], [0.35, 0.2, 0.5]]), np.array([0.2, 0.8])
 ONE_RULE = np.array([0, 0])

@@ -1,0 +1,1 @@
+"""Whether certificates are true in any units."""
