@@ -82,7 +82,22 @@ draw({"ball & capped": ball & capped, "ball & gradual": ball & fd.Constraints(gr
 beliefs = ball & survey & fd.Constraints(gradual)
 proof = fd.certify(renewal, beliefs, nominal=nominal)
 print(f"{proof.dual_value:.6f} ≤ worst case ≤ {proof.primal_value:.6f}")
+print(f"largest breach {proof.violation:.0e}, bound proved: {proof.proved.item()}")
 assert proof.certified
+assert proof.proved
+
+# %% [markdown]
+# The two ends stand on different ground.
+#
+# - The **upper** end is the mean under one distribution, which is *checked to a tolerance*. It may break a
+#   constraint by up to 1e-9 of that constraint's own terms, and `violation` says how much it does. That
+#   share is the same whether ages are in years or in seconds.
+# - The **lower** end, which is the guarantee, is *proved* by weak duality, up to the rounding of floats.
+#   The proof needs bounds on every extra variable, such as those that CVXPY adds for `abs` and `max`. Here
+#   they follow from the constraints. Where they do not, `proved` is false, and the lower end too holds only
+#   to a tolerance.
+#
+# Neither end says that the beliefs are true.
 
 # %% [markdown]
 # ## What a fact is worth
