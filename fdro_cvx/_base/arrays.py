@@ -69,6 +69,11 @@ class Batch:
         """The place of each atom in its cell."""
         return np.arange(len(self.values)) - self.spread(self.offsets[:-1])
 
+    @property
+    def atom_mass(self) -> Floats:
+        """The mass of each atom, which stays positive where its probability is too small for a float."""
+        return self.mass if len(self.mass) == len(self.values) else self.mass[self.position]
+
     @cached_property
     def nominal(self) -> Floats:
         """The probability of each atom."""
@@ -77,7 +82,7 @@ class Batch:
         if len(self.values) == len(self) * len(mass):
             shares = mass / mass.sum()
             return shares if len(self) == 1 else np.tile(shares, len(self))
-        mass = mass if len(mass) == len(self.values) else mass[self.position]
+        mass = self.atom_mass
         totals = self.spread(self.sum(mass).astype(float, copy=False))
         return np.divide(mass, totals, out=totals)
 
@@ -101,9 +106,28 @@ class Batch:
         """The largest entry of each cell."""
         return np.maximum.reduceat(per_atom, self.offsets[:-1])
 
-    def mean(self, per_atom: Floats) -> Floats:
+    def mean(self, per_atom: Array) -> Floats:
         """The nominal mean within each cell."""
         return self.sum(self.nominal * per_atom)
+
+    def normalised(self, per_atom: Floats) -> Floats:
+        """Masses scaled to sum to one in each cell."""
+        return per_atom / self.spread(self.sum(per_atom))
+
+    def ascending(self, per_atom: Floats) -> Integers:
+        """The indices of the atoms, sorted within each cell."""
+        if (self.sizes == self.sizes[0]).all():
+            order = np.argsort(per_atom.reshape(len(self), -1), axis=1, kind="stable")
+            return (order + self.offsets[:-1, None]).ravel()
+        return np.lexsort((per_atom, self.cell))
+
+    def running_sum(self, per_atom: Floats) -> Floats:
+        """The cumulative sum within each cell."""
+        # Each cell's total is taken off again at its end, so that no sum grows with the number of cells.
+        totals, steps = self.sum(per_atom), per_atom.copy()
+        steps[self.offsets[1:-1]] -= totals[:-1]
+        running = np.cumsum(steps)
+        return running - self.spread(running[self.offsets[1:] - 1] - totals)
 
     def atoms_of(self, cells: Integers) -> Integers:
         """The indices of these cells' atoms, in order."""
@@ -113,8 +137,7 @@ class Batch:
     def take(self, cells: Integers) -> Self:
         """A batch of the given cells."""
         atoms = self.atoms_of(cells)
-        mass = self.mass[atoms] if len(self.mass) == len(self.values) else self.nominal[atoms]
-        return self.of_sizes(self.values[atoms], mass, self.sizes[cells])
+        return self.of_sizes(self.values[atoms], self.atom_mass[atoms], self.sizes[cells])
 
     def with_values(self, values: Floats) -> Self:
         """The same nominal distributions over other values."""

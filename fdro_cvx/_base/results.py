@@ -25,6 +25,11 @@ LONG_NAMES = {
     "dual_probability": "worst-case probability from the dual",
     "context_gap": "distance between the context layer's primal and dual, over the range of its values",
     "reward_gap": "distance between the pair's primal and dual, over the range of its rewards",
+    "violation": "largest breach of a constraint by the checked distribution, over the constraint's own terms",
+    "proved": "whether the bound rests on no tolerance",
+    "context_ball_radius": "radius of the context set's ball",
+    "reward_ball_radius": "radius of the pair's ball",
+    "reward_shadow_price": "change in the pair's value for each unit that the bound rises",
     # Reward tables
     "reward": "reward, after the action's cost",
     "nominal_reward_probability": "probability of the reward with no shift",

@@ -100,8 +100,3 @@ def _proof_sums(piece: Batch, low: Floats, alpha: Floats) -> list[Floats]:
         weight * exponent,
     )
     return [piece.sum(term) for term in terms]
-
-
-def vouched(value: Floats, primal: Floats, bound: Floats, span: Any, tolerance: float) -> Floats:
-    """A certificate must vouch for the value that users get, so a wrong one is shown in place of the bound."""
-    return np.where(np.abs(primal - value) > tolerance * span, value, bound)

@@ -13,20 +13,21 @@ import numpy as np
 
 from .._base import limits
 from .._base.arrays import Batch, Floats, Integers
-from .._base.pieces import Pieces, added
+from .._base.pieces import Pieces
 from .._base.progress import progress
 from .._logs.cells import Cells
 from .._logs.data import LogData
+from .._rewards.blocks import BLOCK_ATOMS, Block, Keep
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.layout import Layout
-from .._rewards.model import BLOCK_ATOMS, Block, Keep, Linearization, RewardLayer, Rewards
+from .._rewards.model import Linearization, RewardLayer, Rewards
+from .._rewards.proof import ProofMethod, RewardProof
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
-from .._worst_case.engine import relative_gap
 from .._worst_case.influence import Tangent
 from .._worst_case.problem import Radii
 from .parts import Part
-from .passes import Passes, vouched
+from .passes import Passes
 from .rows import PartitionedRows
 
 if TYPE_CHECKING:
@@ -127,21 +128,33 @@ class PartitionedRewards(EmpiricalRewards):
         tangent = Tangent.of_ball(reward_set, radius[0], q.ravel(), tilt.multiplier[0], lowest.ravel())
         return Linearization(q, mean, tangent)
 
-    def proof(self, reward_set: UncertaintySet, tolerance: float) -> tuple[Floats, Floats]:
-        if not isinstance(reward_set, KLBall):
-            prove = partial(Rewards.proof, reward_set=reward_set, tolerance=tolerance)
-            with progress("Proving the worst-case rewards"):
-                proved, ends = self.pieces().reduce(prove, added)
-            return proved, ends
-        found = []
-        for radius in self._radii(reward_set):
-            tilt = self.tilt(radius, 1)
-            primal, bound = self._passes(len(radius), 1).prove(radius, tilt)
-            bound = vouched(tilt.value, primal, bound, tilt.span, tolerance)
-            gap = relative_gap(primal, bound, tilt.span).reshape(-1, *self.layout.shape)
-            found.append(
-                [self.table(primal, 1), self.table(bound, 1), np.where(self.cells.mass > 0, gap, 0.0)]
-            )
-        return np.concatenate(found, axis=1), self.table(
-            np.array([tilt.low[0], tilt.low[0] + tilt.span[0]]), 1
+    def proof(self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None) -> RewardProof:
+        """The distributions stay in their partitions, so ``keep`` gets none."""
+        with progress("Proving the worst-case rewards"):
+            if not isinstance(reward_set, KLBall):
+                return super().proof(reward_set, method)
+            proofs = [self._proof_by_passes(radius) for radius in self._radii(reward_set)]
+        return RewardProof(*map(np.concatenate, zip(*proofs, strict=True)))
+
+    def _proof_by_passes(self, radius: Floats) -> RewardProof:
+        tilt = self.tilt(radius, 1)
+        primal, bound = self._passes(len(radius), 1).prove(radius, tilt)
+
+        def where_logged(values: Floats | float) -> Floats:
+            values = np.broadcast_to(values, radius.shape).reshape(-1, *self.layout.shape)
+            return np.where(self.cells.mass > 0, values, 0.0)
+
+        return RewardProof(
+            primal=self.table(primal, 1),
+            dual=self.table(bound, 1),
+            # The certificate must also cover the value that users get.
+            distance=where_logged(np.ptp([primal, bound, tilt.value], axis=0)),
+            violation=where_logged(0.0),
+            proved=np.ones((len(radius), *self.layout.shape)),
+            by_dual=where_logged(1.0),
+            by_cones=where_logged(0.0),
+            low=self.table(tilt.low, 1),
+            high=self.table(tilt.low + tilt.span, 1),
+            radius=where_logged(radius),
+            multiplier=where_logged(tilt.multiplier),
         )

@@ -8,7 +8,8 @@ import numpy as np
 from .._base.arrays import Floats
 from .._base.solution import Solution
 from .._logs.data import LogData
-from .._rewards.model import BLOCK_ATOMS, Rewards
+from .._rewards.blocks import BLOCK_ATOMS
+from .._rewards.model import Rewards
 from .._worst_case.engine import solve
 from .._worst_case.problem import Problem
 from .sides import Step, has_two_outcomes, reward_ends

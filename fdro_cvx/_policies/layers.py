@@ -26,11 +26,10 @@ from .._rewards.model import RewardLayer, Rewards
 from .._rewards.trust import warn_of_saturation, warn_of_thin_pairs
 from .._rewards.variables import layer_variables
 from .._worst_case.engine import solve
-from .._worst_case.problem import price_names
 from .advantage import worst_advantage
 from .budget import mean_costs
 from .objective import RobustObjective, context_problem
-from .outcome import Shift, Variables
+from .outcome import Shift, Variables, population_variables
 from .rule import PolicyClass, Rule
 
 # A policy as a function from the contexts of a piece of the population to its (context, action) table.
@@ -228,18 +227,14 @@ class Layers:
         shifted = np.array([step.probability for step in solutions]).reshape(
             len(solutions), -1, layout.shape[0]
         )
+        of_population, coords = population_variables(layout, shift, solutions)
         variables = self.figures(means, solutions, learned) | {
-            "context_probability": shift.variable(("context",), shifted),
-            "nominal_context_probability": (("context",), layout.context_probability.copy()),
+            **of_population,
             "context_value": shift.variable(("context",), layout.signed(values.values), (learned, True)),
             "policy": shift.variable(("context", "action"), tables, (learned, learned)),
             **layer_variables(self.rewards, layer, shift.sweeps["reward_radius"]),
         }
-        coords = layout.coords() | shift.coords
-        if keys := list(solutions[0].prices):
-            prices = np.array([[step.prices[key] for key in keys] for step in solutions]).swapaxes(1, 2)
-            variables["context_shadow_price"] = shift.variable(("constraint",), layout.signed(prices))
-            coords["constraint"] = price_names(keys)
+        coords = layout.coords() | shift.coords | coords
         worst = np.unravel_index(np.argmin([step.value for step in solutions]), shifted.shape[:2])
         thin_share = warn_of_thin_pairs(self.rewards, tables[worst if learned else (0, 0)], shifted[worst])
         warn_of_saturation(self.rewards, layer, shift.reward_set, tables)

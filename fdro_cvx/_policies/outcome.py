@@ -6,9 +6,11 @@ import numpy as np
 import xarray as xr
 
 from .._base.results import result
+from .._base.solution import Solution
+from .._rewards.layout import Layout
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet, check_set
-from .._worst_case.problem import swept_radii
+from .._worst_case.problem import price_names, swept_radii
 from .objective import context_radii
 
 Variables = dict[str, tuple[tuple[str, ...], Any]]
@@ -32,6 +34,24 @@ class Shift:
         kept = [bool(radii) and varies for radii, varies in zip(self.sweeps.values(), along, strict=True)]
         leading = tuple(dim for dim, keep in zip(self.sweeps, kept, strict=True) if keep)
         return (*leading, *dims), np.asarray(data)[tuple(slice(None) if keep else 0 for keep in kept)]
+
+
+def population_variables(
+    layout: Layout, shift: Shift, solutions: list[Solution]
+) -> tuple[Variables, dict[str, Any]]:
+    """The population with and without shift, and its multipliers, with the coordinate of the prices."""
+    shifted = np.array([step.probability for step in solutions]).reshape(len(solutions), -1, layout.shape[0])
+    variables = {
+        "context_probability": shift.variable(("context",), shifted),
+        "nominal_context_probability": (("context",), layout.context_probability.copy()),
+    }
+    if solutions[0].multiplier is not None:
+        variables["context_multiplier"] = shift.variable((), [step.multiplier for step in solutions])
+    if not (keys := list(solutions[0].prices)):
+        return variables, {}
+    prices = np.array([[step.prices[key] for key in keys] for step in solutions]).swapaxes(1, 2)
+    variables["context_shadow_price"] = shift.variable(("constraint",), layout.signed(prices))
+    return variables, {"constraint": price_names(keys)}
 
 
 def policy_result(

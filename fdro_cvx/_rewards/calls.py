@@ -1,45 +1,40 @@
 """The public calls that return reward tables."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
 from .._base.descriptions import REWARD_SOURCE_ATTR
 from .._base.errors import recorded_warnings
 from .._base.results import LONG_NAMES, result
 from .._logs.log import BanditLog, log_data, log_or_table
 from .._sets.base import UncertaintySet, check_set
-from .._sets.support import Supports
 from .._worst_case.problem import swept_radii
+from .blocks import Block, scatter
 from .choice import rewards_of
 from .model import Rewards
+from .support import reaches_new_rewards
 from .table import DIMS, TableRewards, refuse_large_table
 from .trust import warn_of_saturation
 from .variables import layer_variables, swept
-
-
-def _scatter(table: Floats, supports: Supports, per_atom: Any) -> None:
-    table.reshape(-1, table.shape[-1])[supports.batch.spread(supports.cell_numbers), supports.atom_places] = (
-        per_atom
-    )
 
 
 def _model_attrs(rewards: Rewards) -> dict[str, str]:
     return {"reward_model": rewards.name, REWARD_SOURCE_ATTR: rewards.source.value}
 
 
-def _as_table(rewards: Rewards) -> xr.Dataset:
+def _as_table(rewards: Rewards, source: Iterable[Block]) -> xr.Dataset:
     layout, blocks, length = rewards.layout, [], 1
-    for block in rewards.blocks(whole_support=True):
+    for block in source:
         length = max(length, int(block.supports.batch.sizes.max()))
         refuse_large_table(layout.shape[0] * layout.shape[1] * length)
         blocks.append(block.supports)
     reward, probability = np.full((*layout.shape, length), np.nan), np.zeros((*layout.shape, length))
     for supports in blocks:
-        _scatter(reward, supports, supports.values())
-        _scatter(probability, supports, supports.batch.nominal)
+        scatter(reward, supports, supports.values())
+        scatter(probability, supports, supports.batch.nominal)
     variables = {
         "reward": (DIMS, reward),
         "nominal_reward_probability": (DIMS, probability),
@@ -79,7 +74,8 @@ def fit_rewards(log: BanditLog, reward_model: Any = "auto") -> xr.Dataset:
     >>> table.nominal_reward_probability.sel(action="mail").values
     array([[0.5, 0.5]])
     """
-    return _as_table(rewards_of(log_data(log), reward_model))
+    rewards = rewards_of(log_data(log), reward_model)
+    return _as_table(rewards, rewards.blocks(whole_support=True))
 
 
 def worst_rewards(
@@ -112,17 +108,21 @@ def worst_rewards(
     """
     sweep = swept_radii(check_set(reward_set, "reward_set"))
     source = log_or_table(data)
-    if isinstance(source, xr.Dataset):
-        table, rewards = source, rewards_of(source, reward_model)
-    else:
-        table = _as_table(rewards_of(source, reward_model))
-        rewards = TableRewards(table)
-    steps, shape = rewards.radii(reward_set), (*rewards.layout.shape, table.sizes["outcome"])
-    refuse_large_table(len(steps) * int(np.prod(shape)))
-    probability = np.zeros((len(steps), *shape))
+    rewards = rewards_of(source, reward_model)
     with recorded_warnings() as warnings:
+        if isinstance(source, xr.Dataset):
+            table = source
+        else:
+            blocks = (
+                rewards.blocks_for(reward_set) if reaches_new_rewards(reward_set) else rewards.blocks(True)
+            )
+            table = _as_table(rewards, blocks)
+            rewards = TableRewards(table, is_for_set=True)
+        steps, shape = rewards.radii(reward_set), (*rewards.layout.shape, table.sizes["outcome"])
+        refuse_large_table(len(steps) * int(np.prod(shape)))
+        probability = np.zeros((len(steps), *shape))
         layer = rewards.worst(
-            reward_set, lambda step, supports, found: _scatter(probability[step], supports, found)
+            reward_set, lambda step, supports, found: scatter(probability[step], supports, found.probability)
         )
         warn_of_saturation(rewards, layer, reward_set)
     variables = layer_variables(rewards, layer, sweep)

@@ -6,13 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from .._base.arrays import Batch, Floats, Integers, totals
-from .._base.grouping import Grouping
 from .._logs.cells import Cells
 from .._logs.data import LogData
 from .._logs.rows import Rows
+from .._sets.base import UncertaintySet
+from .blocks import Block
 from .layout import Layout
 from .logging_policy import action_frequencies
-from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
+from .model import Rewards, RewardSource
+from .support import reachable_rewards, reaches_new_rewards, with_rewards
 
 
 def _means(rows: Rows, key: Integers, fallback: Floats) -> Floats:
@@ -81,18 +83,8 @@ class EmpiricalRewards(Rewards):
             )
         return Block(self.layout.reward_supports(pairs, batch), unlogged)
 
-    def _completed(self, batch: Batch) -> Batch:
-        """Each cell's distinct rewards in order, with the shared outcomes among them."""
-        shared = np.tile(self._outcomes, len(batch))
-        cell = np.concatenate([batch.cell, np.repeat(np.arange(len(batch)), len(self._outcomes))])
-        order = np.argsort(cell, kind="stable")
-        values, mass = (
-            np.append(batch.values, shared)[order],
-            np.append(batch.nominal, 0 * np.abs(shared))[order],
-        )
-        return Grouping(Batch.of_sizes(values, mass, batch.sizes + len(self._outcomes)), values).pooled
-
-    def blocks(self, whole_support: bool) -> Iterator[Block]:
+    def _logged_blocks(self) -> Iterator[Block]:
+        """Each pair's rewards as they were logged, and the stand-ins."""
         unlogged = self.pairs.start + np.flatnonzero(
             self.cells.mass.ravel()[self.pairs.start : self.pairs.stop] == 0
         )
@@ -100,10 +92,16 @@ class EmpiricalRewards(Rewards):
         if len(unlogged):
             worst = np.full((len(unlogged), 1), self._outcomes[0 if self.layout.sign > 0 else -1])
             sources.append((unlogged, Batch.dense(worst, np.ones(1)), True))
-        for pairs, batch, stand_in in sources:
-            if not whole_support:
-                yield self._block(pairs, batch, stand_in)
-                continue
-            starts = batch.offsets[:-1] + len(self._outcomes) * np.arange(len(batch))
-            for cells in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(starts // BLOCK_ATOMS)) + 1):
-                yield self._block(pairs[cells], self._completed(batch.take(cells)), stand_in)
+        return (self._block(*source) for source in sources)
+
+    def blocks(self, whole_support: bool) -> Iterator[Block]:
+        logged = self._logged_blocks()
+        return with_rewards(logged, self._outcomes, self.cost, self.layout) if whole_support else logged
+
+    def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        if self.cells.outcomes is not None or not reaches_new_rewards(reward_set):
+            return super().blocks_for(reward_set)
+        # A piece that has only some of the pairs does not know the rewards of the others.
+        logged = self.cells.rewards.values if len(self.pairs) == self.cells.mass.size else None
+        reachable = reachable_rewards(reward_set, logged, self.ends)
+        return with_rewards(self._logged_blocks(), reachable, self.cost, self.layout)

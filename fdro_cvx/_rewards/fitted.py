@@ -6,16 +6,22 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
+from .._base import limits
 from .._base.arrays import Batch, Floats, Integers
 from .._base.progress import progress
+from .._logs.cells import MOST_OUTCOMES
 from .._logs.contexts import Contexts
 from .._logs.data import LogData
 from .._logs.rows import Rows
+from .._sets.base import UncertaintySet
+from .blocks import BLOCK_ATOMS, Block
 from .conditional import Conditional, fit_conditional
 from .layout import Layout
 from .logging_policy import LoggingModel
-from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
+from .model import Rewards, RewardSource
+from .support import reachable_rewards, reaches_new_rewards, with_rewards
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +65,15 @@ class ModelledRewards(Rewards):
 
 @dataclass(frozen=True, eq=False)
 class FittedRewards(ModelledRewards):
-    """A ``conditional`` distribution of the reward, from a scikit-learn ``estimator`` or else the built-in model."""
+    """A ``conditional`` distribution of the reward, from a scikit-learn ``estimator`` or else the built-in model.
+
+    ``ends`` is the log's least and greatest reward. ``distinct`` is its rewards, up to one more than a set may be given.
+    """
 
     conditional: Conditional
     estimator: Any
+    ends: Floats
+    distinct: Floats
 
     @classmethod
     def fit(cls, log: LogData, estimator: Any = None) -> Self:
@@ -71,12 +82,21 @@ class FittedRewards(ModelledRewards):
         with progress("Fitting the rewards"):
             conditional = fit_conditional(log.store.sample.rows, contexts, len(log.actions), estimator)
         name = "fitted" if estimator is None else " ".join(repr(estimator).split())
-        return cls._of_log(log, name, conditional, estimator)
+        return cls.of_conditional(log, conditional, name, estimator)
 
     @classmethod
-    def of_conditional(cls, log: LogData, conditional: Conditional) -> Self:
-        """A distribution that the built-in model found from other rows, on this log's contexts."""
-        return cls._of_log(log, "fitted", conditional, None)
+    def of_conditional(
+        cls, log: LogData, conditional: Conditional, name: str = "fitted", estimator: Any = None
+    ) -> Self:
+        """A distribution that has been fitted already, perhaps to other rows, on this log's contexts."""
+        distinct = pd.unique(log.store.sample.rows.reward)[: limits.SHARED_REWARDS + 1].copy()
+        return cls._of_log(log, name, conditional, estimator, log.store.ends, distinct)
+
+    def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        if len(self.distinct) <= MOST_OUTCOMES or not reaches_new_rewards(reward_set):
+            return super().blocks_for(reward_set)
+        reachable = reachable_rewards(reward_set, self.distinct, self.ends)
+        return with_rewards(self.blocks(whole_support=True), reachable, self.cost, self.layout)
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         (contexts, actions), atoms = self.layout.shape, self.conditional.atoms

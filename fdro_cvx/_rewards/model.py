@@ -1,31 +1,25 @@
 """The nominal rewards of every pair, whatever they come from, and their worst case (Eq. 5)."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
+from .._base.arrays import Batch, Floats
 from .._base.pieces import OnePiece, Pieces, added
 from .._base.progress import progress
 from .._logs.data import LogData
 from .._logs.rows import Rows
 from .._sets.base import UncertaintySet
-from .._sets.kl import KLBall
-from .._sets.support import Supports
-from .._worst_case.engine import check, free_atoms_of, solve
+from .._worst_case.engine import solve
 from .._worst_case.influence import Tangent, solve_with_tangent
-from .._worst_case.problem import Problem, Radii, radii_of_cells, resolve_radii
+from .._worst_case.problem import Radii, resolve_radii
+from .blocks import Block, Keep
 from .layout import Layout, by_pair
-
-# Distributions are built and solved about this many atoms at a time.
-BLOCK_ATOMS = 2_000_000
-
-# ``keep(step of the sweep, supports, probability)`` is handed each block's worst-case distributions.
-Keep = Callable[[int, Supports, Any], None]
+from .proof import ProofMethod, RewardProof, prove_pairs
+from .support import needs_whole_support
 
 
 class RewardSource(StrEnum):
@@ -37,31 +31,6 @@ class RewardSource(StrEnum):
     MODEL = "model"
     # Nothing that the package knows of: the user wrote them.
     GIVEN = "given"
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """The rewards of some pairs, in the package's sign. ``unlogged`` ones are a stand-in that cannot shift."""
-
-    supports: Supports
-    unlogged: bool = False
-
-    @property
-    def pairs(self) -> Integers:
-        """The number of each cell's pair."""
-        return self.supports.cell_numbers
-
-    def turned(self, direction: int, values: Floats | None = None) -> "Block":
-        """These rewards or other ``values``, negated if ``direction`` is −1. Callbacks keep the user's sign."""
-        supports = self.supports
-        batch = supports.batch.with_values(direction * (supports.batch.values if values is None else values))
-        return replace(self, supports=replace(supports, batch=batch, sign=direction * supports.sign))
-
-    def problem(self, reward_set: UncertaintySet, radii: Radii) -> Problem:
-        """The set laid on these pairs. ``radii`` are those of all pairs."""
-        if self.unlogged:
-            return Problem(KLBall(0), self.supports, (np.zeros(1),))
-        return Problem(reward_set, self.supports, radii_of_cells(radii, self.pairs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +85,10 @@ class Rewards:
         """Whether a pair that was never logged counts as the log's worst reward."""
         return self.source is RewardSource.PAIR
 
+    def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        """Every pair once, with all the rewards to which the set can move mass."""
+        return self.blocks(needs_whole_support(reward_set))
+
     @cached_property
     def evidence(self) -> Floats | None:
         """How many rows each pair's estimate rests on, broadcasting to (context, action), if known."""
@@ -169,24 +142,16 @@ class Rewards:
         """The best reward that each cell of an unlogged block might have had."""
         return batch.max(batch.values)
 
-    def proof(self, reward_set: UncertaintySet, tolerance: float) -> tuple[Floats, Floats]:
-        """(primal Q, dual Q or gap; step; context; action), and each pair's least and greatest reward."""
-        steps, shape = self.radii(reward_set), self.layout.shape
-        found, ends = np.zeros((3, len(steps), shape[0] * shape[1])), np.zeros((2, shape[0] * shape[1]))
-        for block in self.blocks(needs_whole_support(reward_set)):
-            batch = block.supports.batch
-            for step, radii in enumerate(steps):
-                problem = block.problem(reward_set, radii)
-                if block.unlogged:
-                    found[:2, step, block.pairs] = batch.mean(batch.values)
-                else:
-                    proof = check(problem, None, tolerance)
-                    found[:, step, block.pairs] = proof.primal_value, proof.dual_value, proof.gap
-            possible = np.where(free_atoms_of(problem), batch.values, np.nan)
-            ends[:, block.pairs] = [
-                each.reduceat(possible, batch.offsets[:-1]) for each in (np.fmin, np.fmax)
-            ]
-        return found.reshape(3, len(steps), *shape), ends.reshape(2, *shape)
+    def proof(self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None) -> RewardProof:
+        """Prove every pair's Q from above and from below."""
+        prove = partial(_proof_tables, reward_set, self.radii(reward_set), method, keep)
+        return RewardProof(*self.pieces().reduce(prove, added))
+
+
+def _proof_tables(
+    reward_set: UncertaintySet, steps: list[Radii], method: ProofMethod, keep: Keep | None, piece: Rewards
+) -> RewardProof:
+    return prove_pairs(piece.blocks_for(reward_set), piece.layout.shape, reward_set, steps, method, keep)
 
 
 def _worst_tables(
@@ -198,11 +163,11 @@ def _worst_tables(
     q = np.zeros((len(steps), len(nominal_q)))
     multiplier = np.zeros(q.shape)
     with progress("Worst-case rewards", q.size) as advance:
-        for block in piece.blocks(needs_whole_support(reward_set)):
+        for block in piece.blocks_for(reward_set):
             for step, radii in enumerate(steps):
                 solution = solve(block.problem(reward_set, radii), distribution=keep is not None)
                 if keep:
-                    keep(step, block.supports, solution.probability)
+                    keep(step, block.supports, solution)
                 q[step, block.pairs] = solution.value
                 nominal_q[block.pairs] = solution.nominal_value
                 if solution.multiplier is not None and not block.unlogged:
@@ -233,17 +198,12 @@ class _Mirrored(Rewards):
         self.rewards = rewards
         self.layout = rewards.layout
 
-    def blocks(self, whole_support: bool) -> Iterator[Block]:
-        for block in self.rewards.blocks(whole_support):
+    def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        for block in self.rewards.blocks_for(reward_set):
             batch = block.supports.batch
             yield block.turned(
                 -1, batch.spread(self.rewards.best_stand_in(batch)) if block.unlogged else None
             )
-
-
-def needs_whole_support(reward_set: UncertaintySet) -> bool:
-    """Whether the set can tell atoms apart, or move mass to those that have none."""
-    return not all(part._can_pool for part in reward_set._parts)
 
 
 class RewardModel:

@@ -8,7 +8,6 @@ import numpy as np
 from ..._base.arrays import Array, Floats, Integers
 from ..._base.solution import Solution
 from ..._rewards.fitted import FittedRewards
-from ..._rewards.model import needs_whole_support
 from ..._worst_case.influence import Tangent, solve_with_tangent
 from ..sides import Step
 from ..sums import Piece
@@ -59,7 +58,7 @@ def cross_fitted(piece: Piece, models: list[FittedRewards], step: Step, directio
     side, gaps, previous = Side.empty(folds, shape, len(values)), np.zeros(shape), None
     for fold, model in enumerate(models):
         tangents = []
-        for block in model.blocks(needs_whole_support(step.uncertainty_set)):
+        for block in model.blocks_for(step.uncertainty_set):
             block = block.turned(direction)
             solution, tangent = solve_with_tangent(
                 step.uncertainty_set, block.problem(step.uncertainty_set, step.radii)

@@ -16,8 +16,9 @@ from ..._logs.data import LogData
 from ..._sets.base import UncertaintySet
 from ..._sets.kl import KLBall
 from ..._sets.support import Supports
+from ..blocks import Block
 from ..fitted import ModelledRewards
-from ..model import Block, RewardLayer, RewardModel, Rewards
+from ..model import RewardLayer, RewardModel, Rewards
 from ..trust import percent
 from .expansion import solve_expansion
 
