@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from .._base.arrays import Floats
+from .._base.arrays import Array, Floats
 from .._base.compiled import compiled, on_all_cores
 from .elementary import of_rank, rank
-from .kl_sums import frozen
 
 _BLOCK = 1 << 17
+
+
+def frozen(array: Array) -> Array:
+    """One array type for every input, so that the kernel is compiled once."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 def read_only(array: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from .._base.arrays import Batch, Floats, Integers
 from .._base.compiled import compiled, on_all_cores
 from .._base.solution import Solution
-from .mean import mean_under
+from .reductions import mean_under
 
 # The chi-square dual scales a cell's mass and the width of its values to these, and raises smaller masses
 # to the least. No product then leaves the range of floats, and no finite radius can tell the difference.

@@ -12,7 +12,7 @@ import numpy as np
 from .._base.arrays import Batch, Floats, Integers, totals
 from .._base.compiled import compiled
 from .._base.solution import Solution
-from .mean import mean_under
+from .reductions import mean_under
 
 # The search ends when the prices on both sides of the optimum are within this ratio.
 _CLOSE = 1 + 1e-14

@@ -36,7 +36,7 @@ from .softmax import Softmax, SoftmaxRule
 from .table import TableRule
 
 if TYPE_CHECKING:
-    from .._dual.kl_passes import Tilt
+    from .._dual.kl.passes import Tilt
 
 # The table (context, action) of a policy, for any contexts.
 Policy = Callable[[Contexts], Floats]

@@ -27,7 +27,7 @@ from .model import BLOCK_ATOMS, Block, RewardLayer, Rewards
 from .passes import Passes, repeat_warnings, vouched
 
 if TYPE_CHECKING:
-    from .._dual.kl_passes import Tilt
+    from .._dual.kl.passes import Tilt
 
 
 def _signed(sign: float, part: Part, version: int) -> tuple[Integers, Batch]:

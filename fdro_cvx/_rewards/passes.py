@@ -12,7 +12,7 @@ from .._base.errors import AccuracyWarning, warn
 from .._logs.partitioned.tasks import Partitions
 
 if TYPE_CHECKING:
-    from .._dual.kl_passes import Tilt
+    from .._dual.kl.passes import Tilt
 
 # A partition's pieces in one version of the problem, with the number of each piece's cell.
 View = Callable[[Any, int], tuple[Integers, Batch]]
@@ -62,7 +62,7 @@ class Passes:
 
     def solve(self, radius: Floats) -> "Tilt":
         """The smallest mean of each cell within its KL ball."""
-        from .._dual.kl_passes import solve_kl_by_passes
+        from .._dual.kl.passes import solve_kl_by_passes
 
         return solve_kl_by_passes(self, np.broadcast_to(radius, self.shape))
 

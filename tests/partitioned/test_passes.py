@@ -10,7 +10,7 @@ import fdro_cvx as fd
 from fdro_cvx._base import limits
 from fdro_cvx._base.arrays import Batch
 from fdro_cvx._dual.kl import solve_kl
-from fdro_cvx._dual.kl_passes import solve_kl_by_passes
+from fdro_cvx._dual.kl.passes import solve_kl_by_passes
 from fdro_cvx._rewards.passes import Passes
 
 pytestmark = [

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
-from .._base.compiled import compiled
-from .kl_logarithms import Run, solve_pieces_in_logarithms
-from .kl_steps import FIRST_LEAP, MOST_STEPS, advanced, opening, shift_of
-from .kl_sums import HUGE, extent, frozen, moments, tilted_sums
+from ..._base.arrays import Batch, Floats, Integers
+from ..._base.compiled import compiled
+from ..blocks import frozen
+from .logarithms import Run, solve_pieces_in_logarithms
+from .search import FIRST_LEAP, MOST_STEPS, advanced, opening, shift_of
+from .sums import HUGE, extent, moments, tilted_sums
 
 
 @dataclass(frozen=True, eq=False)

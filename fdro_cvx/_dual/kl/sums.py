@@ -2,22 +2,13 @@
 
 import math
 
-import numpy as np
-
-from .._base.arrays import Array, Floats
-from .._base.compiled import compiled
-from .elementary import exp_and_expm1, of_rank, rank
+from ..._base.arrays import Floats
+from ..._base.compiled import compiled
+from ..elementary import exp_and_expm1, of_rank, rank
 
 _SUMS = {"reassoc", "contract", "nsz"}
 HUGE = 1e300
 LARGEST_SHIFT = 40.0
-
-
-def frozen(array: Array) -> Array:
-    """One array type for every input, so that the kernel is compiled once."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
 
 
 @compiled(fastmath=_SUMS, forceinline=True)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from .._base.compiled import compiled
-from .kl_sums import HUGE, LARGEST_SHIFT
+from ..._base.compiled import compiled
+from .sums import HUGE, LARGEST_SHIFT
 
 # Below this β, two terms of the cumulant series are exact to rounding.
 SERIES_BELOW = 1e-5

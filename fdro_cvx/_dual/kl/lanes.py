@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers
-from .._base.compiled import compiled
-from .elementary import exp_and_expm1, log1p
-from .kl_steps import LAST_STEP, NEAR, SERIES_BELOW, first_guess, is_near_root, steps
+from ..._base.arrays import Floats, Integers
+from ..._base.compiled import compiled
+from ..elementary import exp_and_expm1, log1p
+from .search import LAST_STEP, NEAR, SERIES_BELOW, first_guess, is_near_root, steps
 
 MOST_ATOMS = 64
 _LANES, _MOST_PASSES, _LARGEST_BETA = 64, 6, 60.0

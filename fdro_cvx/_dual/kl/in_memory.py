@@ -10,14 +10,15 @@ import math
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
-from .._base.compiled import compiled, on_all_cores
-from .._base.solution import Solution
-from . import kl_lanes, kl_sums
-from .blocks import read_only, shared
-from .kl_logarithms import solve_in_logarithms
-from .kl_steps import FIRST_LEAP, MOST_STEPS, advanced, either_way, opening, shift_of
-from .kl_sums import HUGE, frozen
+from ..._base.arrays import Batch, Floats, Integers
+from ..._base.compiled import compiled, on_all_cores
+from ..._base.solution import Solution
+from ..blocks import frozen, read_only, shared
+from . import lanes as kl_lanes
+from . import sums as kl_sums
+from .logarithms import solve_in_logarithms
+from .search import FIRST_LEAP, MOST_STEPS, advanced, either_way, opening, shift_of
+from .sums import HUGE
 
 # With fewer cells than this, compiling the kernel for small cells would not pay.
 _MANY_CELLS = 10_000

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Array, Batch, Floats, Integers
-from .._base.solution import Solution
+from ..._base.arrays import Array, Batch, Floats, Integers
+from ..._base.solution import Solution
 
 # ``run(kernel, tables, merge)`` calls ``kernel(piece, *the tables' entries for its cells)`` on every piece,
 # and merges what it returns for each cell by ``np.add``, ``np.maximum`` or ``np.logaddexp``.

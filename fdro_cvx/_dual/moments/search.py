@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .._base.arrays import Array, Batch, Floats, Integers
-from .._base.compiled import compiled, on_all_cores
-from .._base.solution import Solution
-from .kl import solve_kl
-from .kl_logarithms import log_sums
-from .mean import mean_under
+from ..._base.arrays import Array, Batch, Floats, Integers
+from ..._base.compiled import compiled, on_all_cores
+from ..._base.solution import Solution
+from ..kl import solve_kl
+from ..kl.logarithms import log_sums
+from ..reductions import mean_under
 
 # A bound is met to this share of the size of its own terms, Σ p |f| + |bound|.
 _TOLERANCE = 1e-12

@@ -1,0 +1,1 @@
+from .in_memory import solve_kl as solve_kl
