@@ -1,4 +1,4 @@
-"""Passes over one long run of atoms, in blocks that the cores share."""
+"""Run a compiled pass over one long array in blocks, which the cores share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,15 +13,15 @@ from .elementary import of_rank, rank
 _BLOCK = 1 << 17
 
 
-def frozen(array: Array) -> Array:
-    """One array type for every input, so that the kernel is compiled once."""
+def contiguous_input(array: Array) -> Array:
+    """The array as a contiguous, read-only one. Numba would compile a kernel anew for each other kind."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
 
 
 def read_only(array: Floats) -> Floats:
-    """A view that marks an input, which is then made contiguous one block at a time and never as a whole."""
+    """A view that ``by_block`` treats as an input, which it makes contiguous one block at a time."""
     return np.broadcast_to(array, array.shape)
 
 
@@ -33,8 +33,8 @@ def by_block(kernel: Callable[..., Any], *arguments: Any) -> Floats:
     """
     atoms = len(arguments[0])
     edges = np.append(np.arange(0, atoms, _BLOCK), atoms)
-
-    pending, found = iter(range(len(edges) - 1)), {}
+    pending = iter(range(len(edges) - 1))
+    found = {}
 
     def work(*_: int) -> None:
         # Each thread takes the next block when it is free, so that a busy core holds up no other.
@@ -49,11 +49,15 @@ def by_block(kernel: Callable[..., Any], *arguments: Any) -> Floats:
 def _part(argument: Any, span: slice) -> Any:
     if not isinstance(argument, np.ndarray):
         return argument
-    return argument[span] if argument.flags.writeable else frozen(argument[span])
+    return argument[span] if argument.flags.writeable else contiguous_input(argument[span])
 
 
-def shared(kernel: Any, merge: Callable[[Floats], Any] = np.add.reduce) -> Callable[..., Any]:
-    """A pass that is the kernel itself in compiled code, and that Python runs block by block on all cores."""
+def blockwise(kernel: Any, merge: Callable[[Floats], Any] = np.add.reduce) -> Callable[..., Any]:
+    """Wrap a kernel so that a call from Python runs it block by block on all cores, and merges the results.
+
+    A call from compiled code inlines the kernel itself. One function can therefore serve both a batch
+    of small cells and one large cell.
+    """
 
     def on_blocks(*arguments: Any) -> Any:
         return merge(by_block(kernel, *arguments))
@@ -67,9 +71,9 @@ def shared(kernel: Any, merge: Callable[[Floats], Any] = np.add.reduce) -> Calla
 def _extremes(values: Floats) -> tuple[float, float]:
     least = most = rank(values[0])
     for i in range(len(values)):
-        own = rank(values[i])
-        least = own if own < least else least
-        most = own if own > most else most
+        place = rank(values[i])
+        least = place if place < least else least
+        most = place if place > most else most
     return of_rank(least), of_rank(most)
 
 

@@ -10,10 +10,14 @@ from .._base.compiled import compiled
 
 _LOG2_E = 1 / math.log(2)
 # log 2 in two parts; the first ends in zero bits, so that its product with an exponent is exact.
-_LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LOG_2_HIGH = 0.6931471803691238
+_LOG_2_LOW = 1.9082149292705877e-10
 # Adding this rounds to an integer, and leaves that integer plus the exponent bias in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023
-_ONE_BITS, _ROOT_HALF_BITS, _ROUNDER_BITS = 0x3FF0000000000000, 0x3FE6A09E667F3BCD, 0x4338000000000000
+_ONE_BITS = 0x3FF0000000000000
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_ROUNDER_BITS = 0x4338000000000000
+# The coefficients of the exponential's Taylor series.
 _C = tuple(1 / math.factorial(power) for power in range(14))
 
 

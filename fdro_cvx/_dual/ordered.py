@@ -18,6 +18,7 @@ _WIDTH = 1e50
 
 
 def _ascending(batch: Batch) -> Integers:
+    """The order that sorts the values within each cell."""
     if (batch.sizes == batch.sizes[0]).all():
         order = np.argsort(batch.values.reshape(len(batch), -1), axis=1, kind="stable")
         return (order + batch.offsets[:-1, None]).ravel()
@@ -25,23 +26,27 @@ def _ascending(batch: Batch) -> Integers:
 
 
 def _solve_sorted(kernel: Any, batch: Batch, mass: Floats, parameter: Floats) -> Solution:
-    """Run a kernel that writes each cell's distribution, multiplier and divergence."""
+    """Sort each cell, and run a kernel that writes its distribution, multiplier and divergence."""
     order = _ascending(batch)
     values, mass = batch.values[order], mass[order]
-    in_order, out = np.zeros(len(values)), np.zeros((2, len(batch)))
-    on_all_cores(
-        lambda first, last: kernel(values, mass, batch.offsets, parameter, first, last, in_order, out),
-        batch.offsets,
-    )
+    in_order = np.zeros(len(values))
+    multiplier = np.zeros(len(batch))
+    divergence = np.zeros(len(batch))
+
+    def solve(first: int, last: int) -> None:
+        kernel(values, mass, batch.offsets, parameter, first, last, in_order, multiplier, divergence)
+
+    on_all_cores(solve, batch.offsets)
     probability = np.empty(len(values))
     probability[order] = in_order
     if not np.isfinite(value := mean_under(batch, probability)).all():
         raise FloatingPointError("The sorted dual failed. Use method='primal', and report this input.")
-    return Solution(value, batch.mean(batch.values), probability, out[0], out[1])
+    return Solution(value, batch.mean(batch.values), probability, multiplier, divergence)
 
 
 @compiled(inline="always")
 def _scaled_mass(mass: float, total: float) -> float:
+    """A mass on the scale at which its cell's total is ``_TOTAL_MASS``, in the order that cannot overflow."""
     return max(mass * (_TOTAL_MASS / total) if total > 1 else mass / total * _TOTAL_MASS, _LEAST_MASS)
 
 
@@ -51,7 +56,9 @@ def _chi_square(values: Floats, mass: Floats, radius: float, p: Floats) -> tuple
 
     p = p0 (1 − t (v − μ)) / M on the lowest atoms, of probability M, mean μ and variance σ², and 0 above.
     The ball binds when t² σ² = M δ − (1 − M). Atoms join until the next would get negative mass.
-    μ is kept as its depth below the last atom that joined, a sum of positive terms that cannot cancel.
+
+    Below, ``joined`` is M, ``squares`` is M σ² and ``slope`` is t. ``depth`` is how far μ lies below the
+    last atom that joined, which is a sum of positive terms and so cannot cancel as μ itself would.
     """
     live = np.flatnonzero(mass)
     total = mass.sum()
@@ -62,7 +69,8 @@ def _chi_square(values: Floats, mass: Floats, radius: float, p: Floats) -> tuple
         above += _scaled_mass(mass[i], total)
     joined = width = depth = squares = 0.0
     for k in range(len(live)):
-        top, weight = values[live[k]], _scaled_mass(mass[live[k]], total)
+        top = values[live[k]]
+        weight = _scaled_mass(mass[live[k]], total)
         if k and top > values[live[k - 1]]:
             shrink = width / (top - values[live[0]])
             width = top - values[live[0]]
@@ -101,11 +109,12 @@ def _chi_square_cells(
     first: int,
     last: int,
     p: Floats,
-    out: Floats,
+    multiplier: Floats,
+    divergence: Floats,
 ) -> None:
     for cell in range(first, last):
         atoms = slice(offsets[cell], offsets[cell + 1])
-        out[0, cell], out[1, cell] = _chi_square(values[atoms], mass[atoms], radius[cell], p[atoms])
+        multiplier[cell], divergence[cell] = _chi_square(values[atoms], mass[atoms], radius[cell], p[atoms])
 
 
 @compiled()
@@ -117,11 +126,13 @@ def _total_variation_cells(
     first: int,
     last: int,
     p: Floats,
-    out: Floats,
+    multiplier: Floats,
+    divergence: Floats,
 ) -> None:
     """Move up to δ of mass from the highest values to the lowest."""
     for cell in range(first, last):
-        lowest, moved = offsets[cell], 0.0
+        lowest = offsets[cell]
+        moved = 0.0
         # A radius of one moves everything, even masses that vanish in the rounding of the sum.
         budget = radius[cell] if radius[cell] < 1 else math.inf
         for i in range(offsets[cell + 1] - 1, lowest - 1, -1):
@@ -129,9 +140,9 @@ def _total_variation_cells(
             p[i] = nominal[i] - taken
             moved += taken
             if p[i] > 0:
-                out[0, cell] = max(out[0, cell], values[i] - values[lowest])
+                multiplier[cell] = max(multiplier[cell], values[i] - values[lowest])
         p[lowest] += moved
-        out[1, cell] = moved
+        divergence[cell] = moved
 
 
 @compiled()
@@ -143,16 +154,18 @@ def _ratio_cells(
     first: int,
     last: int,
     p: Floats,
-    _: Floats,
+    _multiplier: Floats,
+    _divergence: Floats,
 ) -> None:
     """Give every atom its least mass, and fill the lowest values up to their most."""
+    lower, upper = ratio
     for cell in range(first, last):
         # An upper ratio of one fills every atom, even those that vanish in the rounding of the sum.
-        spare = 1 - ratio[0] if ratio[1] > 1 else math.inf
+        spare = 1 - lower if upper > 1 else math.inf
         for i in range(offsets[cell], offsets[cell + 1]):
             if nominal[i] > 0:
-                added = min(spare, (ratio[1] - ratio[0]) * nominal[i])
-                p[i] = ratio[0] * nominal[i] + added
+                added = min(spare, (upper - lower) * nominal[i])
+                p[i] = lower * nominal[i] + added
                 spare -= added
 
 

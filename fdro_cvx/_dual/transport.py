@@ -23,7 +23,7 @@ _MOST_STEPS = 200
 
 
 def solve_on_line(batch: Batch, radius: Floats) -> Solution:
-    """With cost |v − v′|, every unit of transport downward lowers the mean by one unit."""
+    """The smallest means for the cost |v − v′|, with which every unit of transport downward lowers the mean by one."""
     low = batch.min(batch.values)
     above = batch.values - batch.spread(low)
     room = batch.mean(above)
@@ -59,13 +59,17 @@ def _best_moves(values: Floats, nominal: Floats, cost: Floats, price: float) -> 
         targets[i] = i
         if nominal[i] == 0:
             continue
-        best_value, best_cost = values[i], 0.0
+        best_value = values[i]
+        best_cost = 0.0
         for j in range(len(values)):
-            rise, saving = values[j] - best_value, best_cost - cost[i, j]
+            rise = values[j] - best_value
+            saving = best_cost - cost[i, j]
             if rise > price * saving:
                 continue
             if rise < price * saving or saving > 0 or (saving == 0 and rise < 0):
-                targets[i], best_value, best_cost = j, values[j], cost[i, j]
+                targets[i] = j
+                best_value = values[j]
+                best_cost = cost[i, j]
         spent += nominal[i] * best_cost
     return targets, spent
 
@@ -101,24 +105,29 @@ def _transport(values: Floats, nominal: Floats, cost: Floats, radius: float) -> 
             return probability, min(max(price, dear.price), cheap.price), radius
         price = min(max(price, dear.price * _CLOSE), cheap.price / _CLOSE)
         plan = _Plan(price, *_best_moves(values, nominal, cost, price))
-        dear, cheap = (plan, cheap) if plan.cost > radius else (dear, plan)
+        if plan.cost > radius:
+            dear = plan
+        else:
+            cheap = plan
     raise FloatingPointError(
         "The transport dual did not converge. Use method='primal', and report this input."
     )
 
 
 def solve_transport(batch: Batch, radius: Floats, cost_of: Callable[[int], Floats]) -> Solution:
-    """Any cost matrix with a zero diagonal, one for each cell."""
-    probability, (multiplier, used) = np.empty(len(batch.values)), np.empty((2, len(batch)))
+    """The smallest mean of each cell within its ball. ``cost_of(cell)`` is a cost matrix with a zero diagonal."""
+    probability = np.empty(len(batch.values))
+    multiplier = np.empty(len(batch))
+    used = np.empty(len(batch))
     radius = np.broadcast_to(radius, len(batch))
     # The optimal price is at most the range of the values over the radius, which this scale puts near 2⁹⁹⁰.
     power = np.where(radius > 0, 990 + np.frexp(np.minimum(radius, 1.0))[1], 0)
     power -= np.frexp(batch.max(np.abs(batch.values)))[1]
     values = np.ldexp(batch.values, batch.spread(power))
-    for cell, own_radius in enumerate(radius.tolist()):
+    for cell, cell_radius in enumerate(radius.tolist()):
         atoms = batch.span(cell)
         probability[atoms], multiplier[cell], used[cell] = _transport(
-            values[atoms], batch.nominal[atoms], cost_of(cell), own_radius
+            values[atoms], batch.nominal[atoms], cost_of(cell), cell_radius
         )
     with np.errstate(over="ignore"):
         multiplier = np.ldexp(multiplier, -power)

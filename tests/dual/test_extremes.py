@@ -9,7 +9,8 @@ import pytest
 
 import fdro_cvx as fd
 from fdro_cvx._base.arrays import Batch
-from fdro_cvx._dual import blocks, kl, kl_logarithms, kl_passes, transport
+from fdro_cvx._dual import blocks, transport
+from fdro_cvx._dual.kl import in_memory, logarithms, passes, solve_kl
 
 fractions = np.vectorize(lambda number: Fraction(float(number)), otypes=[object])
 RARE = [
@@ -57,7 +58,7 @@ def test_one_likely_value_between_two_rare_ones():
 @pytest.mark.parametrize("in_blocks", [False, True])
 def test_kl_of_one_cell(solved, in_blocks, monkeypatch):
     if in_blocks:
-        monkeypatch.setattr(kl, "_MANY_ATOMS", 1)
+        monkeypatch.setattr(in_memory, "_MANY_ATOMS", 1)
         monkeypatch.setattr(blocks, "_BLOCK", 2)
     results = [fd.worst_case(values, fd.KLBall(radius), nominal=mass) for (values, mass, radius), _ in solved]
     names = "value", "nominal_value", "multiplier"
@@ -68,8 +69,8 @@ def test_kl_of_one_cell(solved, in_blocks, monkeypatch):
 
 
 def test_kl_in_lanes(solved, monkeypatch):
-    monkeypatch.setattr(kl, "_MANY_CELLS", 1)
-    found = kl.solve_kl(*end_to_end(problem for problem, _ in solved), distribution=False)
+    monkeypatch.setattr(in_memory, "_MANY_CELLS", 1)
+    found = solve_kl(*end_to_end(problem for problem, _ in solved), distribution=False)
     assert_kl_matches(solved, found.value, found.nominal_value, found.multiplier)
 
 
@@ -80,7 +81,7 @@ def test_kl_in_pieces(solved):
     def run(kernel, tables, merge):
         return merge.reduce([kernel(piece, *tables) for piece in pieces])
 
-    found = kl_passes.solve_kl_by_passes(run, radius)
+    found = passes.solve_kl_by_passes(run, radius)
     assert_kl_matches(solved, found.value, found.nominal_value, found.multiplier)
 
 
@@ -97,13 +98,13 @@ def test_masses_that_no_scale_can_hold_are_refused():
 
 def test_ordinary_cells_need_no_logarithms(hard_problem, monkeypatch):
     random = np.random.default_rng(1)
-    monkeypatch.delattr(kl, "solve_in_logarithms")
-    found = kl.solve_kl(*end_to_end(hard_problem(random) for _ in range(2000)))
+    monkeypatch.delattr(in_memory, "solve_in_logarithms")
+    found = solve_kl(*end_to_end(hard_problem(random) for _ in range(2000)))
     assert np.isfinite(found.value).all()
 
 
 def test_a_search_that_does_not_converge_raises(monkeypatch):
-    monkeypatch.setattr(kl_logarithms, "_log_phi", lambda r: np.where(r > 1, np.inf, -np.inf))
+    monkeypatch.setattr(logarithms, "_log_phi", lambda r: np.where(r > 1, np.inf, -np.inf))
     with pytest.raises(FloatingPointError, match="KL dual did not converge"):
         fd.worst_case([0, 1, 2], fd.KLBall(0.1), nominal=[1e-320, 1e308, 1])
     monkeypatch.setattr(transport, "_MOST_STEPS", 1)

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from scipy.special import kl_div
 
 import fdro_cvx as fd
-from fdro_cvx._dual import blocks, kl
+from fdro_cvx._dual import blocks
 from fdro_cvx._dual.elementary import exp_and_expm1, log1p
+from fdro_cvx._dual.kl import in_memory
 from models import scalar_dual
 
 
@@ -123,7 +124,27 @@ def test_the_logarithm_is_accurate_to_rounding():
     np.testing.assert_allclose([log1p(point) for point in points], np.log1p(points), rtol=1e-15)
 
 
-def test_many_small_cells_at_once_equal_the_general_kernel(hard_problem, cases):
+@pytest.fixture
+def solved_in_lanes(monkeypatch):
+    """How many cells each call of the lane kernel solves, before the general kernel takes the rest."""
+    counts = []
+
+    def counting(*arguments, solve=in_memory.solve_small_cells):
+        solve(*arguments)
+        *_, first, last, out = arguments
+        counts.append(np.isfinite(out.value[first:last]).sum())
+
+    monkeypatch.setattr(in_memory, "solve_small_cells", counting)
+    return counts
+
+
+def test_the_lane_kernel_solves_nearly_all_ordinary_cells(solved_in_lanes):
+    values = np.random.default_rng(3).random((20_000, 17))
+    value(values, None, 0.3, distribution=False)
+    assert sum(solved_in_lanes) > 0.95 * len(values)
+
+
+def test_many_small_cells_at_once_equal_the_general_kernel(hard_problem, cases, solved_in_lanes):
     random = np.random.default_rng(4)
     problems = [(case["values"], case["nominal"], case["radius"]) for case in cases("kl_ball")]
     problems += [problem for _ in range(14_000) if len((problem := hard_problem(random))[0]) <= 30]
@@ -132,9 +153,11 @@ def test_many_small_cells_at_once_equal_the_general_kernel(hard_problem, cases):
         values[cell, : len(own_values)], nominal[cell, : len(own_values)] = own_values, own_nominal
     span = np.nanmax(values, axis=1) - np.nanmin(values, axis=1)
     for radius in (xr.DataArray([radius for *_, radius in problems]), 0.05, 0.7):
+        solved_in_lanes.clear()
         lanes, general = (
             fd.worst_case(values, fd.KLBall(radius), nominal=nominal, distribution=d) for d in (False, True)
         )
+        assert sum(solved_in_lanes) > len(problems) / 5
         assert (abs(lanes.value - general.value) <= 1e-11 * span).all()
         assert (abs(lanes.nominal_value - general.nominal_value) <= 1e-14 * span).all()
         np.testing.assert_allclose(lanes.multiplier, general.multiplier, rtol=1e-5)
@@ -160,7 +183,7 @@ def test_hard_cells_in_blocks_equal_the_general_kernel(hard_problem, cases, monk
         return [fd.worst_case(values, fd.KLBall(radius), nominal=mass) for values, mass, radius in problems]
 
     general = solved()
-    monkeypatch.setattr(kl, "_MANY_ATOMS", 1)
+    monkeypatch.setattr(in_memory, "_MANY_ATOMS", 1)
     monkeypatch.setattr(blocks, "_BLOCK", 7)
     for (values, *_), own, other in zip(problems, solved(), general, strict=True):
         assert abs(own.value.item() - other.value.item()) <= 1e-11 * np.ptp(values)
@@ -182,8 +205,8 @@ def test_the_kernel_works_where_no_folder_is_writable(tmp_path):
         Path(fd.__file__).parent, tmp_path / "fdro_cvx", ignore=shutil.ignore_patterns("__pycache__")
     )
     # A file in the place of each cache folder stops even the superuser.
-    blocked = tmp_path / "fdro_cvx" / "_dual" / "__pycache__"
-    blocked.touch()
+    for package in list(tmp_path.glob("fdro_cvx/_dual/**/__init__.py")):
+        (blocked := package.with_name("__pycache__")).touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "NUMBA_CACHE_DIR"], str(blocked))
     code = "import fdro_cvx as fd; print(fd.worst_case(range(5), fd.KLBall(0.1)).value.item(), fd.__file__)"
     printed = subprocess.check_output(

@@ -18,6 +18,7 @@ import numpy as np
 
 from ..._base.arrays import Array, Batch, Floats, Integers
 from ..._base.solution import Solution
+from ..reductions import log_sums
 
 # ``run(kernel, tables, merge)`` calls ``kernel(piece, *the tables' entries for its cells)`` on every piece,
 # and merges what it returns for each cell by ``np.add``, ``np.maximum`` or ``np.logaddexp``.
@@ -28,12 +29,6 @@ _DECISIVE = 3000.0
 _SMALLEST_POWER = -1074
 # The divergence must meet the radius to this share of it.
 _TOLERANCE = 1e-9
-
-
-def log_sums(batch: Batch, logarithms: Floats) -> Floats:
-    """The logarithm of each cell's sum, from the logarithms of its terms."""
-    largest = np.maximum(batch.max(logarithms), -1e300)
-    return largest + np.log(batch.sum(np.exp(logarithms - batch.spread(largest))))
 
 
 def _signed_log_sums(piece: Batch, logarithms: Floats, sign: Floats) -> list[Floats]:
@@ -63,6 +58,7 @@ def _extremes(piece: Batch) -> list[Floats]:
 
 
 def _mode(piece: Batch, largest_mass: Floats) -> list[Floats]:
+    """The value of an atom that has the cell's largest mass."""
     return [piece.max(np.where(piece.mass == piece.spread(largest_mass), piece.values, -np.inf))]
 
 
@@ -80,6 +76,7 @@ def _normaliser_sums(piece: Batch, *tilt: Floats) -> list[Floats]:
 
 
 def _divergence_sum(piece: Batch, log_normaliser: Floats, *tilt: Floats) -> list[Floats]:
+    """The logarithm of Σ mass φ(r), where r is the tilt's exponent less the log of its normaliser."""
     log_ratio = _exponents(piece, *tilt) - piece.spread(log_normaliser)
     return [log_sums(piece, np.log(piece.mass) + _log_phi(log_ratio))]
 
@@ -105,12 +102,14 @@ class _Tilts:
         return [np.where(np.isnan(log2_beta), np.nan, self.anchor), self.unit_power, log2_beta]
 
     def log_divergence(self, log2_beta: Floats) -> Floats:
+        """The logarithm of each tilt's divergence, in one pass for its normaliser and one for the sum."""
         tables = self._tables(log2_beta)
         whole, gained, lost = self.run(_normaliser_sums, tables, np.logaddexp) - self.log_total
         log_normaliser = np.where(np.abs(whole) < 0.1, np.log1p(np.exp(gained) - np.exp(lost)), whole)
         return self.run(_divergence_sum, [log_normaliser, *tables], np.logaddexp)[0] - self.log_total
 
     def mean(self, log2_beta: Floats) -> Floats:
+        """The mean of the values under each tilt."""
         whole, above, below = self.run(_mean_sums, self._tables(log2_beta), np.logaddexp)
         return self.anchor + (np.exp(above - whole) - np.exp(below - whole))
 

@@ -1,40 +1,77 @@
-"""The passes over one cell's atoms that the KL dual needs, written so that they vectorise."""
+"""The sums over one cell's atoms that the KL dual needs, each in one pass that vectorises.
+
+A loop vectorises only if nothing is read, and no sum is changed, under a condition.
+"""
 
 import math
+from typing import NamedTuple
 
 from ..._base.arrays import Floats
 from ..._base.compiled import compiled
 from ..elementary import exp_and_expm1, of_rank, rank
 
-_SUMS = {"reassoc", "contract", "nsz"}
 HUGE = 1e300
 LARGEST_SHIFT = 40.0
+_LARGEST_EXPONENT = 700.0
+_REORDERED = {"reassoc", "contract", "nsz"}
 
 
-@compiled(fastmath=_SUMS, forceinline=True)
-def extent(values: Floats, mass: Floats) -> tuple[float, float, float, float]:
-    """The smallest and largest value that have mass, the total mass, and a rough mean."""
-    least, most, total, moment = rank(HUGE), rank(-HUGE), 0.0, 0.0
+class Extent(NamedTuple):
+    """The smallest and the largest value that have mass, the total mass, and a rough mean."""
+
+    low: float
+    high: float
+    total: float
+    center: float
+
+
+class Moments(NamedTuple):
+    """Σ mass yᵏ for k = 1, 2, 3, where y is a centred and scaled value, and the mass at and above the smallest."""
+
+    first: float
+    second: float
+    third: float
+    mass_at_low: float
+    mass_above: float
+
+
+class TiltedSums(NamedTuple):
+    """Σ mass (exp(−u) − 1), and Σ mass exp(−u) uᵏ for k = 0…3, where u = β x − shift."""
+
+    excess: float
+    zeroth: float
+    first: float
+    second: float
+    third: float
+
+
+@compiled(fastmath=_REORDERED, forceinline=True)
+def extent(values: Floats, mass: Floats) -> Extent:
+    """The range of the values that have mass, the total mass, and a mean to centre later sums on."""
+    least = rank(HUGE)
+    most = rank(-HUGE)
+    total = moment = 0.0
     for i in range(len(values)):
-        value, weight = values[i], mass[i]
-        below, above = rank(value if weight > 0 else HUGE), rank(value if weight > 0 else -HUGE)
+        value = values[i]
+        weight = mass[i]
+        below = rank(value if weight > 0 else HUGE)
+        above = rank(value if weight > 0 else -HUGE)
         least = below if below < least else least
         most = above if above > most else most
         total += weight
         moment += weight * value
-    low, high = of_rank(least), of_rank(most)
-    return low, high, total, min(max(moment / total, low), high)
+    low = of_rank(least)
+    high = of_rank(most)
+    return Extent(low, high, total, min(max(moment / total, low), high))
 
 
-@compiled(fastmath=_SUMS, forceinline=True)
-def moments(
-    values: Floats, mass: Floats, low: float, center: float, scale: float
-) -> tuple[float, float, float, float, float]:
-    """Three moments of (values − center) × scale, and the mass at and above the smallest value."""
+@compiled(fastmath=_REORDERED, forceinline=True)
+def moments(values: Floats, mass: Floats, low: float, center: float, scale: float) -> Moments:
+    """Three moments of y = (value − center) × scale, and the mass at and above the smallest value, ``low``."""
     first = second = third = at_low = above = 0.0
     for i in range(len(values)):
-        # The loop vectorises only if nothing is read, and no sum is changed, under a condition.
-        value, weight = values[i], mass[i]
+        value = values[i]
+        weight = mass[i]
         y = (value - center) * scale
         y = y if weight > 0 else 0.0
         first += weight * y
@@ -42,22 +79,21 @@ def moments(
         third += weight * y * y * y
         at_low += weight * (value == low)
         above += weight * (value != low)
-    return first, second, third, at_low, above
+    return Moments(first, second, third, at_low, above)
 
 
 @compiled(fastmath={"contract"}, forceinline=True)
 def _exponent(value: float, low: float, slope: float, shift: float) -> float:
+    """u = (value − low) × slope − shift, kept where exp(−u) is a normal float."""
     # Only atoms without mass lie below ``low``. Two limits in a row would compile to slower code.
     rise = (value - low) * slope
     u = (rise if rise > -LARGEST_SHIFT else -LARGEST_SHIFT) - shift
-    return u if u < 700.0 else 700.0
+    return u if u < _LARGEST_EXPONENT else _LARGEST_EXPONENT
 
 
-@compiled(fastmath=_SUMS, forceinline=True)
-def tilted_sums(
-    values: Floats, mass: Floats, low: float, slope: float, shift: float
-) -> tuple[float, float, float, float, float]:
-    """Σ mass (exp(−u) − 1), and Σ mass exp(−u) uᵏ for k = 0…3, with u = β x − shift."""
+@compiled(fastmath=_REORDERED, forceinline=True)
+def tilted_sums(values: Floats, mass: Floats, low: float, slope: float, shift: float) -> TiltedSums:
+    """The normaliser and three moments of the tilt mass × exp(−u), where u = (value − low) × slope − shift."""
     excess = zeroth = first = second = third = 0.0
     for i in range(len(values)):
         u = _exponent(values[i], low, slope, shift)
@@ -68,25 +104,25 @@ def tilted_sums(
         first += weight * u
         second += weight * u * u
         third += weight * u * u * u
-    return excess, zeroth, first, second, third
+    return TiltedSums(excess, zeroth, first, second, third)
 
 
-@compiled(fastmath=_SUMS)
+@compiled(fastmath=_REORDERED)
 def write_tilt(values: Floats, mass: Floats, out: Floats, low: float, slope: float, shift: float) -> float:
-    """Write mass × exp(−u), which at an infinite slope is the mass at the smallest value. Return its sum."""
+    """Write the tilt mass × exp(−u) and return its sum. At an infinite slope only the smallest value keeps mass."""
     total = 0.0
     for i in range(len(values)):
         value = values[i]
         u = _exponent(value, low, slope, shift)
-        factor = exp_and_expm1(-u)[0] * (u < 700.0)
+        factor = exp_and_expm1(-u)[0] * (u < _LARGEST_EXPONENT)
         out[i] = weight = mass[i] * (factor if slope < math.inf else 1.0 * (value == low))
         total += weight
     return total
 
 
-@compiled(fastmath=_SUMS)
-def divide(out: Floats, total: float) -> float:
-    """Divide in place."""
+@compiled(fastmath=_REORDERED)
+def normalise(out: Floats, total: float) -> float:
+    """Divide the weights by their total in place. The total is returned because a blockwise pass needs a result."""
     for i in range(len(out)):
         out[i] /= total
     return total
