@@ -1,12 +1,16 @@
-"""The KL kernel against SciPy's root finders, and against one pass of the exponential."""
+"""The KL kernel against SciPy's root finders and one pass of the exponential, and its two forms against each other."""
 
+import time
 from collections.abc import Iterator
+from unittest.mock import patch
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.optimize.elementwise import find_root
 
 import fdro_cvx as fd
+from fdro_cvx._base.arrays import Batch
+from fdro_cvx._dual.kl import in_memory
 
 from .measure import Row, agree, at_most, faster, timed, under
 
@@ -49,6 +53,25 @@ def one_scalar_solve(values: np.ndarray, nominal: np.ndarray, radius: float) -> 
     return low - found.fun, np.exp(found.x)
 
 
+def lanes_against_general(values: np.ndarray, nominal: np.ndarray) -> Row:
+    """The two kernels for many cells, in CPU time on one thread. They take turns, so that load slows both alike."""
+    batch = Batch.dense(values, nominal)
+    best = {"lanes": np.inf, "general": np.inf}
+    found = {}
+    for _ in range(15):
+        for name, many_cells in (("lanes", 0), ("general", np.inf)):
+            with (
+                patch.object(in_memory, "_MANY_CELLS", many_cells),
+                patch("numba.config.NUMBA_NUM_THREADS", 1),
+            ):
+                start = time.process_time()
+                found[name] = in_memory.solve_kl(batch, np.array([RADIUS]), distribution=False).value
+                best[name] = min(best[name], time.process_time() - start)
+    agree(found["lanes"], found["general"], 1e-11)
+    work = "the lane kernel, CPU time on one thread, {:,} × {:,}".format(*values.shape)
+    return faster(work, "the general kernel", best["lanes"], best["general"], 2)
+
+
 def rows() -> Iterator[Row]:
     random, ball = np.random.default_rng(0), fd.KLBall(RADIUS)
     for cells, atoms in ((100_000, 32), (500_000, 4), (1, 2_000_000)):
@@ -58,6 +81,8 @@ def rows() -> Iterator[Row]:
         theirs, other = timed(lambda: by_find_root(values, nominal), 3)
         agree(found.value, other, 1e-9)
         yield faster(work, "`find_root`", ours, theirs, 25)
+        if cells > 1:
+            yield lanes_against_general(values, nominal)
         if atoms == 32:
             yield at_most(work, "one `np.exp`", ours, timed(lambda: np.exp(values), 20)[0], 1.5)
             theirs, other = timed(
