@@ -11,7 +11,7 @@ from .._base.arrays import Batch, Floats, Integers
 from .partitions import Partitions
 
 if TYPE_CHECKING:
-    from .._dual.kl_passes import Tilt
+    from .._dual.kl.passes import Tilt
 
 # A partition's pieces in one version of the problem, with the number of each piece's cell.
 View = Callable[[Any, int], tuple[Integers, Batch]]
@@ -66,7 +66,7 @@ class Passes:
 
     def solve(self, radius: Floats) -> "Tilt":
         """The smallest mean of each cell within its KL ball."""
-        from .._dual.kl_passes import solve_kl_by_passes
+        from .._dual.kl.passes import solve_kl_by_passes
 
         return solve_kl_by_passes(self, np.broadcast_to(radius, self.shape))
 

@@ -31,7 +31,7 @@ from .passes import Passes
 from .rows import PartitionedRows
 
 if TYPE_CHECKING:
-    from .._dual.kl_passes import Tilt
+    from .._dual.kl.passes import Tilt
 
 
 def _signed(sign: float, part: Part, version: int) -> tuple[Integers, Batch]:

@@ -67,7 +67,8 @@ class ModelledRewards(Rewards):
 class FittedRewards(ModelledRewards):
     """A ``conditional`` distribution of the reward, from a scikit-learn ``estimator`` or else the built-in model.
 
-    ``ends`` is the log's least and greatest reward. ``distinct`` is its rewards, up to one more than a set may be given.
+    ``ends`` is the log's least and greatest reward. ``distinct`` is its distinct rewards,
+    cut off just past the number that a set may be given.
     """
 
     conditional: Conditional

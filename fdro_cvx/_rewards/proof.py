@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class ProofMethod:
         return certify_from_dual(problem, self.solver, self.tolerance, math.ceil(share * SECOND_OPINIONS))
 
 
-def _entries(problem: Problem, found: Certificate, is_logged: bool) -> dict[str, object]:
+def _entries(problem: Problem, found: Certificate, is_logged: bool) -> dict[str, Any]:
     sides = found.sides
     low, span = problem.extent
     return {

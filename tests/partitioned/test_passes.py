@@ -11,7 +11,7 @@ from fdro_cvx._base import limits
 from fdro_cvx._base.arrays import Batch
 from fdro_cvx._dask.passes import Passes
 from fdro_cvx._dual.kl import solve_kl
-from fdro_cvx._dual.kl_passes import solve_kl_by_passes
+from fdro_cvx._dual.kl.passes import solve_kl_by_passes
 
 pytestmark = [
     pytest.mark.usefixtures("small_limits"),
