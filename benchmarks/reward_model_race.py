@@ -36,7 +36,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, SplineTrans
 from threadpoolctl import threadpool_limits
 
 import fdro_cvx as fd
-from fdro_cvx._logs.contexts import Contexts
+from fdro_cvx._data.contexts import Contexts
 from fdro_cvx._rewards.conditional import fit_conditional
 from fdro_cvx.datasets import Simulation, load_scene
 

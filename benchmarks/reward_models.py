@@ -13,7 +13,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 
 import fdro_cvx as fd
-from fdro_cvx._base.progress import tracked
+from fdro_cvx._core.progress import tracked
 from fdro_cvx.datasets import Simulation
 
 MODELS = {

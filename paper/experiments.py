@@ -14,7 +14,7 @@ import pandas as pd
 from PIL import Image
 
 import fdro_cvx as fd
-from fdro_cvx._base.progress import tracked
+from fdro_cvx._core.progress import tracked
 
 from . import accuracy, figures, real, simulated, tables
 from .methods import Effort, Row

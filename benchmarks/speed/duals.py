@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from scipy.optimize.elementwise import find_root
 
 import fdro_cvx as fd
-from fdro_cvx._base.arrays import Batch
+from fdro_cvx._core.arrays import Batch
 from fdro_cvx._dual.kl import in_memory
 
 from .measure import Row, agree, at_most, faster, timed, under

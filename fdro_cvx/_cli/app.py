@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .._base.version import __version__
+from .._core.version import __version__
 from .options import (
     ClassOptions,
     FileOptions,

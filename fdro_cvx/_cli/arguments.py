@@ -8,11 +8,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from .._base.checks import listed, number, suggestion
-from .._logs.columns import match
-from .._logs.frames import find_columns
-from .._logs.log import BanditLog, log_data
-from .._logs.reading.read import read_log, read_table
+from .._api.log import BanditLog, log_data
+from .._api.read_log import read_log
+from .._core.checks import listed, number, suggestion
+from .._data.columns import match
+from .._data.frames import find_columns
+from .._data.reading.read import read_table
 from .._policies.budget import Budget
 from .._policies.given import is_logging, policy_table
 from .._policies.rule import PolicyClass

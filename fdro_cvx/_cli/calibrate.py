@@ -5,10 +5,10 @@ from typing import Any
 
 import xarray as xr
 
-from .._decisions.calibration.calibrate import calibrate_radii
-from .._logs.frames import candidates
-from .._logs.log import BanditLog, log_data
-from .._logs.reading.read import read_table
+from .._api.calibrate import calibrate_radii
+from .._api.log import BanditLog, log_data
+from .._data.frames import candidates
+from .._data.reading.read import read_table
 from .._rewards.trust import percent
 from . import arguments
 from .options import LogOptions

@@ -8,16 +8,16 @@ from typing import Any
 
 import xarray as xr
 
-from .._base.checks import whole_number
-from .._base.errors import ThinPairsWarning
-from .._decisions.break_even import break_even_radius
-from .._decisions.compare import compare_policies
-from .._decisions.cross_validation import Procedure, held_out_result
-from .._decisions.diagnosis.diagnose import diagnose
-from .._logs.log import BanditLog, log_data
-from .._policies.certificate import certify_policy
-from .._policies.evaluate import evaluate_policy
-from .._policies.learn import learn_policy
+from .._api.break_even import break_even_radius
+from .._api.certify import certify_policy
+from .._api.compare import compare_policies
+from .._api.diagnose import diagnose
+from .._api.evaluate import evaluate_policy
+from .._api.learn import learn_policy
+from .._api.log import BanditLog, log_data
+from .._core.checks import whole_number
+from .._core.errors import ThinPairsWarning
+from .._inference.cross_validation import Procedure, held_out_result
 from .._saved.netcdf import save
 from . import arguments, views
 from .options import ClassOptions, LogOptions, OutputOptions, ShiftOptions

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._policies.certificate import certify_policy
-from .._policies.learn import learn_policy
+from .._api.certify import certify_policy
+from .._api.learn import learn_policy
 from .._sets.kl import KLBall
 from ..datasets import Simulation
 from .terminal import say, say_json, scalars, section

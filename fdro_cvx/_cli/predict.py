@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.checks import whole_number
-from .._base.progress import progress
-from .._logs.reading.formats import FORMATS, open_table
-from .._logs.reading.formulas import escape_formulas
-from .._logs.reading.read import parsed_columns, written_columns
-from .._logs.reading.tables import ReadOptions
-from .._policies.predict import action_probabilities, numeric_columns, rule_of
+from .._api.predict import action_probabilities
+from .._core.checks import whole_number
+from .._core.progress import progress
+from .._data.reading.formats import FORMATS, open_table
+from .._data.reading.formulas import escape_formulas
+from .._data.reading.read import parsed_columns, written_columns
+from .._data.reading.tables import ReadOptions
+from .._policies.fits import numeric_columns, rule_of
 from .._saved.netcdf import load, replacing
 from .arguments import check_outputs, file_options
 from .options import FileOptions

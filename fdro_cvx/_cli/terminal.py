@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._base.descriptions import INTERNAL_ATTRS
+from .._core.descriptions import INTERNAL_ATTRS
 
 
 def escaped(text: str) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.descriptions import read_descriptions
-from .._decisions.words import radius_in_words
-from .._logs.frames import counted
+from .._core.descriptions import read_descriptions
+from .._data.frames import counted
+from .._inference.words import radius_in_words
 from .._report.summary import action_shares, how_certified, policy_lines, population_changes
 from .terminal import scalars, section, summary_of
 

@@ -9,7 +9,7 @@ rows its ``summaries`` find:
 
 The rest of the package reduces over ``partitions`` as it does over any pieces. Only a worst case whose
 atoms lie in several partitions needs a method of its own, the KL ``passes``. With them, ``rewards``
-and ``layers`` specialise the reward layer and the context layer, and ``softmax`` the learning of a policy.
+and ``layers`` specialise the reward layer and the context layer, and ``ascent`` the learning of a policy.
 
 Apart from logs, ``chunked`` solves a chunked ``DataArray``, and ``cluster`` connects the commands to workers.
 """

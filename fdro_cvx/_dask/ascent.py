@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from .._base.arrays import Floats
-from .._base.pieces import Pieces, added
-from .._base.progress import progress
+from .._core.arrays import Floats
+from .._core.pieces import Pieces, added
+from .._core.progress import progress
 from .._policies.layers import SolvedContexts
 from .._policies.objective import RobustObjective
 from .._policies.rule import Parametrization, Rule

@@ -7,15 +7,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._base import limits
-from .._base.arrays import totals
-from .._base.progress import progress
-from .._logs.build import NO_ROWS, Repeats, checked_log
-from .._logs.data import LogData
-from .._logs.reading.folder import Folder
-from .._logs.reading.tables import ReadOptions
-from .._logs.roles import Roles
-from .._logs.sources import Source
+from .._core import limits
+from .._core.arrays import totals
+from .._core.progress import progress
+from .._data.build import NO_ROWS, Repeats, checked_log
+from .._data.log import LogData
+from .._data.reading.folder import Folder
+from .._data.reading.tables import ReadOptions
+from .._data.roles import Roles
+from .._data.sources import Source
 from .cluster import require
 from .origin import FolderOrigin, FrameOrigin, Origin
 from .parts import Coder, Part, add_up

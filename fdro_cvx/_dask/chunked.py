@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Array, Floats
+from .._core.arrays import Array, Floats
 from .._sets.base import Ball, UncertaintySet
 from .._sets.constraints import Constraints
 from .._sets.moment import Moment

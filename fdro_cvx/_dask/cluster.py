@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from .._base.checks import whole_number
+from .._core.checks import whole_number
 
 _CONNECT_SECONDS = 10
 

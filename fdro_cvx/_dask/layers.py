@@ -11,13 +11,14 @@ from typing import Any, cast
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Batch, Floats, Integers
-from .._base.errors import AccuracyWarning, warn
-from .._base.pieces import Pieces
-from .._base.progress import progress
-from .._base.solution import Solution
-from .._logs.data import LogData
+from .._core.arrays import Batch, Floats, Integers
+from .._core.errors import AccuracyWarning, warn
+from .._core.pieces import Pieces
+from .._core.progress import progress
+from .._core.solution import Solution
+from .._data.log import LogData
 from .._policies.budget import budget_costs
+from .._policies.fits import rule_of
 from .._policies.given import is_logging, policy_table
 from .._policies.layers import (
     ContextValues,
@@ -29,7 +30,6 @@ from .._policies.layers import (
     policy_values,
 )
 from .._policies.outcome import Shift
-from .._policies.predict import rule_of
 from .._policies.rule import PolicyClass, Rule
 from .._rewards.cache import once_per_log
 from .._rewards.choice import rewards_of

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from .._logs.reading.folder import Folder
-from .._logs.reading.text import Notation
-from .._logs.roles import Roles
+from .._data.reading.folder import Folder
+from .._data.reading.text import Notation
+from .._data.roles import Roles
 from .partitions import Partitions, task
 
 

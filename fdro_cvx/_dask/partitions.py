@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .._base.errors import AccuracyWarning, recorded_warnings, warn
+from .._core.errors import AccuracyWarning, recorded_warnings, warn
 from .cluster import require
 
 T = TypeVar("T")

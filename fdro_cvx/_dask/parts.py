@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .._base.arrays import Array, Batch, Floats, Integers
-from .._base.pieces import added
-from .._logs.cells import MOST_OUTCOMES, Cells, effective_sizes
-from .._logs.codes import code_type
-from .._logs.columns import factorize, kind
-from .._logs.reading.text import Texts
-from .._logs.roles import QUANTITIES, Roles, role_floats
-from .._logs.rows import Rows
+from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.pieces import added
+from .._data.cells import MOST_OUTCOMES, Cells, effective_sizes
+from .._data.codes import code_type
+from .._data.columns import factorize, kind
+from .._data.reading.text import Texts
+from .._data.roles import QUANTITIES, Roles, role_floats
+from .._data.rows import Rows
 from .partitions import Partitions, joined
 from .summaries import locate
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
+from .._core.arrays import Batch, Floats, Integers
 from .partitions import Partitions
 
 if TYPE_CHECKING:

@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._base import limits
-from .._base.arrays import Array, Floats
-from .._logs.build import checked_log
-from .._logs.columns import distinct, gaps, match
-from .._logs.contexts import Contexts
-from .._logs.data import LogData
-from .._logs.reading.text import Notation, Texts, quantity
-from .._logs.sources import NO_SOURCE
-from .._logs.store import MemoryStore
+from .._core import limits
+from .._core.arrays import Array, Floats
+from .._data.build import checked_log
+from .._data.columns import distinct, gaps, match
+from .._data.contexts import Contexts
+from .._data.log import LogData
+from .._data.reading.text import Notation, Texts, quantity
+from .._data.sources import NO_SOURCE
+from .._data.store import MemoryStore
 from .origin import Origin
 from .partitions import Partitions
 from .parts import Coder

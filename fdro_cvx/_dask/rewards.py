@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._base import limits
-from .._base.arrays import Batch, Floats, Integers
-from .._base.pieces import Pieces
-from .._base.progress import progress
-from .._logs.cells import Cells
-from .._logs.data import LogData
+from .._core import limits
+from .._core.arrays import Batch, Floats, Integers
+from .._core.pieces import Pieces
+from .._core.progress import progress
+from .._data.cells import Cells
+from .._data.log import LogData
 from .._rewards.blocks import BLOCK_ATOMS, Block, Keep
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.layout import Layout

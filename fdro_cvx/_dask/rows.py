@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Array, Floats
+from .._core.arrays import Array, Floats
 from .partitions import Partitions
 from .parts import Part, Totals
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base import limits
-from .._base.arrays import Array, Floats, Integers
-from .._logs.rows import Rows
+from .._core import limits
+from .._core.arrays import Array, Floats, Integers
+from .._data.rows import Rows
 from .parts import Part
 from .rows import PartitionedRows
 

@@ -1,4 +1,4 @@
-"""The two stores whose rows stay in their partitions. ``_logs.store.Store`` says what each member means."""
+"""The two stores whose rows stay in their partitions. ``_data.store.Store`` says what each member means."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from .._base import limits
-from .._base.arrays import Array, Floats
-from .._base.pieces import Pieces
-from .._logs.cells import Cells
-from .._logs.contexts import Contexts
-from .._logs.frames import counted
-from .._logs.rows import Rows
-from .._logs.store import MemoryStore
+from .._core import limits
+from .._core.arrays import Array, Floats
+from .._core.pieces import Pieces
+from .._data.cells import Cells
+from .._data.contexts import Contexts
+from .._data.frames import counted
+from .._data.rows import Rows
+from .._data.store import MemoryStore
 from .._policies.layers import Layers
 from .._rewards.empirical import EmpiricalRewards
 from .layers import PartitionedLayers

@@ -11,13 +11,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._base import limits
-from .._base.arrays import Floats, Integers, totals
-from .._base.checks import listed
-from .._logs.codes import combine
-from .._logs.columns import distinct, kind
-from .._logs.reading.text import Texts
-from .._logs.roles import Roles, role_floats
+from .._core import limits
+from .._core.arrays import Floats, Integers, totals
+from .._core.checks import listed
+from .._data.codes import combine
+from .._data.columns import distinct, kind
+from .._data.reading.text import Texts
+from .._data.roles import Roles, role_floats
 
 CHANGED = "A partition gave other rows than when it was first read. Persist the frame, or save it."
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from .._base.arrays import Array, Floats
-from .._base.compiled import compiled, on_all_cores
+from .._core.arrays import Array, Floats
+from .._core.compiled import compiled, on_all_cores
 from .elementary import of_rank, rank
 
 _BLOCK = 1 << 17

@@ -6,7 +6,7 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from .._base.compiled import compiled
+from .._core.compiled import compiled
 
 _LOG2_E = 1 / math.log(2)
 # log 2 in two parts; the first ends in zero bits, so that its product with an exponent is exact.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
-from .._base.compiled import compiled, on_all_cores
-from .._base.solution import Solution
+from .._core.arrays import Batch, Floats, Integers
+from .._core.compiled import compiled, on_all_cores
+from .._core.solution import Solution
 from .reductions import mean_under
 
 # The chi-square dual scales a cell's mass and the width of its values to these, and raises smaller masses

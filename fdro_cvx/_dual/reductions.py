@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats
+from .._core.arrays import Batch, Floats
 
 
 def mean_under(batch: Batch, probability: Floats) -> Floats:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers, totals
-from .._base.compiled import compiled
-from .._base.solution import Solution
+from .._core.arrays import Batch, Floats, Integers, totals
+from .._core.compiled import compiled
+from .._core.solution import Solution
 from .reductions import mean_under
 
 # The search ends when the prices on both sides of the optimum are within this ratio.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._base.arrays import Floats
+from .._core.arrays import Floats
 
 # Probabilities this close differ only by rounding: a policy may come in single precision, or from a solver.
 _SAME_PROBABILITY = 1e-6

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Array, Floats
-from .._base.checks import listed, number, shown
+from .._core.arrays import Array, Floats
+from .._core.checks import listed, number, shown
 from .._rewards.layout import action_places
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Array, Floats
-from .._base.checks import listed
-from .._base.descriptions import (
+from .._core.arrays import Array, Floats
+from .._core.checks import listed
+from .._core.descriptions import (
     GIVEN_POLICY,
     RULE_ATTR,
     TABLE_RULE,
@@ -17,12 +17,12 @@ from .._base.descriptions import (
     description_attrs,
     read_descriptions,
 )
-from .._logs.columns import match
-from .._logs.contexts import Contexts
+from .._data.columns import match
+from .._data.contexts import Contexts
 from .._rewards.layout import action_places, as_labels, by_pair
 from .._saved.format_1 import migrated
 from .._worst_case.alignment import as_floats
-from .predict import refuse_sweep, rule_of
+from .fits import refuse_sweep, rule_of
 
 _SUM_TOLERANCE = 1e-6
 

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
-from .._base.descriptions import THIN_SHARE_ATTR
-from .._base.pieces import OnePiece, Pieces, added
-from .._base.progress import tracked
-from .._base.solution import Solution
-from .._logs.contexts import Contexts
-from .._logs.data import LogData
+from .._core.arrays import Floats
+from .._core.descriptions import THIN_SHARE_ATTR
+from .._core.pieces import OnePiece, Pieces, added
+from .._core.progress import tracked
+from .._core.solution import Solution
+from .._data.contexts import Contexts
+from .._data.log import LogData
 from .._rewards.choice import rewards_of
 from .._rewards.model import RewardLayer, Rewards
 from .._rewards.trust import warn_of_saturation, warn_of_thin_pairs

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers
-from .._base.solution import Solution
+from .._core.arrays import Floats, Integers
+from .._core.solution import Solution
 from .._rewards.layout import Layout
 from .._sets.base import UncertaintySet
 from .._worst_case.engine import solve

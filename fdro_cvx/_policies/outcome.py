@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.results import result
-from .._base.solution import Solution
+from .._core.results import result
+from .._core.solution import Solution
 from .._rewards.layout import Layout
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet, check_set

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Array, Floats
-from .._base.checks import column_names
-from .._base.descriptions import RULE_ATTR, Described
-from .._logs.contexts import Contexts
+from .._core.arrays import Array, Floats
+from .._core.checks import column_names
+from .._core.descriptions import RULE_ATTR, Described
+from .._data.contexts import Contexts
 from .objective import Objective
 
 _registered: dict[str, type["Rule"]] = {}

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._base.arrays import Floats, Integers
+from .._core.arrays import Floats, Integers
 from .cones import Cone, Cones, Exponential, NonNegative, Power, Semidefinite, Zero
 from .expressions import CONVEX, faithful, is_checkable
 

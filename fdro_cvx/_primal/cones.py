@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._base.arrays import Floats, Integers
+from .._core.arrays import Floats, Integers
 from .region import FEASIBILITY
 
 _TINY = 1e-300

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._base.arrays import Batch, Floats, Integers, totals
+from .._core.arrays import Batch, Floats, Integers, totals
 from .conic_form import REPAIRED, ConicForm
 from .decision import Decision
 from .region import Region, without_noise

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from .._base.arrays import Floats, Integers, totals
+from .._core.arrays import Floats, Integers, totals
 from .canonical import canonical
 from .expressions import is_checkable, written_violation
 from .propagation import implied_bounds, typical_sizes

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._base.arrays import Array, Batch, Floats
+from .._core.arrays import Array, Batch, Floats
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 
-from .._base.arrays import Batch, Floats
+from .._core.arrays import Batch, Floats
 from .program import LADDER, Program
 from .proof import checked, lower_bound, only_ball
 from .region import FEASIBILITY, Region

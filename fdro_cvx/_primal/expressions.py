@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._base.arrays import Floats
+from .._core.arrays import Floats
 from .region import relative
 
 CONVEX = "Write convex <= concave or affine == affine, with no integer variables or finite sets."

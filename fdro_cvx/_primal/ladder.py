@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
-from .._base.progress import progress
-from .._base.solution import Solution
+from .._core.arrays import Batch, Floats, Integers
+from .._core.progress import progress
+from .._core.solution import Solution
 from .decision import Formulation
 from .emptiness import is_empty, least_radius
 from .program import LADDER, Program, check_solver

@@ -7,8 +7,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from .._base.arrays import Batch, Floats
-from .._base.checks import suggestion
+from .._core.arrays import Batch, Floats
+from .._core.checks import suggestion
 from .decision import Decision, Formulation
 from .proof import at_top, ceiling, free_atoms, leading
 from .region import Neighbourhood, Region

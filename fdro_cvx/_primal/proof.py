@@ -10,8 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
-from .._base.arrays import Array, Batch, Floats
-from .._base.solution import Solution
+from .._core.arrays import Array, Batch, Floats
+from .._core.solution import Solution
 from .region import FEASIBILITY, BallRegion, Neighbourhood, Region
 
 _REPAIRS = 6

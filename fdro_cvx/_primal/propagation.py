@@ -6,7 +6,7 @@ them is the same in any units.
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers, totals
+from .._core.arrays import Floats, Integers, totals
 from .canonical import Canonical
 from .region import ROUNDING
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats
+from .._core.arrays import Batch, Floats
 
 if TYPE_CHECKING:
     from .decision import Decision

@@ -19,7 +19,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._base.arrays import Array, Batch, Floats, Integers
+from .._core.arrays import Array, Batch, Floats, Integers
 from .conic_form import REPAIRED, ConicForm, Scaled
 from .decision import Formulation
 from .program import LADDER, Program, run

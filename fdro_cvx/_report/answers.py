@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from .._base.descriptions import THIN_SHARE_ATTR
-from .._decisions.diagnosis.findings import FEW_EVENTS, THIN_SHARE
+from .._core.descriptions import THIN_SHARE_ATTR
+from .._inference.diagnosis.findings import FEW_EVENTS, THIN_SHARE
 from ..plots._canvas import higher_is_better
 from .parts import Parts
 from .summary import how_certified

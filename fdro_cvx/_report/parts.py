@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from .._base.descriptions import GIVEN_POLICY, Description, joined_text, read_descriptions
-from .._decisions.diagnosis.findings import Finding, findings
+from .._core.descriptions import GIVEN_POLICY, Description, joined_text, read_descriptions
+from .._inference.diagnosis.findings import Finding, findings
 from .._saved.format_1 import migrated
 from ..plots._canvas import digits_for, number_text
 from .summary import SWEEPS, at_largest_radii

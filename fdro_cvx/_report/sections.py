@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.descriptions import Description
-from .._decisions.words import break_even_in_words, radius_in_words, reward_radius_in_words
+from .._core.descriptions import Description
+from .._inference.words import break_even_in_words, radius_in_words, reward_radius_in_words
 from ..plots._canvas import higher_is_better
 from .answers import baseline_name, confidence_name
 from .parts import Parts, set_members, set_text

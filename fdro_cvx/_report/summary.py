@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
-from .._logs.contexts import Contexts
+from .._core.arrays import Floats
+from .._data.contexts import Contexts
 from ..plots._levels import Levels, column_levels, contexts_of, written
 
 SWEEPS = ("context_radius", "reward_radius")

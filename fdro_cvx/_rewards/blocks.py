@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers
-from .._base.solution import Solution
+from .._core.arrays import Floats, Integers
+from .._core.solution import Solution
 from .._sets.base import UncertaintySet
 from .._sets.kl import KLBall
 from .._sets.support import Supports

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from .._logs.data import LogData
+from .._data.log import LogData
 
 T = TypeVar("T")
 

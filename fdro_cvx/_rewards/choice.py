@@ -5,8 +5,8 @@ from typing import Any
 
 import xarray as xr
 
-from .._base.checks import suggestion
-from .._logs.data import LogData
+from .._core.checks import suggestion
+from .._data.log import LogData
 from .cache import once_per_log
 from .empirical import EmpiricalRewards
 from .fitted import FittedRewards

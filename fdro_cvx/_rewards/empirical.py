@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers, totals
-from .._logs.cells import Cells
-from .._logs.data import LogData
-from .._logs.rows import Rows
+from .._core.arrays import Batch, Floats, Integers, totals
+from .._data.cells import Cells
+from .._data.log import LogData
+from .._data.rows import Rows
 from .._sets.base import UncertaintySet
 from .blocks import Block
 from .layout import Layout

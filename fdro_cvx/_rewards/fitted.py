@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._base import limits
-from .._base.arrays import Batch, Floats, Integers
-from .._base.progress import progress
-from .._logs.cells import MOST_OUTCOMES
-from .._logs.contexts import Contexts
-from .._logs.data import LogData
-from .._logs.rows import Rows
+from .._core import limits
+from .._core.arrays import Batch, Floats, Integers
+from .._core.progress import progress
+from .._data.cells import MOST_OUTCOMES
+from .._data.contexts import Contexts
+from .._data.log import LogData
+from .._data.rows import Rows
 from .._sets.base import UncertaintySet
 from .blocks import BLOCK_ATOMS, Block
 from .conditional import Conditional, fit_conditional

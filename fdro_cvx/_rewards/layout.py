@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Array, Batch, Floats, Integers
-from .._base.checks import listed, shown, suggestion
-from .._base.results import coordinate_names
-from .._logs.columns import match
-from .._logs.contexts import Contexts
-from .._logs.data import LogData
+from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.checks import listed, shown, suggestion
+from .._core.results import coordinate_names
+from .._data.columns import match
+from .._data.contexts import Contexts
+from .._data.log import LogData
 from .._sets.support import Column, Supports
 from .._worst_case.alignment import as_floats
 

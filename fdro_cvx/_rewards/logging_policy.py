@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from .._base.arrays import Floats, totals
-from .._base.progress import progress
-from .._logs.contexts import Contexts
-from .._logs.rows import Rows
+from .._core.arrays import Floats, totals
+from .._core.progress import progress
+from .._data.contexts import Contexts
+from .._data.rows import Rows
 from .conditional import Conditional, fit_conditional
 
 

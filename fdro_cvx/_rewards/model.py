@@ -7,11 +7,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats
-from .._base.pieces import OnePiece, Pieces, added
-from .._base.progress import progress
-from .._logs.data import LogData
-from .._logs.rows import Rows
+from .._core.arrays import Batch, Floats
+from .._core.pieces import OnePiece, Pieces, added
+from .._core.progress import progress
+from .._data.log import LogData
+from .._data.rows import Rows
 from .._sets.base import UncertaintySet
 from .._worst_case.engine import solve
 from .._worst_case.influence import Tangent, solve_with_tangent

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.arrays import Floats
-from .._base.progress import progress
+from .._core.arrays import Floats
+from .._core.progress import progress
 from .._sets.base import UncertaintySet
 from .._worst_case.certificate import SECOND_OPINIONS, Certificate, certify_by_cones, certify_from_dual
 from .._worst_case.problem import Problem, Radii

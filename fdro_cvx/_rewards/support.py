@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from .._base import limits
-from .._base.arrays import Batch, Floats
-from .._base.errors import AccuracyWarning, warn
-from .._base.grouping import Grouping
+from .._core import limits
+from .._core.arrays import Batch, Floats
+from .._core.errors import AccuracyWarning, warn
+from .._core.grouping import Grouping
 from .._sets.base import UncertaintySet
 from .blocks import BLOCK_ATOMS, Block
 from .layout import Layout

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base import limits
-from .._base.arrays import Array, Batch, Floats
-from .._base.checks import listed, shown, suggestion
-from .._base.descriptions import REWARD_SOURCE_ATTR
-from .._logs.contexts import Contexts, has_labels
+from .._core import limits
+from .._core.arrays import Array, Batch, Floats
+from .._core.checks import listed, shown, suggestion
+from .._core.descriptions import REWARD_SOURCE_ATTR
+from .._data.contexts import Contexts, has_labels
 from .._sets.base import UncertaintySet
 from .._sets.support import Column
 from .._worst_case.alignment import as_floats, checked_mass, padding

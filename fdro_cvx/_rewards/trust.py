@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._base.arrays import Array, Floats
-from .._base.errors import AccuracyWarning, ThinPairsWarning, warn
+from .._core.arrays import Array, Floats
+from .._core.errors import AccuracyWarning, ThinPairsWarning, warn
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import swept_radii
 from .model import RewardLayer, Rewards

@@ -10,7 +10,7 @@ from typing import Any
 
 import xarray as xr
 
-from .._base.descriptions import (
+from .._core.descriptions import (
     DESCRIPTION_ATTRS,
     GIVEN_POLICY,
     RULE_ATTR,

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.checks import number, shown
-from .._base.descriptions import Described, Description
-from .._base.solution import Solution
+from .._core.checks import number, shown
+from .._core.descriptions import Described, Description
+from .._core.solution import Solution
 from .._primal.region import Region
 from .support import Supports
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats
-from .._base.solution import Solution
+from .._core.arrays import Batch, Floats
+from .._core.solution import Solution
 from .._primal.region import BallRegion, Region, smallest_mass
 from .base import Ball
 from .support import Supports

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Batch, Floats
-from .._base.checks import number, shown
-from .._base.errors import EmptySetError
+from .._core.arrays import Batch, Floats
+from .._core.checks import number, shown
+from .._core.errors import EmptySetError
 from .._primal.region import FEASIBILITY, ROUNDING, Region, relative, without_noise
 from .base import UncertaintySet, function_name
 from .support import Support, Supports

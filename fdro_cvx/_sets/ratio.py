@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats
-from .._base.checks import number
-from .._base.errors import EmptySetError
-from .._base.solution import Solution
+from .._core.arrays import Batch, Floats
+from .._core.checks import number
+from .._core.errors import EmptySetError
+from .._core.solution import Solution
 from .._primal.region import Neighbourhood, Region, relative
 from .base import UncertaintySet
 from .support import Supports

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Array, Batch, Floats, Integers
-from .._base.checks import listed, suggestion
+from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.checks import listed, suggestion
 
 # A column's entries for the given cell numbers and places along the distribution.
 Column = Callable[[Integers, Integers], Array]

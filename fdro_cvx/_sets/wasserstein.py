@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base import limits
-from .._base.arrays import Batch, Floats, Integers, totals
-from .._base.solution import Solution
+from .._core import limits
+from .._core.arrays import Batch, Floats, Integers, totals
+from .._core.solution import Solution
 from .._primal.region import BallRegion, Region, relative
 from .base import Ball, function_name
 from .support import Support, Supports

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Array, Floats, Integers
-from .._base.checks import listed, shown
+from .._core.arrays import Array, Floats, Integers
+from .._core.checks import listed, shown
 
 LARGEST_VALUE = 1e200
 # From this size on, one compiled pass on all cores beats NumPy's two.

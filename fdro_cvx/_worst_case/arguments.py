@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.checks import listed, shown, suggestion
+from .._core.checks import listed, shown, suggestion
 from .alignment import aligned, as_floats
 
 # Values without labels stay a ``Variable``: on small problems, labels cost more than the solve.

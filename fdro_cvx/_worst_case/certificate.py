@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.arrays import Array, Floats, Integers
-from .._base.solution import Solution
+from .._core.arrays import Array, Floats, Integers
+from .._core.solution import Solution
 from .engine import checked_dual, pooled, prove_dual, solve_by_cones
 from .problem import Problem
 from .verdict import is_precise, relative_gap, warn_of_wide_range

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats
-from .._base.solution import Solution
+from .._core.arrays import Batch, Floats
+from .._core.solution import Solution
 from .._sets.group_shift import GroupShift
 from .._sets.kl import KLBall
 from .._sets.moment import Moment

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._base import limits
-from .._base.arrays import Floats
-from .._base.grouping import Grouping
-from .._base.solution import Solution
+from .._core import limits
+from .._core.arrays import Floats
+from .._core.grouping import Grouping
+from .._core.solution import Solution
 from .._primal.proof import checked, lower_bound, only_ball, standardised
 from .._primal.region import FEASIBILITY, Region
 from .._sets.support import Supports

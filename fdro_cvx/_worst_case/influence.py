@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.arrays import Array, Floats, Integers
-from .._base.solution import Solution
+from .._core.arrays import Array, Floats, Integers
+from .._core.solution import Solution
 from .._sets.base import UncertaintySet
 from .._sets.chi_square import ChiSquareBall
 from .._sets.group_shift import GroupShift

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Array, Batch, Floats, Integers
-from .._base.checks import flag, listed, shown
+from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.checks import flag, listed, shown
 from .._sets.base import UncertaintySet, check_set
 from .._sets.support import Column, Supports
 from .alignment import aligned, as_floats, checked_mass, padding, positions

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Array, Batch, Floats, Integers
-from .._base.errors import EmptySetError
-from .._base.solution import PriceKey
+from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.errors import EmptySetError
+from .._core.solution import PriceKey
 from .._primal.proof import extent, free_atoms
 from .._primal.region import Region
 from .._sets.base import Ball, UncertaintySet

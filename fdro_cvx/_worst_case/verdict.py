@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._base.arrays import Array, Floats
-from .._base.errors import AccuracyWarning, warn
-from .._base.solution import Solution
+from .._core.arrays import Array, Floats
+from .._core.errors import AccuracyWarning, warn
+from .._core.solution import Solution
 from .._primal.proof import resolution
 from .problem import Problem
 

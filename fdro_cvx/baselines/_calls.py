@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
-from .._base.checks import whole_number
-from .._base.errors import recorded_warnings
-from .._base.results import joined_coords, result
-from .._logs.log import BanditLog, log_data
+from .._api.log import BanditLog, log_data
+from .._core.arrays import Floats
+from .._core.checks import whole_number
+from .._core.errors import recorded_warnings
+from .._core.results import joined_coords, result
 from .._policies.budget import check_constraints, mean_costs
+from .._policies.fits import fit_attrs
 from .._policies.given import is_logging, policy_attrs, policy_table
-from .._policies.learn import fit_attrs
 from .._policies.rule import PolicyClass, check_policy_class
 from .._policies.softmax import Softmax
 from ._method import BaselineObjective, Method, check_method

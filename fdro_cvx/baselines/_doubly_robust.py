@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers, totals
-from .._base.checks import number, whole_number
-from .._base.progress import tracked
-from .._logs.folds import in_folds
-from .._logs.rows import Rows
+from .._core.arrays import Floats, Integers, totals
+from .._core.checks import number, whole_number
+from .._core.progress import tracked
+from .._data.folds import in_folds
+from .._data.rows import Rows
 from .._rewards.choice import rewards_of
 from .._rewards.model import Rewards
 from ._joint import JointObjective

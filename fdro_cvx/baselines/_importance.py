@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.arrays import Floats
-from .._base.checks import flag
+from .._core.arrays import Floats
+from .._core.checks import flag
 from ._method import BaselineObjective, Method
 from ._sample import Sample
 

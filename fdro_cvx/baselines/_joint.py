@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.arrays import Batch, Floats, Integers
-from .._base.checks import number
-from .._base.errors import AccuracyWarning, warn
+from .._core.arrays import Batch, Floats, Integers
+from .._core.checks import number
+from .._core.errors import AccuracyWarning, warn
 from ._method import BaselineObjective, Method
 from ._sample import Sample
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._base.arrays import Floats
+from .._core.arrays import Floats
 from .._policies.objective import Objective
 from ._sample import Sample
 

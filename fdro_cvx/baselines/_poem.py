@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from .._base.arrays import Floats
-from .._base.checks import number
+from .._core.arrays import Floats
+from .._core.checks import number
 from ._method import BaselineObjective, Method
 from ._sample import Sample
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._base.arrays import Floats, totals
-from .._base.errors import CoverageWarning, warn
-from .._logs.data import LogData
-from .._logs.rows import Rows
+from .._core.arrays import Floats, totals
+from .._core.errors import CoverageWarning, warn
+from .._data.log import LogData
+from .._data.rows import Rows
 from .._rewards.cache import once_per_log
 from .._rewards.layout import Layout
 from .._rewards.logging_policy import estimate_logging_policy

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Array, Floats
-from .._base.checks import column_names, listed, shown
-from .._base.limits import CELLS, refuse_above
-from .._logs.columns import factorize, match
-from .._logs.log import BanditLog
+from .._api.log import BanditLog
+from .._core.arrays import Array, Floats
+from .._core.checks import column_names, listed, shown
+from .._core.limits import CELLS, refuse_above
+from .._data.columns import factorize, match
 from ._environment import generator, policy_on, require_columns, shares
 
 _ADDED = ("action", "reward", "propensity")

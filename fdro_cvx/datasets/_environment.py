@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Floats
-from .._base.checks import suggestion, whole_number
-from .._base.limits import ROWS, refuse_above
-from .._logs.contexts import Contexts
+from .._core.arrays import Floats
+from .._core.checks import suggestion, whole_number
+from .._core.limits import ROWS, refuse_above
+from .._data.contexts import Contexts
 
 
 def generator(seed: int) -> np.random.Generator:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._logs.log import BanditLog
+from .._api.log import BanditLog
 from ._classification import ClassificationBandit
 from ._environment import generator, require_columns
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.arrays import Floats
-from .._base.checks import number
-from .._logs.log import BanditLog
+from .._api.log import BanditLog
+from .._core.arrays import Floats
+from .._core.checks import number
 from ._environment import even_points, generator, policy_on, row_count
 
 _FEATURES = ["x1", "x2"]

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Floats
-from .._base.checks import number, shown, suggestion
-from .._logs.log import BanditLog
+from .._api.log import BanditLog
+from .._core.arrays import Floats
+from .._core.checks import number, shown, suggestion
 from ._environment import (
     even_points,
     generator,

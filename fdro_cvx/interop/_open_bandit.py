@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base import limits
-from .._base.arrays import Array, Floats
-from .._base.checks import column_names, listed, whole_number
-from .._logs.columns import label
-from .._logs.log import BanditLog
+from .._api.log import BanditLog
+from .._core import limits
+from .._core.arrays import Array, Floats
+from .._core.checks import column_names, listed, whole_number
+from .._data.columns import label
 
 
 def _entries(feedback: Any, required: Iterable[str], optional: Iterable[str]) -> dict[str, Array]:
@@ -114,7 +114,7 @@ def to_action_dist(fit: xr.Dataset, feedback: Mapping[str, Any]) -> Floats:
     >>> action_dist.shape, action_dist[0, :, 0].round(2).tolist()
     ((100, 3, 1), [0.0, 0.0, 1.0])
     """
-    from .._policies.predict import action_probabilities
+    from .._api.predict import action_probabilities
 
     entries = _entries(feedback, [], ["context", "action", "position"])
     if not entries:

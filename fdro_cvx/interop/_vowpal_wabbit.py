@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base import limits
-from .._base.arrays import Array
-from .._base.checks import column_names
-from .._base.progress import progress
-from .._logs.frames import find_columns
-from .._logs.log import BanditLog
-from .._logs.reading.files import File
+from .._api.log import BanditLog
+from .._core import limits
+from .._core.arrays import Array
+from .._core.checks import column_names
+from .._core.progress import progress
+from .._data.frames import find_columns
+from .._data.reading.files import File
 
 _ROLES = ("action", "reward", "propensity")
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
-from .._base.checks import shown
+from .._core.arrays import Floats
+from .._core.checks import shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

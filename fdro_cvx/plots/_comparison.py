@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from .._base.checks import flag
+from .._core.checks import flag
 from ._canvas import (
     NOMINAL,
     PLAIN,

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Floats
-from .._logs.columns import is_numeric, standard
-from .._logs.contexts import Contexts
+from .._core.arrays import Floats
+from .._data.columns import is_numeric, standard
+from .._data.contexts import Contexts
 from ._canvas import (
     COLOURS,
     NOMINAL,

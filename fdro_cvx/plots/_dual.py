@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
-from .._base.descriptions import read_descriptions
+from .._core.arrays import Floats
+from .._core.descriptions import read_descriptions
 from .._saved.format_1 import migrated
 from .._worst_case.alignment import as_floats
 from ._canvas import (

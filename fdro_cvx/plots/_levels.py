@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Array, Floats, Integers
-from .._logs.contexts import Contexts
-from .._logs.labels import MISSING, label
+from .._core.arrays import Array, Floats, Integers
+from .._data.contexts import Contexts
+from .._data.labels import MISSING, label
 
 
 @dataclass(frozen=True, eq=False)

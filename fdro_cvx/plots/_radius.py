@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from .._base.arrays import Floats
+from .._core.arrays import Floats
 from ._canvas import (
     COLOURS,
     NOMINAL,

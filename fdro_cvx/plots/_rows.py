@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arrays import Floats
-from .._base.checks import column_names
-from .._logs.codes import combine
-from .._logs.contexts import Contexts
+from .._core.arrays import Floats
+from .._core.checks import column_names
+from .._data.codes import combine
+from .._data.contexts import Contexts
 from ._levels import Levels, column_levels, levels_of
 
 MOST_ROWS = 16

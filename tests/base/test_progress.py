@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from fdro_cvx._base import progress
+from fdro_cvx._core import progress
 
 
 class Terminal(io.StringIO):

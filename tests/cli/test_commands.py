@@ -12,9 +12,9 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._base import limits
 from fdro_cvx._cli import commands, demo
 from fdro_cvx._cli.app import main
+from fdro_cvx._core import limits
 from fdro_cvx._dask.cluster import local_cluster
 from fdro_cvx._dual import kl
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._base.arrays import Batch
+from fdro_cvx._core.arrays import Batch
 from fdro_cvx._dual import blocks, transport
 from fdro_cvx._dual.kl import in_memory, logarithms, passes, solve_kl
 

@@ -5,7 +5,7 @@ from decimal import MAX_EMAX, MIN_EMIN, Decimal, localcontext
 import numpy as np
 import pytest
 
-from fdro_cvx._base.arrays import Batch
+from fdro_cvx._core.arrays import Batch
 from fdro_cvx._dual.moments import solve_kl_moments
 
 WIDE = np.array([0, 0.5, 1, 1.5, 2, 3, 5, 10, *np.geomspace(20, 1e5, 8)])

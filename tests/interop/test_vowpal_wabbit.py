@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from fdro_cvx import interop
-from fdro_cvx._base import limits
+from fdro_cvx._core import limits
 
 
 @pytest.fixture

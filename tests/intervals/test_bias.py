@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._intervals.empirical import bias
+from fdro_cvx._inference.intervals.empirical import bias
 
 SHIFT = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0.2)}
 

@@ -6,11 +6,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from fdro_cvx._logs.codes import combine
-from fdro_cvx._logs.columns import factorize, match
-from fdro_cvx._logs.contexts import Contexts
-from fdro_cvx._logs.encoding import Encoder
-from fdro_cvx._logs.reading.read import read_table
+from fdro_cvx._data.codes import combine
+from fdro_cvx._data.columns import factorize, match
+from fdro_cvx._data.contexts import Contexts
+from fdro_cvx._data.encoding import Encoder
+from fdro_cvx._data.reading.read import read_table
 
 DAY, NEXT = np.datetime64("2024-01-05", "ns"), np.datetime64("2024-01-06", "ns")
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._base import limits
+from fdro_cvx._core import limits
 
 
 def frame(**changes):
@@ -142,7 +142,7 @@ def test_names_may_be_numbers_and_the_index_may_repeat():
 
 
 def test_the_log_and_the_frame_do_not_change_each_other(monkeypatch):
-    monkeypatch.setattr("fdro_cvx._logs.rows._MOST_WIDE_ROWS", 0)
+    monkeypatch.setattr("fdro_cvx._data.rows._MOST_WIDE_ROWS", 0)
     data = frame(arm=pd.Categorical(list("xyyx")), area=[0, 1, 2, 3], site=[5, 6, 7, 8])
     before = data.copy()
     log = log_of(data)

@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._base import limits
-from fdro_cvx._logs.reading.folder import Folder
-from fdro_cvx._logs.reading.read import read_table
-from fdro_cvx._logs.reading.tables import ReadOptions
-from fdro_cvx._logs.roles import Roles
+from fdro_cvx._core import limits
+from fdro_cvx._data.reading.folder import Folder
+from fdro_cvx._data.reading.read import read_table
+from fdro_cvx._data.reading.tables import ReadOptions
+from fdro_cvx._data.roles import Roles
 
 CLEAN = """\
 region,age,zip,since,member,arm,spend,note
@@ -234,7 +234,7 @@ def test_numbers_are_read_exactly(write):
 
 
 def test_rows_keep_their_numbers_from_chunk_to_chunk(write, monkeypatch):
-    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._BLOCK_LENGTH", 7)
+    monkeypatch.setattr("fdro_cvx._data.reading.delimited._BLOCK_LENGTH", 7)
     for row in range(2, 10):
         for extra in (",", ",2", ",2,3"):
             lines = ["a,r"] + ["x,1" + extra * (number == row) for number in range(2, 10)]
@@ -249,7 +249,7 @@ def test_rows_keep_their_numbers_from_chunk_to_chunk(write, monkeypatch):
 @pytest.mark.parametrize("block", [5, 100, 1 << 22])
 @pytest.mark.parametrize("gap", ["", " "])
 def test_any_text_comes_back_wherever_a_block_ends(block, gap, write, monkeypatch):
-    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._BLOCK_LENGTH", block)
+    monkeypatch.setattr("fdro_cvx._data.reading.delimited._BLOCK_LENGTH", block)
     rng = np.random.default_rng(0)
     signs = [*"abcdefgh" * 3, *'é ,"\n\0\ufeff']
 
@@ -265,8 +265,8 @@ def test_any_text_comes_back_wherever_a_block_ends(block, gap, write, monkeypatc
 def test_an_unclosed_quotation_mark_is_named_in_a_long_file(write, monkeypatch):
     with pytest.raises(ValueError, match=r"Row 1 .* unclosed"):
         read_table(write('a,"r\n' + "x,1\n" * csv.field_size_limit()))
-    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._BLOCK_LENGTH", 7)
-    monkeypatch.setattr("fdro_cvx._logs.reading.delimited._LONGEST_ROW", 50)
+    monkeypatch.setattr("fdro_cvx._data.reading.delimited._BLOCK_LENGTH", 7)
+    monkeypatch.setattr("fdro_cvx._data.reading.delimited._LONGEST_ROW", 50)
     with pytest.raises(ValueError, match=r"Row 4 .* unclosed"):
         read_table(write('a,r\n"x\ny",1\n\nx,"1\n' + "x,1\n" * 100))
 
@@ -317,7 +317,7 @@ def test_unused_columns_are_read_only_on_demand(write, monkeypatch):
     path = write('a,r,site,odd,odd\nx,1,01,"1,200",\ny,,02,[,\nx,0,03,,\n')
     roles = {"context": [], "action": "a", "reward": "r", "drop_missing": True}
     log = fd.read_log(path, **roles)
-    monkeypatch.setattr("fdro_cvx._logs.reading.files._MOST_BYTES_HELD", 0)
+    monkeypatch.setattr("fdro_cvx._data.reading.files._MOST_BYTES_HELD", 0)
     large = fd.read_log(path, **roles)
     assert large._data.column("SITE").tolist() == ["01", "03"]
     path.write_text("a,r,site\nx,1,9\n")

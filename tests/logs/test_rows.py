@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fdro_cvx._base.arrays import totals
-from fdro_cvx._logs.folds import in_folds
-from fdro_cvx._logs.rows import Rows
+from fdro_cvx._core.arrays import totals
+from fdro_cvx._data.folds import in_folds
+from fdro_cvx._data.rows import Rows
 
 
 def random_frame(size=500):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._logs.reading.read import read_table
+from fdro_cvx._data.reading.read import read_table
 
 COLUMNS = {
     "nullable integers": pd.array([1, 5, None], dtype="Int64"),

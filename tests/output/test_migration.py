@@ -11,7 +11,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import fdro_cvx as fd
-from fdro_cvx._base.descriptions import INTERNAL_ATTRS
+from fdro_cvx._core.descriptions import INTERNAL_ATTRS
 from fdro_cvx._saved import format_1
 
 FOLDER = Path(__file__).parent / "saved"

@@ -6,7 +6,7 @@ import xarray as xr
 from dask import delayed
 
 import fdro_cvx as fd
-from fdro_cvx._base import limits
+from fdro_cvx._core import limits
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import xarray as xr
 from distributed import default_client, futures_of, get_worker
 
 import fdro_cvx as fd
-from fdro_cvx._base import limits
+from fdro_cvx._core import limits
 from fdro_cvx._dask.cluster import connected
 from fdro_cvx._dask.passes import Passes
 from fdro_cvx._rewards.choice import fitted_rewards

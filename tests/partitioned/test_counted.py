@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._logs.reading import parquet
+from fdro_cvx._data.reading import parquet
 
 COLUMNS = {"context": ["sex", "age"], "action": "sent", "reward": "voted"}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.ChiSquareBall(0.01)}

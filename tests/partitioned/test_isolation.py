@@ -22,7 +22,7 @@ def test_no_module_imports_itself_through_others(imports):
 def test_only_the_entry_points_import_the_dask_half(imports):
     inside = {module for module in imports if module.startswith("fdro_cvx._dask")}
     entries = {module for module in imports.keys() - inside if imports[module] & inside}
-    names = "_logs.log", "_logs.reading.read", "_worst_case.calls", "_cli.arguments"
+    names = "_api.log", "_api.read_log", "_api.worst_case", "_cli.arguments"
     assert entries == {f"fdro_cvx.{name}" for name in names}
 
 

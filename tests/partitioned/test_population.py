@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._base import limits
-from fdro_cvx._logs.build import Reader
+from fdro_cvx._core import limits
+from fdro_cvx._data.build import Reader
 from fdro_cvx._rewards.choice import fitted_rewards
 from fdro_cvx._rewards.fitted import FittedRewards
 from fdro_cvx._rewards.model import RewardModel

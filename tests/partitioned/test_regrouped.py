@@ -8,8 +8,8 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._base import limits
-from fdro_cvx._intervals.empirical import bias
+from fdro_cvx._core import limits
+from fdro_cvx._inference.intervals.empirical import bias
 
 pytestmark = [
     pytest.mark.usefixtures("small_limits", "small_runs"),

@@ -7,9 +7,9 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._policies import table_search
 from fdro_cvx._policies.objective import RobustObjective, context_radii
 from fdro_cvx._policies.softmax.search import Search
+from fdro_cvx._policies.table import search as table_search
 from fdro_cvx._rewards.table import table_layout
 from models import robust_policy
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import fdro_cvx as fd
-from fdro_cvx._logs.contexts import Contexts
+from fdro_cvx._data.contexts import Contexts
 from fdro_cvx._rewards.conditional import fit_conditional
 from fdro_cvx.datasets import Simulation
 

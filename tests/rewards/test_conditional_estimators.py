@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import fdro_cvx as fd
-from fdro_cvx._logs.contexts import Contexts
+from fdro_cvx._data.contexts import Contexts
 from fdro_cvx._rewards.conditional import fit_conditional
 
 

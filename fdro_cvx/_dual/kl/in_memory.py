@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..._base.arrays import Batch, Floats, Integers
-from ..._base.compiled import compiled, on_all_cores
-from ..._base.solution import Solution
+from ..._core.arrays import Batch, Floats, Integers
+from ..._core.compiled import compiled, on_all_cores
+from ..._core.solution import Solution
 from ..blocks import blockwise, contiguous_input, read_only
 from . import sums
 from .lanes import solve_small_cells

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from ..._base.arrays import Floats, Integers
-from ..._base.compiled import compiled
+from ..._core.arrays import Floats, Integers
+from ..._core.compiled import compiled
 from ..elementary import exp_and_expm1, log1p
 from .search import (
     LAST_MISS,

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.arrays import Array, Batch, Floats, Integers
-from ..._base.solution import Solution
+from ..._core.arrays import Array, Batch, Floats, Integers
+from ..._core.solution import Solution
 from ..reductions import log_sums
 
 # ``run(kernel, tables, merge)`` calls ``kernel(piece, *the tables' entries for its cells)`` on every piece,

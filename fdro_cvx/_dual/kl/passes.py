@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.arrays import Batch, Floats, Integers
-from ..._base.compiled import compiled
+from ..._core.arrays import Batch, Floats, Integers
+from ..._core.compiled import compiled
 from ..blocks import contiguous_input
 from .logarithms import Run, solve_pieces_in_logarithms
 from .search import (

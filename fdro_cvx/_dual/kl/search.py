@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._base.compiled import compiled
+from ..._core.compiled import compiled
 from .sums import HUGE, LARGEST_SHIFT, Moments, TiltedSums
 
 # Below this β, two terms of the cumulant series are exact to rounding.

@@ -6,8 +6,8 @@ A loop vectorises only if nothing is read, and no sum is changed, under a condit
 import math
 from typing import NamedTuple
 
-from ..._base.arrays import Floats
-from ..._base.compiled import compiled
+from ..._core.arrays import Floats
+from ..._core.compiled import compiled
 from ..elementary import exp_and_expm1, of_rank, rank
 
 HUGE = 1e300

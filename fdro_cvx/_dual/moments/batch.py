@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._base.arrays import Batch, Floats
-from ..._base.compiled import on_all_cores
-from ..._base.solution import Solution
+from ..._core.arrays import Batch, Floats
+from ..._core.compiled import on_all_cores
+from ..._core.solution import Solution
 from ..kl import solve_kl
 from ..reductions import log_sums, mean_under
 from .bounds import Bounds

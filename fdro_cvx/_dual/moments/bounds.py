@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.arrays import Array, Floats
+from ..._core.arrays import Array, Floats
 from .tilt import (
     LARGEST_RADIUS,
     Tilt,

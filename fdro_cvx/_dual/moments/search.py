@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from ..._base.arrays import Floats, Integers
-from ..._base.compiled import compiled
+from ..._core.arrays import Floats, Integers
+from ..._core.compiled import compiled
 from .bounds import (
     IMPOSSIBLE,
     MET,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._base.arrays import Floats
+from ..._core.arrays import Floats
 
 # No divergence exceeds the logarithm of the ratio of two floats, so a larger radius changes nothing.
 LARGEST_RADIUS = 1500.0

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import xarray as xr
 
-from ..._base import limits
-from ..._base.arrays import Floats
-from ..._base.checks import number, whole_number
-from ..._logs.contexts import Contexts
-from ..._logs.encoding import Encoder, Feature
+from ..._core import limits
+from ..._core.arrays import Floats
+from ..._core.checks import number, whole_number
+from ..._data.contexts import Contexts
+from ..._data.encoding import Encoder, Feature
 from ..budget import Budget, scaled_budgets
 from ..objective import Objective
 from ..rule import Parametrization, PolicyClass, Rule

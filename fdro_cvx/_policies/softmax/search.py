@@ -6,8 +6,8 @@ continued until it converges.
 
 import numpy as np
 
-from ..._base.arrays import Floats, Integers
-from ..._base.progress import progress
+from ..._core.arrays import Floats, Integers
+from ..._core.progress import progress
 from ..objective import Objective
 
 # Screening uses at least this penalty. It also holds the intercepts, which would otherwise run to a

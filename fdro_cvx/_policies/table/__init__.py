@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import xarray as xr
 
-from ..._base.arrays import Array, Floats
-from ..._base.descriptions import TABLE_RULE
-from ..._logs.contexts import Contexts
+from ..._core.arrays import Array, Floats
+from ..._core.descriptions import TABLE_RULE
+from ..._data.contexts import Contexts
 from ..objective import Objective, RobustObjective
 from ..rule import PolicyClass, Rule
 
@@ -39,8 +39,8 @@ class Table(PolicyClass):
     """
 
     def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
-        from ..table_search import best_table
         from .frank_wolfe import frank_wolfe
+        from .search import best_table
 
         contexts = self._visible(objective)
         level, example = contexts.levels()

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.arrays import Floats, Integers
-from ..._base.errors import AccuracyWarning, warn
-from ..._base.progress import progress
+from ..._core.arrays import Floats, Integers
+from ..._core.errors import AccuracyWarning, warn
+from ..._core.progress import progress
 from ..._sets.kl import KLBall
 from ..objective import Objective, RobustObjective, context_radii
-from ..table_search import best_table
+from .search import best_table
 
 _MOST_STEPS = 100
 # The search stops at the first of these gains, and warns above the second. Both are shares of the scale.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.checks import number, whole_number
+from ..._core.checks import number, whole_number
 from ..budget import Budget, scaled_budgets
 from ..objective import Objective
 from ..rule import PolicyClass, Rule

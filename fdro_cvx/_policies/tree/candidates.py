@@ -7,8 +7,8 @@ of scores, of which a tree collects the entries of the actions that it takes.
 
 import numpy as np
 
-from ..._base.arrays import Array, Floats, Integers
-from ..._base.compiled import compiled
+from ..._core.arrays import Array, Floats, Integers
+from ..._core.compiled import compiled
 from .splits import BinnedColumn, Fork, Split, Subtree
 
 _MOST_CANDIDATES = 600_000

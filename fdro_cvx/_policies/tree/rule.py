@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..._base.arrays import Array, Floats, Integers
-from ..._base.checks import listed, shown
-from ..._logs.columns import MISSING, match
-from ..._logs.contexts import Contexts
-from ..._logs.encoding import as_numbers
+from ..._core.arrays import Array, Floats, Integers
+from ..._core.checks import listed, shown
+from ..._data.columns import MISSING, match
+from ..._data.contexts import Contexts
+from ..._data.encoding import as_numbers
 from ..._rewards.trust import percent
 from ..rule import Rule
 

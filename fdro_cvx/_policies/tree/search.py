@@ -13,8 +13,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ..._base.arrays import Array, Floats, Integers
-from ..._base.progress import progress
+from ..._core.arrays import Array, Floats, Integers
+from ..._core.progress import progress
 from ..objective import Objective, RobustObjective
 from .candidates import Candidates, Leaves
 from .splits import BinnedColumn, Fork, Split, Subtree, actions_taken

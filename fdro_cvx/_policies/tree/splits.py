@@ -8,10 +8,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..._base.arrays import Array, Floats, Integers
-from ..._logs.columns import label
-from ..._logs.contexts import Contexts
-from ..._logs.encoding import as_numbers
+from ..._core.arrays import Array, Floats, Integers
+from ..._data.columns import label
+from ..._data.contexts import Contexts
+from ..._data.encoding import as_numbers
 from .rule import Node
 
 _MOST_BINS = 256

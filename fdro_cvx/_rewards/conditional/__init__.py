@@ -7,9 +7,9 @@ the shape, on the few outcomes that ``atoms`` chooses. All are fitted to the mer
 
 from typing import Any, Protocol
 
-from ..._base.arrays import Floats
-from ..._logs.contexts import Contexts
-from ..._logs.rows import Rows
+from ..._core.arrays import Floats
+from ..._data.contexts import Contexts
+from ..._data.rows import Rows
 from .sample import Sample
 
 

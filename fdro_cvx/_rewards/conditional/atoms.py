@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ..._base.arrays import Array, Floats, Integers
+from ..._core.arrays import Array, Floats, Integers
 
 # No estimated distribution has more outcomes than this.
 ATOMS = 32

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..._base.arrays import Integers
+from ..._core.arrays import Integers
 
 # A design matrix is built for this many rows at a time, so that memory does not grow with the log.
 BLOCK = 8192

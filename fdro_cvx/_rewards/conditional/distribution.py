@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from ..._base.arrays import Array, Floats, Integers
-from ..._base.progress import progress
-from ..._logs.columns import label
-from ..._logs.contexts import Contexts
-from ..._logs.encoding import as_numbers
+from ..._core.arrays import Array, Floats, Integers
+from ..._core.progress import progress
+from ..._data.columns import label
+from ..._data.contexts import Contexts
+from ..._data.encoding import as_numbers
 from .additive.basis import MOST_INDICATORS, Basis
 from .additive.regressor import AdditiveRegressor
 from .atoms import ATOMS, point_masses

@@ -16,14 +16,14 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from ..._base.arrays import Array, Floats
-from ..._base.checks import listed
-from ..._base.limits import PADDED_ENTRIES, refuse_above
-from ..._logs.columns import gaps, match
-from ..._logs.contexts import Contexts
-from ..._logs.encoding import Encoder
-from ..._logs.folds import in_folds
-from ..._logs.rows import Rows
+from ..._core.arrays import Array, Floats
+from ..._core.checks import listed
+from ..._core.limits import PADDED_ENTRIES, refuse_above
+from ..._data.columns import gaps, match
+from ..._data.contexts import Contexts
+from ..._data.encoding import Encoder
+from ..._data.folds import in_folds
+from ..._data.rows import Rows
 from .atoms import ATOMS, quantise
 from .sample import Sample
 

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from ..._base.arrays import Array, Floats, Integers, totals
-from ..._logs.codes import numbered
-from ..._logs.rows import Rows
+from ..._core.arrays import Array, Floats, Integers, totals
+from ..._data.codes import numbered
+from ..._data.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

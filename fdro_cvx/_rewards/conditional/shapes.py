@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.tree import DecisionTreeRegressor
 
-from ..._base.arrays import Array, Floats, Integers
+from ..._core.arrays import Array, Floats, Integers
 from .atoms import ATOMS, quantise
 
 _MOST_SEARCHED = 50_000

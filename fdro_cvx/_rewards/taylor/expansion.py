@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy.optimize.elementwise import find_root
 
-from ..._base.arrays import Array, Floats
+from ..._core.arrays import Array, Floats
 from ..conditional.blocks import blocks
 
 # The search for the first minimum multiplies the tilt by this at each step.

@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.kernel_approximation import Nystroem
 
-from ..._base.arrays import Floats
-from ..._logs.contexts import Contexts
+from ..._core.arrays import Floats
+from ..._data.contexts import Contexts
 from ..conditional.blocks import blocks_by_action
 from ..conditional.estimators import NumericFeatures
 from ..conditional.sample import Sample

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..._base.arrays import Floats
-from ..._base.checks import whole_number
-from ..._base.errors import AccuracyWarning, warn
-from ..._base.progress import tracked
-from ..._logs.contexts import Contexts
-from ..._logs.data import LogData
+from ..._core.arrays import Floats
+from ..._core.checks import whole_number
+from ..._core.errors import AccuracyWarning, warn
+from ..._core.progress import tracked
+from ..._data.contexts import Contexts
+from ..._data.log import LogData
 from ..._sets.base import UncertaintySet
 from ..._sets.kl import KLBall
 from ..._sets.support import Supports

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
-from ..._base.arrays import Floats
-from ..._base.progress import progress
-from ..._logs.contexts import Contexts
-from ..._logs.rows import Rows
+from ..._core.arrays import Floats
+from ..._core.progress import progress
+from ..._data.contexts import Contexts
+from ..._data.rows import Rows
 from ..conditional.blocks import blocks, one_thread
 from ..conditional.estimators import PerAction
 from ..conditional.sample import Sample

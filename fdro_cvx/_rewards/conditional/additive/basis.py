@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ...._base.arrays import Floats
+from ...._core.arrays import Floats
 
 # A column with more categories than this gets a random effect in place of indicators.
 MOST_INDICATORS = 32

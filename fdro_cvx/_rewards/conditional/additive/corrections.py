@@ -9,7 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from ...._base.arrays import Floats, Integers
+from ...._core.arrays import Floats, Integers
 from .basis import Basis
 from .training import Training
 

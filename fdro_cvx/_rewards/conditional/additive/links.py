@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import expit, logit
 
-from ...._base.arrays import Floats
+from ...._core.arrays import Floats
 
 # Past this linear predictor the variance would vanish, and Newton's method divides by it.
 _LARGEST_PREDICTOR = 25

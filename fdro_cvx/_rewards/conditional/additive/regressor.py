@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ...._base.arrays import Floats, Integers
+from ...._core.arrays import Floats, Integers
 from .basis import Basis
 from .corrections import BoostedTrees, Correction, RandomEffects
 from .links import LINKS

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...._base.arrays import Array, Floats, Integers
+from ...._core.arrays import Array, Floats, Integers
 
 _FIRST_VARIANCE = 0.03
 _VARIANCE_RANGE = (1e-9, 1e3)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...._base.arrays import Floats
+from ...._core.arrays import Floats
 from . import ridge
 from .basis import Component
 from .links import Link

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ...._base.arrays import Array, Floats
+from ...._core.arrays import Array, Floats
 from .basis import Component, Kind
 from .training import Training
 

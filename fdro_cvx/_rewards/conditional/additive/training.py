@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...._base.arrays import Floats, Integers
+from ...._core.arrays import Floats, Integers
 from ..blocks import blocks_by_action
 
 # A pair with this many copies shows its own noise, so they may fall on both sides of a split.

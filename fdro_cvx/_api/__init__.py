@@ -1,0 +1,1 @@
+"""The public calls. Each checks its arguments, calls the layers below, and builds a labelled result."""

@@ -1,0 +1,100 @@
+"""What a log can support."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._core.errors import recorded_warnings
+from .._core.results import result
+from .._inference.diagnosis.figures import (
+    PAIR,
+    informative_rows,
+    policy_effective_rows,
+    saturation_radius,
+    saturation_variables,
+    thin_shares,
+)
+from .._inference.diagnosis.findings import findings
+from .._inference.diagnosis.model_fit import held_out_fit
+from .._policies.given import policy_name, policy_table
+from .._rewards.choice import rewards_of
+from .._sets.base import UncertaintySet, check_set
+from .._worst_case.problem import swept_radii
+from .log import BanditLog, log_data
+
+
+def diagnose(
+    log: BanditLog,
+    policy: Any = None,
+    *,
+    reward_set: UncertaintySet | None = None,
+    reward_model: Any = "auto",
+) -> xr.Dataset:
+    """How much evidence a log holds, for a policy or for any.
+
+    Parameters
+    ----------
+    log
+        The logged decisions.
+    policy
+        As for :func:`evaluate_policy`. The shares below are of its decisions. By default, all
+        actions count alike.
+    reward_set
+        If given, the result says which pairs it saturates.
+    reward_model
+        As for :func:`evaluate_policy`.
+
+    Returns
+    -------
+    xarray.Dataset
+        For each pair: ``sample_size``, ``effective_sample_size`` and ``saturation_radius``, the KL
+        radius from which its value is its worst reward. For each action: ``informative_rows``, those
+        without the log's most common reward. Overlap: ``unlogged_share`` and ``thin_share`` (under 5
+        rows). ``effective_rows`` of the log and, with a policy, ``policy_effective_rows`` under its
+        importance weights. The reward model's ``held_out_rmse`` and ``held_out_r2``, which is measured
+        against each action's mean. With a reward set: ``saturated_pair`` and ``saturated_share``.
+        The attribute ``findings`` says in plain sentences what is amiss.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd, pandas as pd
+    >>> frame = pd.DataFrame({"area": list("aab"), "sent": ["mail", "mail", "none"], "voted": [0, 1, 0]})
+    >>> frame["n"] = [40, 20, 40]
+    >>> log = fd.BanditLog(frame, context=["area"], action="sent", reward="voted", count="n")
+    >>> fd.diagnose(log, "mail").unlogged_share.item()
+    0.4
+    """
+    data = log_data(log)
+    sweep = None
+    attrs: dict[str, Any] = {"method": "diagnosis"}
+    if reward_set is not None:
+        sweep = swept_radii(check_set(reward_set, "reward_set"))
+        attrs |= reward_set._attrs("reward_set")
+    with recorded_warnings() as warnings:
+        rewards = rewards_of(data, reward_model)
+        layout = rewards.layout
+        cells = data.cells
+        table = np.full(layout.shape, 1 / layout.shape[1])
+        variables: dict[str, Any] = {}
+        if policy is not None:
+            table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
+            variables["policy_effective_rows"] = ((), policy_effective_rows(data, rewards, table))
+            attrs["policy_name"] = policy_name(policy)
+        use = layout.context_probability[:, None] * table
+        error, r2 = held_out_fit(data, rewards)
+        variables |= {
+            "sample_size": (PAIR, cells.size.copy()),
+            "effective_sample_size": (PAIR, cells.effective_size.copy()),
+            "saturation_radius": (PAIR, saturation_radius(rewards)),
+            "decision_share": (PAIR, use),
+            "informative_rows": (("action",), informative_rows(data)),
+            "effective_rows": ((), data.rows.effective_rows()),
+            **thin_shares(rewards, use),
+            "held_out_rmse": ((), error),
+            "held_out_r2": ((), r2),
+            **({} if reward_set is None else saturation_variables(rewards, reward_set, use)),
+        }
+    coords = layout.coords() | ({"reward_radius": list(sweep)} if sweep else {})
+    found = result(variables, coords, warnings=warnings, reward_model=rewards.name, **layout.attrs, **attrs)
+    return found.assign_attrs(findings="\n".join(finding.text for finding in findings(found)))

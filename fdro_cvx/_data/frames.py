@@ -1,0 +1,111 @@
+"""Users' frames: their kinds, the names of their columns, and the wording of messages about them."""
+
+import shlex
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from .._core.arrays import Array
+from .._core.checks import listed, shown, suggestion
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    # Without pandas' metadata, a saved index is a column like any other.
+    table = table.replace_schema_metadata()
+    for place, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type) and pa.types.is_unsigned_integer(field.type.index_type):
+            # Polars numbers its categories without a sign, which older PyArrow cannot hand to pandas.
+            signed = pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered)
+            table = table.set_column(place, field.name, table.column(place).cast(signed))
+    # As floats, long integers with gaps would lose digits.
+    frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
+    for place, dtype in enumerate(frame.dtypes):
+        column = frame.iloc[:, place]
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+            frame.isetitem(place, column.cat.reorder_categories(dtype.categories.sort_values()))
+        elif isinstance(dtype, pd.Int64Dtype) and not column.hasnans:
+            frame.isetitem(place, column.astype(np.int64))
+    return frame
+
+
+def as_frame(frame: Any) -> pd.DataFrame:
+    """A pandas frame from a pandas or Polars frame, an Arrow table or a dict of columns."""
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    if isinstance(frame, Mapping):
+        return pd.DataFrame(frame)
+    if hasattr(frame, "columns") and hasattr(frame, "to_arrow"):
+        frame = frame.to_arrow()
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        return _from_arrow(pa.table(frame))
+    if hasattr(frame, "map_partitions"):
+        raise TypeError(
+            "This call takes no Dask object. Make it on each partition, with frame.map_partitions."
+        )
+    remedy = (
+        " To read a file, use read_log." if isinstance(frame, str) or hasattr(frame, "__fspath__") else ""
+    )
+    raise TypeError(
+        f"frame must be a pandas or Polars DataFrame or an Arrow table, not {type(frame).__name__}.{remedy}"
+    )
+
+
+def tidy(name: Any) -> str:
+    """A column's name without a byte-order mark or spaces around it."""
+    return unicodedata.normalize("NFC", str(name).lstrip("\ufeff").strip())
+
+
+def candidates(header: Sequence[Any], name: str) -> list[int]:
+    """The columns with this name, or else those with it in another letter case."""
+    names = [tidy(column) for column in header]
+    wanted = tidy(name)
+    exact = [place for place, column in enumerate(names) if column == wanted]
+    return exact or [place for place, column in enumerate(names) if column.casefold() == wanted.casefold()]
+
+
+def find_columns(header: Iterable[Any], names: Iterable[str], hint: str = "") -> dict[str, int]:
+    """The position of each named column. ``hint`` ends the message if one is absent."""
+    header = list(header)
+    places = {}
+    for name in names:
+        found = candidates(header, name)
+        if not found:
+            choices = suggestion(name, filter(None, map(tidy, header)))
+            raise ValueError(f"There is no column {name!r}. {choices} {hint}".strip())
+        if len(found) > 1:
+            raise ValueError(
+                f"{len(found)} columns answer to the name {name!r}: "
+                f"{listed(header[place] for place in found)}. Rename all but one."
+            )
+        places[name] = found[0]
+    return places
+
+
+def pick(frame: pd.DataFrame, places: Mapping[str, int]) -> pd.DataFrame:
+    """The columns at these positions under these names, not copied."""
+    columns = {name: frame.iloc[:, place] for name, place in places.items()}
+    return pd.DataFrame(columns, index=frame.index, copy=False)
+
+
+def first_row(column: pd.Series, where: Array) -> str:
+    """Words such as ``row 17 holds 50.0``, for the first row in a mask."""
+    place = int(np.argmax(where))
+    value = shown(column.iloc[place])
+    return f"row {shown(column.index[place])} holds {value if len(value) < 60 else value[:57] + '...'}"
+
+
+def counted(number: float, noun: str) -> str:
+    """Words such as ``1 row`` and ``1,200 rows``."""
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def option(name: str, value: Any) -> str:
+    """An option as it is written in Python and on the command line."""
+    flag = "--" + name.replace("_", "-")
+    if value is not True:
+        flag += " " + shlex.quote(",".join(value) if isinstance(value, list) else str(value))
+    return f"{name}={value!r} ({flag})"

@@ -1,0 +1,207 @@
+"""A folder or a glob of files that together hold one log."""
+
+import glob
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+
+from ..._core.checks import listed
+from ..frames import candidates, counted, find_columns, tidy
+from ..roles import Roles
+from .files import stamp
+from .formats import FORMATS, open_table
+from .parquet import ParquetTable
+from .parsers import column_parsers, quantity_parsers
+from .tables import ReadOptions
+from .text import TEXT, Notation, Texts
+
+# Dask ends the CSV files that it writes with .part.
+_DATA_SUFFIXES = {".csv", ".tsv", ".part", *FORMATS}
+_HIVE_MISSING = "__HIVE_DEFAULT_PARTITION__"
+# A row's label holds the number of its file above this many bits, and its number in the file below.
+_ROW_BITS = 40
+
+
+def is_folder_or_glob(path: Any) -> bool:
+    """Say whether a path names many files. A file whose name holds the signs of a glob is one file."""
+    if not isinstance(path, str | os.PathLike):
+        return False
+    found = Path(path).expanduser()
+    return found.is_dir() or (not found.exists() and glob.has_magic(str(found)))
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "_")) for part in path.parts)
+
+
+def _suffixes(path: Path) -> set[str]:
+    return {suffix.lower() for suffix in path.suffixes}
+
+
+def _find_files(path: str) -> tuple[Path, list[Path], list[Path]]:
+    """Give the common folder, the files to read below it in order, and the files of an unknown kind.
+
+    `pyarrow.dataset` would follow a link such as ``latest`` to a folder that it has read already, and
+    so count those rows twice.
+    """
+    root = Path(path).expanduser().absolute()
+    if root.is_dir():
+        visible = (each for each in root.rglob("*") if not _is_hidden(each.relative_to(root)))
+        files = {each for each in visible if each.is_file()}
+        unknown = {each for each in files if not _suffixes(each) & _DATA_SUFFIXES}
+        return root, sorted(files - unknown), sorted(unknown)
+    matches = map(Path, glob.glob(os.path.expanduser(path), recursive=True))
+    found = sorted(each.absolute() for each in matches if each.is_file() and not _is_hidden(Path(each.name)))
+    while glob.has_magic(str(root)) and not root.is_dir():
+        root = root.parent
+    return root, found, []
+
+
+@dataclass(frozen=True)
+class _RowOfFile:
+    """A row's label in a message, where it follows the word "row"."""
+
+    file: str
+    row: int
+
+    def __repr__(self) -> str:
+        return f"{self.row} of {self.file!r}"
+
+
+@dataclass(frozen=True)
+class _Member:
+    """One file of a folder, as it was when the log was read.
+
+    ``hive_keys`` are the columns that the file gets from the folders above it, such as ``day=3``.
+    """
+
+    path: Path
+    name: str
+    number: int
+    stamp: tuple[int, int] | None
+    hive_keys: dict[str, str]
+
+    @classmethod
+    def of(cls, path: Path, root: Path, number: int) -> Self:
+        name = Path(os.path.relpath(path, root))
+        pairs = (part.split("=", 1) for part in name.parent.parts if "=" in part)
+        keys = {unquote(key): "" if value == _HIVE_MISSING else unquote(value) for key, value in pairs}
+        return cls(path, name.as_posix(), number, stamp(path), keys)
+
+    def read(self, options: ReadOptions, roles: Roles, part: range | None) -> pd.DataFrame:
+        """Read the log's columns from a part of the file, and name the file in any refusal."""
+        if stamp(self.path) != self.stamp:
+            raise ValueError(
+                f"{self.name!r} has changed or moved since it was read, or a worker cannot see it. Read it "
+                "again, from a path that every worker shares."
+            )
+        try:
+            frame = self._read(options, roles, part)
+        except ValueError as error:
+            message = str(error) if repr(self.name) in str(error) else f"In {self.name!r}: {error}"
+            raise ValueError(message) from None
+        return frame[roles.names].set_axis(frame.index + (self.number << _ROW_BITS))
+
+    def _read(self, options: ReadOptions, roles: Roles, part: range | None) -> pd.DataFrame:
+        table = open_table(self.path, options)
+        keys = list(self.hive_keys)
+        from_path = {
+            name: self.hive_keys[keys[found[0]]]
+            for name in roles.names
+            if (found := candidates(keys, name)) and not candidates(table.header, name)
+        }
+        stored = [name for name in roles.names if name not in from_path]
+        frame = table.read(find_columns(table.header, stored, table.hint(stored)), part)
+        if len(frame):
+            parsers = quantity_parsers(roles)
+            frame = table.parse(frame, {name: parsers[name] for name in stored if name in parsers})
+        for name, value in from_path.items():
+            frame[name] = pd.Series(value, frame.index, TEXT)
+        return frame
+
+
+class Folder:
+    """Files with the same columns, which can be read one part at a time, in any process.
+
+    Whether a column of text holds numbers, dates or labels is known only once all its values are.
+    So `readers` leave such columns as text, and `parse` converts them after they have been gathered.
+
+    Attributes
+    ----------
+    header
+        The columns of the first file, and then those that Hive folders such as ``day=3`` give it.
+    notes
+        Sentences for the log's summary, on what was left out.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], options: ReadOptions) -> None:
+        path = os.fspath(path)
+        root, files, unknown = _find_files(path)
+        if not files:
+            raise ValueError(
+                f"{path!r} holds no Parquet or CSV file. Check the path, or name the files by a glob."
+            )
+        if len({ParquetTable in map(FORMATS.get, _suffixes(file)) for file in files}) > 1:
+            raise ValueError(
+                f"{path!r} holds both Parquet and text files, which may be copies of one log. Name "
+                "one kind by a glob, such as 'logs/*.parquet'."
+            )
+        self._options = options
+        self._members = [_Member.of(file, root, number) for number, file in enumerate(files)]
+        self._first = open_table(files[0], options)
+        self._hive_keys = [
+            key for key in self._members[0].hive_keys if not candidates(self._first.header, tidy(key))
+        ]
+        self.header = [*self._first.header, *self._hive_keys]
+        self.notes = self._first.notes
+        if unknown:
+            names = listed([str(file.relative_to(root)) for file in unknown], 3)
+            self.notes += (f"Left out {counted(len(unknown), 'file')} of an unknown kind: {names}.",)
+
+    def find(self, roles: Roles) -> tuple[dict[str, int], set[str]]:
+        """Give the position of each column that the log reads, and the names of those marked categorical."""
+        stored = [name for name in roles.names if not candidates(self._hive_keys, name)]
+        return roles.find(self.header, self._first.hint(stored))
+
+    def text_columns(self, roles: Roles) -> frozenset[str]:
+        """Name the columns that `readers` leave as text, for `parse` to convert."""
+        names = frozenset(roles.names).difference(quantity_parsers(roles))
+        if self._first.stores_types:
+            return frozenset(name for name in names if candidates(self._hive_keys, name))
+        return names
+
+    def readers(self, roles: Roles) -> list[Callable[[], pd.DataFrame]]:
+        """Make one function for each part of each file, which reads the log's columns and can be pickled."""
+        return [
+            partial(member.read, self._options, roles, part)
+            for member in self._members
+            for part in self._first.split(member.path)
+        ]
+
+    def parse(
+        self, frame: pd.DataFrame, roles: Roles, marked: set[str]
+    ) -> tuple[pd.DataFrame, dict[str, Notation]]:
+        """Convert the text in rows gathered from any parts, and label each row with its file and number.
+
+        The second result says how each converted column writes its numbers.
+        """
+        files, rows = np.divmod(frame.index.to_numpy(), 1 << _ROW_BITS)
+        labels = map(_RowOfFile, (self._members[file].name for file in files), rows.tolist())
+        frame = frame.set_axis(pd.Index(list(labels), dtype=object))
+        for name, dtype in frame.dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+                frame[name] = frame[name].cat.reorder_categories(dtype.categories.sort_values())
+        unparsed = self.text_columns(roles)
+        texts = {name: Texts.of(frame[name]) for name in frame if name in unparsed}
+        notations = self._first.notations(texts)
+        parsers = column_parsers(roles, marked)
+        for name in texts:
+            frame[name] = parsers[name](texts[name], notations[name])
+        return frame, notations

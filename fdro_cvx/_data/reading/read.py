@@ -1,0 +1,88 @@
+"""Read a log's columns, or a plain table, from one file."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from ..._core.checks import column_names
+from ..._core.progress import progress
+from ..build import checked_log
+from ..frames import find_columns, tidy
+from ..log import LogData
+from ..roles import Roles
+from ..sources import Source
+from .formats import open_table
+from .parsers import column_parsers
+from .tables import ReadOptions, Table
+from .text import Parser, infer_type, infer_type_or_keep
+
+
+def read_file(path: str | PathLike[str], options: ReadOptions, roles: Roles, drop_missing: bool) -> LogData:
+    """The log in one file. Its notes begin with those of the file's reader."""
+    with progress("Reading the log"):
+        table = open_table(path, options)
+        places, marked = roles.find(table.header, table.hint(roles.names))
+        frame = table.parse(table.read(places), column_parsers(roles, marked))
+        source = Source(table.header, roles.rebuilt(places), partial(_unused_column, table))
+        log = checked_log(frame, roles, marked, drop_missing, source)
+    return replace(log, notes=(*table.notes, *log.notes))
+
+
+def _unused_column(table: Table, place: int, labels: bool) -> pd.Series:
+    """Read a column that has no role in the log, when a later call asks for it."""
+    name = tidy(table.header[place])
+    parser: Parser = partial(infer_type, labels=True) if labels else infer_type_or_keep
+    return table.parse(table.read({name: place}), {name: parser})[name]
+
+
+def written_columns(table: Table) -> pd.DataFrame:
+    """Read a whole table as text, with its names and values as they were written. A missing value is ""."""
+    # Names in a header may repeat, or be empty, so they are put on last.
+    frame = table.read({str(place): place for place in range(len(table.header))})
+    return table.as_written(frame).set_axis(table.header, axis=1)
+
+
+def parsed_columns(table: Table, columns: Iterable[str] | None, categorical: Iterable[str]) -> pd.DataFrame:
+    """Read columns as the numbers, dates or labels that they hold, under the names asked for.
+
+    None stands for all columns. ``categorical`` ones keep every spelling that tells labels apart.
+    """
+    labels = column_names(categorical, "categorical")
+    wanted = () if columns is None else column_names(columns, "columns")
+    found = find_columns(table.header, [*wanted, *labels], table.hint([*wanted, *labels]))
+    by_content: Parser
+    if columns is None:
+        names = [tidy(name) for name in table.header]
+        places = {str(place): place for place in range(len(names))}
+        by_content = infer_type_or_keep
+    else:
+        names = list(wanted)
+        places = {name: found[name] for name in wanted}
+        by_content = infer_type
+    marked = {found[name] for name in labels}
+    as_labels: Parser = partial(infer_type, labels=True, gap_words=False)
+    parsers = {name: as_labels if place in marked else by_content for name, place in places.items()}
+    return table.parse(table.read(places), parsers).set_axis(names, axis=1)
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    columns: Iterable[str] | None = None,
+    categorical: Iterable[str] = (),
+    as_text: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """Read every row of a file but the blank ones, in order, with the ``options`` of `read_log`.
+
+    ``columns`` (default: all) are parsed, and ``categorical`` ones are labels. With ``as_text``, the
+    whole table comes as it was written instead. The rows are the same either way, numbered from 0.
+    """
+    with progress("Reading the table"):
+        table = open_table(path, ReadOptions.of(**options))
+        frame = written_columns(table) if as_text else parsed_columns(table, columns, categorical)
+    return frame.reset_index(drop=True)

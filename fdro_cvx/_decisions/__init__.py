@@ -1,1 +1,0 @@
-"""Comparison, cross-validation, calibration and diagnostics."""

@@ -1,0 +1,118 @@
+"""The KL divergence of one sample from another, without the plug-in's upward bias."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import digamma
+
+from ..._core.arrays import Array, Floats, Integers, totals
+from ..._data.rows import Rows, kish_size
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """An estimated KL divergence, which may be a little below zero, and its variance."""
+
+    value: float
+    variance: float
+
+    def upper(self, z: float) -> float:
+        """The estimate, raised by ``z`` standard errors."""
+        return max(self.value, 0.0) + z * float(np.sqrt(self.variance))
+
+
+def variance(rows: Rows, influence: Floats) -> float:
+    """The variance of Σ mass × influence, for an influence with mean zero."""
+    squares = rows.moment(rows.mass * influence)
+    if rows.cluster is None:
+        return squares
+    clusters = int(np.count_nonzero(np.bincount(rows.cluster)))
+    return squares * clusters / max(clusters - 1, 1)
+
+
+def quantile_bins(values: Floats, mass: Floats, bins: Array | int, group: Integers | None = None) -> Integers:
+    """Bins of about equal mass, within each group if given, which never part equal values. NaN comes last."""
+    group = np.zeros(len(values), dtype=np.int64) if group is None else group
+    order = np.lexsort((values, group))
+    ordered = np.nan_to_num(values[order], nan=np.inf)
+    groups = group[order]
+    tie = np.cumsum(np.r_[False, (ordered[1:] != ordered[:-1]) | (groups[1:] != groups[:-1])])
+    weight = np.bincount(tie, mass[order])
+    total = np.bincount(group, mass)
+    rank = ((np.cumsum(weight) - weight / 2)[tie] - (np.cumsum(total) - total)[groups]) / total[groups]
+    number = np.broadcast_to(bins, len(values))[order]
+    code = np.empty(len(values), dtype=np.int64)
+    code[order] = np.where(np.isinf(ordered), number, np.clip(rank * number, 0, number - 1))
+    return code
+
+
+class _Side:
+    """One sample's ``share`` of each outcome within each cell. An *atom* is one outcome in one cell.
+
+    ``total`` and ``size`` are each cell's mass and effective size, and ``count`` is each atom's effective size.
+    """
+
+    def __init__(self, rows: Rows, cell: Integers, atom: Integers, cell_of: Integers, cells: int) -> None:
+        self.rows = rows
+        self.cell = cell
+        self.atom = atom
+        row_mass = rows.mass
+        self.total = totals(cell, row_mass, cells)
+        self.size = kish_size(self.total, rows.squares_by(row_mass, cell, cells))
+        mass = totals(atom, row_mass, len(cell_of))
+        self.count = kish_size(mass, rows.squares_by(row_mass, atom, len(cell_of)))
+        self.whole = np.maximum(self.size, 1.0)[cell_of]
+        self.share = mass / np.where(self.total > 0, self.total, 1.0)[cell_of]
+        self.smoothed = (self.share * self.whole + 0.5) / (self.whole + np.bincount(cell_of)[cell_of] / 2)
+
+    def log_share(self, extra: int) -> Floats:
+        """An estimate of the logarithm of each atom's share, without the plug-in's bias.
+
+        It is ψ(count + extra) − ψ(total + extra), with ψ the digamma function, in a form that holds
+        for effective counts too.
+        """
+        held = self.count > 0
+        count = np.where(held, self.count, 1.0)
+        share = np.where(held, self.share, 1.0)
+        known = np.log(share * self.whole / count) + digamma(count + extra)
+        return np.where(held, known, digamma(1.0)) - digamma(self.whole + extra)
+
+    def variance(self, score: Floats, weight: Floats) -> float:
+        """The variance of Σ weight × (the cell's mean ``score``)."""
+        scores = score[self.atom]
+        total = self.total[self.cell]
+        centred = scores - np.bincount(self.cell, self.rows.mass * scores)[self.cell] / total
+        return variance(self.rows, weight[self.cell] * centred / total)
+
+
+class Divergences:
+    """KL(target ‖ source) of the outcomes in each cell ≈ Σ (t/m) [ψ(t) − ψ(m) − ψ(s+1) + ψ(n+1)].
+
+    ``cell`` and ``outcome`` are codes for the source's rows and then the target's. ``rows`` is the
+    effective number on each cell's thinner side.
+    """
+
+    def __init__(self, source: Rows, target: Rows, cell: Integers, outcome: Integers, cells: int) -> None:
+        outcomes = int(outcome.max()) + 1
+        split = len(source)
+        atoms, atom = np.unique(cell.astype(np.int64) * outcomes + outcome, return_inverse=True)
+        cell_of = atoms // outcomes
+        self.source = _Side(source, cell[:split], atom[:split], cell_of, cells)
+        self.target = _Side(target, cell[split:], atom[split:], cell_of, cells)
+        terms = self.target.share * (self.target.log_share(0) - self.source.log_share(1))
+        self.value = np.bincount(cell_of, terms, cells)
+        self.rows = np.minimum(self.source.size, self.target.size)
+
+    def mean(self, weight: Floats) -> Divergence:
+        """The weighted mean over the cells, or NaN if there is no weight."""
+        if not weight.any():
+            return Divergence(np.nan, np.nan)
+        weight = weight / weight.sum()
+        ratio = self.target.smoothed / self.source.smoothed
+        noise = self.target.variance(np.log(ratio), weight) + self.source.variance(ratio, weight)
+        return Divergence(float(weight @ self.value), noise)
+
+
+def divergence(source: Rows, target: Rows, outcome: Integers) -> Divergence:
+    """The divergence of one distribution, with ``outcome`` for the source's rows and then the target's."""
+    return Divergences(source, target, np.zeros(len(outcome), dtype=np.int64), outcome, 1).mean(np.ones(1))

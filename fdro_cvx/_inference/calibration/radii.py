@@ -1,0 +1,182 @@
+"""The two radii of one observed shift, with their sampling errors."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ..._core import limits
+from ..._core.arrays import Array, Floats
+from ..._core.checks import listed, shown
+from ..._core.errors import CoverageWarning, warn
+from ..._data.columns import factorize
+from ..._data.contexts import Contexts
+from ..._data.frames import candidates, counted
+from ..._data.log import LogData
+from ..._data.rows import Rows
+from ..._policies.given import policy_table
+from ..._rewards.logging_policy import estimate_logging_policy
+from ..._rewards.trust import percent
+from ..words import radius_in_words, reward_radius_in_words
+from .context_shift import column_shifts, context_shift
+from .reward_shift import reward_shift
+from .samples import Samples, paired
+
+_LEAST_ROWS = 30
+_LEAST_CLUSTERS = 10
+_MOST_UNCOVERED = 0.05
+_PARTS = {"context_radius_by_column": "context_column", "reward_radius_by_action": "action"}
+
+
+def _part(rows: Rows, contexts: Contexts) -> tuple[Rows, Contexts]:
+    """Some rows with only their own contexts."""
+    used, context = np.unique(rows.context, return_inverse=True)
+    return replace(rows, context=context), contexts.take(used)
+
+
+def samples_by_level(log: LogData, by: Any) -> tuple[Array, Contexts, Iterator[Samples]]:
+    """The levels of a column, the other context columns, and each level as the target of all the rest."""
+    if not isinstance(by, str):
+        raise TypeError(f"by must be the name of one column, not {shown(by)}.")
+    if candidates([log.roles.single["action"], log.roles.single["reward"]], by):
+        raise ValueError(f"by must name a site or a period, but {by!r} is the log's action or reward.")
+    code, levels = factorize(log.column(by), True)
+    if len(levels) < 2:
+        raise ValueError(
+            f"Column {by!r} has only the level {listed(levels)}, so there is nothing to compare."
+        )
+    remedy = "Group them into fewer sites or periods."
+    limits.refuse_above(limits.CALIBRATION_LEVELS, len(levels), f"levels of {by!r} to be compared", remedy)
+    named = candidates(log.roles.context, by)
+    contexts = log.contexts.select(
+        [name for place, name in enumerate(log.roles.context) if place not in named], "by"
+    )
+    merged, example = contexts.levels()
+    rows = replace(log.rows, context=merged[log.rows.context])
+    contexts = contexts.take(example)
+    samples = (
+        paired(
+            *_part(rows.take(code != place), contexts),
+            *_part(rows.take(code == place), contexts),
+            f"{by}={shown(level)}",
+        )
+        for place, level in enumerate(levels)
+    )
+    return levels, contexts, samples
+
+
+def _standard_errors(samples: Samples, confidence: float) -> float:
+    """How many standard errors an upper radius adds: Student's quantile, or NaN if there are too few rows."""
+    fewest = np.inf
+    for rows, name in ((samples.target, samples.name), (samples.source, f"the source for {samples.name}")):
+        units = rows.effective_units(rows.mass)
+        unit, least = ("row", _LEAST_ROWS) if rows.cluster is None else ("cluster", _LEAST_CLUSTERS)
+        if units < least - 1e-9:
+            warn(
+                f"Too few rows: {name} is worth {counted(units, unit)}, and an upper radius needs {least}. The "
+                "estimates are mostly noise, and the upper radii are infinite. Use more data or larger sites.",
+                CoverageWarning,
+            )
+            return np.nan
+        fewest = min(fewest, units)
+    return float(stdtrit(fewest - 1, confidence))
+
+
+def _policy_on(samples: Samples, policy: Any, actions: Array) -> Floats:
+    contexts = samples.contexts
+    source = samples.source
+    if policy is None:
+        return np.full((contexts.size, len(actions)), 1 / len(actions))
+    logging = partial(estimate_logging_policy, source, contexts, len(actions))
+    return policy_table(policy, contexts, actions, logging)
+
+
+def _rewards_are_covered(samples: Samples, log: LogData, uncovered: Floats, has_policy: bool) -> bool:
+    """Warn of what no comparison of rewards can see, and say whether an upper radius still means something."""
+    sign = log.sign
+    source = samples.source
+    target = samples.target
+    worse = np.average(sign * target.reward < (sign * source.reward).min(), weights=target.mass)
+    if beyond := worse > 0.01 + 5 / source.counts.sum():
+        warn(
+            f"{percent(worse)} of the rewards of {samples.name} are worse than any in the source. No KL ball "
+            "reaches them, so the upper reward radius is infinite. Check their units, or use a WassersteinBall.",
+            CoverageWarning,
+        )
+    absent = (
+        np.bincount(target.action, minlength=len(uncovered))
+        * np.bincount(source.action, minlength=len(uncovered))
+        == 0
+    )
+    if (
+        lacking := uncovered.sum() > _MOST_UNCOVERED
+        or (absent & (uncovered > (0.01 if has_policy else 0))).any()
+    ):
+        warn(
+            f"{percent(uncovered.sum())} of the decisions cannot be compared, since {samples.name} or its source has "
+            f"no rows or too few for the actions {listed(log.actions[uncovered >= uncovered.max() / 10])}. The "
+            "reward radius describes the rest, and its upper end is infinite. Use more data, or pass a policy "
+            "that avoids them.",
+            CoverageWarning,
+        )
+    return not (beyond or lacking)
+
+
+def estimated_radii(
+    samples: Samples, log: LogData, policy: Any, confidence: float, has_rewards: bool
+) -> dict[str, Any]:
+    """The radii of one target against its source. Estimates are clipped at zero only after they have been averaged."""
+    z = _standard_errors(samples, confidence)
+    columns = column_shifts(samples)
+    is_sound = not np.isnan(z)
+    estimates, method = context_shift(samples, columns)
+    found = {
+        "context_radius": max(0.0, *(estimate.value for estimate in estimates)),
+        "context_radius_upper": max(estimate.upper(z) for estimate in estimates) if is_sound else np.inf,
+        "unseen_share": samples.unseen_share,
+        "context_radius_by_column": np.maximum([estimate.value for estimate in columns], 0.0),
+        "context_method": method,
+    }
+    if not has_rewards:
+        return found
+    shift = reward_shift(samples, _policy_on(samples, policy, log.actions))
+    is_sound &= _rewards_are_covered(samples, log, shift.uncovered, policy is not None)
+    bounded = [shift.whole, *(shift.by_action if policy is None else [])]
+    return found | {
+        "reward_radius": np.maximum(shift.whole.value, 0.0),
+        "reward_radius_upper": np.nanmax([each.upper(z) for each in bounded]) if is_sound else np.inf,
+        "reward_radius_by_action": np.maximum([estimate.value for estimate in shift.by_action], 0.0),
+        "reward_method": shift.method,
+    }
+
+
+def radius_variables(found: list[dict[str, Any]], by_level: bool) -> dict[str, Any]:
+    variables: dict[str, Any] = {}
+    for name in (name for name in found[0] if not name.endswith("method")):
+        values = np.array([each[name] for each in found], dtype=float)
+        if name in _PARTS:
+            variables[name] = (
+                (("by_level", _PARTS[name]), values) if by_level else ((_PARTS[name],), values[0])
+            )
+            continue
+        variables[name] = ((), np.fmax.reduce(values))
+        if by_level:
+            variables[f"{name}_by_level"] = (("by_level",), values)
+    return variables
+
+
+def radii_in_words(variables: dict[str, Any]) -> str:
+    lines = {
+        "context_radius": ("Estimated context radius", radius_in_words),
+        "context_radius_upper": ("Upper context radius", radius_in_words),
+        "reward_radius": ("Estimated reward radius", reward_radius_in_words),
+        "reward_radius_upper": ("Upper reward radius", reward_radius_in_words),
+    }
+    return "\n".join(
+        f"{title}: {words(float(variables[name][1]))}."
+        for name, (title, words) in lines.items()
+        if name in variables
+    )

@@ -1,0 +1,141 @@
+"""How far the rewards of a target lie from the source's, in the same context and under the same action.
+
+Rewards are compared within cells. With few contexts, a cell is a (context, action) pair. With many,
+it is a stratum of an action, in which cross-fitted models expect much the same reward and the same change.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._core.arrays import Floats, Integers
+from ..._data.cells import MOST_OUTCOMES
+from ..._rewards.conditional.atoms import point_masses
+from ..._rewards.fitted import predicted_moments
+from .context_shift import folded
+from .divergence import Divergence, Divergences, quantile_bins
+from .samples import Samples
+
+_DECILES = 10
+_LEAST_ROWS = 5
+_MOST_THIN_SHARE = 0.2
+_MOST_CHANGES = 8
+_MOST_MEANS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class RewardShift:
+    """The divergence for the policy and for each action, and each action's share of decisions without rows."""
+
+    whole: Divergence
+    by_action: list[Divergence]
+    uncovered: Floats
+    method: str
+
+
+def _rows(samples: Samples, key: Integers, size: int) -> Floats:
+    """The effective number of independent units with each key, in the source or the target, whichever has fewer."""
+    split = len(samples.source)
+    return np.minimum(
+        samples.source.effective_units_by(key[:split], size),
+        samples.target.effective_units_by(key[split:], size),
+    )
+
+
+def _pairs(samples: Samples, use: Floats, least: float) -> Integers | None:
+    """Each (context, action)'s stratum: its context, or one for all thin pairs. None if too many are thin."""
+    contexts, actions = use.shape
+    pair = samples.both("context").astype(np.int64) * actions + samples.both("action")
+    thin = _rows(samples, pair, use.size).reshape(use.shape) < least
+    if use[thin].sum() > _MOST_THIN_SHARE * use.sum():
+        return None
+    return np.where(thin, contexts, np.arange(contexts)[:, None])
+
+
+def _expected(samples: Samples, fold: Integers, actions: int) -> Floats:
+    """The source's mean and standard deviation, and the target's mean, for each (row, action), from the other folds."""
+    context = samples.both("context")
+    split = len(samples.source)
+    moments = np.zeros((3, len(fold), actions))
+    for held in (fold == number for number in np.unique(fold)):
+        source = samples.source.take(~held[:split])
+        target = samples.target.take(~held[split:])
+        if len(source) and len(target):
+            moments[:2, held] = predicted_moments(source, samples.contexts, context[held], actions)
+            moments[2, held] = predicted_moments(target, samples.contexts, context[held], actions)[0]
+    return moments
+
+
+def _strata(samples: Samples, room: Floats, is_smooth: bool) -> tuple[Samples, Integers, Floats]:
+    """Group the rows by what models expect of them, into about ``room`` strata for each action.
+
+    Returns the samples in folds, the stratum of each (row, action), and the values to compare within
+    strata: the rewards or, if they are smooth, their standardised residuals.
+    """
+    if room.max() < 2:
+        reward = samples.both("reward")
+        return samples, np.zeros((len(reward), len(room)), dtype=np.int64), reward
+    samples, fold = folded(samples)
+    mean, deviation, later = _expected(samples, fold, len(room))
+    deviation = np.maximum(deviation, 0.05 * deviation.mean() or 1.0)
+    stratum = np.empty(mean.shape, dtype=np.int64)
+    reward = samples.both("reward")
+    for action, strata in enumerate(room):
+        # A residual is already free of the mean, so all the room goes to the change.
+        changes = int(np.clip(strata if is_smooth else np.sqrt(strata), 1, _MOST_CHANGES))
+        means = 1 if is_smooth else int(np.clip(strata // changes, 1, _MOST_MEANS))
+        level = quantile_bins(mean[:, action], samples.balanced, means)
+        change = (later[:, action] - mean[:, action]) / deviation[:, action]
+        stratum[:, action] = level * changes + quantile_bins(change, samples.balanced, changes, level)
+    taken = np.arange(len(reward)), samples.both("action")
+    return samples, stratum, (reward - mean[taken]) / deviation[taken] if is_smooth else reward
+
+
+def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
+    """The cells' divergences, weighted by the target's share of each context times the policy."""
+    actions = policy.shape[1]
+    split = len(samples.source)
+    distinct, index = np.unique(samples.both("reward"), return_inverse=True)
+    least = max(10, 3 * min(len(distinct), _DECILES))
+    by_action = _rows(samples, samples.both("action"), actions)
+    share = np.bincount(samples.target.context, samples.target.mass, len(policy)).astype(float)
+    use = share[:, None] * policy * (by_action >= _LEAST_ROWS)
+    # In a small cell, the few bins that there is room for would hide much of a change in continuous rewards.
+    least_in_pair = least if len(distinct) <= _DECILES else 10 * _DECILES
+    pairs = None if samples.contexts.continuous() else _pairs(samples, use, least_in_pair)
+    if pairs is not None:
+        stratum = pairs[samples.both("context"), samples.both("action")]
+        values = samples.both("reward")
+        targets = pairs
+        mass = share
+        chance = policy
+    else:
+        is_smooth = len(distinct) > MOST_OUTCOMES and not len(
+            point_masses(np.bincount(index, samples.both("mass")))
+        )
+        samples, table, values = _strata(samples, by_action // (5 * least), is_smooth)
+        split = len(samples.source)
+        stratum = table[np.arange(len(table)), samples.both("action")]
+        targets = table[split:]
+        mass = samples.target.mass
+        chance = policy[samples.target.context]
+    cell = stratum * actions + samples.both("action")
+    cells = (max(stratum.max(), targets.max()) + 1) * actions
+    outcome: Integers
+    if len(distinct) <= _DECILES:
+        outcome = np.searchsorted(distinct, values)
+    else:
+        bins = np.clip(_rows(samples, cell, cells) // 10, 2, 2 * _DECILES).astype(np.int64)
+        outcome = quantile_bins(values, samples.both("mass"), bins[cell], cell)
+    found = Divergences(samples.source, samples.target, cell, outcome, cells)
+    wanted = (targets * actions + np.arange(actions)).ravel()
+    covered = found.rows >= _LEAST_ROWS
+    weight = np.bincount(wanted, (mass[:, None] * chance).ravel(), cells) / mass.sum()
+    population = np.bincount(wanted, np.repeat(mass, actions), cells)
+    action = np.arange(cells) % actions
+    return RewardShift(
+        found.mean(weight * covered),
+        [found.mean(population * covered * (action == each)) for each in range(actions)],
+        np.bincount(action, weight * ~covered).astype(float),
+        "model" if pairs is None else "counts",
+    )

@@ -1,0 +1,122 @@
+"""The base of the estimators of a worst-case value, with what they are asked and what they answer."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..._core.arrays import Floats
+from ..._core.solution import Solution
+from ..._data.log import LogData
+from ..._rewards.blocks import BLOCK_ATOMS
+from ..._rewards.model import Rewards
+from ..._worst_case.engine import solve
+from ..._worst_case.problem import Problem
+from .sides import Step, has_two_outcomes, reward_ends
+
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """A policy, or the difference Δ of two, as (fold, context, action); one table may serve all folds.
+
+    Its value in a context is Σ max(Δ, 0) Q − max(−Δ, 0) Q⁺. ``logging`` is the multiple of the
+    logging policy that it holds, which is itself an estimate.
+    """
+
+    tables: Floats
+    logging: int = 0
+    is_difference: bool = False
+
+    def __sub__(self, other: Self) -> "Contrast":
+        change = self.tables - other.tables
+        return Contrast(np.where(np.abs(change) > _ROUNDING, change, 0.0), self.logging - other.logging, True)
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """The sides of the reward layer that it reads: the worst case and, for a difference, the best."""
+        return (1, -1) if self.is_difference else (1,)
+
+    def weights(self, direction: int) -> Floats:
+        """The weights (fold, context, action) by which one side's Q enters the value."""
+        return np.maximum(direction * self.tables, 0.0)
+
+    def instability(self) -> Floats:
+        """The jackknife variance of each (context, action) entry of a learned table, at most its mean square.
+
+        Each fold's policy is learned from the rows that score the other folds. That correlates the folds,
+        and counts the variance of this unstable part of the policy a second time.
+        """
+        return np.minimum((len(self.tables) - 1) * self.tables.var(axis=0), np.mean(self.tables**2, axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """An estimated worst-case ``value`` in the package's sign, and the same from each fold's rows alone.
+
+    ``corrected`` is the value less its estimated bias, and ``lower`` and ``upper`` are the interval's ends.
+    Where there is no interval, its ends are NaN and ``obstacle`` says why.
+    """
+
+    value: float
+    by_fold: Floats
+    corrected: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    obstacle: str | None = None
+
+
+class Estimator:
+    """Estimates the worst-case value of contrasts from a log's rows."""
+
+    def __init__(self, rewards: Rewards, log: LogData) -> None:
+        self.rewards = rewards
+        self.layout = rewards.layout
+        self.log = log
+
+    def estimate(
+        self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
+    ) -> Estimate:
+        """The value under the two sets, with an interval if a ``confidence`` is given."""
+        raise NotImplementedError
+
+    def _worst(self, step: Step, values: Floats) -> tuple[Problem, Solution]:
+        """The problem and the solution of the worst case over contexts, for each row of ``values``."""
+        problem = Problem(step.uncertainty_set, self.layout.context_supports(values), step.radii)
+        return problem, solve(problem)
+
+    def _noise(self, draws: int) -> Floats:
+        """Fixed standard normal noise (draw, context), in antithetic pairs. Many contexts need fewer draws."""
+        contexts = self.layout.shape[0]
+        pairs = int(np.clip(BLOCK_ATOMS // contexts, 4, draws)) // 2
+        noise = np.random.default_rng(0).standard_normal((pairs, contexts))
+        return np.vstack([noise, -noise])
+
+    def _gain(self, step: Step, worst: Floats, drawn: Floats) -> float:
+        """How much lower noise in the contexts' values makes their worst case, which seeks the noise out.
+
+        It is g, the mean of p*·v′ − robust(v′) over the ``drawn`` rows v′, with p* the ``worst`` contexts.
+        """
+        return max(float(np.mean(drawn @ worst - self._worst(step, drawn)[1].value)), 0.0)
+
+    def _logging_influence(self, contrast: Contrast, q: dict[int, Floats]) -> Floats:
+        """How a row of each (fold, context, action) moves its context's value through the estimated logging policy."""
+        if not contrast.logging:
+            return np.zeros((1, *self.layout.shape))
+        slope = np.where(contrast.tables < 0, -q[-1], q[1]) if contrast.is_difference else q[1]
+        centred = slope - (slope * self.rewards.logging_policy).sum(axis=-1, keepdims=True)
+        return contrast.logging * centred
+
+    def _possible(self, contrast: Contrast) -> tuple[float, float]:
+        """The range of the value, which is known only where rewards have two outcomes."""
+        if not has_two_outcomes(self.log):
+            return -np.inf, np.inf
+        if contrast.logging:
+            # The true logging policy may mix the actions in any other way.
+            ends = reward_ends(self.log, 1)
+            low = float(ends.min())
+            high = float(ends.max())
+            return (low - high, high - low) if contrast.is_difference else (low, high)
+        means = sum(contrast.weights(side) @ reward_ends(self.log, side).T for side in contrast.directions)
+        return float(np.min(means)), float(np.max(means))
