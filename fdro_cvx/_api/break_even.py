@@ -8,9 +8,9 @@ import xarray as xr
 from .._core.arrays import Floats
 from .._core.errors import CoverageWarning, recorded_warnings, warn
 from .._core.results import result
+from .._factored import context_advantages
 from .._inference.break_even import erasing_shift
 from .._inference.words import break_even_in_words
-from .._policies.advantage import worst_advantage
 from .._policies.given import policy_name, policy_table
 from .._rewards.choice import rewards_of
 from .._rewards.model import Rewards
@@ -84,7 +84,7 @@ def break_even_radius(
         )
         best = rewards.best(reward_set)
         worst = rewards.worst(reward_set)
-        advantage = worst_advantage(new, old, worst.q, best.q)
+        advantage = context_advantages(new, old, worst.q, best.q)
         if np.isnan(advantage).any():
             raise ValueError("The reward set has no certified point for a pair that is used. Loosen it.")
         radii, populations = zip(*(erasing_shift(step, nominal) for step in advantage), strict=True)

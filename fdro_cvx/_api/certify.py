@@ -11,8 +11,8 @@ from .._core.checks import number, suggestion
 from .._core.errors import recorded_warnings
 from .._core.progress import tracked
 from .._core.solution import PriceKey, Solution
-from .._policies.given import policy_name, policy_table
-from .._policies.objective import context_problem
+from .._factored import context_values
+from .._policies.given import policy_attrs, policy_table
 from .._policies.outcome import Shift, Variables, policy_result, population_variables
 from .._rewards.blocks import scatter
 from .._rewards.choice import rewards_of
@@ -133,24 +133,21 @@ def certify_policy(
         rewards = rewards_of(log_or_table(data), reward_model)
         layout = rewards.layout
         table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
-        evidence = _Evidence(layout, len(rewards.radii(reward_set)))
+        evidence = _Evidence(layout, len(rewards.steps(reward_set)))
         pairs = rewards.proof(reward_set, prove, evidence)
 
-        def by_context(by_pair: Floats) -> Floats:
-            return np.where(table > 0, table * by_pair, 0.0).sum(axis=-1)
-
-        problems = [
-            context_problem(layout, context_set, radii, by_context(pairs.dual))
-            for radii in shift.context_steps
-        ]
+        below = layout.population.with_rows(context_values(table, pairs.dual))
+        problems = [step.on(below) for step in shift.context_steps]
         contexts = [prove(problem) for problem in tracked(problems, "Context radii")]
         sides = [each.sides for each in contexts]
         population = np.array([np.reshape(each.probability, (-1, layout.shape[0])) for each in sides])  # type: ignore[arg-type]
         primal, dual = (
-            (population * by_context(pairs.primal)).sum(axis=-1),
+            (population * context_values(table, pairs.primal)).sum(axis=-1),
             np.array([each.bound for each in sides]),
         )
-        distance = (population * by_context(pairs.distance)).sum(axis=-1) + [each.distance for each in sides]
+        distance = (population * context_values(table, pairs.distance)).sum(axis=-1) + [
+            each.distance for each in sides
+        ]
         span = np.asarray(pairs.high.max() - pairs.low.min())
         gap, reward_gap = relative_gap(distance, span), relative_gap(pairs.distance, pairs.high - pairs.low)
         warn_of_gaps(gap, tolerance, "policy values")
@@ -185,7 +182,7 @@ def certify_policy(
     attrs = {
         "method": "primal and dual",
         "tolerance": tolerance,
-        "policy_name": policy_name(policy),
+        **policy_attrs(policy),
         "solver": solver or "CLARABEL",
         "pairs": table.size,
         "cone_pairs": int(pairs.by_cones.all(axis=0).sum()),

@@ -115,7 +115,7 @@ def compare_policies(
         contrasts, baseline_name = _contrasts(policies, baseline, rewards)
         layer = layers.listed.worst
         old = contrasts[baseline_name]
-        intervals = Intervals(source, rewards, context_set, shift.context_steps, reward_set, confidence)
+        intervals = Intervals(source, rewards, shift, confidence)
         if confidence is not None:
             warn_if_in_sample([*policies.values(), baseline], rewards, layer)
         given = {baseline_name: baseline, **policies}

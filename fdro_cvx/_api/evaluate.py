@@ -71,7 +71,7 @@ def evaluate_policy(
         variables = outcome.variables
         if confidence is not None:
             warn_if_in_sample([policy], rewards, layers.listed.worst)
-            intervals = Intervals(source, rewards, context_set, shift.context_steps, reward_set, confidence)
+            intervals = Intervals(source, rewards, shift, confidence)
             for name, values in signed_interval(rewards, intervals.of(contrast, "the value")).items():
                 variables[name] = shift.variable((), values)
     attrs = layers.attrs | policy_attrs(policy) | attrs | outcome.attrs

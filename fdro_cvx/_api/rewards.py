@@ -12,7 +12,6 @@ from .._core.results import LONG_NAMES, result
 from .._rewards.blocks import Block, scatter
 from .._rewards.choice import rewards_of
 from .._rewards.model import Rewards
-from .._rewards.support import reaches_new_rewards
 from .._rewards.table import DIMS, TableRewards, refuse_large_table
 from .._rewards.trust import warn_of_saturation
 from .._rewards.variables import layer_variables, swept
@@ -113,12 +112,10 @@ def worst_rewards(
         if isinstance(source, xr.Dataset):
             table = source
         else:
-            blocks = (
-                rewards.blocks_for(reward_set) if reaches_new_rewards(reward_set) else rewards.blocks(True)
-            )
+            blocks = rewards.blocks_for(reward_set) if not reward_set._keeps_support else rewards.blocks(True)
             table = _as_table(rewards, blocks)
             rewards = TableRewards(table, is_for_set=True)
-        steps, shape = rewards.radii(reward_set), (*rewards.layout.shape, table.sizes["outcome"])
+        steps, shape = rewards.steps(reward_set), (*rewards.layout.shape, table.sizes["outcome"])
         refuse_large_table(len(steps) * int(np.prod(shape)))
         probability = np.zeros((len(steps), *shape))
         layer = rewards.worst(

@@ -31,12 +31,14 @@ INTERNAL_ATTRS = frozenset({RULE_ATTR, REWARD_SOURCE_ATTR, THIN_SHARE_ATTR, *DES
 class Description(NamedTuple):
     """A set or a policy class: the name of its class, the text that shows it, and its arguments by name.
 
-    An argument that is not a number, a text or a list of those, such as a function, is None.
+    An argument that is not a number, a text or a list of those, such as a function, is None. A set's
+    ``meaning`` says in words what it allows.
     """
 
     kind: str
     text: str
     arguments: dict[str, Any]
+    meaning: str = ""
 
     @property
     def kl_radius(self) -> float | None:
@@ -49,7 +51,7 @@ class Description(NamedTuple):
         if not isinstance(radii := self.arguments.get("radius"), list):
             return self
         text = self.text.replace(repr(radii), repr(float(radius)), 1)
-        return Description(self.kind, text, self.arguments | {"radius": float(radius)})
+        return self._replace(text=text, arguments=self.arguments | {"radius": float(radius)})
 
 
 def _plain(argument: Any) -> Any:

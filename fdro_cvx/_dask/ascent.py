@@ -12,6 +12,7 @@ import numpy as np
 from .._core.arrays import Floats
 from .._core.pieces import Pieces, added
 from .._core.progress import progress
+from .._factored import context_values
 from .._policies.layers import SolvedContexts
 from .._policies.objective import RobustObjective
 from .._policies.rule import Parametrization, Rule
@@ -66,11 +67,11 @@ def climbed(
     start = family.start
     penalties = family.penalties
     on_sample = sampled.worst(
-        sampled.context_values(family.rule(start).probabilities(sampled.layout.contexts))
+        context_values(family.rule(start).probabilities(sampled.layout.contexts), sampled.q)
     )
     assert on_sample.multiplier is not None
     # Past this radius all mass may go to any one row, so a larger one changes nothing.
-    radius = min(sampled.problem.radii[0].item(), 100.0)
+    radius = min(sampled.context_set.radius.item(), 100.0)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         weights = flat[1:].reshape(start.shape)

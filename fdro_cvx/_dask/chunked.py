@@ -1,8 +1,8 @@
 """The worst case of a chunked ``DataArray``, as a Dataset that computes block by block."""
 
-import copy
 import operator
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -10,9 +10,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.arrays import Array, Floats
-from .._sets.base import Ball, UncertaintySet
-from .._sets.constraints import Constraints
-from .._sets.moment import Moment
+from .._sets.base import UncertaintySet
 from .._worst_case.labelled import Labelled
 
 Call = Callable[..., xr.Dataset]
@@ -20,7 +18,7 @@ Dims = tuple[Hashable, ...]
 
 
 def _by_cell(part: UncertaintySet) -> bool:
-    return isinstance(part, Ball) and isinstance(part.radius, xr.DataArray)
+    return isinstance(part._radius, xr.DataArray)
 
 
 def _solved(call: Call, uncertainty_set: UncertaintySet, coords: Any, dims: list[Dims], *data: Array) -> Any:
@@ -28,9 +26,9 @@ def _solved(call: Call, uncertainty_set: UncertaintySet, coords: Any, dims: list
     values, nominal, *radii = (
         xr.DataArray(array, dims=names) for names, array in zip(dims, data, strict=True)
     )
-    parts = [copy.copy(part) for part in uncertainty_set._parts]
-    for part, radius in zip(filter(_by_cell, parts), radii, strict=True):
-        object.__setattr__(part, "radius", radius)
+    parts: list[Any] = list(uncertainty_set._parts)
+    for place, radius in zip(np.flatnonzero(list(map(_by_cell, parts))), radii, strict=True):
+        parts[place] = replace(parts[place], radius=radius)
     return call(values.assign_coords(coords), reduce(operator.and_, parts), nominal=nominal)
 
 
@@ -43,7 +41,7 @@ class Chunked(Labelled):
 
     def _supports(self, variable: xr.Variable, nominal: xr.Variable | None) -> Any:
         radii = [
-            xr.Variable(self.cell_dims, self._radius_by_cell(part.radius).reshape(self.shape))  # type: ignore[attr-defined]
+            xr.Variable(self.cell_dims, self._radius_by_cell(part._radius).reshape(self.shape))
             for part in filter(_by_cell, self.uncertainty_set._parts)
         ]
         uniform = xr.Variable([self.dim], np.ones(self.sizes[self.dim]))
@@ -69,7 +67,7 @@ class Chunked(Labelled):
         first = dict.fromkeys(self.cell_dims, slice(1))
         inputs = [each.isel(first, missing_dims="ignore") for each in self.inputs]
         # Constraints get their names from callbacks, and may have no feasible point on made-up numbers.
-        real = any(isinstance(part, Moment | Constraints) for part in self.uncertainty_set._parts)
+        real = self.uncertainty_set._may_be_empty
         return self._task(call, first)(*(each.values if real else np.ones(each.shape) for each in inputs))
 
     def _blocks(self, call: Call) -> dict[tuple[int, ...], Any]:

@@ -36,7 +36,6 @@ from .._rewards.choice import rewards_of
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer
 from .._sets.base import UncertaintySet
-from .._sets.kl import KLBall
 from .ascent import climbed
 from .partitions import Partitions
 from .passes import Passes
@@ -78,7 +77,7 @@ class PartitionedLayers(Layers):
         shift: Shift,
         with_best: bool,
     ) -> None:
-        if not isinstance(shift.context_set, KLBall):
+        if not shift.context_set._is_tilt:
             need = f"The context set {shift.context_set!r} needs a table of all contexts"
             raise rows.refusal(need, "Use a KLBall, or round the context columns")
         rewards = rewards_of(once_per_log(log, "sample", _sample_log), reward_model)
@@ -109,7 +108,7 @@ class PartitionedLayers(Layers):
 
     def worst_means(self, values: Pieces[ContextValues]) -> list[Solution]:
         shape = len(self.shift.context_steps), len(self.listed.worst.q)
-        radius = np.repeat([radius for (radius,) in self.shift.context_steps], shape[1])
+        radius = np.repeat([step.radius for step in self.shift.context_steps], shape[1])
         with progress("Worst-case population"):
             tilt = Passes(cast(Partitions, values), _one_cell, (len(radius), 1)).solve(radius[:, None])
         tables = (table.reshape(shape) for table in (tilt.value, tilt.nominal_value, tilt.multiplier))

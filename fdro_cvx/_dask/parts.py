@@ -18,6 +18,7 @@ from .._data.columns import factorize, kind
 from .._data.reading.text import Texts
 from .._data.roles import QUANTITIES, Roles, role_floats
 from .._data.rows import Rows
+from .._factored import empirical_rewards
 from .partitions import Partitions, joined
 from .summaries import locate
 
@@ -160,7 +161,7 @@ class Totals:
         if self.atoms is None:
             return cells
         pair, reward = (self.atoms.index.get_level_values(level).to_numpy() for level in (0, 1))
-        rewards = Batch.of_sizes(reward, self.atoms.to_numpy(), np.unique(pair, return_counts=True)[1])
+        _, rewards = empirical_rewards(np.bincount(pair), reward, self.atoms.to_numpy())
         return replace(cells, rewards=rewards, outcomes=np.unique(reward))
 
 

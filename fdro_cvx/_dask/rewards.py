@@ -15,6 +15,7 @@ from .._core import limits
 from .._core.arrays import Batch, Floats, Integers
 from .._core.pieces import Pieces
 from .._core.progress import progress
+from .._core.solution import Solution
 from .._data.cells import Cells
 from .._data.log import LogData
 from .._rewards.blocks import BLOCK_ATOMS, Block, Keep
@@ -23,9 +24,8 @@ from .._rewards.layout import Layout
 from .._rewards.model import Linearization, RewardLayer, Rewards
 from .._rewards.proof import ProofMethod, RewardProof
 from .._sets.base import UncertaintySet
-from .._sets.kl import KLBall
-from .._worst_case.influence import Tangent
-from .._worst_case.problem import Radii
+from .._sets.influence import InfluenceFunction
+from .._worst_case.problem import SetAtRadius
 from .parts import Part
 from .passes import Passes
 from .rows import PartitionedRows
@@ -77,10 +77,10 @@ class PartitionedRewards(EmpiricalRewards):
         view = partial(_signed, direction * self.layout.sign)
         return Passes(self.rows.parts, view, (versions, self.cells.mass.size))
 
-    def _radii(self, ball: KLBall) -> list[Floats]:
+    def _radii(self, ball: UncertaintySet) -> list[Floats]:
         """The radii as (step, pair), in groups of as many steps as keep a pass's tables small."""
         pairs = self.cells.mass.size
-        radii = np.array([np.broadcast_to(radius, pairs) for (radius,) in self.radii(ball)])
+        radii = np.array([np.broadcast_to(step.radius, pairs) for step in self.steps(ball)])
         step = max(BLOCK_ATOMS // pairs, 1)
         return [radii[first : first + step] for first in range(0, len(radii), step)]
 
@@ -97,7 +97,7 @@ class PartitionedRewards(EmpiricalRewards):
         values = values.reshape(-1, *self.layout.shape)
         return np.where(self.cells.mass > 0, values, worst) - direction * self.cost
 
-    def _tilted(self, ball: KLBall, direction: int) -> RewardLayer:
+    def _tilted(self, ball: UncertaintySet, direction: int) -> RewardLayer:
         tilts = [self.tilt(radius, direction) for radius in self._radii(ball)]
         q = direction * self.table(np.concatenate([tilt.value for tilt in tilts]), direction)
         multiplier = np.concatenate([tilt.multiplier for tilt in tilts]).reshape(q.shape)
@@ -107,31 +107,31 @@ class PartitionedRewards(EmpiricalRewards):
     def worst(self, reward_set: UncertaintySet, keep: Keep | None = None) -> RewardLayer:
         assert keep is None
         with progress("Worst-case rewards"):
-            return (
-                self._tilted(reward_set, 1) if isinstance(reward_set, KLBall) else super().worst(reward_set)
-            )
+            return self._tilted(reward_set, 1) if reward_set._is_tilt else super().worst(reward_set)
 
     def best(self, reward_set: UncertaintySet) -> RewardLayer:
         with progress("Best-case rewards"):
-            return (
-                self._tilted(reward_set, -1) if isinstance(reward_set, KLBall) else super().best(reward_set)
-            )
+            return self._tilted(reward_set, -1) if reward_set._is_tilt else super().best(reward_set)
 
-    def linearized(self, reward_set: UncertaintySet, radii: Radii, direction: int) -> Linearization:
-        if not isinstance(reward_set, KLBall):
-            return super().linearized(reward_set, radii, direction)
-        radius = np.broadcast_to(radii[0], (1, self.cells.mass.size))
+    def linearized(self, reward_set: SetAtRadius, direction: int) -> Linearization:
+        form = reward_set.uncertainty_set._influence
+        if form is None or not reward_set.uncertainty_set._is_tilt:
+            return super().linearized(reward_set, direction)
+        radius = np.broadcast_to(reward_set.radius, (1, self.cells.mass.size))
         tilt = self.tilt(radius, direction)
         q, mean, lowest = (
             self.table(each, direction)[0] for each in (tilt.value, tilt.nominal_value, tilt.low)
         )
-        tangent = Tangent.of_ball(reward_set, radius[0], q.ravel(), tilt.multiplier[0], lowest.ravel())
-        return Linearization(q, mean, tangent)
+        solution = Solution(q.ravel(), mean.ravel(), multiplier=tilt.multiplier[0])
+        # A tilt's integrand has the mean 0 already, so no pass is needed to centre it.
+        return Linearization(
+            q, mean, InfluenceFunction(form, form.anchors(solution, radius[0], lowest.ravel(), None))
+        )
 
     def proof(self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None) -> RewardProof:
         """The distributions stay in their partitions, so ``keep`` gets none."""
         with progress("Proving the worst-case rewards"):
-            if not isinstance(reward_set, KLBall):
+            if not reward_set._is_tilt:
                 return super().proof(reward_set, method)
             proofs = [self._proof_by_passes(radius) for radius in self._radii(reward_set)]
         return RewardProof(*map(np.concatenate, zip(*proofs, strict=True)))

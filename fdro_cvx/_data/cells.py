@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.arrays import Batch, Floats, Integers
+from .._factored import empirical_rewards
 from .codes import BLOCK, blocks
 from .rows import Rows, kish_size
 
@@ -68,8 +69,7 @@ def _merged(rows: Rows, pairs: int, actions: int, outcomes: Floats) -> tuple[Int
     else:
         atoms, atom = np.unique(_atoms(rows, actions, outcomes), return_inverse=True)
         mass = np.bincount(atom, rows.mass).astype(float)
-    logged, sizes = np.unique(atoms // len(outcomes), return_counts=True)
-    return logged, Batch.of_sizes(outcomes[atoms % len(outcomes)], mass, sizes)
+    return empirical_rewards(np.bincount(atoms // len(outcomes)), outcomes[atoms % len(outcomes)], mass)
 
 
 def _grouped(rows: Rows, pairs: int, actions: int) -> tuple[Integers, Batch]:
@@ -92,8 +92,7 @@ def _grouped(rows: Rows, pairs: int, actions: int) -> tuple[Integers, Batch]:
         values[place] = part.reward[order]
         if not rows.plain:
             mass[place] = part.mass[order]
-    logged = np.flatnonzero(sizes)
-    return logged, Batch.of_sizes(values, mass, sizes[logged])
+    return empirical_rewards(sizes, values, mass)
 
 
 def effective_sizes(size: Floats, mass: Floats, squares: Floats) -> Floats:

@@ -11,6 +11,7 @@ from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
 from .._core.progress import progress
 from .._data.log import LogData
+from .._factored import context_values
 from .._policies.budget import check_constraints
 from .._policies.given import policy_name
 from .._policies.layers import Layers
@@ -19,12 +20,12 @@ from .._policies.rule import Rule, check_policy_class
 from .._rewards.choice import rewards_of
 from .._rewards.model import Rewards
 from .._rewards.trust import warn_of_saturation
+from .._worst_case.problem import NO_SHIFT, SetAtRadius
 from .folds import carried_over, folds_by_column, random_folds, warn_of_absent_actions, warn_of_unseen_levels
 from .intervals.choice import Intervals
 from .intervals.estimator import Contrast, Estimator
 from .intervals.given import given_contrast
 from .intervals.inference import inference_for
-from .intervals.sides import NO_SHIFT, Step
 
 
 class Procedure:
@@ -56,7 +57,7 @@ class Procedure:
         values = []
         for rule, objective in zip(rules, layers.objectives, strict=True):
             table = rule.probabilities(layout.contexts)
-            nominal = layout.context_probability @ (table * layer.nominal_q).sum(axis=1)
+            nominal = layout.context_probability @ context_values(table, layer.nominal_q)
             values.append([objective(table)[0], nominal])
         return rules, np.array(values)
 
@@ -76,7 +77,11 @@ def _in_sample_values(fit: xr.Dataset, rewards: Rewards) -> Floats:
 
 
 def _held_out(
-    intervals: Intervals, estimator: Estimator, policy: Contrast, baseline: Contrast, steps: tuple[Step, Step]
+    intervals: Intervals,
+    estimator: Estimator,
+    policy: Contrast,
+    baseline: Contrast,
+    steps: tuple[SetAtRadius, SetAtRadius],
 ) -> dict[str, Any]:
     """The held-out figures at one step of the sweeps, in the package's sign."""
     figures: dict[str, Any] = {}
@@ -109,9 +114,7 @@ def held_out_result(
         rewards = rewards_of(log, procedure.reward_model)
         contexts = rewards.layout.contexts
         old = given_contrast(baseline, rewards)
-        intervals = Intervals(
-            log, rewards, shift.context_set, shift.context_steps, shift.reward_set, confidence
-        )
+        intervals = Intervals(log, rewards, shift, confidence)
         in_sample = procedure.learn(rewards, warn=True)[1] if fit is None else _in_sample_values(fit, rewards)
         warn_of_absent_actions(split)
         inference = inference_for(rewards, log)

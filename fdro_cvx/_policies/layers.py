@@ -21,14 +21,13 @@ from .._core.progress import tracked
 from .._core.solution import Solution
 from .._data.contexts import Contexts
 from .._data.log import LogData
+from .._factored import context_advantages, context_values, robust_value
 from .._rewards.choice import rewards_of
 from .._rewards.model import RewardLayer, Rewards
 from .._rewards.trust import warn_of_saturation, warn_of_thin_pairs
 from .._rewards.variables import layer_variables
-from .._worst_case.engine import solve
-from .advantage import worst_advantage
 from .budget import mean_costs
-from .objective import RobustObjective, context_problem
+from .objective import RobustObjective
 from .outcome import Shift, Variables, population_variables
 from .rule import PolicyClass, Rule
 
@@ -86,10 +85,8 @@ class Outcome:
 
 
 def _expected(table: Floats, q: Floats) -> Floats:
-    """Σ π(a|x) Q(x, a), as (reward step, context). A pair that the policy never takes may be unsolved."""
-    values = np.einsum("xa,rxa->rx", table, q)
-    if np.isnan(values).any():
-        values = np.where(table > 0, table * q, 0.0).sum(axis=-1)
+    """The policy's `context_values` at each reward step, once it is known that every pair that it takes is solved."""
+    values = context_values(table, q)
     if np.isnan(values).any():
         raise ValueError("The reward set has no certified point for a pair that the policy uses. Loosen it.")
     return values
@@ -108,7 +105,7 @@ def policy_values(policies: list[Policy], piece: SolvedContexts) -> ContextValue
     for number, policy in enumerate(policies):
         table = policy(piece.contexts)
         values.append(_expected(table, q if len(policies) == 1 else q[number % steps, None]))
-        nominal.append(piece.mass @ np.einsum("xa,xa->x", table, piece.worst.nominal_q))
+        nominal.append(piece.mass @ context_values(table, piece.worst.nominal_q))
         shares.append(piece.mass @ table)
     shape = (1, 1) if len(policies) == 1 else (-1, steps)
     sums = [np.reshape(nominal, shape), np.reshape(shares, (*shape, q.shape[-1]))]
@@ -125,8 +122,8 @@ def _advantages(policy: Policy, baseline: Policy, piece: SolvedContexts) -> Cont
     assert piece.best is not None
     new = policy(piece.contexts)
     old = baseline(piece.contexts)
-    nominal = worst_advantage(new, old, piece.worst.nominal_q, piece.best.nominal_q)
-    values = worst_advantage(new, old, piece.worst.q, piece.best.q)
+    nominal = context_advantages(new, old, piece.worst.nominal_q, piece.best.nominal_q)
+    values = context_advantages(new, old, piece.worst.q, piece.best.q)
     return ContextValues(piece.mass, values[None], [piece.mass @ nominal])
 
 
@@ -185,11 +182,8 @@ class Layers:
     def _solve_listed(self, piece: ContextValues, distribution: bool = True) -> list[Solution]:
         values = np.broadcast_to(piece.values, (len(self.shift.context_steps), *piece.values.shape[1:]))
         return [
-            solve(
-                context_problem(self.layout, self.shift.context_set, radii, values[step]),
-                distribution=distribution,
-            )
-            for step, radii in enumerate(tracked(self.shift.context_steps, "Context radii"))
+            robust_value(values[step], self.layout.population, context_set, distribution)
+            for step, context_set in enumerate(tracked(self.shift.context_steps, "Context radii"))
         ]
 
     def worst_means(self, values: Pieces[ContextValues]) -> list[Solution]:
@@ -253,7 +247,7 @@ class Layers:
     def objectives(self) -> list[RobustObjective]:
         """What learning maximises on the listed contexts at each step, with the reward step moving fastest."""
         steps = product(self.shift.context_steps, self.listed.worst.q)
-        return [RobustObjective(self.layout, q, self.shift.context_set, radii) for radii, q in steps]
+        return [RobustObjective(self.layout, q, context_set) for context_set, q in steps]
 
     def learn(self, policy_class: PolicyClass, constraints: tuple[Any, ...], seed: int) -> list[Rule]:
         """The best rule of a class for each of the `objectives`."""

@@ -6,10 +6,10 @@ import numpy as np
 
 from .._core.arrays import Floats, Integers
 from .._core.solution import Solution
+from .._factored import context_values, robust_value, value_gradient
 from .._rewards.layout import Layout
 from .._sets.base import UncertaintySet
-from .._worst_case.engine import solve
-from .._worst_case.problem import Problem, Radii, resolve_radii
+from .._worst_case.problem import SetAtRadius, sweep_steps
 
 
 class Objective:
@@ -37,8 +37,8 @@ class Objective:
         return 0.0
 
 
-def context_radii(context_set: UncertaintySet) -> list[Radii]:
-    """The context set's radii at each step of its sweep."""
+def context_steps(context_set: UncertaintySet) -> list[SetAtRadius]:
+    """The context set at each step of its sweep."""
 
     def refuse(_: object) -> Floats:
         raise ValueError(
@@ -46,35 +46,29 @@ def context_radii(context_set: UncertaintySet) -> list[Radii]:
             "To bound groups one by one, use Moment or RatioBound."
         )
 
-    return resolve_radii(context_set, refuse)
-
-
-def context_problem(layout: Layout, context_set: UncertaintySet, radii: Radii, values: Floats) -> Problem:
-    """The context layer, for each row of the contexts' ``values``."""
-    return Problem(context_set, layout.context_supports(values), radii)
+    return sweep_steps(context_set, refuse)
 
 
 class RobustObjective(Objective):
-    """V(π) = min over p in the context set of Σ p(x) Σ π(a|x) Q(x, a)  (Eq. 7).
-
-    It is concave in π, and its gradient is p*(x) Q(x, a), with p* the worst-case contexts.
-    """
+    """A policy's guarantee V(π) of Eq. 7, given every pair's worst-case reward ``q``."""
 
     is_concave = True
 
-    def __init__(self, layout: Layout, q: Floats, context_set: UncertaintySet, radii: Radii) -> None:
+    def __init__(self, layout: Layout, q: Floats, context_set: SetAtRadius) -> None:
         if np.isnan(q).any():
             raise ValueError(
                 f"The worst-case reward of {layout.describe(int(np.argmax(np.isnan(q))))} could not be found, so "
                 "no policy can be learned. Loosen the reward set, which may be barely feasible."
             )
-        self.layout, self.q, self.scale = layout, q, float(np.ptp(q)) or 1.0
-        self.problem = context_problem(layout, context_set, radii, np.zeros(len(q)))
-        self.is_pairwise = any(part._is_pairwise for part in context_set._parts)
+        self.layout = layout
+        self.q = q
+        self.scale = float(np.ptp(q)) or 1.0
+        self.context_set = context_set
+        self._nominal = layout.population
 
     def worst(self, values: Floats) -> Solution:
         """The worst-case contexts for the given values of the contexts."""
-        return solve(self.problem.with_batch(self.problem.batch.with_values(values)))
+        return robust_value(values, self._nominal, self.context_set)
 
     def population(self, values: Floats) -> tuple[float, Floats]:
         """The worst mean of the contexts' values, and the population that has it."""
@@ -83,26 +77,23 @@ class RobustObjective(Objective):
             raise ValueError("No feasible population was found in the context set. Loosen its constraints.")
         return float(solution.value[0]), solution.probability
 
-    def context_values(self, policy: Floats) -> Floats:
-        """Σ π(a|x) Q(x, a) for each context."""
-        return np.einsum("xa,xa->x", policy, self.q)
-
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
-        value, population = self.population(self.context_values(policy))
-        return value, population[:, None] * self.q
+        value, population = self.population(context_values(policy, self.q))
+        return value, value_gradient(population, self.q)
 
     def on_sample(self, contexts: Integers) -> Objective | None:
-        context_set = self.problem.uncertainty_set
-        if not all(part._can_pool for part in context_set._parts):
+        if not self.context_set.uncertainty_set._can_pool:
             return None
         drawn, even = self.layout.contexts.take(contexts), np.full(len(contexts), 1 / len(contexts))
         layout = replace(self.layout, contexts=drawn, context_probability=even, index=None)
-        sample = RobustObjective(layout, self.q[contexts], context_set, self.problem.radii)
+        sample = RobustObjective(layout, self.q[contexts], self.context_set)
         sample.scale = self.scale
         return sample
 
     def for_climbing(self) -> Objective:
-        is_slow = self.is_pairwise or self.worst(self.q.mean(axis=1)).bound is not None
+        is_slow = (
+            self.context_set.uncertainty_set._is_pairwise or self.worst(self.q.mean(axis=1)).bound is not None
+        )
         return _KnownPopulations(self) if is_slow else self
 
 
@@ -117,15 +108,15 @@ class _KnownPopulations(Objective):
         self.populations = exact.population(exact.q.mean(axis=1))[1][None]
 
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
-        means, width = self.populations @ self.exact.context_values(policy), self._SOFTNESS * self.scale
+        means, width = self.populations @ context_values(policy, self.exact.q), self._SOFTNESS * self.scale
         weights = np.exp((means.min() - means) / width)
         population = weights @ self.populations / weights.sum()
-        return means.min() - width * np.log(weights.sum()), population[:, None] * self.exact.q
+        return means.min() - width * np.log(weights.sum()), value_gradient(population, self.exact.q)
 
     def tighten(self, policy: Floats) -> float:
         believed, (value, population) = (
             self(policy)[0],
-            self.exact.population(self.exact.context_values(policy)),
+            self.exact.population(context_values(policy, self.exact.q)),
         )
         self.populations = np.vstack([self.populations, population])
         return believed - value

@@ -11,7 +11,7 @@ from .._rewards.layout import Layout
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import price_names, swept_radii
-from .objective import context_radii
+from .objective import context_steps
 
 Variables = dict[str, tuple[tuple[str, ...], Any]]
 
@@ -24,7 +24,7 @@ class Shift:
             check_set(context_set, "context_set"),
             check_set(reward_set, "reward_set"),
         )
-        self.context_steps = context_radii(context_set)
+        self.context_steps = context_steps(context_set)
         self.sweeps = {"context_radius": swept_radii(context_set), "reward_radius": swept_radii(reward_set)}
         self.coords = {dim: list(radii) for dim, radii in self.sweeps.items() if radii}
         self.attrs = context_set._attrs("context_set") | reward_set._attrs("reward_set")

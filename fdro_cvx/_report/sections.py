@@ -7,6 +7,7 @@ import xarray as xr
 
 from .._core.descriptions import Description
 from .._inference.words import break_even_in_words, radius_in_words, reward_radius_in_words
+from .._sets.base import UncertaintySet
 from ..plots._canvas import higher_is_better
 from .answers import baseline_name, confidence_name
 from .parts import Parts, set_members, set_text
@@ -15,17 +16,6 @@ from .summary import SWEEPS, action_name, action_shares
 Table = list[list[str]]
 
 _MOST_ACTIONS = 10
-# What each kind of set allows, in words. A kind that is not listed gets one of the two general clauses below.
-_SETS = {
-    "RatioBound": "each share may grow or shrink only by a bounded factor",
-    "GroupShift": "only the shares of the named groups move, and the mix within each stays",
-    "Moment": "an average stays within bounds",
-    "Constraints": "further conditions, written by the analyst, hold",
-    "WassersteinBall": "shares move only as far as a total cost of moving allows",
-    "TotalVariationBall": "the radius is the largest part of the whole that may be replaced",
-}
-_ANY_BALL = "the radius limits how far the shares may move"
-_ANY_SET = "the shares stay within this set"
 _MODELS = {
     "empirical": "Each action's rewards in each group are taken from that group's own rows.",
     "table": "The rewards come from a table that the analyst supplied.",
@@ -53,13 +43,13 @@ def _allowed_shift(result: xr.Dataset, layer: str, member: Description) -> str:
     """What one member of the ``context`` or ``reward`` set allows, as a clause."""
     if (radius := member.kl_radius) is not None:
         return radius_in_words(radius) if layer == "context" else _reward_radius(result, radius)
-    return _SETS.get(member.kind, _ANY_BALL if "radius" in member.arguments else _ANY_SET)
+    return member.meaning
 
 
 def _limits(result: xr.Dataset, layer: str) -> str:
     """The ``context`` or ``reward`` set as it was written, followed by what each of its members allows."""
     clauses = [_allowed_shift(result, layer, member) for member in set_members(result, layer)]
-    return f"{set_text(result, layer)}: {'; '.join(dict.fromkeys(clauses)) or _ANY_SET}."
+    return f"{set_text(result, layer)}: {'; '.join(dict.fromkeys(clauses)) or UncertaintySet._meaning}."
 
 
 def _assumptions(result: xr.Dataset) -> list[str]:

@@ -3,14 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from .._core.arrays import Floats, Integers
 from .._core.solution import Solution
-from .._sets.base import UncertaintySet
-from .._sets.kl import KLBall
 from .._sets.support import Supports
-from .._worst_case.problem import Problem, Radii, radii_of_cells
+from .._worst_case.problem import NO_SHIFT, SetAtRadius
 
 # A block holds about this many atoms.
 BLOCK_ATOMS = 2_000_000
@@ -37,11 +33,9 @@ class Block:
         batch = supports.batch.with_values(direction * (supports.batch.values if values is None else values))
         return replace(self, supports=replace(supports, batch=batch, sign=direction * supports.sign))
 
-    def problem(self, reward_set: UncertaintySet, radii: Radii) -> Problem:
-        """The set laid on these pairs. ``radii`` are those of all pairs."""
-        if self.unlogged:
-            return Problem(KLBall(0), self.supports, (np.zeros(1),))
-        return Problem(reward_set, self.supports, radii_of_cells(radii, self.pairs))
+    def under(self, reward_set: SetAtRadius) -> SetAtRadius:
+        """The set within which these pairs may shift."""
+        return NO_SHIFT if self.unlogged else reward_set
 
 
 def scatter(table: Floats, supports: Supports, per_atom: Floats | None) -> None:

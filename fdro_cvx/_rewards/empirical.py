@@ -14,7 +14,7 @@ from .blocks import Block
 from .layout import Layout
 from .logging_policy import action_frequencies
 from .model import Rewards, RewardSource
-from .support import reachable_rewards, reaches_new_rewards, with_rewards
+from .support import reachable_rewards, with_rewards
 
 
 def _means(rows: Rows, key: Integers, fallback: Floats) -> Floats:
@@ -99,7 +99,7 @@ class EmpiricalRewards(Rewards):
         return with_rewards(logged, self._outcomes, self.cost, self.layout) if whole_support else logged
 
     def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
-        if self.cells.outcomes is not None or not reaches_new_rewards(reward_set):
+        if self.cells.outcomes is not None or reward_set._keeps_support:
             return super().blocks_for(reward_set)
         # A piece that has only some of the pairs does not know the rewards of the others.
         logged = self.cells.rewards.values if len(self.pairs) == self.cells.mass.size else None

@@ -21,7 +21,7 @@ from .conditional import Conditional, fit_conditional
 from .layout import Layout
 from .logging_policy import LoggingModel
 from .model import Rewards, RewardSource
-from .support import reachable_rewards, reaches_new_rewards, with_rewards
+from .support import reachable_rewards, with_rewards
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ class FittedRewards(ModelledRewards):
         return cls._of_log(log, name, conditional, estimator, log.store.ends, distinct)
 
     def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
-        if len(self.distinct) <= MOST_OUTCOMES or not reaches_new_rewards(reward_set):
+        if len(self.distinct) <= MOST_OUTCOMES or reward_set._keeps_support:
             return super().blocks_for(reward_set)
         reachable = reachable_rewards(reward_set, self.distinct, self.ends)
         return with_rewards(self.blocks(whole_support=True), reachable, self.cost, self.layout)

@@ -75,12 +75,11 @@ class Layout:
         columns = {name: column(name) for name in self.contexts.columns}
         return {alias: columns[name] for name, alias in coordinate_names(columns).items()} | columns
 
-    def context_supports(self, values: Floats) -> Supports:
-        """One distribution over the contexts for each row of ``values``."""
-        batch, columns = (
-            Batch.dense(values, self.context_probability),
-            self._columns(lambda _, places: places),
-        )
+    @property
+    def population(self) -> Supports:
+        """The nominal distribution of the contexts, with the columns that a context set may read."""
+        batch = Batch.dense(np.broadcast_to(0.0, self.contexts.size), self.context_probability)
+        columns = self._columns(lambda _, places: places)
         return Supports(batch, self.sign, columns, of_contexts=True, dim="context", length=self.contexts.size)
 
     def reward_supports(self, pairs: Integers, batch: Batch, **labels: Any) -> Supports:

@@ -1,7 +1,7 @@
 """The nominal rewards of every pair, whatever they come from, and their worst case (Eq. 5)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property, partial
 
@@ -10,16 +10,17 @@ import numpy as np
 from .._core.arrays import Batch, Floats
 from .._core.pieces import OnePiece, Pieces, added
 from .._core.progress import progress
+from .._core.solution import Solution
 from .._data.log import LogData
 from .._data.rows import Rows
+from .._factored import robust_q
 from .._sets.base import UncertaintySet
-from .._worst_case.engine import solve
-from .._worst_case.influence import Tangent, solve_with_tangent
-from .._worst_case.problem import Radii, resolve_radii
+from .._sets.influence import Anchors, Influence, InfluenceFunction
+from .._sets.support import Supports
+from .._worst_case.problem import SetAtRadius, sweep_steps
 from .blocks import Block, Keep
 from .layout import Layout, by_pair
 from .proof import ProofMethod, RewardProof, prove_pairs
-from .support import needs_whole_support
 
 
 class RewardSource(StrEnum):
@@ -48,7 +49,18 @@ class Linearization:
 
     q: Floats
     mean: Floats
-    tangent: Tangent
+    influence: InfluenceFunction
+
+
+def _influence_form(reward_set: SetAtRadius) -> Influence:
+    return reward_set.uncertainty_set._influence or Influence()
+
+
+def q_with_influence(rewards: Supports, reward_set: SetAtRadius) -> tuple[Solution, InfluenceFunction]:
+    """The worst case of some pairs, and how one more reward would move each."""
+    form = _influence_form(reward_set)
+    solution = robust_q(rewards, reward_set, form.needs_distribution)
+    return solution, InfluenceFunction.at(form, rewards.batch, solution, reward_set.on(rewards).ball_radius)
 
 
 class Rewards:
@@ -87,7 +99,7 @@ class Rewards:
 
     def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
         """Every pair once, with all the rewards to which the set can move mass."""
-        return self.blocks(needs_whole_support(reward_set))
+        return self.blocks(whole_support=not reward_set._can_pool)
 
     @cached_property
     def evidence(self) -> Floats | None:
@@ -101,10 +113,10 @@ class Rewards:
         """The policy that wrote the log, as a (context, action) table."""
         raise ValueError("This reward table does not say which policy wrote it. Pass the BanditLog instead.")
 
-    def radii(self, reward_set: UncertaintySet) -> list[Radii]:
-        """The set's radii at each step of its sweep, with labelled ones matched to the pairs."""
+    def steps(self, reward_set: UncertaintySet) -> list[SetAtRadius]:
+        """The set at each step of its sweep, with labelled radii matched to the pairs."""
         contexts, actions = self.layout.contexts, self.layout.actions
-        return resolve_radii(
+        return sweep_steps(
             reward_set, lambda radius: by_pair(radius, contexts, actions, "The radius").ravel()
         )
 
@@ -113,9 +125,9 @@ class Rewards:
         raise NotImplementedError
 
     def _layer(self, pieces: "Pieces[Rewards]", reward_set: UncertaintySet, keep: Keep | None) -> RewardLayer:
-        steps = self.radii(reward_set)
-        q, nominal_q, multiplier = pieces.reduce(partial(_worst_tables, reward_set, steps, keep), added)
-        has_one_ball = sum(radius is not None for radius in steps[0]) == 1
+        steps = self.steps(reward_set)
+        q, nominal_q, multiplier = pieces.reduce(partial(_worst_tables, steps, keep), added)
+        has_one_ball = sum(radius is not None for radius in steps[0].radii) == 1
         return RewardLayer(q, nominal_q, multiplier if has_one_ball else None)
 
     def worst(self, reward_set: UncertaintySet, keep: Keep | None = None) -> RewardLayer:
@@ -130,13 +142,11 @@ class Rewards:
         layer = self._layer(self.pieces().map(_Mirrored), reward_set, None)
         return RewardLayer(0.0 - layer.q, 0.0 - layer.nominal_q, layer.multiplier)
 
-    def linearized(self, reward_set: UncertaintySet, radii: Radii, direction: int) -> Linearization:
-        """The logged pairs' worst case at one radius, or with ``direction`` −1 that of the negated rewards."""
-        q, mean, *tangent = self.pieces().reduce(
-            partial(_tangent_tables, reward_set, radii, direction), added
-        )
-        shape = self.layout.shape
-        return Linearization(q.reshape(shape), mean.reshape(shape), Tangent(reward_set, *tangent))
+    def linearized(self, reward_set: SetAtRadius, direction: int) -> Linearization:
+        """The logged pairs' worst case, or with ``direction`` −1 that of the negated rewards."""
+        q, mean, *anchors = self.pieces().reduce(partial(_influence_tables, reward_set, direction), added)
+        influence = InfluenceFunction(_influence_form(reward_set), Anchors(*anchors))
+        return Linearization(q.reshape(self.layout.shape), mean.reshape(self.layout.shape), influence)
 
     def best_stand_in(self, batch: Batch) -> Floats:
         """The best reward that each cell of an unlogged block might have had."""
@@ -144,28 +154,26 @@ class Rewards:
 
     def proof(self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None) -> RewardProof:
         """Prove every pair's Q from above and from below."""
-        prove = partial(_proof_tables, reward_set, self.radii(reward_set), method, keep)
+        prove = partial(_proof_tables, self.steps(reward_set), method, keep)
         return RewardProof(*self.pieces().reduce(prove, added))
 
 
 def _proof_tables(
-    reward_set: UncertaintySet, steps: list[Radii], method: ProofMethod, keep: Keep | None, piece: Rewards
+    steps: list[SetAtRadius], method: ProofMethod, keep: Keep | None, piece: Rewards
 ) -> RewardProof:
-    return prove_pairs(piece.blocks_for(reward_set), piece.layout.shape, reward_set, steps, method, keep)
+    return prove_pairs(piece.blocks_for(steps[0].uncertainty_set), piece.layout.shape, steps, method, keep)
 
 
-def _worst_tables(
-    reward_set: UncertaintySet, steps: list[Radii], keep: Keep | None, piece: Rewards
-) -> list[Floats]:
+def _worst_tables(steps: list[SetAtRadius], keep: Keep | None, piece: Rewards) -> list[Floats]:
     """Solve a piece's pairs at each step of the sweep: Q, the nominal Q, and the ball's multiplier."""
     shape = piece.layout.shape
     nominal_q = np.zeros(shape[0] * shape[1])
     q = np.zeros((len(steps), len(nominal_q)))
     multiplier = np.zeros(q.shape)
     with progress("Worst-case rewards", q.size) as advance:
-        for block in piece.blocks_for(reward_set):
-            for step, radii in enumerate(steps):
-                solution = solve(block.problem(reward_set, radii), distribution=keep is not None)
+        for block in piece.blocks_for(steps[0].uncertainty_set):
+            for step, reward_set in enumerate(steps):
+                solution = robust_q(block.supports, block.under(reward_set), distribution=keep is not None)
                 if keep:
                     keep(step, block.supports, solution)
                 q[step, block.pairs] = solution.value
@@ -176,17 +184,15 @@ def _worst_tables(
     return [q.reshape(-1, *shape), nominal_q.reshape(shape), multiplier.reshape(-1, *shape)]
 
 
-def _tangent_tables(reward_set: UncertaintySet, radii: Radii, direction: int, piece: Rewards) -> list[Floats]:
-    """Solve a piece's logged pairs at one radius. By pair: Q, the nominal mean, and each array of a `Tangent`."""
-    names = [field.name for field in fields(Tangent)[1:]]
-    tables = [np.zeros(np.prod(piece.layout.shape)) for _ in range(2 + len(names))]
+def _influence_tables(reward_set: SetAtRadius, direction: int, piece: Rewards) -> list[Floats]:
+    """Solve a piece's logged pairs at one radius. By pair: Q, the nominal mean, and each of the `Anchors`."""
+    tables = [np.zeros(np.prod(piece.layout.shape)) for _ in range(2 + len(Anchors._fields))]
     for block in piece.blocks(whole_support=False):
         if not block.unlogged:
-            solution, tangent = solve_with_tangent(
-                reward_set, block.turned(direction).problem(reward_set, radii)
-            )
-            found = [solution.value, solution.nominal_value, *(getattr(tangent, name) for name in names)]
-            for table, values in zip(tables, found, strict=True):
+            solution, influence = q_with_influence(block.turned(direction).supports, reward_set)
+            for table, values in zip(
+                tables, [solution.value, solution.nominal_value, *influence.anchors], strict=True
+            ):
                 table[block.pairs] = values
     return tables
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.progress import progress
-from .._sets.base import UncertaintySet
 from .._worst_case.certificate import SECOND_OPINIONS, Certificate, certify_by_cones, certify_from_dual
-from .._worst_case.problem import Problem, Radii
+from .._worst_case.problem import Problem, SetAtRadius
 from .blocks import Block, Keep
 
 
@@ -71,8 +70,7 @@ def _entries(problem: Problem, found: Certificate, is_logged: bool) -> dict[str,
 def prove_pairs(
     blocks: Iterable[Block],
     shape: tuple[int, int],
-    reward_set: UncertaintySet,
-    steps: list[Radii],
+    steps: list[SetAtRadius],
     method: ProofMethod,
     keep: Keep | None,
 ) -> RewardProof:
@@ -81,8 +79,8 @@ def prove_pairs(
     tables = {name: np.zeros((len(steps), pairs)) for name in RewardProof._fields}
     with progress("Proving the worst-case rewards", len(steps) * pairs) as advance:
         for block in blocks:
-            for step, radii in enumerate(steps):
-                problem = block.problem(reward_set, radii)
+            for step, reward_set in enumerate(steps):
+                problem = block.under(reward_set).on(block.supports)
                 found = method(problem, 0 if block.unlogged else len(block.pairs) / pairs)
                 for name, entries in _entries(problem, found, not block.unlogged).items():
                     tables[name][step, block.pairs] = entries

@@ -16,16 +16,6 @@ from .blocks import BLOCK_ATOMS, Block
 from .layout import Layout
 
 
-def needs_whole_support(reward_set: UncertaintySet) -> bool:
-    """Whether the set can tell atoms apart, or move mass to those that have none."""
-    return not all(part._can_pool for part in reward_set._parts)
-
-
-def reaches_new_rewards(reward_set: UncertaintySet) -> bool:
-    """Whether the set can move mass to a reward that the pair never had."""
-    return not any(part._keeps_support for part in reward_set._parts)
-
-
 def warn_of_missing_rewards(reward_set: UncertaintySet, cause: str) -> None:
     """Say that the worst case was sought among only some of the rewards that the set can reach."""
     warn(

@@ -18,7 +18,7 @@ from .._worst_case.alignment import as_floats, checked_mass, padding
 from .blocks import BLOCK_ATOMS, Block
 from .layout import Layout
 from .model import Rewards, RewardSource
-from .support import reaches_new_rewards, warn_of_missing_rewards
+from .support import warn_of_missing_rewards
 
 DIMS = ("context", "action", "outcome")
 _VARIABLES = {"reward": DIMS, "nominal_reward_probability": DIMS, "nominal_context_probability": DIMS[:1]}
@@ -135,7 +135,7 @@ class TableRewards(Rewards):
     def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
         """A table written by hand lists all outcomes. One from a log of many rewards lists only each pair's own."""
         has_ends = self.has_stand_ins and reward_set._moves_to_extremes
-        if reaches_new_rewards(reward_set) and not (
+        if not reward_set._keeps_support and not (
             self._is_for_set or self.source is RewardSource.GIVEN or has_ends
         ):
             steps = np.diff(self._reward)

@@ -20,7 +20,18 @@ from .._core.descriptions import (
     description_attrs,
     read_descriptions,
 )
+from .._sets.base import Ball, UncertaintySet
+from .._sets.constraints import Constraints
+from .._sets.group_shift import GroupShift
+from .._sets.moment import Moment
+from .._sets.ratio import RatioBound
+from .._sets.total_variation import TotalVariationBall
+from .._sets.wasserstein import WassersteinBall
 
+_SETS = {
+    kind.__name__: kind
+    for kind in (Constraints, GroupShift, Moment, RatioBound, TotalVariationBall, WassersteinBall)
+}
 _POLICY_CLASSES = ("Softmax", "Table", "Tree")
 # Each rule with the variable that gives it away. Any policy's result holds a table, so that comes last.
 _RULE_VARIABLES = {"softmax": "softmax_intercept", "tree": "tree_nodes", TABLE_RULE: "policy"}
@@ -47,7 +58,8 @@ def _parsed(name: str, text: str) -> list[Description]:
     for member in re.split(r"(?<=\)) & ", text):
         kind, _, arguments = member.partition("(")
         recovered = {"radius": _radius(arguments)} if kind.endswith("Ball") else {}
-        descriptions.append(Description(kind, member, recovered))
+        meaning = _SETS.get(kind, Ball if recovered else UncertaintySet)._meaning
+        descriptions.append(Description(kind, member, recovered, meaning))
     return descriptions
 
 

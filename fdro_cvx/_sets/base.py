@@ -12,26 +12,41 @@ from .._core.checks import number, shown
 from .._core.descriptions import Described, Description
 from .._core.solution import Solution
 from .._primal.region import Region
+from .influence import Influence
 from .support import Supports
 
 
 class UncertaintySet(Described):
     """The distributions that a nominal one may shift to. ``a & b`` allows what both allow.
 
-    A new set defines ``_region`` for the primal and, if it has a fast dual, ``_dual``.
+    A set carries all that the package needs to know of it. A new one must define ``_region``, for the
+    primal. It may define ``_dual`` to be fast, ``_influence`` to have intervals, and the traits below.
     """
 
+    # What the set allows, as a clause for the report.
+    _meaning: ClassVar[str] = "the shares stay within this set"
+    # The form of its worst case's influence function, if that is known.
+    _influence: ClassVar[Influence | None] = None
     # Whether atoms with no nominal mass stay without mass.
     _keeps_support: ClassVar[bool] = False
+    # Whether the only new atoms that a worst or best case needs are the least and the greatest value.
+    _moves_to_extremes: ClassVar[bool] = False
     # Whether the set treats atoms alike, so that pooling them in their nominal mix changes nothing.
     _can_pool: ClassVar[bool] = False
     # Whether a solve looks at every pair of atoms.
     _is_pairwise: ClassVar[bool] = False
+    # Whether the nominal may lie outside the set, which can then be empty.
+    _may_be_empty: ClassVar[bool] = False
+    # Whether the worst case is the tilt p0 exp(−v / α). Only that can be found from sums over pieces, or from moments.
+    _is_tilt: ClassVar[bool] = False
 
     @property
-    def _moves_to_extremes(self) -> bool:
-        """Whether the only new atoms that a worst or best case needs are the least and the greatest value."""
-        return False
+    def _radius(self) -> Any:
+        """A ball's radius, as a number, a tuple or a ``DataArray``. Any other set has None."""
+        return None
+
+    def _descriptions(self) -> list[Description]:
+        return [description._replace(meaning=self._meaning) for description in super()._descriptions()]
 
     @property
     def _parts(self) -> tuple["UncertaintySet", ...]:
@@ -68,8 +83,11 @@ class Intersection(UncertaintySet):
     _members: tuple[UncertaintySet, ...]
 
     def __post_init__(self) -> None:
-        if sum(isinstance(part, Ball) and isinstance(part.radius, tuple) for part in self._members) > 1:
+        if sum(isinstance(part._radius, tuple) for part in self._members) > 1:
             raise ValueError(f"At most one ball in a set takes a list of radii, but {self!r} has more.")
+        traits = {"_keeps_support": any, "_can_pool": all, "_is_pairwise": any, "_may_be_empty": any}
+        for trait, holds_for in traits.items():
+            object.__setattr__(self, trait, holds_for(getattr(part, trait) for part in self._members))
 
     @property
     def _parts(self) -> tuple[UncertaintySet, ...]:
@@ -121,6 +139,12 @@ class Ball(UncertaintySet):
     """The distributions within a distance of the nominal."""
 
     radius: Any
+
+    _meaning = "the radius limits how far the shares may move"
+
+    @property
+    def _radius(self) -> Any:
+        return self.radius
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "radius", _checked_radius(self.radius))

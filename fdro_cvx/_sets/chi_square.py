@@ -10,10 +10,23 @@ from .._core.arrays import Batch, Floats
 from .._core.solution import Solution
 from .._primal.region import BallRegion, Region, smallest_mass
 from .base import Ball
+from .influence import BallInfluence
 from .support import Supports
 
 if TYPE_CHECKING:
     from .._primal.decision import Decision
+
+
+class _ChiSquareInfluence(BallInfluence):
+    pivot_factor = 2.0
+
+    def binding_integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
+        """α (1 − ρ²), where ρ = max(1 − excess / 2α, 0) is the ratio of the worst case to the nominal."""
+        change = np.maximum(-excess / (2 * multiplier), -1.0)
+        return -multiplier * change * (2 + change)
+
+    def informative_share(self, radius: Floats) -> Floats:
+        return 1 / (1 + radius)
 
 
 class ChiSquareBall(Ball):
@@ -33,6 +46,7 @@ class ChiSquareBall(Ball):
     0.4
     """
 
+    _influence = _ChiSquareInfluence()
     _keeps_support = _can_pool = True
 
     def _region(self, supports: Supports, radius: Floats) -> Region:

@@ -33,6 +33,9 @@ class Constraints(UncertaintySet):
 
     build: Callable[[Any, Support], Any]
 
+    _meaning = "further conditions, written by the analyst, hold"
+    _may_be_empty = True
+
     def __post_init__(self) -> None:
         if not callable(self.build):
             raise TypeError(

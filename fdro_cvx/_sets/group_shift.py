@@ -41,6 +41,7 @@ class GroupShift(UncertaintySet):
 
     columns: str | Iterable[str]
 
+    _meaning = "only the shares of the named groups move, and the mix within each stays"
     _keeps_support = True
 
     def __post_init__(self) -> None:

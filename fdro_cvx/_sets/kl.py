@@ -10,10 +10,23 @@ from .._core.arrays import Batch, Floats
 from .._core.solution import Solution
 from .._primal.region import BallRegion, Region, smallest_mass
 from .base import Ball
+from .influence import BallInfluence
 from .support import Supports
 
 if TYPE_CHECKING:
     from .._primal.decision import Decision
+
+
+class _KLInfluence(BallInfluence):
+    def binding_integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
+        """α (1 − exp(−excess / α)). Far below all atoms it would grow without limit, so there it goes on straight."""
+        exponent = -excess / multiplier
+        capped = np.minimum(exponent, np.minimum(depth / multiplier + 1, 50))
+        return -multiplier * (np.expm1(capped) + np.exp(capped) * (exponent - capped))
+
+    def informative_share(self, radius: Floats) -> Floats:
+        """This is exact for normal values."""
+        return np.exp(-2 * radius)
 
 
 class KLBall(Ball):
@@ -32,7 +45,8 @@ class KLBall(Ball):
     array([2.    , 1.3745, 0.    ])
     """
 
-    _keeps_support = _can_pool = True
+    _influence = _KLInfluence()
+    _keeps_support = _can_pool = _is_tilt = True
 
     def _region(self, supports: Supports, radius: Floats) -> Region:
         return _KLRegion(supports.batch, radius)

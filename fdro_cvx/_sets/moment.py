@@ -54,6 +54,9 @@ class Moment(UncertaintySet):
     equals: float | None = None
     name: str | None = None
 
+    _meaning = "an average stays within bounds"
+    _may_be_empty = True
+
     def __post_init__(self) -> None:
         if not (isinstance(self.feature, str) or callable(self.feature)):
             raise TypeError(

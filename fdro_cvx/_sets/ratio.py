@@ -14,6 +14,7 @@ from .._core.errors import EmptySetError
 from .._core.solution import Solution
 from .._primal.region import Neighbourhood, Region, relative
 from .base import UncertaintySet
+from .influence import Anchors, Influence
 from .support import Supports
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class RatioBound(UncertaintySet):
     lower: float = 0.0
     upper: float = math.inf
 
+    _meaning = "each share may grow or shrink only by a bounded factor"
     _keeps_support = _can_pool = True
 
     def __post_init__(self) -> None:
@@ -50,6 +52,10 @@ class RatioBound(UncertaintySet):
                 f"{self!r} is empty: p and p0 both sum to one, so it needs lower <= 1 <= upper."
             )
 
+    @property
+    def _influence(self) -> Influence:  # type: ignore[override]
+        return _RatioInfluence(self.lower, self.upper)
+
     def _region(self, supports: Supports, radius: None) -> Region:
         return _RatioRegion(supports.batch, self.lower, self.upper)
 
@@ -57,6 +63,30 @@ class RatioBound(UncertaintySet):
         from .._dual.ordered import solve_ratio
 
         return solve_ratio(supports.batch, self.lower, self.upper)
+
+
+@dataclass(frozen=True)
+class _RatioInfluence(Influence):
+    """Values below the pivot have the ratio ``upper``, and those above it ``lower``."""
+
+    lower: float
+    upper: float
+
+    needs_distribution = True
+
+    def anchors(self, solution: Solution, radius: None, lowest: Floats, batch: Batch | None) -> Anchors:
+        assert batch is not None
+        assert solution.probability is not None
+        is_raised = solution.probability > (self.lower + 1e-9) * batch.nominal
+        pivot = np.maximum(batch.max(np.where(is_raised, batch.values, -np.inf)), lowest)
+        saturated = (pivot == lowest) & (self.lower == 0)
+        return super().anchors(solution, radius, lowest, batch)._replace(pivot=pivot, saturated=saturated)
+
+    def integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
+        return np.where(excess < 0, self.upper if np.isfinite(self.upper) else 0.0, self.lower) * excess
+
+    def informative_share(self, radius: None) -> Floats:
+        return np.array([1 / (1 + (self.upper - 1) * (1 - self.lower)) if self.lower < 1 else 1.0])
 
 
 class _RatioRegion(Neighbourhood):

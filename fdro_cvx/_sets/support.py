@@ -52,6 +52,10 @@ class Supports:
         places = None if self.places is None else self.places[self.batch.atoms_of(cells)]
         return replace(self, batch=self.batch.take(cells), numbers=self.cell_numbers[cells], places=places)
 
+    def with_rows(self, values: Floats) -> Self:
+        """The atoms of this one distribution, once for each row of other ``values``."""
+        return replace(self, batch=Batch.dense(values, self.batch.mass), variable_users={})
+
     def where(self, cell: int) -> str:
         """Words that place a cell in a message, or nothing if there is only one."""
         return "" if self.describe is None else f" for {self.describe(int(self.cell_numbers[cell]))}"

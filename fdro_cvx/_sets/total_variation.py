@@ -31,9 +31,8 @@ class TotalVariationBall(Ball):
     array([0.5 , 0.25, 0.25, 0.  ])
     """
 
-    @property
-    def _moves_to_extremes(self) -> bool:
-        return True
+    _meaning = "the radius is the largest part of the whole that may be replaced"
+    _moves_to_extremes = True
 
     def _region(self, supports: Supports, radius: Floats) -> Region:
         return _TotalVariationRegion(supports.batch, radius, largest=2.0)

@@ -73,6 +73,7 @@ class WassersteinBall(Ball):
 
     cost: Any = field(default=None, kw_only=True)
 
+    _meaning = "shares move only as far as a total cost of moving allows"
     _is_pairwise = True
 
     def __post_init__(self) -> None:
@@ -90,7 +91,7 @@ class WassersteinBall(Ball):
     __hash__ = Ball.__hash__
 
     @property
-    def _moves_to_extremes(self) -> bool:
+    def _moves_to_extremes(self) -> bool:  # type: ignore[override]
         return self.cost is None
 
     def _arguments(self) -> str:

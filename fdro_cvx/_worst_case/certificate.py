@@ -77,8 +77,7 @@ def _spread_of_cells(problem: Problem, cells: Integers, count: int) -> Integers:
     cells = cells[np.unique(np.linspace(0, len(cells) - 1, min(count, len(cells))).astype(int))]
     if not len(cells):
         return cells
-    is_pairwise = any(part._is_pairwise for part in problem.uncertainty_set._parts)
-    sizes = pooled(problem.take(cells))[0].batch.sizes ** (2 if is_pairwise else 1)
+    sizes = pooled(problem.take(cells))[0].batch.sizes ** (2 if problem.uncertainty_set._is_pairwise else 1)
     order = np.argsort(sizes, kind="stable")
     return np.sort(cells[order[np.cumsum(sizes[order]) <= _SECOND_OPINION_ATOMS]])
 

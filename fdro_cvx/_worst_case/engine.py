@@ -16,7 +16,7 @@ from .verdict import TOLERANCE, is_precise, relative_gap, warn_of_gaps, warn_of_
 
 def pooled(problem: Problem) -> tuple[Problem, Grouping | None]:
     """The problem with tied values merged, where that changes nothing, and how they were merged."""
-    if not all(part._can_pool for part in problem.uncertainty_set._parts):
+    if not problem.uncertainty_set._can_pool:
         return problem, None
     grouping, labels = Grouping(problem.batch, problem.batch.values), problem.supports
     supports = Supports(grouping.pooled, describe=labels.describe, numbers=labels.numbers)

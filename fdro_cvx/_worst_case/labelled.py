@@ -13,7 +13,7 @@ from .._sets.base import UncertaintySet, check_set
 from .._sets.support import Column, Supports
 from .alignment import aligned, as_floats, checked_mass, padding, positions
 from .arguments import matched
-from .problem import Problem, resolve_radii, swept_radii
+from .problem import Problem, sweep_steps, swept_radii
 
 # A coordinate with one of these names gets a trailing underscore.
 _TAKEN = {
@@ -111,8 +111,7 @@ class Labelled:
 
     def problems(self) -> list[Problem]:
         """One problem for each radius of the sweep, or the only one."""
-        steps = resolve_radii(self.uncertainty_set, self._radius_by_cell)
-        return [Problem(self.uncertainty_set, self.supports, radii) for radii in steps]
+        return [step.on(self.supports) for step in sweep_steps(self.uncertainty_set, self._radius_by_cell)]
 
     def by_cell(self, steps: list[Any], swept: bool = True) -> tuple[tuple[Hashable, ...], Array]:
         """The dimensions and data of a variable with one entry for each cell at each step."""

@@ -1,6 +1,6 @@
 """A set laid on a batch of cells, with its radii resolved."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 from functools import cached_property
@@ -14,7 +14,8 @@ from .._core.errors import EmptySetError
 from .._core.solution import PriceKey
 from .._primal.proof import extent, free_atoms
 from .._primal.region import Region
-from .._sets.base import Ball, UncertaintySet
+from .._sets.base import UncertaintySet
+from .._sets.kl import KLBall
 from .._sets.support import Supports
 
 # For each part of a set: None, or its radius as one entry or as one for each cell.
@@ -23,27 +24,49 @@ Radii = tuple[Any, ...]
 
 def swept_radii(uncertainty_set: UncertaintySet) -> tuple[float, ...] | None:
     """The list of radii that one of the set's balls holds, if any does."""
-    lists = (part.radius for part in uncertainty_set._parts if isinstance(part, Ball))
-    return next((radius for radius in lists if isinstance(radius, tuple)), None)
+    return next((part._radius for part in uncertainty_set._parts if isinstance(part._radius, tuple)), None)
 
 
-def resolve_radii(uncertainty_set: UncertaintySet, by_cell: Callable[[xr.DataArray], Floats]) -> list[Radii]:
-    """The radii at each step of the sweep, or at the only step. ``by_cell`` aligns labelled radii."""
+def _of_cells(radii: Radii, cells: Integers) -> Radii:
+    return tuple(radius if radius is None or len(radius) == 1 else radius[cells] for radius in radii)
 
-    def steps(part: UncertaintySet) -> Iterator[Any]:
-        radius = part.radius if isinstance(part, Ball) else None
+
+@dataclass(frozen=True, eq=False)
+class SetAtRadius:
+    """An uncertainty set at one step of its sweep, with labelled radii matched to all cells."""
+
+    uncertainty_set: UncertaintySet
+    radii: Radii
+
+    @property
+    def radius(self) -> Any:
+        """The radius of the set's first part, which for a lone ball is the set's."""
+        return self.radii[0]
+
+    def on(self, supports: Supports) -> "Problem":
+        """The problem of some cells, each with its own radius."""
+        radii = self.radii if supports.numbers is None else _of_cells(self.radii, supports.numbers)
+        return Problem(self.uncertainty_set, supports, radii)
+
+
+NO_SHIFT = SetAtRadius(KLBall(0), (np.zeros(1),))
+
+
+def sweep_steps(
+    uncertainty_set: UncertaintySet, by_cell: Callable[[xr.DataArray], Floats]
+) -> list[SetAtRadius]:
+    """The set at each step of its sweep, or at its only step. ``by_cell`` aligns labelled radii."""
+    count = len(swept_radii(uncertainty_set) or [0])
+
+    def at_each_step(radius: Any) -> list[Any]:
         if isinstance(radius, tuple):
-            return (np.array([entry]) for entry in radius)
+            return [np.array([entry]) for entry in radius]
         if radius is not None:
             radius = by_cell(radius) if isinstance(radius, xr.DataArray) else np.array([radius])
-        return (radius for _ in swept_radii(uncertainty_set) or [0])
+        return [radius] * count
 
-    return list(zip(*map(steps, uncertainty_set._parts), strict=True))
-
-
-def radii_of_cells(radii: Radii, cells: Integers | slice) -> Radii:
-    """The radii of some of the cells."""
-    return tuple(radius if radius is None or len(radius) == 1 else radius[cells] for radius in radii)
+    by_part = [at_each_step(part._radius) for part in uncertainty_set._parts]
+    return [SetAtRadius(uncertainty_set, radii) for radii in zip(*by_part, strict=True)]
 
 
 def price_names(keys: list[PriceKey]) -> list[str]:
@@ -78,20 +101,16 @@ class Problem:
     @cached_property
     def free(self) -> Array:
         """Which atoms can get mass."""
-        return free_atoms(self.batch, self.uncertainty_set._parts)
+        return free_atoms(self.batch, [self.uncertainty_set])
 
     @cached_property
     def extent(self) -> tuple[Floats, Floats]:
         """The smallest value and the range of each cell, over the atoms that can get mass."""
         return extent(self.batch, self.free)
 
-    def with_batch(self, batch: Batch) -> Self:
-        """The same set and labels on other values."""
-        return replace(self, supports=replace(self.supports, batch=batch))
-
     def take(self, cells: Integers) -> Self:
         """Some of the cells."""
-        return replace(self, supports=self.supports.take(cells), radii=radii_of_cells(self.radii, cells))
+        return replace(self, supports=self.supports.take(cells), radii=_of_cells(self.radii, cells))
 
     def regions(self, of_dual: bool = False) -> list[Region]:
         """Each part of the set, laid on the batch for the primal, or only to check a fast dual."""

@@ -22,6 +22,14 @@ PEOPLE = SCRIPT["PEOPLE"]
 page_text = SCRIPT["page_text"]
 
 
+def comparable(pages):
+    """The pages without the reason for a certificate's verdict, which now says how it was made."""
+    ending = "This checks only the arithmetic."
+    return {
+        name: [ending if line.endswith(ending) else line for line in page] for name, page in pages.items()
+    }
+
+
 def without_descriptions(result):
     attrs = {name: value for name, value in result.attrs.items() if name not in INTERNAL_ATTRS}
     return result.drop_attrs(deep=False).assign_attrs(attrs)
@@ -57,7 +65,7 @@ def test_a_file_of_format_1_loads_whole_and_can_be_saved_again(saved, tmp_path, 
 @pytest.mark.parametrize("edit", [xr.Dataset.copy, without_descriptions])
 def test_old_results_act_and_report_as_they_did(saved, edit):
     found = SCRIPT["observed"]({name: edit(result) for name, result in saved.items()})
-    assert found["pages"] == EXPECTED["pages"]
+    assert comparable(found["pages"]) == comparable(EXPECTED["pages"])
     for name, numbers in EXPECTED["numbers"].items():
         np.testing.assert_allclose(found["numbers"][name], numbers, rtol=1e-12)
 

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._policies.objective import RobustObjective, context_radii
+from fdro_cvx._policies.objective import RobustObjective, context_steps
 from fdro_cvx._policies.softmax.search import Search
 from fdro_cvx._policies.table import search as table_search
 from fdro_cvx._rewards.table import table_layout
@@ -157,7 +157,7 @@ def test_a_softmax_keeps_its_budgets_and_comes_close_to_the_table(log, trial, bu
 @pytest.mark.parametrize("limits", [[], [0.2], [0.2, 0.1]])
 def test_the_gradient_equals_finite_differences(table, limits):
     random, ball = np.random.default_rng(2), fd.KLBall(0.2)
-    objective = RobustObjective(table_layout(table), random.random((12, 3)), ball, context_radii(ball)[0])
+    objective = RobustObjective(table_layout(table), random.random((12, 3)), context_steps(ball)[0])
     search = Search(
         objective, random.normal(size=(3, 2)), LEVEL, (np.eye(3)[: len(limits)], np.array(limits))
     )

@@ -12,13 +12,12 @@ from ..._core.checks import number
 from ..._core.errors import AccuracyWarning, CoverageWarning, warn
 from ..._core.progress import tracked
 from ..._data.log import LogData
+from ..._policies.outcome import Shift
 from ..._rewards.model import Rewards
-from ..._sets.base import UncertaintySet
-from ..._worst_case.influence import unsupported
-from ..._worst_case.problem import Radii
+from ..._worst_case.problem import SetAtRadius
+from .contexts import unsupported
 from .estimator import Contrast, Estimate, Estimator
 from .inference import inference_for
-from .sides import Step
 
 _LEAST_UNITS = 10
 
@@ -39,14 +38,12 @@ class Intervals:
         self,
         data: LogData | xr.Dataset,
         rewards: Rewards,
-        context_set: UncertaintySet,
-        context_radii: list[Radii],
-        reward_set: UncertaintySet,
+        shift: Shift,
         confidence: float | None,
     ) -> None:
         self.confidence = confidence
-        self.context_steps = [Step(context_set, radii) for radii in context_radii]
-        self.reward_steps = [Step(reward_set, radii) for radii in rewards.radii(reward_set)]
+        self.context_steps = shift.context_steps
+        self.reward_steps = rewards.steps(shift.reward_set)
         self.shape = len(self.context_steps), len(self.reward_steps)
         if confidence is None:
             return
@@ -55,7 +52,9 @@ class Intervals:
             self._refuse(reason, AccuracyWarning)
             return
         self._inference = inference_for(rewards, data)
-        if obstacle := unsupported(context_set, reward_set) or self._inference.obstacle(reward_set):
+        if obstacle := unsupported(shift.context_set, shift.reward_set) or self._inference.obstacle(
+            shift.reward_set
+        ):
             self._refuse(obstacle, AccuracyWarning)
         elif (units := self._inference.units()) < _LEAST_UNITS:
             self._refuse(
@@ -75,7 +74,7 @@ class Intervals:
         return self._inference.estimator()
 
     def at(
-        self, estimator: Estimator, contrast: Contrast, contexts: Step, rewards: Step, what: str
+        self, estimator: Estimator, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius, what: str
     ) -> Estimate:
         """One estimate, with a warning that names ``what`` if its rows are too few."""
         estimate = estimator.estimate(contrast, contexts, rewards, self.confidence)

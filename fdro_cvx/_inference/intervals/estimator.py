@@ -8,11 +8,11 @@ import numpy as np
 from ..._core.arrays import Floats
 from ..._core.solution import Solution
 from ..._data.log import LogData
+from ..._factored import advantage_weights, robust_value
 from ..._rewards.blocks import BLOCK_ATOMS
 from ..._rewards.model import Rewards
-from ..._worst_case.engine import solve
-from ..._worst_case.problem import Problem
-from .sides import Step, has_two_outcomes, reward_ends
+from ..._worst_case.problem import Problem, SetAtRadius
+from .sides import has_two_outcomes, reward_ends
 
 _ROUNDING = 1e-12
 
@@ -21,7 +21,7 @@ _ROUNDING = 1e-12
 class Contrast:
     """A policy, or the difference Δ of two, as (fold, context, action); one table may serve all folds.
 
-    Its value in a context is Σ max(Δ, 0) Q − max(−Δ, 0) Q⁺. ``logging`` is the multiple of the
+    Its values are the `context_values` or the `context_advantages`. ``logging`` is the multiple of the
     logging policy that it holds, which is itself an estimate.
     """
 
@@ -40,7 +40,7 @@ class Contrast:
 
     def weights(self, direction: int) -> Floats:
         """The weights (fold, context, action) by which one side's Q enters the value."""
-        return np.maximum(direction * self.tables, 0.0)
+        return advantage_weights(self.tables, direction)
 
     def instability(self) -> Floats:
         """The jackknife variance of each (context, action) entry of a learned table, at most its mean square.
@@ -76,15 +76,15 @@ class Estimator:
         self.log = log
 
     def estimate(
-        self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
+        self, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius, confidence: float | None
     ) -> Estimate:
         """The value under the two sets, with an interval if a ``confidence`` is given."""
         raise NotImplementedError
 
-    def _worst(self, step: Step, values: Floats) -> tuple[Problem, Solution]:
+    def _worst(self, step: SetAtRadius, values: Floats) -> tuple[Problem, Solution]:
         """The problem and the solution of the worst case over contexts, for each row of ``values``."""
-        problem = Problem(step.uncertainty_set, self.layout.context_supports(values), step.radii)
-        return problem, solve(problem)
+        population = self.layout.population
+        return step.on(population.with_rows(values)), robust_value(values, population, step)
 
     def _noise(self, draws: int) -> Floats:
         """Fixed standard normal noise (draw, context), in antithetic pairs. Many contexts need fewer draws."""
@@ -93,7 +93,7 @@ class Estimator:
         noise = np.random.default_rng(0).standard_normal((pairs, contexts))
         return np.vstack([noise, -noise])
 
-    def _gain(self, step: Step, worst: Floats, drawn: Floats) -> float:
+    def _gain(self, step: SetAtRadius, worst: Floats, drawn: Floats) -> float:
         """How much lower noise in the contexts' values makes their worst case, which seeks the noise out.
 
         It is g, the mean of p*·v′ − robust(v′) over the ``drawn`` rows v′, with p* the ``worst`` contexts.

@@ -14,7 +14,6 @@ from ..._rewards.conditional import Conditional
 from ..._rewards.fitted import FittedRewards
 from ..._rewards.model import Rewards
 from ..._sets.base import UncertaintySet
-from ..._sets.kl import KLBall
 from .empirical.bias import is_counted
 from .empirical.plug_in import EmpiricalEstimator
 from .estimator import Estimator
@@ -56,7 +55,7 @@ class _OwnRows(Inference):
     """The empirical model needs only sums over each pair's own rows."""
 
     def obstacle(self, reward_set: UncertaintySet) -> str | None:
-        if isinstance(reward_set, KLBall) or is_counted(self.log):
+        if reward_set._is_tilt or is_counted(self.log):
             return None
         reason = self.log.store.pair_obstacle()
         return reason and f"{reward_set!r} {reason}. Use a KLBall"

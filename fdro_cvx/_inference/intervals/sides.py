@@ -4,27 +4,11 @@ A side has a ``direction``: 1 for the worst case Q of the rewards, and −1 for 
 negated rewards, which is −Q⁺. A policy's value reads the first, and an advantage reads both.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..._core.arrays import Floats
 from ..._data.log import LogData
-from ..._sets.base import UncertaintySet
-from ..._sets.kl import KLBall
-from ..._sets.ratio import RatioBound
-from ..._worst_case.problem import Radii
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """An uncertainty set with the radii of one step of its sweep."""
-
-    uncertainty_set: UncertaintySet
-    radii: Radii
-
-
-NO_SHIFT = Step(KLBall(0), (np.zeros(1),))
+from ..._worst_case.problem import SetAtRadius
 
 
 def has_two_outcomes(log: LogData) -> bool:
@@ -33,21 +17,15 @@ def has_two_outcomes(log: LogData) -> bool:
     return outcomes is not None and len(outcomes) == 2
 
 
-def informative_share(log: LogData, step: Step) -> Floats:
+def informative_share(log: LogData, step: SetAtRadius) -> Floats:
     """The share of each (context, action) pair's rows that its worst case effectively rests on.
 
-    It is 1 / E ρ², where ρ is the ratio of the worst case to the nominal. For a KL ball it is that of
-    normal rewards. Two outcomes have no tail that the rows could miss.
+    Two outcomes have no tail that the rows could miss.
     """
-    kind = step.uncertainty_set
-    shape = log.cells.mass.shape
-    if has_two_outcomes(log):
-        share = np.ones(1)
-    elif isinstance(kind, RatioBound):
-        share = np.array([1 / (1 + (kind.upper - 1) * (1 - kind.lower)) if kind.lower < 1 else 1.0])
-    else:
-        share = np.exp(-2 * step.radii[0]) if isinstance(kind, KLBall) else 1 / (1 + step.radii[0])
-    return np.broadcast_to(share, shape[0] * shape[1]).reshape(shape)
+    influence = step.uncertainty_set._influence
+    assert influence is not None
+    share = np.ones(1) if has_two_outcomes(log) else influence.informative_share(step.radius)
+    return np.broadcast_to(share, log.cells.mass.size).reshape(log.cells.mass.shape)
 
 
 def reward_ends(log: LogData, direction: int) -> Floats:

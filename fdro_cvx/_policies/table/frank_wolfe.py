@@ -7,8 +7,8 @@ import numpy as np
 from ..._core.arrays import Floats, Integers
 from ..._core.errors import AccuracyWarning, warn
 from ..._core.progress import progress
-from ..._sets.kl import KLBall
-from ..objective import Objective, RobustObjective, context_radii
+from ..._worst_case.problem import NO_SHIFT
+from ..objective import Objective, RobustObjective
 from .search import best_table
 
 _MOST_STEPS = 100
@@ -21,9 +21,8 @@ def _best_vertex(
     objective: Objective, gradient: Floats, level: Integers, constraints: tuple[Any, ...]
 ) -> tuple[Floats, float]:
     """The table that maximises Σ gradient × π, which is a policy's value with no shift, and its gap."""
-    no_shift = KLBall(0)
     q = gradient / objective.layout.context_probability[:, None]
-    linear = RobustObjective(objective.layout, q, no_shift, context_radii(no_shift)[0])
+    linear = RobustObjective(objective.layout, q, NO_SHIFT)
     return best_table(linear, level, constraints)
 
 

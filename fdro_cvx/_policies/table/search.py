@@ -10,6 +10,7 @@ from ..._core import limits
 from ..._core.arrays import Floats, Integers
 from ..._core.errors import AccuracyWarning, warn
 from ..._core.progress import progress
+from ..._factored import context_values
 from ..._primal.region import FEASIBILITY
 from ..._rewards.layout import Layout
 from ..._sets.base import function_name
@@ -32,7 +33,7 @@ class PolicySupport(Support):
     """The contexts along a policy's rows, with the ``actions`` along its columns."""
 
     def __init__(self, layout: Layout) -> None:
-        super().__init__(layout.context_supports(np.zeros(layout.shape[0])), 0)
+        super().__init__(layout.population, 0)
         self.actions = layout.actions.tolist()
 
 
@@ -91,7 +92,7 @@ class _Search:
         self.evaluate(np.full(self.program.shape, 1 / self.q.shape[1]))
 
     def evaluate(self, table: Floats) -> float:
-        worst = self.objective.worst((table[self.level] * self.q).sum(axis=1))
+        worst = self.objective.worst(context_values(table[self.level], self.q))
         if worst.probability is not None and not np.isnan(worst.value[0]):
             self.populations.append(worst.probability)
         return float(worst.value[0] if worst.bound is None else worst.bound[0])
@@ -102,7 +103,7 @@ class _Search:
             self.table, self.value = candidate.table, value
 
     def whole(self, formulation: Any, blend: float = 0.0) -> "Candidate":
-        problem = self.objective.problem
+        problem = self.objective.context_set.on(self.objective.layout.population)
         guess = self.populations[-1] if self.populations else None
         return self.program.over_set(problem.batch, problem.regions(), formulation, guess, blend)
 
@@ -113,7 +114,7 @@ class _Search:
         """One convex program nearly always closes the gap. If not, try its other forms, then cutting planes."""
         from ..._primal.program import LADDER
 
-        entries = len(self.q) ** (2 if self.objective.is_pairwise else 1)
+        entries = len(self.q) ** (2 if self.objective.context_set.uncertainty_set._is_pairwise else 1)
         whole: list[Callable[[], Candidate]] = [partial(self.whole, rung) for rung in LADDER]
         whole = whole if entries <= limits.PRIMAL_ATOMS else []
         cuts = [self.cut] * _MOST_CUTS

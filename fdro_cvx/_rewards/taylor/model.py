@@ -14,7 +14,6 @@ from ..._core.progress import tracked
 from ..._data.contexts import Contexts
 from ..._data.log import LogData
 from ..._sets.base import UncertaintySet
-from ..._sets.kl import KLBall
 from ..._sets.support import Supports
 from ..blocks import Block
 from ..fitted import ModelledRewards
@@ -115,15 +114,15 @@ class TaylorRewards(ModelledRewards):
         """Solve Eq. 12 for every pair at each radius, and warn of the pairs in which it has no minimum."""
         if keep is not None:
             self.blocks(whole_support=True)
-        if not isinstance(reward_set, KLBall):
+        if not reward_set._is_tilt:
             raise ValueError(f"Taylor takes only a KLBall as reward_set, not {reward_set!r}. {_REMEDY}")
-        steps = self.radii(reward_set)
+        steps = self.steps(reward_set)
         shape = self.layout.shape
         moments = self._moments
         lowest = self._fitted.bounds(self.layout.sign)[0]
         solved = [
             solve_expansion(moments, np.broadcast_to(np.asarray(radius, float), moments.shape[1]), lowest)
-            for (radius,) in tracked(steps, "Worst-case rewards")
+            for radius in tracked([step.radius for step in steps], "Worst-case rewards")
         ]
         q, multiplier, fell_back = (np.reshape(part, (-1, *shape)) for part in zip(*solved, strict=True))
         if fell_back.any():

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ...._core.arrays import Batch, Floats, Integers
 from ...._data.log import LogData
-from ...._sets.kl import KLBall
 from ..sums import Piece, RowSums
 from .scores import Scorer
 
@@ -82,7 +81,7 @@ def _second_order(scorer: Scorer, sums: RowSums, variance: Floats) -> Floats:
     The first term is the curvature of the logarithm in the dual, and the second is what fitting α gains.
     Next to saturation the second grows without bound and the expansion fails, so it is held to s.
     """
-    alpha = scorer.tangent.multiplier.reshape(variance.shape)
+    alpha = scorer.function.anchors.multiplier.reshape(variance.shape)
     binding = (alpha > 0) & (alpha < np.inf)
     alpha = np.where(binding, alpha, 1.0)
     moved, tilted_variance = sums.total(partial(_curvature_sums, scorer, alpha))
@@ -95,7 +94,7 @@ def _second_order(scorer: Scorer, sums: RowSums, variance: Floats) -> Floats:
 def pair_bias(scorer: Scorer, sums: RowSums, variance: Floats) -> Floats:
     """By how much each (context, action) pair's Q is too high on average, given its ``variance``."""
     size = sums.log.cells.size
-    has_limit = isinstance(scorer.step.uncertainty_set, KLBall) and not is_counted(sums.log)
+    has_limit = scorer.step.uncertainty_set._is_tilt and not is_counted(sums.log)
     large = (size > LARGE_PAIR) & has_limit
     bias = (
         np.where(large, _second_order(scorer, sums, variance), 0.0) if large.any() else np.zeros(size.shape)

@@ -11,7 +11,8 @@ from ...._core.arrays import Batch, Floats
 from ...._data.rows import kish_size
 from ...._rewards.model import Rewards
 from ...._rewards.trust import THIN_ROWS
-from ..sides import Step, has_two_outcomes, reward_ends
+from ...._worst_case.problem import SetAtRadius
+from ..sides import has_two_outcomes, reward_ends
 from ..sums import Piece, RowSums
 from ..widths import jump_sums, typical_jumps
 from .bias import pair_bias
@@ -58,7 +59,7 @@ class PairErrors:
     """
 
     def __init__(
-        self, rewards: Rewards, sums: RowSums, masses: PairMasses, step: Step, direction: int
+        self, rewards: Rewards, sums: RowSums, masses: PairMasses, step: SetAtRadius, direction: int
     ) -> None:
         self.sums = sums
         self.log = sums.log

@@ -17,10 +17,10 @@ from ...._core.arrays import Floats
 from ...._data.rows import kish_size
 from ...._rewards.model import Rewards
 from ...._rewards.trust import THIN_ROWS, percent
-from ...._worst_case.influence import context_influence, within_groups
-from ...._worst_case.problem import Problem
+from ...._worst_case.problem import Problem, SetAtRadius
+from ..contexts import context_influence, within_groups
 from ..estimator import Contrast, Estimate, Estimator
-from ..sides import Step, has_two_outcomes, informative_share, reward_ends
+from ..sides import has_two_outcomes, informative_share, reward_ends
 from ..sums import Piece, RowSums
 from ..widths import quantile, skewed_error
 from .pairs import PairErrors, PairMasses
@@ -109,9 +109,9 @@ class EmpiricalEstimator(Estimator):
         super().__init__(rewards, sums.log)
         self.sums = sums
         self.masses = PairMasses(sums)
-        self._sides: dict[tuple[Step, int], PairErrors] = {}
+        self._sides: dict[tuple[SetAtRadius, int], PairErrors] = {}
 
-    def _side(self, step: Step, direction: int) -> PairErrors:
+    def _side(self, step: SetAtRadius, direction: int) -> PairErrors:
         if (step, direction) not in self._sides:
             self._sides[step, direction] = PairErrors(self.rewards, self.sums, self.masses, step, direction)
         return self._sides[step, direction]
@@ -150,7 +150,7 @@ class EmpiricalEstimator(Estimator):
         contexts = mass.sum(axis=2)
         return (contexts * (ratio * values.sum(axis=2) + rest)).sum(axis=1) / contexts.sum(axis=1)
 
-    def _obstacle(self, used: Floats, worst: Floats, rewards: Step) -> str | None:
+    def _obstacle(self, used: Floats, worst: Floats, rewards: SetAtRadius) -> str | None:
         """Why the rows behind the pairs that are used are too few for an interval, if they are."""
         size = self.masses.size * informative_share(self.log, rewards)
         thin = (used * (size < THIN_ROWS - 1e-9)).sum(axis=1)
@@ -188,7 +188,9 @@ class EmpiricalEstimator(Estimator):
         third = 0.0 if has_two_outcomes(self.log) else moments[1]
         return np.maximum(floored, quantile(confidence, freedom) * skewed_error(variance, third, z))
 
-    def _interval(self, contrast: Contrast, contexts: Step, found: _Solved, confidence: float) -> Floats:
+    def _interval(
+        self, contrast: Contrast, contexts: SetAtRadius, found: _Solved, confidence: float
+    ) -> Floats:
         """The estimate less its bias, and the interval's lower and upper ends."""
         values = found.problem.batch.values
         nominal = self.layout.context_probability
@@ -199,7 +201,7 @@ class EmpiricalEstimator(Estimator):
 
         variance = variance + repeated + found.total(lambda side: side.shortfall(z)[1], 2)
         # Within a group of a GroupShift, the sampled mix of contexts is noise in the group's value.
-        mixing = within_groups(contexts.uncertainty_set, found.problem) / nominal
+        mixing = within_groups(found.problem) / nominal
         variance += mixing**2 * self.masses.context_variance
         gain = self._gain(contexts, found.worst, values + np.sqrt(variance) * self._noise(_DRAWS))
         bias = float(found.total(lambda side: side.bias) @ found.worst)
@@ -214,7 +216,7 @@ class EmpiricalEstimator(Estimator):
         return np.array([np.clip(found.value - bias + gain, lower, upper), lower, upper])
 
     def estimate(
-        self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
+        self, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius, confidence: float | None
     ) -> Estimate:
         sides = {direction: self._side(rewards, direction) for direction in contrast.directions}
         values, scored = self._values(contrast, sides)

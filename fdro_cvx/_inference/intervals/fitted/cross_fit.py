@@ -8,8 +8,9 @@ import numpy as np
 from ...._core.arrays import Array, Floats, Integers
 from ...._core.solution import Solution
 from ...._rewards.fitted import FittedRewards
-from ...._worst_case.influence import Tangent, solve_with_tangent
-from ..sides import Step
+from ...._rewards.model import q_with_influence
+from ...._sets.influence import InfluenceFunction
+from ...._worst_case.problem import SetAtRadius
 from ..sums import Piece
 
 # Estimated propensities are at least this part of their action's overall share.
@@ -35,12 +36,17 @@ class Side:
         return cls(np.zeros((models, *shape)), np.zeros(rows), np.zeros(rows), np.zeros(rows, dtype=bool))
 
     def record(
-        self, rows: Integers, cells: Integers, rewards: Floats, solution: Solution, tangent: Tangent
+        self,
+        rows: Integers,
+        cells: Integers,
+        rewards: Floats,
+        solution: Solution,
+        function: InfluenceFunction,
     ) -> None:
         """Store the influence and residual of some rows, given their rewards and their cells in a solved block."""
-        self.influence[rows] = tangent(cells, rewards)
+        self.influence[rows] = function(cells, rewards)
         self.residual[rows] = rewards - solution.nominal_value[cells]
-        self.saturated[rows] = tangent.saturated[cells]
+        self.saturated[rows] = function.anchors.saturated[cells]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,30 +57,28 @@ class FittedSide:
     curvature: Floats
 
 
-def cross_fitted(piece: Piece, models: list[FittedRewards], step: Step, direction: int) -> FittedSide:
+def cross_fitted(piece: Piece, models: list[FittedRewards], step: SetAtRadius, direction: int) -> FittedSide:
     """One side of the reward layer, for rows sorted by pair. ``models`` has, for each fold, that of the others."""
     folds, layout, cost = len(models), models[0].layout, models[0].cost
     shape, values = layout.shape, direction * (layout.sign * piece.rows.reward - cost[piece.rows.action])
     side, gaps, previous = Side.empty(folds, shape, len(values)), np.zeros(shape), None
     for fold, model in enumerate(models):
-        tangents = []
+        functions = []
         for block in model.blocks_for(step.uncertainty_set):
             block = block.turned(direction)
-            solution, tangent = solve_with_tangent(
-                step.uncertainty_set, block.problem(step.uncertainty_set, step.radii)
-            )
+            solution, function = q_with_influence(block.supports, step)
             first, batch = block.pairs[0], block.supports.batch
-            tangents.append(tangent)
+            functions.append(function)
             side.q[fold].flat[block.pairs] = solution.value
             rows = np.arange(*np.searchsorted(piece.pair, [first, block.pairs[-1] + 1]))
             rows = rows[piece.fold[rows] == fold]
-            side.record(rows, piece.pair[rows] - first, values[rows], solution, tangent)
+            side.record(rows, piece.pair[rows] - first, values[rows], solution, function)
             if previous is not None:
                 moved = batch.mean(previous(first + batch.cell, batch.values))
                 gaps.flat[block.pairs] += np.maximum(
                     solution.value - side.q[fold - 1].flat[block.pairs] - moved, 0
                 )
-        previous = Tangent.joined(tangents)
+        previous = InfluenceFunction.joined(functions)
     # Each of the K − 1 gaps spans two folds' models, which differ by 2K / (K − 1)² times the variance of either.
     return FittedSide(side, gaps * (folds - 1) / (2 * folds))
 

@@ -19,13 +19,14 @@ import pandas as pd
 from ...._core.arrays import Floats
 from ...._data.log import LogData
 from ...._data.rows import Rows, kish_size
+from ...._factored import context_values
 from ...._rewards.fitted import FittedRewards
 from ...._rewards.model import Rewards
 from ...._rewards.trust import percent
-from ...._worst_case.influence import context_influence, within_groups
-from ...._worst_case.problem import Problem
+from ...._worst_case.problem import Problem, SetAtRadius
+from ..contexts import context_influence, within_groups
 from ..estimator import Contrast, Estimate, Estimator
-from ..sides import Step, informative_share
+from ..sides import informative_share
 from ..sums import Piece
 from ..widths import jump_sums, quantile, skewed_error, typical_jumps
 from .cross_fit import FittedSide, cross_fitted, estimated_propensity
@@ -71,11 +72,11 @@ class OneStepEstimator(Estimator):
         self.rows = rows
         self.piece = Piece(log.cells.mass, rows)
         self.models = models
-        self._sides: dict[tuple[Step, int], FittedSide] = {}
+        self._sides: dict[tuple[SetAtRadius, int], FittedSide] = {}
         # Picks each row's entry from an array over (fold, context).
         self._by_row = self.piece.fold, rows.context
 
-    def _side(self, step: Step, direction: int) -> FittedSide:
+    def _side(self, step: SetAtRadius, direction: int) -> FittedSide:
         if (step, direction) not in self._sides:
             self._sides[step, direction] = cross_fitted(self.piece, self.models, step, direction)
         return self._sides[step, direction]
@@ -85,11 +86,11 @@ class OneStepEstimator(Estimator):
         logged = self.piece.rows.propensity
         return estimated_propensity(self.piece, self.rewards.logging_policy) if logged is None else logged
 
-    def _solve(self, contrast: Contrast, contexts: Step, rewards: Step) -> _Solved:
+    def _solve(self, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius) -> _Solved:
         sides = {direction: self._side(rewards, direction) for direction in contrast.directions}
         weights = {direction: contrast.weights(direction) for direction in sides}
         q = {direction: side.rows.q for direction, side in sides.items()}
-        values = np.sum([(weights[key] * q[key]).sum(axis=2) for key in sides], axis=0)
+        values = np.sum([context_values(weights[key], q[key]) for key in sides], axis=0)
         problem, solution = self._worst(contexts, values)
         assert solution.probability is not None
         ratios = solution.probability.reshape(values.shape) / self.layout.context_probability
@@ -101,14 +102,14 @@ class OneStepEstimator(Estimator):
         scores += ratios[self._by_row] * (correction + self.piece.at(self._logging_influence(contrast, q)))
 
         # The folds' models differ from their mean by 1 / √(K − 1) of a model's error.
-        values = np.sum([(weights[key].mean(axis=0) * q[key]).sum(axis=2) for key in sides], axis=0)
+        values = np.sum([context_values(weights[key].mean(axis=0), q[key]) for key in sides], axis=0)
         mean = values.mean(axis=0)
         problem, solution = self._worst(contexts, mean[None])
         assert solution.probability is not None
         gain = self._gain(contexts, solution.probability, mean + np.sqrt(len(values) - 1) * (values - mean))
         return _Solved(sides, ratios, inverse, scores, problem, solution.probability, gain)
 
-    def _missed(self, contexts: Step, found: _Solved) -> float:
+    def _missed(self, contexts: SetAtRadius, found: _Solved) -> float:
         """The gain h from differences between contexts that the model may have missed.
 
         With d effects, a variance of the values of up to min(d, 2 √(2d)) sampling variances may go unseen.
@@ -119,12 +120,14 @@ class OneStepEstimator(Estimator):
         terms = sum(found.inverse[key] * side.rows.influence for key, side in found.sides.items())
         variance = min(effects, 2 * np.sqrt(2 * effects)) * self.rows.moment(self.piece.mass * terms)
         noise = self._noise(_DRAWS)
-        problem = Problem(contexts.uncertainty_set, self.layout.context_supports(noise), contexts.radii)
-        noise -= within_groups(contexts.uncertainty_set, problem).reshape(noise.shape)
+        problem = contexts.on(self.layout.population.with_rows(noise))
+        noise -= within_groups(problem).reshape(noise.shape)
         noise *= np.sqrt(variance / np.mean(noise**2 @ self.layout.context_probability))
         return self._gain(contexts, found.worst, found.problem.batch.values + noise)
 
-    def _obstacle(self, contrast: Contrast, rewards: Step, found: _Solved, terms: Floats) -> str | None:
+    def _obstacle(
+        self, contrast: Contrast, rewards: SetAtRadius, found: _Solved, terms: Floats
+    ) -> str | None:
         """Why the log's overlap or its effective size is too poor for an interval, if it is."""
         piece = self.piece
         weight = self.piece.mass * found.ratios[self._by_row]
@@ -178,7 +181,7 @@ class OneStepEstimator(Estimator):
         return np.maximum(quantile(confidence, freedom) * np.array(errors), unseen)
 
     def estimate(
-        self, contrast: Contrast, contexts: Step, rewards: Step, confidence: float | None
+        self, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius, confidence: float | None
     ) -> Estimate:
         piece = self.piece
         found = self._solve(contrast, contexts, rewards)

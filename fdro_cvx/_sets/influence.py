@@ -1,0 +1,104 @@
+"""The influence function of a worst case: how far its value moves when one more observation is seen.
+
+Confidence intervals are made of it. It is the integrand of the set's dual at the optimal multipliers,
+less its mean, so it is defined between the atoms too. For a KL ball it is α (1 − p*(r) / p0(r)).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.solution import Solution
+
+
+class Anchors(NamedTuple):
+    """The numbers that fix the influence function of each cell.
+
+    Values are measured from the ``pivot``. ``lowest`` is the least value that has mass, ``center`` is the
+    integrand's mean, and a cell is ``saturated`` if all of its mass has moved to the least value.
+    """
+
+    multiplier: Floats
+    pivot: Floats
+    lowest: Floats
+    center: Floats
+    saturated: Array
+
+
+class Influence:
+    """The form that the influence function has under one kind of set.
+
+    This one is that of a plain mean. It stands in for a set that has none, whose loss it takes as known.
+    """
+
+    # Whether `anchors` reads the worst-case distribution.
+    needs_distribution = False
+
+    def anchors(self, solution: Solution, radius: Any, lowest: Floats, batch: Batch | None) -> Anchors:
+        """The anchors at a solution, with a ``center`` of 0. There is a ``batch`` if the distribution is needed."""
+        zeros = np.zeros(len(lowest))
+        return Anchors(zeros + np.inf, solution.nominal_value, lowest, zeros, zeros > 0)
+
+    def integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
+        """The dual's integrand at values that are ``excess`` above their pivot, itself ``depth`` above the lowest."""
+        return excess
+
+    def informative_share(self, radius: Any) -> Floats:
+        """About what share of the observations a worst case rests on: 1 / E (p* / p0)²."""
+        return np.ones(1)
+
+
+class BallInfluence(Influence):
+    """The influence under a ball. A subclass gives `binding_integrand`, and where its pivot lies."""
+
+    # The pivot lies this many times multiplier × radius above the worst-case value.
+    pivot_factor = 1.0
+
+    def binding_integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
+        """The integrand where the multiplier is positive and finite."""
+        raise NotImplementedError
+
+    def anchors(self, solution: Solution, radius: Any, lowest: Floats, batch: Batch | None) -> Anchors:
+        multiplier = solution.multiplier
+        assert multiplier is not None
+        binds = (multiplier > 0) & (multiplier < np.inf)
+        slack = np.where(binds, multiplier, 0.0) * np.where(binds, radius, 0.0)
+        pivot = solution.value + slack * self.pivot_factor
+        return Anchors(multiplier, pivot, lowest, np.zeros(len(lowest)), multiplier == 0)
+
+    def integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
+        """A ball of radius 0 gives the mean, and a saturated one does not move."""
+        binds = (multiplier > 0) & (multiplier < np.inf)
+        curve = self.binding_integrand(excess, np.where(binds, multiplier, 1.0), depth)
+        return np.where(binds, curve, np.where(multiplier > 0, excess, 0.0))
+
+
+@dataclass(frozen=True, eq=False)
+class InfluenceFunction:
+    """The influence function of every cell of a solved batch."""
+
+    form: Influence
+    anchors: Anchors
+
+    @classmethod
+    def at(cls, form: Influence, batch: Batch, solution: Solution, radius: Any) -> Self:
+        """The function at a batch's solution, centred so that its nominal mean is 0."""
+        lowest = batch.min(np.where(batch.nominal > 0, batch.values, np.inf))
+        raw = cls(form, form.anchors(solution, radius, lowest, batch))
+        return replace(raw, anchors=raw.anchors._replace(center=batch.mean(raw(batch.cell, batch.values))))
+
+    @classmethod
+    def joined(cls, functions: list[Self]) -> Self:
+        """The functions of consecutive batches, as one."""
+        arrays = zip(*(function.anchors for function in functions), strict=True)
+        return cls(functions[0].form, Anchors(*map(np.concatenate, arrays)))
+
+    def __call__(self, cells: Integers, values: Floats) -> Floats:
+        """The influence of one value on each of the ``cells``."""
+        multiplier, pivot, lowest, center, _ = self.anchors
+        return (
+            self.form.integrand(values - pivot[cells], multiplier[cells], (pivot - lowest)[cells])
+            - center[cells]
+        )
