@@ -6,16 +6,16 @@ import numpy as np
 import xarray as xr
 
 from .._core.arrays import Floats
+from .._core.checks import percent
 from .._core.errors import CoverageWarning, recorded_warnings, warn
 from .._core.results import result
 from .._factored import context_advantages
 from .._inference.break_even import erasing_shift
-from .._inference.words import break_even_in_words
+from .._inference.radius_words import break_even_in_words
 from .._policies.given import policy_name, policy_table
-from .._rewards.choice import rewards_of
-from .._rewards.model import Rewards
-from .._rewards.trust import THIN_ROWS, percent, warn_of_saturation, warn_of_thin_pairs
-from .._rewards.variables import swept
+from .._rewards.model import Rewards, swept
+from .._rewards.registry import rewards_of
+from .._rewards.warnings import THIN_ROWS, warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
 from .log import BanditLog, log_or_table

@@ -14,10 +14,9 @@ from .._core.solution import PriceKey, Solution
 from .._factored import context_values
 from .._policies.given import policy_attrs, policy_table
 from .._policies.outcome import Shift, Variables, policy_result, population_variables
-from .._rewards.blocks import scatter
-from .._rewards.choice import rewards_of
 from .._rewards.layout import Layout
-from .._rewards.proof import ProofMethod
+from .._rewards.model import ProofMethod, scatter
+from .._rewards.registry import rewards_of
 from .._rewards.table import DIMS
 from .._sets.base import UncertaintySet
 from .._sets.support import Supports

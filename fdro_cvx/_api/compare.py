@@ -9,9 +9,14 @@ import xarray as xr
 from .._core.checks import shown, suggestion
 from .._core.errors import recorded_warnings
 from .._core.progress import tracked
-from .._inference.intervals.choice import Intervals, check_confidence
+from .._inference.intervals.confidence import (
+    Intervals,
+    check_confidence,
+    given_contrast,
+    signed_interval,
+    warn_if_in_sample,
+)
 from .._inference.intervals.estimator import Contrast
-from .._inference.intervals.given import given_contrast, signed_interval, warn_if_in_sample
 from .._policies.given import policy_name
 from .._policies.layers import layers_of
 from .._policies.outcome import Shift, Variables, policy_result

@@ -7,7 +7,7 @@ import xarray as xr
 
 from .._core.checks import whole_number
 from .._inference.cross_validation import Procedure, held_out_result
-from .._inference.intervals.choice import check_confidence
+from .._inference.intervals.confidence import check_confidence
 from .._policies.rule import PolicyClass
 from .._sets.base import UncertaintySet
 from .log import BanditLog, log_data

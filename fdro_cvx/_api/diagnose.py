@@ -7,18 +7,18 @@ import xarray as xr
 
 from .._core.errors import recorded_warnings
 from .._core.results import result
-from .._inference.diagnosis.figures import (
+from .._inference.diagnosis import (
     PAIR,
+    findings,
+    held_out_fit,
     informative_rows,
     policy_effective_rows,
     saturation_radius,
     saturation_variables,
     thin_shares,
 )
-from .._inference.diagnosis.findings import findings
-from .._inference.diagnosis.model_fit import held_out_fit
 from .._policies.given import policy_name, policy_table
-from .._rewards.choice import rewards_of
+from .._rewards.registry import rewards_of
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
 from .log import BanditLog, log_data

@@ -5,8 +5,13 @@ from typing import Any
 import xarray as xr
 
 from .._core.errors import recorded_warnings
-from .._inference.intervals.choice import Intervals, check_confidence
-from .._inference.intervals.given import given_contrast, signed_interval, warn_if_in_sample
+from .._inference.intervals.confidence import (
+    Intervals,
+    check_confidence,
+    given_contrast,
+    signed_interval,
+    warn_if_in_sample,
+)
 from .._policies.given import policy_attrs
 from .._policies.layers import layers_of
 from .._policies.outcome import Shift, policy_result

@@ -9,12 +9,10 @@ import xarray as xr
 from .._core.descriptions import REWARD_SOURCE_ATTR
 from .._core.errors import recorded_warnings
 from .._core.results import LONG_NAMES, result
-from .._rewards.blocks import Block, scatter
-from .._rewards.choice import rewards_of
-from .._rewards.model import Rewards
+from .._rewards.model import Block, Rewards, layer_variables, scatter, swept
+from .._rewards.registry import rewards_of
 from .._rewards.table import DIMS, TableRewards, refuse_large_table
-from .._rewards.trust import warn_of_saturation
-from .._rewards.variables import layer_variables, swept
+from .._rewards.warnings import warn_of_saturation
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
 from .log import BanditLog, log_data, log_or_table

@@ -7,9 +7,9 @@ import xarray as xr
 
 from .._api.calibrate import calibrate_radii
 from .._api.log import BanditLog, log_data
+from .._core.checks import percent
 from .._data.frames import candidates
 from .._data.reading.read import read_table
-from .._rewards.trust import percent
 from . import arguments
 from .options import LogOptions
 from .terminal import say, say_json, section, summary_of, tell

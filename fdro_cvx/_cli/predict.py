@@ -10,9 +10,8 @@ import pandas as pd
 from .._api.predict import action_probabilities
 from .._core.checks import whole_number
 from .._core.progress import progress
-from .._data.reading.formats import FORMATS, open_table
 from .._data.reading.formulas import escape_formulas
-from .._data.reading.read import parsed_columns, written_columns
+from .._data.reading.read import FORMATS, open_table, parsed_columns, written_columns
 from .._data.reading.tables import ReadOptions
 from .._policies.fits import numeric_columns, rule_of
 from .._saved.netcdf import load, replacing

@@ -8,7 +8,7 @@ import xarray as xr
 
 from .._core.descriptions import read_descriptions
 from .._data.frames import counted
-from .._inference.words import radius_in_words
+from .._inference.radius_words import radius_in_words
 from .._report.summary import action_shares, how_certified, policy_lines, population_changes
 from .terminal import scalars, section, summary_of
 

@@ -23,6 +23,11 @@ def listed(values: Iterable[Any], most: int = 8) -> str:
     return f"{text} and {len(items) - most:,} more" if len(items) > most else text or "none"
 
 
+def percent(share: float) -> str:
+    """A share for a message, never rounded to nothing."""
+    return f"{share:.0%}" if share >= 0.095 else f"{100 * share:.2g}%"
+
+
 def suggestion(name: Any, known: Iterable[Any]) -> str:
     """A sentence that offers the nearest known name and lists the choices."""
     names = list(known)

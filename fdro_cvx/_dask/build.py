@@ -11,16 +11,14 @@ from .._core import limits
 from .._core.arrays import totals
 from .._core.progress import progress
 from .._data.build import NO_ROWS, Repeats, checked_log
-from .._data.log import LogData
+from .._data.log import LogData, Source
 from .._data.reading.folder import Folder
 from .._data.reading.tables import ReadOptions
 from .._data.roles import Roles
-from .._data.sources import Source
 from .cluster import require
 from .origin import FolderOrigin, FrameOrigin, Origin
-from .parts import Coder, Part, add_up
-from .population import read_population
-from .rows import PartitionedRows
+from .rows import Coder, Part, PartitionedRows, add_up
+from .sampling import read_population
 from .store import ListedStore, PopulationStore
 from .summaries import CHANGED, Summary, merge_summaries, summarize, summarized_columns
 

@@ -31,16 +31,15 @@ from .._policies.layers import (
 )
 from .._policies.outcome import Shift
 from .._policies.rule import PolicyClass, Rule
-from .._rewards.cache import once_per_log
-from .._rewards.choice import rewards_of
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer
+from .._rewards.registry import once_per_log, rewards_of
 from .._sets.base import UncertaintySet
 from .ascent import climbed
+from .kl_passes import Passes
 from .partitions import Partitions
-from .passes import Passes
-from .population import WeightedContexts
 from .rows import PartitionedRows
+from .sampling import WeightedContexts
 
 
 def _sample_log(log: LogData) -> LogData:

@@ -16,19 +16,25 @@ from .._core.arrays import Batch, Floats, Integers
 from .._core.pieces import Pieces
 from .._core.progress import progress
 from .._core.solution import Solution
-from .._data.cells import Cells
 from .._data.log import LogData
-from .._rewards.blocks import BLOCK_ATOMS, Block, Keep
+from .._data.store import Cells
 from .._rewards.empirical import EmpiricalRewards
 from .._rewards.layout import Layout
-from .._rewards.model import Linearization, RewardLayer, Rewards
-from .._rewards.proof import ProofMethod, RewardProof
+from .._rewards.model import (
+    BLOCK_ATOMS,
+    Block,
+    Keep,
+    Linearization,
+    ProofMethod,
+    RewardLayer,
+    RewardProof,
+    Rewards,
+)
 from .._sets.base import UncertaintySet
 from .._sets.influence import InfluenceFunction
 from .._worst_case.problem import SetAtRadius
-from .parts import Part
-from .passes import Passes
-from .rows import PartitionedRows
+from .kl_passes import Passes
+from .rows import Part, PartitionedRows
 
 if TYPE_CHECKING:
     from .._dual.kl.passes import Tilt

@@ -1,17 +1,205 @@
-"""Rows that stay in their partitions, and their regrouping so that each pair or cluster lies in one."""
+"""Checked rows that stay in their partitions: their totals, and their regrouping by pair or by cluster."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from .._core.arrays import Array, Floats
-from .partitions import Partitions
-from .parts import Part, Totals
+from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.pieces import added
+from .._data.codes import code_type
+from .._data.columns import factorize, kind
+from .._data.reading.text import Texts
+from .._data.roles import QUANTITIES, Roles, role_floats
+from .._data.rows import Rows
+from .._data.store import MOST_OUTCOMES, Cells, effective_sizes
+from .._factored import empirical_rewards
+from .partitions import Partitions, joined
+from .summaries import locate
 
 # A regrouped partition holds about this many rows, or else one pair or one cluster.
 _ROWS = 1_000_000
+
+
+def _cluster_keys(column: pd.Series, from_file: bool) -> Integers:
+    """63 bits for each label, whichever type its partition gave it. In a text file, 12.0 is 12."""
+    if kind(column) == "O":
+        texts = Texts.of(column)
+        codes = texts.codes
+        labels = pc.utf8_normalize(texts.values, "NFC")
+        labels = pc.replace_substring_regex(labels, r"^(-?\d+)[.,]0*$", r"\1") if from_file else labels
+    else:
+        codes, levels = factorize(column, False, narrow=True)
+        whole = levels.dtype.kind == "f" and (np.abs(levels) < 2**63) & (levels == np.round(levels))
+        integers = pa.array(np.where(whole, levels, 0).astype(np.int64) if np.any(whole) else levels)
+        labels = pc.if_else(whole, integers.cast(pa.string()), pa.array(levels).cast(pa.string()))
+    keys = pd.util.hash_array(labels.to_numpy(zero_copy_only=False), categorize=False)
+    return (keys >> np.uint64(1)).astype(np.int64)[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Coder:
+    """Turns a partition's frame into checked rows, by the verdict on the summary of the whole log.
+
+    ``known`` is that summary by the columns ``names``. ``pair`` has the pair of each of its rows, or −1
+    if rows of that kind are left out. ``text`` names the columns that a file holds as text.
+    """
+
+    roles: Roles
+    names: list[str]
+    known: pd.DataFrame
+    pair: Integers
+    text: frozenset[str]
+
+    def kept(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
+        """The rows of a partition that the log keeps, and their pairs."""
+        if not len(frame):
+            return frame, np.empty(0, dtype=np.int64)
+        pair = self.pair.astype(code_type(int(self.pair.max())))[
+            locate(self.known, self.roles, self.names, frame)
+        ]
+        return (frame, pair) if pair.min() >= 0 else (frame.iloc[pair >= 0], pair[pair >= 0])
+
+    def numbers(self, frame: pd.DataFrame, role: str) -> Floats | None:
+        """The column that plays a role, if one does."""
+        name = self.roles.single.get(role)
+        return None if name is None else role_floats(frame[name], role) if len(frame) else np.empty(0)
+
+    def columns(self, frame: pd.DataFrame) -> dict[str, Array]:
+        """What a `Part` holds of each row besides its pair."""
+        columns: dict[str, Array | None] = {role: self.numbers(frame, role) for role in QUANTITIES}
+        if (name := self.roles.single.get("cluster")) is not None:
+            keys = _cluster_keys(frame[name], name in self.text) if len(frame) else np.empty(0, np.int64)
+            columns["cluster"] = keys
+        return {role: column for role, column in columns.items() if column is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A partition's rows, sorted by pair. ``pairs`` are those that it holds, and ``row`` undoes the sorting."""
+
+    pairs: Integers
+    offsets: NDArray[np.int64]
+    row: Integers
+    reward: Floats
+    count: Floats | None = None
+    weight: Floats | None = None
+    cluster: Integers | None = None
+    propensity: Floats | None = None
+
+    @classmethod
+    def of(cls, coder: Coder, frame: pd.DataFrame) -> Self:
+        """The rows of a partition that the log keeps."""
+        frame, pair = coder.kept(frame)
+        return cls.of_columns(pair, **coder.columns(frame))
+
+    @classmethod
+    def of_columns(cls, pair: Integers, **columns: Array) -> Self:
+        """The part that holds rows with these pairs and other columns, which come in any order."""
+        row = np.argsort(pair, kind="stable").astype(code_type(len(pair)))
+        pair = pair[row].astype(np.int64)
+        starts = np.flatnonzero(np.diff(pair, prepend=-1))
+        columns = {role: column[row] for role, column in columns.items()}
+        return cls(pair[starts], np.append(starts, len(row)), row, **columns)
+
+    def frame(self) -> pd.DataFrame:
+        """The arguments of `of_columns` that the empirical model reads."""
+        columns = {role: getattr(self, role) for role in ("reward", "count", "weight", "cluster")}
+        held = {role: column for role, column in columns.items() if column is not None}
+        return pd.DataFrame({"pair": self.batch.spread(self.pairs), **held}, copy=False)
+
+    def rows(self, actions: int) -> Rows | None:
+        """The rows without their propensities, and with their clusters numbered from 0. None if there are none."""
+        if not len(self.reward):
+            return None
+        context, action = map(self.batch.spread, np.divmod(self.pairs, actions))
+        cluster = None if self.cluster is None else pd.factorize(self.cluster)[0]
+        return Rows(context, action, self.reward, None, self.count, self.weight, cluster)
+
+    def __sizeof__(self) -> int:
+        """What Dask goes by when it decides to spill to disk."""
+        columns = (getattr(self, field.name) for field in fields(self))
+        return sum(column.nbytes for column in columns if column is not None)
+
+    @property
+    def counts(self) -> Floats:
+        """How many rows each one stands for."""
+        return np.ones(len(self.reward)) if self.count is None else self.count
+
+    @property
+    def batch(self) -> Batch:
+        """One cell for each pair, with one atom for each row."""
+        return Batch(
+            self.reward, self.counts if self.weight is None else self.counts * self.weight, self.offsets
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """Sums over a log's rows.
+
+    ``partition_rows`` has the number of rows in each partition. By pair, there are the ``rows`` as
+    written, their ``count``, their ``mass``, and the sum of their weights' ``squares``. ``low`` and
+    ``high`` are the extreme rewards. While the rewards are few, ``atoms`` has the mass of each (pair, reward).
+    """
+
+    partition_rows: list[int]
+    rows: Floats
+    count: Floats
+    mass: Floats
+    squares: Floats
+    low: float
+    high: float
+    atoms: pd.Series | None
+
+    def cells(self, shape: tuple[int, int]) -> Cells:
+        """The log's cells. Unless the rewards are few, they stay on the workers and ``rewards`` is None."""
+        size, mass, squares = (sums.reshape(shape) for sums in (self.count, self.mass, self.squares))
+        cells = Cells(size, mass, effective_sizes(size, mass, squares), np.flatnonzero(mass), None, None)  # type: ignore[arg-type]
+        if self.atoms is None:
+            return cells
+        pair, reward = (self.atoms.index.get_level_values(level).to_numpy() for level in (0, 1))
+        _, rewards = empirical_rewards(np.bincount(pair), reward, self.atoms.to_numpy())
+        return replace(cells, rewards=rewards, outcomes=np.unique(reward))
+
+
+def _totals(pairs: int, part: Part) -> Totals:
+    batch = part.batch
+    rows, count, mass, squares = np.zeros((4, pairs))
+    if not len(batch):
+        return Totals([0], rows, count, mass, squares, np.inf, -np.inf, pd.Series(dtype=float))
+    rows[part.pairs] = batch.sizes
+    count[part.pairs] = batch.sum(part.counts)
+    mass[part.pairs] = batch.sum(batch.mass)
+    squares[part.pairs] = batch.sum(batch.mass if part.weight is None else batch.mass * part.weight)
+    atoms = None
+    if all(len(pd.unique(rewards)) <= MOST_OUTCOMES for rewards in (part.reward[:1000], part.reward)):
+        atoms = pd.Series(batch.mass).groupby([batch.spread(part.pairs), part.reward + 0.0]).sum()
+    return Totals([len(part.reward)], rows, count, mass, squares, part.reward.min(), part.reward.max(), atoms)
+
+
+def _merge_totals(parts: list[Totals]) -> Totals:
+    held = [part.atoms for part in parts if part.atoms is None or len(part.atoms)]
+    atoms = None if held else parts[0].atoms
+    if held and all(each is not None for each in held):
+        atoms = pd.concat(held).groupby(level=[0, 1]).sum()
+        atoms = atoms if atoms.index.get_level_values(1).nunique() <= MOST_OUTCOMES else None
+    rows, count, mass, squares = added([[part.rows, part.count, part.mass, part.squares] for part in parts])
+    low = min(part.low for part in parts)
+    high = max(part.high for part in parts)
+    return Totals(
+        joined([part.partition_rows for part in parts]), rows, count, mass, squares, low, high, atoms
+    )
+
+
+def add_up(parts: Partitions, pairs: int) -> Totals:
+    """The totals of the parts, by one pass over their rows."""
+    return parts.reduce(partial(_totals, pairs), _merge_totals)
 
 
 def _of_pairs(chosen: Array, part: Part) -> pd.DataFrame:

@@ -10,19 +10,16 @@ import numpy as np
 from .._core import limits
 from .._core.arrays import Array, Floats
 from .._core.pieces import Pieces
-from .._data.cells import Cells
 from .._data.contexts import Contexts
 from .._data.frames import counted
 from .._data.rows import Rows
-from .._data.store import MemoryStore
+from .._data.store import Cells, MemoryStore
 from .._policies.layers import Layers
 from .._rewards.empirical import EmpiricalRewards
 from .layers import PartitionedLayers
-from .parts import Part
-from .population import Population
 from .rewards import PartitionedRewards
-from .rows import PartitionedRows
-from .sampling import sampled_rows, with_sample_note
+from .rows import Part, PartitionedRows
+from .sampling import Population, sampled_rows, with_sample_note
 
 T = TypeVar("T")
 

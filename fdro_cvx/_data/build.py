@@ -10,14 +10,13 @@ import pandas as pd
 from .._core import limits
 from .._core.arrays import Floats
 from .codes import renumber
+from .column_checks import check_actions, check_context, missing_notes
 from .columns import factorize
 from .contexts import Contexts
 from .frames import as_frame, pick
-from .log import LogData
-from .mistakes import check_actions, check_context, missing_notes
+from .log import NO_SOURCE, LogData, Source
 from .roles import Roles, checked_columns
 from .rows import Rows
-from .sources import NO_SOURCE, Source
 from .store import MemoryStore
 
 NO_ROWS = "The log is empty: it has no rows. Check the export or the filter that made it."

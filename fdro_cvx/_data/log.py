@@ -1,21 +1,54 @@
-"""A log as the rest of the package sees it."""
+"""A log as the rest of the package sees it, with the frame or file that still holds its unused columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import pandas as pd
 
 from .._core.arrays import Array, Floats
-from .cells import Cells
 from .codes import renumber
+from .column_checks import missing_notes
 from .columns import is_numeric, standard
 from .contexts import Contexts
 from .frames import candidates, find_columns
-from .mistakes import missing_notes
 from .roles import Roles
 from .rows import Rows
-from .sources import NO_SOURCE, Source
-from .store import MemoryStore, Store
+from .store import Cells, MemoryStore, Store
+
+
+def _copies_on_write() -> bool:
+    return int(pd.__version__.split(".")[0]) >= 3 or pd.options.mode.copy_on_write is True
+
+
+def _held(columns: dict[int, pd.Series], place: int, labels: bool) -> pd.Series:
+    return columns[place]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Where a log came from. ``load(position, labels)`` gives a column of ``header``, with every row.
+
+    ``rebuilt`` names the positions that the log can rebuild from its rows, which are never loaded.
+    ``kept`` has the positions of the rows that the log kept, or is None if it kept all.
+    """
+
+    header: list[Any]
+    rebuilt: dict[int, str]
+    load: Callable[[int, bool], pd.Series]
+    kept: Array | None = None
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame, rebuilt: dict[int, str]) -> Self:
+        """The frame as it is now, whatever the user does to it later."""
+        others = (place for place in range(frame.shape[1]) if place not in rebuilt)
+        columns = {place: frame.iloc[:, place].copy(deep=not _copies_on_write()) for place in others}
+        return cls(list(frame.columns), rebuilt, partial(_held, columns))
+
+
+# The source of rows that were drawn from a log, which have none of its other columns.
+NO_SOURCE = Source([], {}, partial(_held, {}))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,7 @@
-"""Where a log's rows are kept: what every store offers, and the store in memory."""
+"""Where a log's rows are kept, and the (context, action) cells that they add up to.
+
+`Store` is what every store offers, `MemoryStore` is the one in memory, and `reduce_rows` makes its `Cells`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,15 +9,141 @@ from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Batch, Floats, Integers
 from .._core.pieces import OnePiece, Pieces
-from .cells import Cells, reduce_rows
+from .._factored import empirical_rewards
+from .codes import BLOCK, blocks
 from .contexts import Contexts
 from .frames import counted
-from .rows import Rows
+from .rows import Rows, kish_size
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """What a log says about each pair. A pair's number is ``context * actions + action``.
+
+    ``size``, ``mass`` and ``effective_size`` are (context, action) tables: the rows with their
+    counts, their total weight, and Kish's effective number of rows. ``rewards`` has one cell for
+    each pair in ``logged``, which is sorted; its values are rewards as logged, in any order, and
+    may repeat. ``outcomes`` is the log's sorted distinct rewards if they are few, and else None.
+    """
+
+    size: Floats
+    mass: Floats
+    effective_size: Floats
+    logged: Integers
+    rewards: Batch
+    outcomes: Floats | None
+
+
+# With more distinct rewards than this, the rewards are continuous.
+MOST_OUTCOMES = 32
+# Up to this many, as with test scores, a cell's equal rewards are still merged into one atom.
+_MOST_MERGED = 1024
+
+
+def _distinct_rewards(reward: Floats) -> Floats | None:
+    """The sorted distinct rewards, or None as soon as there prove to be too many to merge."""
+    found = np.empty(0)
+    for block in blocks(len(reward)):
+        part = reward[block]
+        if len(found) != 2 or not ((part == found[0]) | (part == found[1])).all():
+            found = np.union1d(found, pd.unique(part))
+        if len(found) > _MOST_MERGED:
+            return None
+    return found + 0.0
+
+
+def _atoms(rows: Rows, actions: int, outcomes: Floats) -> Integers:
+    """Each row's number among all (pair, outcome)."""
+    outcome = rows.reward > outcomes[0] if len(outcomes) <= 2 else pd.Index(outcomes).get_indexer(rows.reward)
+    return rows.pair(actions) * len(outcomes) + outcome
+
+
+def _merged(rows: Rows, pairs: int, actions: int, outcomes: Floats) -> tuple[Integers, Batch]:
+    """The logged pairs, with one atom for each distinct reward."""
+    size = pairs * len(outcomes)
+    if size <= max(BLOCK, len(rows)):
+        mass = np.zeros(size)
+        for block in blocks(len(rows), size):
+            part = rows.take(block)
+            mass += np.bincount(_atoms(part, actions, outcomes), None if part.plain else part.mass, size)
+        atoms = np.flatnonzero(mass)
+        mass = mass[atoms]
+    elif rows.plain:
+        atoms, counts = np.unique(_atoms(rows, actions, outcomes), return_counts=True)
+        mass = counts.astype(float)
+    else:
+        atoms, atom = np.unique(_atoms(rows, actions, outcomes), return_inverse=True)
+        mass = np.bincount(atom, rows.mass).astype(float)
+    return empirical_rewards(np.bincount(atoms // len(outcomes)), outcomes[atoms % len(outcomes)], mass)
+
+
+def _grouped(rows: Rows, pairs: int, actions: int) -> tuple[Integers, Batch]:
+    """The logged pairs, with one atom for each row: a counting sort, done a block at a time."""
+    sizes = np.zeros(pairs, dtype=np.int64)
+    for block in blocks(len(rows), pairs):
+        sizes += np.bincount(rows.take(block).pair(actions), minlength=pairs)
+    free = np.cumsum(sizes) - sizes
+    values = np.empty(len(rows))
+    mass = np.ones(sizes.max()) if rows.plain else np.empty(len(rows))
+    for block in blocks(len(rows), pairs):
+        part = rows.take(block)
+        pair = part.pair(actions)
+        rank = np.arange(len(part))
+        counts = np.bincount(pair, minlength=pairs)
+        # With the row in the low bits, NumPy's fastest sort gives a stable order.
+        order = np.sort(pair << 32 | rank) & 0xFFFFFFFF
+        free += counts
+        place = np.repeat(free - np.cumsum(counts), counts) + rank
+        values[place] = part.reward[order]
+        if not rows.plain:
+            mass[place] = part.mass[order]
+    return empirical_rewards(sizes, values, mass)
+
+
+def effective_sizes(size: Floats, mass: Floats, squares: Floats) -> Floats:
+    """Each pair's effective number of rows. A logged pair has at least one, even if its squares underflow."""
+    return np.where(squares > 0, kish_size(mass, squares), np.minimum(size, 1.0))
+
+
+def _weighted_sizes(rows: Rows, weight: Floats, pairs: int, actions: int) -> tuple[Floats, Floats]:
+    """Each pair's number of rows, and its effective number of rows."""
+    size, total, squares = np.zeros((3, pairs))
+    largest = weight.max()
+    for block in blocks(len(rows), pairs):
+        part = rows.take(block)
+        pair = part.pair(actions)
+        share = weight[block] / largest
+        mass = share if part.count is None else share * part.count
+        size += np.bincount(pair, part.count, pairs)
+        total += np.bincount(pair, mass, pairs)
+        squares += np.bincount(pair, mass * share, pairs)
+    return size, effective_sizes(size, total, squares)
+
+
+def reduce_rows(rows: Rows, contexts: int, actions: int) -> Cells:
+    """Group the rows' rewards by pair."""
+    pairs = contexts * actions
+    outcomes = _distinct_rewards(rows.reward)
+    mass = np.zeros(pairs)
+    if outcomes is None:
+        logged, rewards = _grouped(rows, pairs, actions)
+        mass[logged] = rewards.sizes if rows.plain else rewards.sum(rewards.mass)
+    else:
+        logged, rewards = _merged(rows, pairs, actions, outcomes)
+        mass[logged] = rewards.sum(rewards.mass)
+    size, effective = (
+        (mass, mass) if rows.weight is None else _weighted_sizes(rows, rows.weight, pairs, actions)
+    )
+    few = outcomes is not None and len(outcomes) <= MOST_OUTCOMES
+    shape = (contexts, actions)
+    tables = size.reshape(shape), mass.reshape(shape), effective.reshape(shape)
+    return Cells(*tables, logged, rewards, outcomes if few else None)
 
 
 class Store(Protocol):

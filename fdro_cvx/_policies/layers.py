@@ -22,10 +22,9 @@ from .._core.solution import Solution
 from .._data.contexts import Contexts
 from .._data.log import LogData
 from .._factored import context_advantages, context_values, robust_value
-from .._rewards.choice import rewards_of
-from .._rewards.model import RewardLayer, Rewards
-from .._rewards.trust import warn_of_saturation, warn_of_thin_pairs
-from .._rewards.variables import layer_variables
+from .._rewards.model import RewardLayer, Rewards, layer_variables
+from .._rewards.registry import rewards_of
+from .._rewards.warnings import warn_of_saturation, warn_of_thin_pairs
 from .budget import mean_costs
 from .objective import RobustObjective
 from .outcome import Shift, Variables, population_variables

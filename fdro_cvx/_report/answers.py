@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.descriptions import THIN_SHARE_ATTR
-from .._inference.diagnosis.findings import FEW_EVENTS, THIN_SHARE
+from .._inference.diagnosis import FEW_EVENTS, THIN_SHARE
 from ..plots._canvas import higher_is_better
 from .parts import Parts
 from .summary import how_certified

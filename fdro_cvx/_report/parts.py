@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.descriptions import GIVEN_POLICY, Description, joined_text, read_descriptions
-from .._inference.diagnosis.findings import Finding, findings
+from .._inference.diagnosis import Finding, findings
 from .._saved.format_1 import migrated
 from ..plots._canvas import digits_for, number_text
 from .summary import SWEEPS, at_largest_radii

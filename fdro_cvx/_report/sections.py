@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.descriptions import Description
-from .._inference.words import break_even_in_words, radius_in_words, reward_radius_in_words
+from .._inference.radius_words import break_even_in_words, radius_in_words, reward_radius_in_words
 from .._sets.base import UncertaintySet
 from ..plots._canvas import higher_is_better
 from .answers import baseline_name, confidence_name

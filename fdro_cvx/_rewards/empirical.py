@@ -6,14 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from .._core.arrays import Batch, Floats, Integers, totals
-from .._data.cells import Cells
 from .._data.log import LogData
 from .._data.rows import Rows
+from .._data.store import Cells
 from .._sets.base import UncertaintySet
-from .blocks import Block
 from .layout import Layout
 from .logging_policy import action_frequencies
-from .model import Rewards, RewardSource
+from .model import Block, Rewards, RewardSource
 from .support import reachable_rewards, with_rewards
 
 

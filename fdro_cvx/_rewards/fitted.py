@@ -11,16 +11,15 @@ import pandas as pd
 from .._core import limits
 from .._core.arrays import Batch, Floats, Integers
 from .._core.progress import progress
-from .._data.cells import MOST_OUTCOMES
 from .._data.contexts import Contexts
 from .._data.log import LogData
 from .._data.rows import Rows
+from .._data.store import MOST_OUTCOMES
 from .._sets.base import UncertaintySet
-from .blocks import BLOCK_ATOMS, Block
 from .conditional import Conditional, fit_conditional
 from .layout import Layout
 from .logging_policy import LoggingModel
-from .model import Rewards, RewardSource
+from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
 from .support import reachable_rewards, with_rewards
 
 

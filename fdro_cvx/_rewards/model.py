@@ -1,13 +1,19 @@
-"""The nominal rewards of every pair, whatever they come from, and their worst case (Eq. 5)."""
+"""The reward layer: the nominal rewards of every pair, their worst case (Eq. 5), and its proof.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+Start with `Rewards`. A subclass only yields its distributions, a `Block` of pairs at a time so that
+memory stays small, and `Rewards` solves, linearises or proves them.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Batch, Floats
+from .._core.arrays import Batch, Floats, Integers
 from .._core.pieces import OnePiece, Pieces, added
 from .._core.progress import progress
 from .._core.solution import Solution
@@ -17,10 +23,126 @@ from .._factored import robust_q
 from .._sets.base import UncertaintySet
 from .._sets.influence import Anchors, Influence, InfluenceFunction
 from .._sets.support import Supports
-from .._worst_case.problem import SetAtRadius, sweep_steps
-from .blocks import Block, Keep
+from .._worst_case.certificate import SECOND_OPINIONS, Certificate, certify_by_cones, certify_from_dual
+from .._worst_case.problem import NO_SHIFT, Problem, SetAtRadius, sweep_steps
 from .layout import Layout, by_pair
-from .proof import ProofMethod, RewardProof, prove_pairs
+
+# A block holds about this many atoms.
+BLOCK_ATOMS = 2_000_000
+
+# ``keep(step of the sweep, supports, solution)`` is handed each block's worst case, with its distributions.
+Keep = Callable[[int, Supports, Solution], None]
+
+PAIR_DIMS = ("context", "action")
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The rewards of some pairs, in the package's sign. ``unlogged`` ones are a stand-in that cannot shift."""
+
+    supports: Supports
+    unlogged: bool = False
+
+    @property
+    def pairs(self) -> Integers:
+        """The number of each cell's pair."""
+        return self.supports.cell_numbers
+
+    def turned(self, direction: int, values: Floats | None = None) -> "Block":
+        """These rewards or other ``values``, negated if ``direction`` is −1. Callbacks keep the user's sign."""
+        supports = self.supports
+        batch = supports.batch.with_values(direction * (supports.batch.values if values is None else values))
+        return replace(self, supports=replace(supports, batch=batch, sign=direction * supports.sign))
+
+    def under(self, reward_set: SetAtRadius) -> SetAtRadius:
+        """The set within which these pairs may shift."""
+        return NO_SHIFT if self.unlogged else reward_set
+
+
+def scatter(table: Floats, supports: Supports, per_atom: Floats | None) -> None:
+    """Write the atoms of some pairs into a (context, action, outcome) table."""
+    assert per_atom is not None
+    rows = table.reshape(-1, table.shape[-1])
+    if len(per_atom) == len(supports.batch) * rows.shape[1]:
+        rows[supports.cell_numbers] = per_atom.reshape(-1, rows.shape[1])
+    else:
+        rows[supports.batch.spread(supports.cell_numbers), supports.atom_places] = per_atom
+
+
+class RewardProof(NamedTuple):
+    """Tables over (step of the sweep, context, action), in the package's sign. Those that say yes or no hold 1 or 0.
+
+    ``distance`` is between the two sides, with any breach charged. ``low`` and ``high`` are the least and
+    the greatest reward that can get mass. ``radius`` and ``multiplier`` are NaN unless the set has one ball.
+    """
+
+    primal: Floats
+    dual: Floats
+    distance: Floats
+    violation: Floats
+    proved: Floats
+    by_dual: Floats
+    by_cones: Floats
+    low: Floats
+    high: Floats
+    radius: Floats
+    multiplier: Floats
+
+
+@dataclass(frozen=True)
+class ProofMethod:
+    """How to prove a layer: by cone programs alone, or else from the fast dual where there is one."""
+
+    by_cones: bool
+    solver: str | None
+    tolerance: float
+
+    def __call__(self, problem: Problem, share: float = 1.0) -> Certificate:
+        """The certificate of a problem that holds this ``share`` of the cells that can shift."""
+        if self.by_cones and share:
+            return certify_by_cones(problem, self.solver, self.tolerance)
+        return certify_from_dual(problem, self.solver, self.tolerance, math.ceil(share * SECOND_OPINIONS))
+
+
+def _entries(problem: Problem, found: Certificate, is_logged: bool) -> dict[str, Any]:
+    sides = found.sides
+    low, span = problem.extent
+    return {
+        "primal": sides.value,
+        "dual": sides.bound,
+        "distance": sides.distance,
+        "violation": sides.violation,
+        "proved": found.proved,
+        "by_dual": found.by_dual & is_logged,
+        "by_cones": found.by_cones,
+        "low": low,
+        "high": low + span,
+        "radius": problem.ball_radius,
+        "multiplier": sides.multiplier,
+    }
+
+
+def prove_pairs(
+    blocks: Iterable[Block],
+    shape: tuple[int, int],
+    steps: list[SetAtRadius],
+    method: ProofMethod,
+    keep: Keep | None,
+) -> RewardProof:
+    """Prove the pairs of some blocks at each step of the sweep. The tables are 0 for all other pairs."""
+    pairs = shape[0] * shape[1]
+    tables = {name: np.zeros((len(steps), pairs)) for name in RewardProof._fields}
+    with progress("Proving the worst-case rewards", len(steps) * pairs) as advance:
+        for block in blocks:
+            for step, reward_set in enumerate(steps):
+                problem = block.under(reward_set).on(block.supports)
+                found = method(problem, 0 if block.unlogged else len(block.pairs) / pairs)
+                for name, entries in _entries(problem, found, not block.unlogged).items():
+                    tables[name][step, block.pairs] = entries
+                if keep:
+                    keep(step, block.supports, found.sides)
+                advance(len(block.pairs))
+    return RewardProof(**{name: table.reshape(-1, *shape) for name, table in tables.items()})
 
 
 class RewardSource(StrEnum):
@@ -217,3 +339,20 @@ class RewardModel:
 
     def _fit(self, log: LogData) -> Rewards:
         raise NotImplementedError
+
+
+def swept(dim: str, radii: Any, dims: tuple[str, ...], data: Any) -> tuple[tuple[str, ...], Any]:
+    """A variable whose first axis is the step of a sweep, which is dropped if there are no ``radii``."""
+    return ((dim, *dims), data) if radii else (dims, data[0])
+
+
+def layer_variables(rewards: Rewards, layer: RewardLayer, radii: Any) -> dict[str, Any]:
+    """The variables of the reward layer, in the user's sign."""
+    variables = {
+        "q_value": swept("reward_radius", radii, PAIR_DIMS, rewards.layout.signed(layer.q)),
+        "nominal_q_value": (PAIR_DIMS, rewards.layout.signed(layer.nominal_q)),
+        "higher_is_better": ((), rewards.layout.sign > 0),
+    }
+    if layer.multiplier is not None:
+        variables["reward_multiplier"] = swept("reward_radius", radii, PAIR_DIMS, layer.multiplier)
+    return variables

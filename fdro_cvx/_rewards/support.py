@@ -8,12 +8,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from .._core import limits
-from .._core.arrays import Batch, Floats
+from .._core.arrays import Batch, Floats, Grouping
 from .._core.errors import AccuracyWarning, warn
-from .._core.grouping import Grouping
 from .._sets.base import UncertaintySet
-from .blocks import BLOCK_ATOMS, Block
 from .layout import Layout
+from .model import BLOCK_ATOMS, Block
 
 
 def warn_of_missing_rewards(reward_set: UncertaintySet, cause: str) -> None:

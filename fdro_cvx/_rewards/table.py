@@ -15,9 +15,8 @@ from .._data.contexts import Contexts, has_labels
 from .._sets.base import UncertaintySet
 from .._sets.support import Column
 from .._worst_case.alignment import as_floats, checked_mass, padding
-from .blocks import BLOCK_ATOMS, Block
 from .layout import Layout
-from .model import Rewards, RewardSource
+from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
 from .support import warn_of_missing_rewards
 
 DIMS = ("context", "action", "outcome")

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Batch, Floats, totals
+from .._core.arrays import Batch, Floats, Grouping, totals
 from .._core.checks import column_names
-from .._core.grouping import Grouping
 from .._primal.region import Region, relative
 from .base import UncertaintySet
 from .support import Supports

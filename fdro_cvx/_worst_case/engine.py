@@ -3,8 +3,7 @@
 import numpy as np
 
 from .._core import limits
-from .._core.arrays import Floats
-from .._core.grouping import Grouping
+from .._core.arrays import Floats, Grouping
 from .._core.solution import Solution
 from .._primal.proof import checked, lower_bound, only_ball, standardised
 from .._primal.region import FEASIBILITY, Region

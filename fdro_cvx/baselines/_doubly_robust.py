@@ -9,10 +9,9 @@ import numpy as np
 from .._core.arrays import Floats, Integers, totals
 from .._core.checks import number, whole_number
 from .._core.progress import tracked
-from .._data.folds import in_folds
-from .._data.rows import Rows
-from .._rewards.choice import rewards_of
+from .._data.rows import Rows, in_folds
 from .._rewards.model import Rewards
+from .._rewards.registry import rewards_of
 from ._joint import JointObjective
 from ._method import BaselineObjective, Method
 from ._sample import Sample

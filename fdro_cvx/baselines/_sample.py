@@ -8,9 +8,9 @@ from .._core.arrays import Floats, totals
 from .._core.errors import CoverageWarning, warn
 from .._data.log import LogData
 from .._data.rows import Rows
-from .._rewards.cache import once_per_log
 from .._rewards.layout import Layout
 from .._rewards.logging_policy import estimate_logging_policy
+from .._rewards.registry import once_per_log
 
 _FEW_ROWS = 30
 _SMALL_SHARE = 0.05

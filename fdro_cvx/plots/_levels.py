@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from .._core.arrays import Array, Floats, Integers
+from .._data.columns import MISSING, label
 from .._data.contexts import Contexts
-from .._data.labels import MISSING, label
 
 
 @dataclass(frozen=True, eq=False)

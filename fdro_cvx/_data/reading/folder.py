@@ -16,9 +16,8 @@ from ..._core.checks import listed
 from ..frames import candidates, counted, find_columns, tidy
 from ..roles import Roles
 from .files import stamp
-from .formats import FORMATS, open_table
 from .parquet import ParquetTable
-from .parsers import column_parsers, quantity_parsers
+from .read import FORMATS, column_parsers, open_table, quantity_parsers
 from .tables import ReadOptions
 from .text import TEXT, Notation, Texts
 

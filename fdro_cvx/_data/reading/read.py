@@ -1,4 +1,4 @@
-"""Read a log's columns, or a plain table, from one file."""
+"""Read a log or a plain table from one file, in the format of its extension, with a parser for each role."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,13 +12,60 @@ from ..._core.checks import column_names
 from ..._core.progress import progress
 from ..build import checked_log
 from ..frames import find_columns, tidy
-from ..log import LogData
-from ..roles import Roles
-from ..sources import Source
-from .formats import open_table
-from .parsers import column_parsers
+from ..log import LogData, Source
+from ..roles import QUANTITIES, Roles
+from .delimited import DelimitedTable
+from .files import File
+from .json_lines import JsonLinesTable
+from .parquet import ParquetTable
 from .tables import ReadOptions, Table
-from .text import Parser, infer_type, infer_type_or_keep
+from .text import Parser, infer_type, infer_type_or_keep, quantity
+from .workbook import WorkbookTable
+
+# A file with any other extension is read as CSV.
+FORMATS: dict[str, type[Table]] = {
+    ".parquet": ParquetTable,
+    ".pq": ParquetTable,
+    ".jsonl": JsonLinesTable,
+    ".ndjson": JsonLinesTable,
+    ".json": JsonLinesTable,
+    ".xlsx": WorkbookTable,
+    ".xlsm": WorkbookTable,
+}
+_UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers")
+
+
+def open_table(path: str | PathLike[str], options: ReadOptions) -> Table:
+    """Open a file in the format that its extension names, and read its header."""
+    file = File(path)
+    if file.suffix in _UNREADABLE:
+        raise ValueError(f"{file.suffix} files cannot be read. Save {file.name!r} as .xlsx or .csv.")
+    return FORMATS.get(file.suffix, DelimitedTable)(file, options)
+
+
+def quantity_parsers(roles: Roles) -> dict[str, Parser]:
+    """Choose a parser for each column that must hold numbers. A reward may also be yes or no."""
+    return {
+        name: partial(quantity, words=role == "reward")
+        for role, name in roles.single.items()
+        if role in QUANTITIES
+    }
+
+
+def column_parsers(roles: Roles, marked: set[str]) -> dict[str, Parser]:
+    """Choose a parser for each column of a log, of which those in ``marked`` are categorical.
+
+    Only an unmarked context column can be a measurement. An action named NA or None is not missing.
+    """
+    inferred: dict[str, Parser] = {
+        name: partial(
+            infer_type,
+            labels=name in marked or name not in roles.context,
+            gap_words=name != roles.single["action"],
+        )
+        for name in roles.names
+    }
+    return inferred | quantity_parsers(roles)
 
 
 def read_file(path: str | PathLike[str], options: ReadOptions, roles: Roles, drop_missing: bool) -> LogData:

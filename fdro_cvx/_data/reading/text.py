@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._core.arrays import Array, Floats, Integers
-from ..columns import arrow_text, distinct, label
+from ..columns import GAP_WORDS, ISO_DATE, arrow_text, distinct, label
 from ..frames import first_row, option
-from ..labels import GAP_WORDS, ISO_DATE
 
 TEXT = pd.StringDtype("pyarrow")
 _TRUE = "yes|true|y|t"

@@ -8,8 +8,7 @@ from scipy.special import logit, logsumexp
 
 from ..._core.arrays import Floats, Integers
 from ..._data.encoding import as_numbers
-from ..._data.folds import in_folds
-from ..._data.rows import Rows
+from ..._data.rows import Rows, in_folds
 from ..._rewards.fitted import predicted_moments
 from .divergence import Divergence, divergence, quantile_bins, variance
 from .samples import Samples

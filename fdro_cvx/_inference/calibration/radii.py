@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from ..._core import limits
 from ..._core.arrays import Array, Floats
-from ..._core.checks import listed, shown
+from ..._core.checks import listed, percent, shown
 from ..._core.errors import CoverageWarning, warn
 from ..._data.columns import factorize
 from ..._data.contexts import Contexts
@@ -19,8 +19,7 @@ from ..._data.log import LogData
 from ..._data.rows import Rows
 from ..._policies.given import policy_table
 from ..._rewards.logging_policy import estimate_logging_policy
-from ..._rewards.trust import percent
-from ..words import radius_in_words, reward_radius_in_words
+from ..radius_words import radius_in_words, reward_radius_in_words
 from .context_shift import column_shifts, context_shift
 from .reward_shift import reward_shift
 from .samples import Samples, paired

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._core.arrays import Floats, Integers
-from ..._data.cells import MOST_OUTCOMES
+from ..._data.store import MOST_OUTCOMES
 from ..._rewards.conditional.atoms import point_masses
 from ..._rewards.fitted import predicted_moments
 from .context_shift import folded

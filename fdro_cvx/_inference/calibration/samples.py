@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._core.arrays import Array, Floats, Integers
-from ..._core.checks import listed
+from ..._core.checks import listed, percent
 from ..._core.errors import CoverageWarning, warn
 from ..._data.columns import factorize, match
 from ..._data.contexts import Contexts
@@ -16,7 +16,6 @@ from ..._data.encoding import as_numbers
 from ..._data.frames import as_frame, candidates, find_columns, first_row
 from ..._data.log import LogData
 from ..._data.rows import Rows
-from ..._rewards.trust import percent
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Confidence intervals for worst-case values, from the influence of each row.
 
-Start with ``Intervals`` in ``choice``. Through ``inference`` it picks one of two estimators: ``empirical`` for each
-pair's own rewards, and ``fitted`` for a model that pools contexts. Both subclass ``estimator``, and use ``sums``.
+Read ``confidence`` first. It picks one of two subclasses of the ``estimator``: ``plug_in``, with its
+``pair_errors``, for each pair's own rewards, or ``one_step`` for a model that pools contexts. Both add up rows
+through ``row_sums``, and take the effect of sampling the population from ``context_influence``.
 """

@@ -1,7 +1,11 @@
-"""The base of the estimators of a worst-case value, with what they are asked and what they answer."""
+"""What the estimators of a worst-case value share: the `Contrast` asked for, the `Estimate`, and an interval's width.
+
+The reward layer has two *sides*, each with a ``direction``: 1 for the worst case Q of the rewards, and −1 for
+the worst case of the negated rewards, which is −Q⁺. A policy's value reads the first, and an advantage reads both.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,12 +13,62 @@ from ..._core.arrays import Floats
 from ..._core.solution import Solution
 from ..._data.log import LogData
 from ..._factored import advantage_weights, robust_value
-from ..._rewards.blocks import BLOCK_ATOMS
-from ..._rewards.model import Rewards
+from ..._rewards.model import BLOCK_ATOMS, Rewards
 from ..._worst_case.problem import Problem, SetAtRadius
-from .sides import has_two_outcomes, reward_ends
 
 _ROUNDING = 1e-12
+
+
+def has_two_outcomes(log: LogData) -> bool:
+    """Whether the rewards are successes and failures."""
+    outcomes = log.cells.outcomes
+    return outcomes is not None and len(outcomes) == 2
+
+
+def informative_share(log: LogData, step: SetAtRadius) -> Floats:
+    """The share of each (context, action) pair's rows that its worst case effectively rests on.
+
+    Two outcomes have no tail that the rows could miss.
+    """
+    influence = step.uncertainty_set._influence
+    assert influence is not None
+    share = np.ones(1) if has_two_outcomes(log) else influence.informative_share(step.radius)
+    return np.broadcast_to(share, log.cells.mass.size).reshape(log.cells.mass.shape)
+
+
+def reward_ends(log: LogData, direction: int) -> Floats:
+    """The log's least and greatest reward on one side, after each action's cost, as (2, action)."""
+    logged = log.sign * log.store.ends
+    return np.sort(direction * (logged[:, None] - log.cost), axis=0)
+
+
+def quantile(confidence: float, freedom: float = np.inf) -> float:
+    """The half-width of a two-sided interval, in standard errors."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(min(max(freedom, 1.0), 1e9), (1 + confidence) / 2))
+
+
+def skewed_error(second: Any, third: Any, z: float) -> Floats:
+    """The standard error (below, above) of a sum whose units have these summed squares and cubes.
+
+    As in Wilson's interval, the variance is taken at the end and not at the centre: at a distance
+    d it is second + d third / second. The side that this would shorten is left as it is.
+    """
+    lean = z / 2 * np.divide(third, second, out=np.zeros(np.shape(third)), where=second > 0)
+    lean = np.maximum(np.array([-lean, lean]), 0.0)
+    return lean + np.sqrt(lean**2 + second)
+
+
+def jump_sums(mass: Floats, residual: Floats) -> Floats:
+    """The sums of mass × |residual| and of mass × |residual|³, each for negative and for positive residuals."""
+    parts = np.maximum(np.array([-residual, residual]), 0.0)
+    return np.array([parts @ mass, (parts**2 * parts) @ mass])
+
+
+def typical_jumps(sums: Floats) -> Floats:
+    """The typical size of a negative and of a positive residual, from `jump_sums`. For rare clicks it is one click."""
+    return np.sqrt(sums[1] / np.maximum(sums[0], 1e-300))
 
 
 @dataclass(frozen=True, eq=False)

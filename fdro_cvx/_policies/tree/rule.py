@@ -15,11 +15,10 @@ import pandas as pd
 import xarray as xr
 
 from ..._core.arrays import Array, Floats, Integers
-from ..._core.checks import listed, shown
+from ..._core.checks import listed, percent, shown
 from ..._data.columns import MISSING, match
 from ..._data.contexts import Contexts
 from ..._data.encoding import as_numbers
-from ..._rewards.trust import percent
 from ..rule import Rule
 
 Node = dict[str, Any]

@@ -22,8 +22,7 @@ from ..._core.limits import PADDED_ENTRIES, refuse_above
 from ..._data.columns import gaps, match
 from ..._data.contexts import Contexts
 from ..._data.encoding import Encoder
-from ..._data.folds import in_folds
-from ..._data.rows import Rows
+from ..._data.rows import Rows, in_folds
 from .atoms import ATOMS, quantise
 from .sample import Sample
 

@@ -15,10 +15,9 @@ from ..._data.contexts import Contexts
 from ..._data.log import LogData
 from ..._sets.base import UncertaintySet
 from ..._sets.support import Supports
-from ..blocks import Block
 from ..fitted import ModelledRewards
-from ..model import RewardLayer, RewardModel, Rewards
-from ..trust import percent
+from ..model import Block, RewardLayer, RewardModel, Rewards
+from ..warnings import percent
 from .expansion import solve_expansion
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ import xarray as xr
 
 import fdro_cvx as fd
 from fdro_cvx._inference.break_even import erasing_shift
-from fdro_cvx._inference.words import radius_in_words, reward_radius_in_words
-from fdro_cvx._rewards.choice import rewards_of
+from fdro_cvx._inference.radius_words import radius_in_words, reward_radius_in_words
+from fdro_cvx._rewards.registry import rewards_of
 
 MEANS = {("a", "old"): 0.3, ("a", "new"): 0.5, ("b", "old"): 0.4, ("b", "new"): 0.3, ("c", "old"): 0.5}
 SIZES = {"a": 500, "b": 300, "c": 400}

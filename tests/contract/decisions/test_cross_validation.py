@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._data.folds import in_folds
+from fdro_cvx._data.rows import in_folds
 
 NONE = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0)}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.01)}

@@ -4,7 +4,7 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import fdro_cvx as fd
-from fdro_cvx._inference.diagnosis.findings import findings
+from fdro_cvx._inference.diagnosis import findings
 
 ROLES = {"context": ["x"], "action": "action", "reward": "reward"}
 

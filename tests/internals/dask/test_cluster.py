@@ -15,10 +15,10 @@ from distributed import default_client, futures_of, get_worker
 import fdro_cvx as fd
 from fdro_cvx._core import limits
 from fdro_cvx._dask.cluster import connected
-from fdro_cvx._dask.passes import Passes
-from fdro_cvx._rewards.choice import fitted_rewards
+from fdro_cvx._dask.kl_passes import Passes
 from fdro_cvx._rewards.fitted import FittedRewards
 from fdro_cvx._rewards.model import RewardModel
+from fdro_cvx._rewards.registry import fitted_rewards
 
 pytestmark = [
     pytest.mark.xdist_group("cluster"),

@@ -9,7 +9,7 @@ import pytest
 import fdro_cvx as fd
 from fdro_cvx._core import limits
 from fdro_cvx._core.arrays import Batch
-from fdro_cvx._dask.passes import Passes
+from fdro_cvx._dask.kl_passes import Passes
 from fdro_cvx._dual.kl import solve_kl
 from fdro_cvx._dual.kl.passes import solve_kl_by_passes
 

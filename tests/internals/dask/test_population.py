@@ -9,9 +9,9 @@ import xarray as xr
 import fdro_cvx as fd
 from fdro_cvx._core import limits
 from fdro_cvx._data.build import Reader
-from fdro_cvx._rewards.choice import fitted_rewards
 from fdro_cvx._rewards.fitted import FittedRewards
 from fdro_cvx._rewards.model import RewardModel
+from fdro_cvx._rewards.registry import fitted_rewards
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 import fdro_cvx as fd
 from fdro_cvx._core import limits
-from fdro_cvx._inference.intervals.empirical import bias
+from fdro_cvx._inference.intervals import pair_errors
 
 pytestmark = [
     pytest.mark.usefixtures("small_limits", "small_runs"),
@@ -25,7 +25,7 @@ LOSS = {"higher_is_better": False, "action_cost": {"coupon": 0.2}}
 def small_runs(monkeypatch):
     """Several regrouped partitions, and pairs on both sides of the size at which the jackknife ends."""
     monkeypatch.setattr("fdro_cvx._dask.rows._ROWS", 1100)
-    monkeypatch.setattr(bias, "LARGE_PAIR", 1000)
+    monkeypatch.setattr(pair_errors, "LARGE_PAIR", 1000)
 
 
 def with_homes(frame):

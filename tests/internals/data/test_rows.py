@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 from fdro_cvx._core.arrays import totals
-from fdro_cvx._data.folds import in_folds
-from fdro_cvx._data.rows import Rows
+from fdro_cvx._data.rows import Rows, in_folds
 
 
 def random_frame(size=500):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._inference.intervals.empirical import bias
+from fdro_cvx._inference.intervals import pair_errors
 
 SHIFT = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0.2)}
 
@@ -20,7 +20,7 @@ def households(homes, size):
 
 @pytest.mark.parametrize("size", [1, 3])
 def test_the_formula_for_a_large_pair_is_the_limit_of_leaving_out_each_unit(monkeypatch, size):
-    monkeypatch.setattr(bias, "LARGE_PAIR", 100)
+    monkeypatch.setattr(pair_errors, "LARGE_PAIR", 100)
     frame, homes = households(600, size), 600
     found = evaluated(frame, **{"cluster": "home"} if size > 1 else {})
     kept = frame.home.to_numpy() != np.arange(homes)[:, None]

@@ -13,18 +13,25 @@ from typing import Any
 
 import numpy as np
 
-from ...._core.arrays import Floats
-from ...._data.rows import kish_size
-from ...._rewards.model import Rewards
-from ...._rewards.trust import THIN_ROWS, percent
-from ...._worst_case.problem import Problem, SetAtRadius
-from ..contexts import context_influence, within_groups
-from ..estimator import Contrast, Estimate, Estimator
-from ..sides import has_two_outcomes, informative_share, reward_ends
-from ..sums import Piece, RowSums
-from ..widths import quantile, skewed_error
-from .pairs import PairErrors, PairMasses
-from .scores import Scorer
+from ..._core.arrays import Floats
+from ..._core.checks import percent
+from ..._data.rows import kish_size
+from ..._rewards.model import Rewards
+from ..._rewards.warnings import THIN_ROWS
+from ..._worst_case.problem import Problem, SetAtRadius
+from .context_influence import context_influence, within_groups
+from .estimator import (
+    Contrast,
+    Estimate,
+    Estimator,
+    has_two_outcomes,
+    informative_share,
+    quantile,
+    reward_ends,
+    skewed_error,
+)
+from .pair_errors import PairErrors, PairMasses, Scorer
+from .row_sums import Piece, RowSums
 
 _DRAWS = 50
 # Noise added to noisy values gains less than the first noise did. The factor comes from simulation.

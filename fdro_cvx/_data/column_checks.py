@@ -1,4 +1,4 @@
-"""Context and action columns that are probably not what the user takes them for."""
+"""Checks for context and action columns that are probably not what the user takes them for, such as IDs."""
 
 import re
 import unicodedata
@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .._core.arrays import Array, Floats, Integers, totals
-from .columns import MISSING, gaps
+from .columns import GAP_WORDS, ISO_DATE, MISSING, gaps
 from .contexts import MOST_DISCRETE_VALUES, Contexts
 from .frames import counted, first_row, option
-from .labels import GAP_WORDS, ISO_DATE
 from .reading.text import CODE, Texts, number_pattern
 from .rows import Rows
 

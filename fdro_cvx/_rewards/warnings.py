@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._core.arrays import Array, Floats
+from .._core.checks import percent
 from .._core.errors import AccuracyWarning, ThinPairsWarning, warn
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import swept_radii
@@ -13,11 +14,6 @@ THIN_ROWS = 5
 # A softmax gives every action some weight, so less than this does not count as using a pair.
 _USED = 0.01
 _SATURATED_SHARE = 0.1
-
-
-def percent(share: float) -> str:
-    """A share for a message, never rounded to nothing."""
-    return f"{share:.0%}" if share >= 0.095 else f"{100 * share:.2g}%"
 
 
 def _percentage(share: float) -> float:

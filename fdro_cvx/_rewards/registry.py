@@ -1,17 +1,35 @@
-"""From the arguments ``data`` and ``reward_model`` to the nominal rewards."""
+"""The reward models by name: from the arguments ``data`` and ``reward_model`` to the nominal rewards.
+
+A log cannot change, so a named model is fitted only once for each log.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import xarray as xr
 
 from .._core.checks import suggestion
 from .._data.log import LogData
-from .cache import once_per_log
 from .empirical import EmpiricalRewards
 from .fitted import FittedRewards
 from .model import RewardModel, Rewards
 from .table import TableRewards
+
+T = TypeVar("T")
+
+_FITTED: WeakKeyDictionary[LogData, dict[str, Any]] = WeakKeyDictionary()
+
+
+def once_per_log(log: LogData, name: str, fit: Callable[[LogData], T]) -> T:
+    """``fit(log)``, which is remembered under a name for as long as the log lives.
+
+    The result may hold the log's store, but not the log itself, which would then never be freed.
+    """
+    fitted = _FITTED.setdefault(log, {})
+    if name not in fitted:
+        fitted[name] = fit(log)
+    return fitted[name]
 
 
 def _taylor(log: LogData) -> Rewards:

@@ -1,0 +1,233 @@
+"""A log's confidence intervals at every step of the sweeps, or a warning that says why there are none.
+
+Start with `Intervals`. Its `Inference` prepares the estimator that suits the reward model, with the rows and
+nuisance models that it needs.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..._core.arrays import Floats
+from ..._core.checks import number
+from ..._core.errors import AccuracyWarning, CoverageWarning, warn
+from ..._core.progress import tracked
+from ..._data.log import LogData
+from ..._data.rows import Rows, in_folds
+from ..._policies.given import is_logging, policy_table
+from ..._policies.outcome import Shift
+from ..._rewards.conditional import Conditional
+from ..._rewards.fitted import FittedRewards
+from ..._rewards.model import RewardLayer, Rewards
+from ..._rewards.registry import fitted_rewards
+from ..._sets.base import UncertaintySet
+from ..._worst_case.problem import SetAtRadius
+from .context_influence import unsupported
+from .estimator import Contrast, Estimate, Estimator
+from .one_step import OneStepEstimator
+from .pair_errors import is_counted
+from .plug_in import EmpiricalEstimator
+from .row_sums import RowSums
+
+_FOLDS = 5
+
+_LEAST_UNITS = 10
+
+_IN_SAMPLE = (
+    "A policy here was learned from this log, so its figures and intervals are optimistic. "
+    "cross_validate gives held-out ones."
+)
+
+
+class Inference:
+    """How a log's rows give intervals under one kind of reward model."""
+
+    def __init__(self, rewards: Rewards, log: LogData) -> None:
+        self.rewards = rewards
+        self.log = log
+
+    def obstacle(self, reward_set: UncertaintySet) -> str | None:
+        """Why the log's store cannot give an interval under this set, if it cannot."""
+        return None
+
+    def units(self) -> int:
+        """The number of independent units on which an interval would rest."""
+        raise NotImplementedError
+
+    def estimator(self) -> Estimator:
+        """The estimator for policies that were fixed before the log was seen."""
+        raise NotImplementedError
+
+    def nuisance_model(self, training: LogData) -> Conditional | None:
+        """The model of the rows outside a fold by which the fold's rows are scored, if one is needed."""
+        return None
+
+    def held_out_estimator(self, rows: Rows, models: list[Conditional | None]) -> Estimator:
+        """The estimator for one policy in each fold, from the merged rows in folds and each fold's nuisance model."""
+        raise NotImplementedError
+
+
+class _OwnRows(Inference):
+    """The empirical model needs only sums over each pair's own rows."""
+
+    def obstacle(self, reward_set: UncertaintySet) -> str | None:
+        if reward_set._is_tilt or is_counted(self.log):
+            return None
+        reason = self.log.store.pair_obstacle()
+        return reason and f"{reward_set!r} {reason}. Use a KLBall"
+
+    @cached_property
+    def _sums(self) -> RowSums:
+        log = self.log
+        if not is_counted(log):
+            return RowSums(log, log.store.compacted())
+        batch = log.cells.rewards
+        context, action = map(batch.spread, np.divmod(log.cells.logged, len(log.actions)))
+        return RowSums(log, log.with_rows(Rows(context, action, batch.values, count=batch.mass)).store)
+
+    def units(self) -> int:
+        return self._sums.units
+
+    def estimator(self) -> Estimator:
+        return EmpiricalEstimator(self.rewards, self._sums)
+
+    def held_out_estimator(self, rows: Rows, models: list[Conditional | None]) -> Estimator:
+        return EmpiricalEstimator(
+            self.rewards, RowSums(self.log, self.log.with_rows(rows).store, len(models))
+        )
+
+
+class _CrossFitting(Inference):
+    """A model that pools contexts is corrected by rows that it has not seen, which are those of the store's sample."""
+
+    @cached_property
+    def _sample(self) -> LogData:
+        sample = self.log.store.sample
+        if sample.size < self.log.store.size:
+            # A row's copies were drawn together, so they are not independent in the sample.
+            sample = replace(sample, rows=replace(sample.rows, count=None, weight=sample.rows.mass))
+        return self.log.with_store(sample)
+
+    def units(self) -> int:
+        return self._sample.rows.units
+
+    def estimator(self) -> Estimator:
+        rows = in_folds(self._sample.rows, _FOLDS, np.random.default_rng(0), stratified=True)
+        folds = tracked(range(_FOLDS), "Cross-fitting")
+        models = [self.nuisance_model(self._sample.subset(rows.without_fold(fold))) for fold in folds]
+        return self.held_out_estimator(rows, models)
+
+    def nuisance_model(self, training: LogData) -> Conditional | None:
+        # It is the built-in model whatever the user's is, since a stiff model gives a false interval.
+        return fitted_rewards(training).conditional
+
+    def held_out_estimator(self, rows: Rows, models: list[Conditional | None]) -> Estimator:
+        fitted = [FittedRewards.of_conditional(self._sample, model) for model in models if model is not None]
+        return OneStepEstimator(self.rewards, self._sample, rows, fitted)
+
+
+def inference_for(rewards: Rewards, log: LogData) -> Inference:
+    """The kind of inference that suits a reward model."""
+    return _CrossFitting(rewards, log) if rewards.pools_contexts else _OwnRows(rewards, log)
+
+
+def check_confidence(confidence: Any) -> float | None:
+    """A level of confidence, or None for no interval."""
+    if confidence is None:
+        return None
+    if not 0.5 <= (level := number(confidence, "confidence")) < 1:
+        raise ValueError(f"confidence must lie in [0.5, 1), as in confidence=0.95, not {level:g}.")
+    return level
+
+
+class Intervals:
+    """Intervals under one pair of sets. Where there can be none, it warns once and gives NaN."""
+
+    def __init__(
+        self,
+        data: LogData | xr.Dataset,
+        rewards: Rewards,
+        shift: Shift,
+        confidence: float | None,
+    ) -> None:
+        self.confidence = confidence
+        self.context_steps = shift.context_steps
+        self.reward_steps = rewards.steps(shift.reward_set)
+        self.shape = len(self.context_steps), len(self.reward_steps)
+        if confidence is None:
+            return
+        if isinstance(data, xr.Dataset):
+            reason = "a reward table does not hold the rows. Pass the BanditLog, or confidence=None"
+            self._refuse(reason, AccuracyWarning)
+            return
+        self._inference = inference_for(rewards, data)
+        if obstacle := unsupported(shift.context_set, shift.reward_set) or self._inference.obstacle(
+            shift.reward_set
+        ):
+            self._refuse(obstacle, AccuracyWarning)
+        elif (units := self._inference.units()) < _LEAST_UNITS:
+            self._refuse(
+                f"{_LEAST_UNITS} {data.unit_name} are needed, and the log has {units}", CoverageWarning
+            )
+        elif np.ptp(data.store.ends) == 0:
+            self._refuse(
+                "every logged reward is the same, so the log shows no noise to measure", CoverageWarning
+            )
+
+    def _refuse(self, reason: str, category: type[Warning]) -> None:
+        warn(f"There is no confidence interval, because {reason}.", category)
+        self.confidence = None
+
+    @cached_property
+    def _estimator(self) -> Estimator:
+        return self._inference.estimator()
+
+    def at(
+        self, estimator: Estimator, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius, what: str
+    ) -> Estimate:
+        """One estimate, with a warning that names ``what`` if its rows are too few."""
+        estimate = estimator.estimate(contrast, contexts, rewards, self.confidence)
+        if estimate.obstacle:
+            warn(f"There is no confidence interval for {what}, because {estimate.obstacle}.", CoverageWarning)
+        return estimate
+
+    def of(self, contrast: Contrast, what: str) -> Floats:
+        """The corrected estimate and the two ends, each as (context step, reward step) in the package's sign."""
+        if self.confidence is None:
+            return np.full((3, *self.shape), np.nan)
+        steps = tracked(list(product(self.context_steps, self.reward_steps)), "Confidence intervals")
+        found = [self.at(self._estimator, contrast, *step, what) for step in steps]
+        return np.array([[each.corrected, each.lower, each.upper] for each in found]).T.reshape(
+            3, *self.shape
+        )
+
+
+def given_contrast(policy: Any, rewards: Rewards) -> Contrast:
+    """A policy's table, marked if it is the estimate of the logging policy."""
+    layout = rewards.layout
+    table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
+    return Contrast(table[None], int(is_logging(policy, layout.actions)))
+
+
+def warn_if_in_sample(policies: Iterable[Any], rewards: Rewards, layer: RewardLayer) -> None:
+    """Warn if one of the policies is a fit to these very rewards."""
+    layout = rewards.layout
+    for policy in policies:
+        if (
+            isinstance(policy, xr.Dataset)
+            and "policy_class" in policy.attrs
+            and np.array_equal(policy.get("nominal_q_value", ()), layout.signed(layer.nominal_q))
+        ):
+            warn(_IN_SAMPLE, AccuracyWarning)
+            return
+
+
+def signed_interval(rewards: Rewards, interval: Floats) -> dict[str, Floats]:
+    """The estimate and the two ends, which lie along the first axis, in the user's sign."""
+    estimate, *ends = rewards.layout.signed(interval)
+    return {"estimate": estimate, "lower": np.minimum(*ends), "upper": np.maximum(*ends)}

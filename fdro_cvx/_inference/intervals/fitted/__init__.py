@@ -1,1 +1,0 @@
-"""Intervals under a fitted reward model: the ``one_step`` estimator, on the nuisance models of ``cross_fit``."""
