@@ -8,12 +8,12 @@ import xarray as xr
 from .._core.arrays import Floats
 from .._core.checks import percent
 from .._core.errors import CoverageWarning, recorded_warnings, warn
-from .._core.results import result
-from .._factored import context_advantages
+from .._factored import advantage_weights, context_advantages
 from .._inference.break_even import erasing_shift
 from .._inference.radius_words import break_even_in_words
-from .._policies.given import policy_name, policy_table
-from .._rewards.model import Rewards, swept
+from .._policies.given import policy_name, table_for
+from .._policies.results import REWARD_SWEEP, ResultBuilder
+from .._rewards.model import Rewards
 from .._rewards.registry import rewards_of
 from .._rewards.warnings import THIN_ROWS, warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
@@ -22,6 +22,7 @@ from .log import BanditLog, log_or_table
 
 
 def _warn_of_thin_baseline(rewards: Rewards, given_up: Floats) -> None:
+    """Warn if the policy gives up decisions of the baseline whose rewards rest on few rows."""
     if rewards.evidence is None:
         return
     thin = np.where(rewards.evidence < THIN_ROWS - 1e-9, given_up, 0.0)
@@ -46,7 +47,7 @@ def break_even_radius(
     """The smallest KL shift of the population that erases a policy's advantage over the baseline.
 
     Both policies meet the same population and the same rewards. The estimated rewards are taken
-    as they stand, so judge a learned policy on rows that it has not seen.
+    as they stand, so test a learned policy on rows that it has not seen.
 
     Parameters
     ----------
@@ -76,12 +77,9 @@ def break_even_radius(
     sweep = swept_radii(check_set(reward_set, "reward_set"))
     with recorded_warnings() as warnings:
         rewards = rewards_of(log_or_table(data), reward_model)
-        layout = rewards.layout
         nominal = rewards.layout.context_probability
-        new, old = (
-            policy_table(given, layout.contexts, layout.actions, lambda: rewards.logging_policy)
-            for given in (policy, baseline)
-        )
+        new = table_for(policy, rewards)
+        old = table_for(baseline, rewards)
         best = rewards.best(reward_set)
         worst = rewards.worst(reward_set)
         advantage = context_advantages(new, old, worst.q, best.q)
@@ -89,27 +87,20 @@ def break_even_radius(
             raise ValueError("The reward set has no certified point for a pair that is used. Loosen it.")
         radii, populations = zip(*(erasing_shift(step, nominal) for step in advantage), strict=True)
         population = populations[0] if np.isfinite(radii[0]) else nominal
-        warn_of_thin_pairs(rewards, np.maximum(new - old, 0), population)
-        _warn_of_thin_baseline(rewards, np.maximum(old - new, 0))
+        warn_of_thin_pairs(rewards, advantage_weights(new - old, 1), population)
+        _warn_of_thin_baseline(rewards, advantage_weights(new - old, -1))
         warn_of_saturation(rewards, worst, reward_set, new)
-    variables = {
-        "context_radius": swept("reward_radius", sweep, (), np.array(radii)),
-        "context_advantage": swept("reward_radius", sweep, ("context",), advantage),
-        "context_probability": swept("reward_radius", sweep, ("context",), np.array(populations)),
-        "nominal_context_probability": (("context",), nominal.copy()),
-        "higher_is_better": ((), layout.sign > 0),
-    }
-    coords = layout.coords() | ({"reward_radius": list(sweep)} if sweep else {})
-    del coords["action"]
+    builder = ResultBuilder(rewards, "break-even radius", reward_set=reward_set)
+    builder.add("context_radius", radii, over=REWARD_SWEEP)
+    builder.add("context_advantage", advantage, ("context",), over=REWARD_SWEEP)
+    builder.add("context_probability", populations, ("context",), over=REWARD_SWEEP)
+    builder.add("nominal_context_probability", nominal.copy(), ("context",))
+    builder.add_direction()
     prefixes = [f"Reward radius {radius:g}: " for radius in sweep] if sweep else [""]
+    lines = [prefix + break_even_in_words(radius) for prefix, radius in zip(prefixes, radii, strict=True)]
     attrs = {
-        "method": "break-even radius",
-        "in_words": "\n".join(
-            p + break_even_in_words(radius) for p, radius in zip(prefixes, radii, strict=True)
-        ),
+        "in_words": "\n".join(lines),
         "policy_name": policy_name(policy),
         "baseline": policy_name(baseline),
-        **reward_set._attrs("reward_set"),
-        "reward_model": rewards.name,
     }
-    return result(variables, coords, warnings=warnings, **layout.attrs, **attrs)
+    return builder.dataset(warnings, attrs)

@@ -18,11 +18,13 @@ from .._inference.intervals.confidence import (
 )
 from .._inference.intervals.estimator import Contrast
 from .._policies.given import policy_name
-from .._policies.layers import layers_of
-from .._policies.outcome import Shift, Variables, policy_result
+from .._policies.layers import Shift, layers_of
+from .._policies.results import BOTH_SWEEPS, ResultBuilder
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet
 from .log import BanditLog, log_or_table
+
+_ADVANTAGE_INTERVAL = ("advantage_estimate", "advantage_lower", "advantage_upper")
 
 
 def _contrasts(policies: Any, baseline: Any, rewards: Rewards) -> tuple[dict[str, Contrast], str]:
@@ -57,13 +59,6 @@ def _contrasts(policies: Any, baseline: Any, rewards: Rewards) -> tuple[dict[str
     while name in contrasts:
         name += "_"
     return contrasts | {name: old}, name
-
-
-def _stacked(policies: list[Variables]) -> Variables:
-    return {
-        name: (("policy_name", *dims), np.stack([policy[name][1] for policy in policies]))
-        for name, (dims, _) in policies[0].items()
-    }
 
 
 def compare_policies(
@@ -119,7 +114,6 @@ def compare_policies(
         rewards = layers.rewards
         contrasts, baseline_name = _contrasts(policies, baseline, rewards)
         layer = layers.listed.worst
-        old = contrasts[baseline_name]
         intervals = Intervals(source, rewards, shift, confidence)
         if confidence is not None:
             warn_if_in_sample([*policies.values(), baseline], rewards, layer)
@@ -127,22 +121,26 @@ def compare_policies(
         functions = {
             name: layers.as_function(given[name], each.tables[0]) for name, each in contrasts.items()
         }
-        compared = []
+        means = []
+        advantages = []
+        bounds = []
         for name, new in tracked(contrasts.items(), "Comparing policies"):
-            outcome = layers.outcome([functions[name]]).variables
-            found = {key: outcome[key] for key in ("value", "nominal_value")}
-            found |= layers.advantage(functions[name], functions[baseline_name])
+            means.append(layers.outcome([functions[name]]).means)
+            advantages.append(layers.advantage(functions[name], functions[baseline_name]))
             if confidence is not None:
-                figures = signed_interval(rewards, intervals.of(new, f"the value of {name!r}"))
-                ends = intervals.of(new - old, f"the advantage of {name!r}")
-                figures |= zip(
-                    ["advantage_estimate", "advantage_lower", "advantage_upper"], ends, strict=True
-                )
-                found |= {key: shift.variable((), values) for key, values in figures.items()}
-            compared.append(found)
-    variables = _stacked(compared) | {"higher_is_better": ((), rewards.layout.sign > 0)}
-    attrs = layers.attrs | ({} if confidence is None else {"confidence": confidence})
-    attrs["baseline"] = baseline_name
-    return policy_result(
-        rewards, shift, variables, shift.coords | {"policy_name": list(contrasts)}, warnings, **attrs
-    )
+                of_value = signed_interval(rewards, intervals.of(new, f"the value of {name!r}"))
+                of_advantage = intervals.of(new - contrasts[baseline_name], f"the advantage of {name!r}")
+                bounds.append(of_value | dict(zip(_ADVANTAGE_INTERVAL, of_advantage, strict=True)))
+    builder = ResultBuilder.of_layers(layers)
+    builder.coords["policy_name"] = list(contrasts)
+    by_policy = ("policy_name",)
+    builder.add_signed("value", [each.value for each in means], over=by_policy + BOTH_SWEEPS)
+    builder.add_signed("nominal_value", [each.nominal for each in means], over=by_policy)
+    builder.add("advantage", [worst for worst, _ in advantages], over=by_policy + BOTH_SWEEPS)
+    builder.add("nominal_advantage", [nominal for _, nominal in advantages], over=by_policy)
+    if confidence is not None:
+        for name in bounds[0]:
+            builder.add(name, [each[name] for each in bounds], over=by_policy + BOTH_SWEEPS)
+        builder.attrs["confidence"] = confidence
+    builder.add_direction()
+    return builder.dataset(warnings, {"baseline": baseline_name})

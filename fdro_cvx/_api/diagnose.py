@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 
 from .._core.errors import recorded_warnings
-from .._core.results import result
 from .._inference.diagnosis import (
     PAIR,
     findings,
@@ -17,10 +16,10 @@ from .._inference.diagnosis import (
     saturation_variables,
     thin_shares,
 )
-from .._policies.given import policy_name, policy_table
+from .._policies.given import policy_name, table_for
+from .._policies.results import ResultBuilder
 from .._rewards.registry import rewards_of
 from .._sets.base import UncertaintySet, check_set
-from .._worst_case.problem import swept_radii
 from .log import BanditLog, log_data
 
 
@@ -66,24 +65,21 @@ def diagnose(
     0.4
     """
     data = log_data(log)
-    sweep = None
-    attrs: dict[str, Any] = {"method": "diagnosis"}
     if reward_set is not None:
-        sweep = swept_radii(check_set(reward_set, "reward_set"))
-        attrs |= reward_set._attrs("reward_set")
+        check_set(reward_set, "reward_set")
     with recorded_warnings() as warnings:
         rewards = rewards_of(data, reward_model)
         layout = rewards.layout
         cells = data.cells
         table = np.full(layout.shape, 1 / layout.shape[1])
-        variables: dict[str, Any] = {}
+        builder = ResultBuilder(rewards, "diagnosis", reward_set=reward_set)
         if policy is not None:
-            table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
-            variables["policy_effective_rows"] = ((), policy_effective_rows(data, rewards, table))
-            attrs["policy_name"] = policy_name(policy)
+            table = table_for(policy, rewards)
+            builder.add("policy_effective_rows", policy_effective_rows(data, rewards, table))
+            builder.attrs["policy_name"] = policy_name(policy)
         use = layout.context_probability[:, None] * table
         error, r2 = held_out_fit(data, rewards)
-        variables |= {
+        builder.variables |= {
             "sample_size": (PAIR, cells.size.copy()),
             "effective_sample_size": (PAIR, cells.effective_size.copy()),
             "saturation_radius": (PAIR, saturation_radius(rewards)),
@@ -95,6 +91,5 @@ def diagnose(
             "held_out_r2": ((), r2),
             **({} if reward_set is None else saturation_variables(rewards, reward_set, use)),
         }
-    coords = layout.coords() | ({"reward_radius": list(sweep)} if sweep else {})
-    found = result(variables, coords, warnings=warnings, reward_model=rewards.name, **layout.attrs, **attrs)
+    found = builder.dataset(warnings, {})
     return found.assign_attrs(findings="\n".join(finding.text for finding in findings(found)))

@@ -13,8 +13,8 @@ from .._inference.intervals.confidence import (
     warn_if_in_sample,
 )
 from .._policies.given import policy_attrs
-from .._policies.layers import layers_of
-from .._policies.outcome import Shift, policy_result
+from .._policies.layers import Shift, layers_of
+from .._policies.results import BOTH_SWEEPS, ResultBuilder
 from .._sets.base import UncertaintySet
 from .log import BanditLog, log_or_table
 
@@ -66,18 +66,19 @@ def evaluate_policy(
     """
     shift = Shift(context_set, reward_set)
     confidence = check_confidence(confidence)
-    attrs: dict[str, Any] = {} if confidence is None else {"confidence": confidence}
     with recorded_warnings() as warnings:
         source = log_or_table(data)
         layers = layers_of(source, reward_model, shift)
         rewards = layers.rewards
         contrast = given_contrast(policy, rewards)
         outcome = layers.outcome([layers.as_function(policy, contrast.tables[0])])
-        variables = outcome.variables
+        builder = ResultBuilder.of_layers(layers)
+        builder.add_outcome(outcome)
+        attrs = policy_attrs(policy)
         if confidence is not None:
             warn_if_in_sample([policy], rewards, layers.listed.worst)
-            intervals = Intervals(source, rewards, shift, confidence)
-            for name, values in signed_interval(rewards, intervals.of(contrast, "the value")).items():
-                variables[name] = shift.variable((), values)
-    attrs = layers.attrs | policy_attrs(policy) | attrs | outcome.attrs
-    return policy_result(rewards, shift, variables, outcome.coords, warnings, **attrs)
+            interval = Intervals(source, rewards, shift, confidence).of(contrast, "the value")
+            for name, values in signed_interval(rewards, interval).items():
+                builder.add(name, values, over=BOTH_SWEEPS)
+            attrs["confidence"] = confidence
+    return builder.dataset(warnings, attrs)

@@ -3,16 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
-from .._core.results import joined_coords
 from .._policies.budget import check_constraints
 from .._policies.fits import fit_attrs
-from .._policies.layers import layers_of
-from .._policies.outcome import Shift, policy_result
+from .._policies.layers import Shift, layers_of
+from .._policies.results import ResultBuilder
 from .._policies.rule import PolicyClass, check_policy_class
 from .._policies.softmax import Softmax
 from .._sets.base import UncertaintySet
@@ -70,13 +68,10 @@ def learn_policy(
         layers = layers_of(log_or_table(data), reward_model, shift)
         rules = layers.learn(policy_class, constraints, seed)
         outcome = layers.learned_outcome(rules, constraints)
-    variables = outcome.variables
-    parameters = [rule.variables() for rule in rules]
-    for name, (dims, first) in parameters[0].items():
-        shape = (len(shift.context_steps), len(layers.listed.worst.q), *np.shape(first))
-        variables[name] = shift.variable(dims, np.reshape([each[name][1] for each in parameters], shape))
-    attrs = layers.attrs | fit_attrs(policy_class, rules[0], constraints, seed) | outcome.attrs
-    coords = joined_coords(outcome.coords, rules[0].coords())
-    return policy_result(
-        layers.rewards, shift, variables, coords, warnings, long_names=rules[0].long_names, **attrs
+    builder = ResultBuilder.of_layers(layers)
+    builder.add_outcome(outcome)
+    builder.add_mean_costs(constraints, outcome.means.action_share)
+    builder.add_rules(rules)
+    return builder.dataset(
+        warnings, fit_attrs(policy_class, rules[0], constraints, seed), rules[0].long_names
     )

@@ -9,12 +9,12 @@ import xarray as xr
 from .._core.descriptions import REWARD_SOURCE_ATTR
 from .._core.errors import recorded_warnings
 from .._core.results import LONG_NAMES, result
-from .._rewards.model import Block, Rewards, layer_variables, scatter, swept
+from .._policies.results import REWARD_SWEEP, ResultBuilder
+from .._rewards.model import Block, Rewards, scatter
 from .._rewards.registry import rewards_of
 from .._rewards.table import DIMS, TableRewards, refuse_large_table
 from .._rewards.warnings import warn_of_saturation
 from .._sets.base import UncertaintySet, check_set
-from .._worst_case.problem import swept_radii
 from .log import BanditLog, log_data, log_or_table
 
 
@@ -23,12 +23,16 @@ def _model_attrs(rewards: Rewards) -> dict[str, str]:
 
 
 def _as_table(rewards: Rewards, source: Iterable[Block]) -> xr.Dataset:
-    layout, blocks, length = rewards.layout, [], 1
+    """The reward table that holds these blocks of the rewards, padded to the longest distribution."""
+    layout = rewards.layout
+    blocks = []
+    length = 1
     for block in source:
         length = max(length, int(block.supports.batch.sizes.max()))
         refuse_large_table(layout.shape[0] * layout.shape[1] * length)
         blocks.append(block.supports)
-    reward, probability = np.full((*layout.shape, length), np.nan), np.zeros((*layout.shape, length))
+    reward = np.full((*layout.shape, length), np.nan)
+    probability = np.zeros((*layout.shape, length))
     for supports in blocks:
         scatter(reward, supports, supports.values())
         scatter(probability, supports, supports.batch.nominal)
@@ -103,7 +107,7 @@ def worst_rewards(
     >>> round(fd.worst_rewards(log, reward_set=fd.KLBall(0.02)).q_value.item(), 4)
     0.2114
     """
-    sweep = swept_radii(check_set(reward_set, "reward_set"))
+    check_set(reward_set, "reward_set")
     source = log_or_table(data)
     rewards = rewards_of(source, reward_model)
     with recorded_warnings() as warnings:
@@ -113,17 +117,20 @@ def worst_rewards(
             blocks = rewards.blocks_for(reward_set) if not reward_set._keeps_support else rewards.blocks(True)
             table = _as_table(rewards, blocks)
             rewards = TableRewards(table, is_for_set=True)
-        steps, shape = rewards.steps(reward_set), (*rewards.layout.shape, table.sizes["outcome"])
+        steps = rewards.steps(reward_set)
+        shape = (*rewards.layout.shape, table.sizes["outcome"])
         refuse_large_table(len(steps) * int(np.prod(shape)))
         probability = np.zeros((len(steps), *shape))
         layer = rewards.worst(
             reward_set, lambda step, supports, found: scatter(probability[step], supports, found.probability)
         )
         warn_of_saturation(rewards, layer, reward_set)
-    variables = layer_variables(rewards, layer, sweep)
-    variables["reward_probability"] = swept("reward_radius", sweep, DIMS, probability)
+    builder = ResultBuilder(rewards, "worst rewards", reward_set=reward_set)
+    builder.add_reward_layer(layer)
+    builder.add("reward_probability", probability, DIMS, over=REWARD_SWEEP)
+    # The result is still a reward table, so it keeps that table's labels and kind of attributes.
     attrs = rewards.layout.attrs | _model_attrs(rewards) | reward_set._attrs("reward_set")
-    found = result(variables, {"reward_radius": list(sweep)} if sweep else {}, warnings=warnings, **attrs)
+    found = result(builder.variables, builder.coords, warnings=warnings, **attrs)
     table = table.drop_dims("reward_radius", errors="ignore").drop_vars("reward_multiplier", errors="ignore")
     table = table.copy(deep=True).drop_vars("reward_radius", errors="ignore")
     for name in table.data_vars:

@@ -23,13 +23,13 @@ from .._policies.given import is_logging, policy_table
 from .._policies.layers import (
     ContextValues,
     Layers,
+    Means,
     Outcome,
     Policy,
+    Shift,
     SolvedContexts,
-    nominal_means,
     policy_values,
 )
-from .._policies.outcome import Shift
 from .._policies.rule import PolicyClass, Rule
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer
@@ -117,9 +117,7 @@ class PartitionedLayers(Layers):
         sampled = super().outcome(policies, learned)
         with progress("Worst-case population"):
             values = self.population.map(partial(policy_values, policies), keep=True)
-            means = nominal_means(values)
-            figures = self.figures(means, self.worst_means(values), learned)
-        return replace(sampled, variables=sampled.variables | figures, action_share=means[-1])
+            return replace(sampled, means=Means.of(values, self.worst_means(values)))
 
     def learn(self, policy_class: PolicyClass, constraints: tuple[Any, ...], seed: int) -> list[Rule]:
         """The rules that are best on the sample. A smooth, unconstrained one then goes on to the best for all rows."""
@@ -139,7 +137,7 @@ class PartitionedLayers(Layers):
     def learned_outcome(self, rules: list[Rule], constraints: tuple[Any, ...]) -> Outcome:
         outcome = super().learned_outcome(rules, constraints)
         for budget, cost in zip(*budget_costs(constraints, self.layout.actions), strict=True):
-            if (spent := (outcome.action_share @ cost).max()) > budget.limit + 1e-7 * np.ptp(cost):
+            if (spent := (outcome.means.action_share @ cost).max()) > budget.limit + 1e-7 * np.ptp(cost):
                 warn(
                     f"{budget!r} holds on the sample that the policy was learned from, but over all rows "
                     f"the mean cost is {spent:.6g}. If the limit is strict, lower it by the difference.",

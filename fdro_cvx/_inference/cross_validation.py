@@ -23,8 +23,8 @@ from .._data.rows import Rows, in_folds
 from .._factored import context_values
 from .._policies.budget import check_constraints
 from .._policies.given import policy_name
-from .._policies.layers import Layers
-from .._policies.outcome import Shift, policy_result
+from .._policies.layers import Layers, Shift
+from .._policies.results import BOTH_SWEEPS, ResultBuilder
 from .._policies.rule import Rule, check_policy_class
 from .._rewards.model import Rewards
 from .._rewards.registry import rewards_of
@@ -235,8 +235,10 @@ def held_out_result(
             figures = _held_out(intervals, estimator, Contrast(tables), old, step)
             figures["in_sample_value"], figures["in_sample_nominal_value"] = in_sample[number]
             steps.append(figures | {"fold_in_sample_value": [values[number, 0] for *_, values in fits]})
-    variables = _variables(rewards, shift, intervals.shape, steps, confidence is not None)
-    variables["fold_size"] = (("fold",), split.sizes())
+    builder = ResultBuilder.of_shift(rewards, shift)
+    _add_figures(builder, steps, confidence is not None)
+    builder.add("fold_size", split.sizes(), ("fold",))
+    builder.coords["fold"] = split.labels
     attrs: dict[str, Any] = {
         **procedure.policy_class._attrs("policy_class"),
         "baseline": policy_name(baseline),
@@ -246,17 +248,13 @@ def held_out_result(
     attrs |= {
         name: value for name, value in {"by": by, "confidence": confidence}.items() if value is not None
     }
-    return policy_result(rewards, shift, variables, shift.coords | {"fold": split.labels}, warnings, **attrs)
+    return builder.dataset(warnings, attrs)
 
 
-def _variables(
-    rewards: Rewards, shift: Shift, shape: tuple[int, int], steps: list[dict[str, Any]], intervals: bool
-) -> dict[str, Any]:
-    """The steps' figures as variables, in the user's sign."""
-    variables = {"higher_is_better": ((), rewards.layout.sign > 0)}
+def _add_figures(builder: ResultBuilder, steps: list[dict[str, Any]], intervals: bool) -> None:
+    """Add the figures of every step. An advantage is good when it is positive, whatever the user's sign."""
+    builder.add_direction()
     for name, first in steps[0].items():
         if intervals or not name.endswith(("estimate", "lower", "upper")):
-            data: Array = np.reshape([step[name] for step in steps], (*shape, *np.shape(first)))
-            data = data if "advantage" in name else rewards.layout.signed(data)
-            variables[name] = shift.variable(("fold",) * np.ndim(first), data)
-    return variables
+            add = builder.add if "advantage" in name else builder.add_signed
+            add(name, [step[name] for step in steps], ("fold",) * np.ndim(first), over=BOTH_SWEEPS)

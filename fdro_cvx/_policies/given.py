@@ -20,6 +20,7 @@ from .._core.descriptions import (
 from .._data.columns import match
 from .._data.contexts import Contexts
 from .._rewards.layout import action_places, as_labels, by_pair
+from .._rewards.model import Rewards
 from .._saved.format_1 import migrated
 from .._worst_case.alignment import as_floats
 from .fits import refuse_sweep, rule_of
@@ -117,6 +118,13 @@ def policy_table(
             f"they are {listed(table[row].round(6))}, with sum {total[row]:.6g}."
         )
     return table / np.where(np.abs(total - 1) > 1e-14, total, 1.0)[:, None]
+
+
+def table_for(policy: Any, rewards: Rewards) -> Floats:
+    """A given policy's checked table on the contexts and actions of some rewards, which also define ``"logging"``."""
+    return policy_table(
+        policy, rewards.layout.contexts, rewards.layout.actions, lambda: rewards.logging_policy
+    )
 
 
 def policy_name(policy: Any) -> str:

@@ -1,37 +1,45 @@
 """Both layers of one problem: the worst rewards in every context (Eq. 5), then the worst population (Eq. 7).
 
 Arrays over the sweeps of radii start with the axes (context step, reward step). An axis along which
-nothing varies has length one. Values are in the package's sign until they become variables.
+nothing varies has length one. Everything here is a plain array in the package's sign, in which higher is
+better. ``results`` turns these into a Dataset.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
 from .._core.arrays import Floats
-from .._core.descriptions import THIN_SHARE_ATTR
 from .._core.pieces import OnePiece, Pieces, added
 from .._core.progress import tracked
 from .._core.solution import Solution
 from .._data.contexts import Contexts
 from .._data.log import LogData
 from .._factored import context_advantages, context_values, robust_value
-from .._rewards.model import RewardLayer, Rewards, layer_variables
+from .._rewards.model import RewardLayer, Rewards
 from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_saturation, warn_of_thin_pairs
-from .budget import mean_costs
-from .objective import RobustObjective
-from .outcome import Shift, Variables, population_variables
+from .._sets.base import UncertaintySet, check_set
+from .objective import RobustObjective, context_steps
 from .rule import PolicyClass, Rule
 
 # A policy as a function from the contexts of a piece of the population to its (context, action) table.
 Policy = Callable[[Contexts], Floats]
+
+
+class Shift:
+    """The two checked sets of one problem. ``context_steps`` is the context set at each step of its sweep."""
+
+    def __init__(self, context_set: UncertaintySet, reward_set: UncertaintySet) -> None:
+        self.context_set = check_set(context_set, "context_set")
+        self.reward_set = check_set(reward_set, "reward_set")
+        self.context_steps = context_steps(context_set)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +82,46 @@ class ContextValues:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """A policy's part of a result, and the share of the nominal population that gets each action."""
+class Means:
+    """A policy's means over the whole population, from no shift to the worst case.
 
-    variables: Variables
-    coords: dict[str, Any]
-    attrs: dict[str, Any]
+    ``nominal`` has no shift, and ``rewards_shifted`` has only that of the rewards. ``worst`` has both, at
+    each context step. ``action_share`` is the share of the nominal population that gets each action.
+    """
+
+    nominal: Floats
+    rewards_shifted: Floats
+    worst: list[Solution]
     action_share: Floats
+
+    @classmethod
+    def of(cls, values: Pieces[ContextValues], worst: list[Solution]) -> Self:
+        """The means of the `policy_values` of every piece of the population, given their worst cases."""
+        rewards_shifted, nominal, action_share = _nominal_means(values)
+        return cls(nominal, rewards_shifted, worst, action_share)
+
+    @property
+    def value(self) -> Floats:
+        """The guarantee of Eq. 7 at every step of the sweeps."""
+        return np.array([step.value for step in self.worst])
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What becomes of a given policy, or of the one that was ``learned`` at each step of the sweeps.
+
+    The ``means`` are those of the whole population. The rest describes the contexts that a result lists:
+    the policy's ``tables``, their values after the shift of rewards, the worst case over them at each
+    context step, and the share of the decisions that rest on few rows.
+    """
+
+    means: Means
+    learned: bool
+    tables: Floats
+    reward_layer: RewardLayer
+    context_values: Floats
+    listed_worst: list[Solution]
+    thin_share: float
 
 
 def _expected(table: Floats, q: Floats) -> Floats:
@@ -130,16 +171,10 @@ def _sums(piece: ContextValues) -> list[Any]:
     return [piece.mass.sum(), piece.values @ piece.mass, *piece.sums]
 
 
-def nominal_means(values: Pieces[ContextValues]) -> list[Floats]:
+def _nominal_means(values: Pieces[ContextValues]) -> list[Floats]:
     """The means over the nominal population: first of the contexts' values, and then of each of their sums."""
     mass, *sums = values.reduce(_sums, added)
     return [total / mass for total in sums]
-
-
-def _loss(before: Floats, after: Floats, scale: float) -> Floats:
-    """The fall of a value. Only a set that excludes the nominal can make it negative by more than rounding."""
-    loss = before - after
-    return np.where(loss > -1e-7 * scale, np.maximum(loss, 0.0), loss)
 
 
 class Layers:
@@ -190,57 +225,28 @@ class Layers:
         # The listed contexts are the only piece, so nothing is merged.
         return values.reduce(partial(self._solve_listed, distribution=False), itemgetter(0))
 
-    def figures(self, means: list[Floats], solutions: list[Solution], learned: bool) -> Variables:
-        """A policy's variables that have no ``context``, from its `nominal_means` and its worst cases."""
-        shift = self.shift
-        signed = self.layout.signed
-        between, nominal, _ = means
-        value = np.array([step.value for step in solutions])
-        scale = float(np.nanmax(np.abs(self.listed.worst.q)))
-        variables = {
-            "value": shift.variable((), signed(value)),
-            "nominal_value": shift.variable((), signed(nominal), (learned, learned)),
-            "reward_loss": shift.variable((), _loss(nominal, between, scale), (learned, True)),
-            "context_loss": shift.variable((), _loss(between, value, scale)),
-        }
-        if solutions[0].multiplier is not None:
-            variables["context_multiplier"] = shift.variable((), [step.multiplier for step in solutions])
-        return variables
-
     def outcome(self, policies: list[Policy], learned: bool = False) -> Outcome:
         """The outcome of one policy or, if they were ``learned``, of one for each step of the sweeps."""
         layout = self.layout
-        shift = self.shift
         layer = self.listed.worst
         tables = np.array([policy(layout.contexts) for policy in policies])
         values = policy_values([_constant(table) for table in tables], self.listed)
-        solutions = self._solve_listed(values)
-        means = nominal_means(OnePiece(values))
+        worst = self._solve_listed(values)
+        means = Means.of(OnePiece(values), worst)
         tables = tables.reshape(len(values.values), -1, *layout.shape)
-        shifted = np.array([step.probability for step in solutions]).reshape(
-            len(solutions), -1, layout.shape[0]
-        )
-        of_population, coords = population_variables(layout, shift, solutions)
-        variables = self.figures(means, solutions, learned) | {
-            **of_population,
-            "context_value": shift.variable(("context",), layout.signed(values.values), (learned, True)),
-            "policy": shift.variable(("context", "action"), tables, (learned, learned)),
-            **layer_variables(self.rewards, layer, shift.sweeps["reward_radius"]),
-        }
-        coords = layout.coords() | shift.coords | coords
-        worst = np.unravel_index(np.argmin([step.value for step in solutions]), shifted.shape[:2])
-        thin_share = warn_of_thin_pairs(self.rewards, tables[worst if learned else (0, 0)], shifted[worst])
-        warn_of_saturation(self.rewards, layer, shift.reward_set, tables)
-        return Outcome(variables, coords, {THIN_SHARE_ATTR: thin_share}, means[-1])
+        # The thin pairs are weighed at the step with the lowest value.
+        context_step, reward_step = np.unravel_index(np.argmin(means.value), means.value.shape)
+        population = np.asarray(worst[context_step].probability).reshape(-1, layout.shape[0])[reward_step]
+        table = tables[context_step, reward_step] if learned else tables[0, 0]
+        thin_share = warn_of_thin_pairs(self.rewards, table, population)
+        warn_of_saturation(self.rewards, layer, self.shift.reward_set, tables)
+        return Outcome(means, learned, tables, layer, values.values, worst, thin_share)
 
-    def advantage(self, policy: Policy, baseline: Policy) -> Variables:
+    def advantage(self, policy: Policy, baseline: Policy) -> tuple[Floats, Floats]:
         """The least that a policy gains on a baseline when both meet the same shift, and its gain with none."""
         gains = self.population.map(partial(_advantages, policy, baseline), keep=True)
-        _, nominal = nominal_means(gains)
-        return {
-            "advantage": self.shift.variable((), [step.value for step in self.worst_means(gains)]),
-            "nominal_advantage": ((), nominal),
-        }
+        _, nominal = _nominal_means(gains)
+        return np.array([step.value for step in self.worst_means(gains)]), nominal
 
     @cached_property
     def objectives(self) -> list[RobustObjective]:
@@ -256,13 +262,8 @@ class Layers:
         ]
 
     def learned_outcome(self, rules: list[Rule], constraints: tuple[Any, ...]) -> Outcome:
-        """The outcome of the rules that `learn` gave, with what they spend on each budget."""
-        outcome = self.outcome([rule.probabilities for rule in rules], learned=True)
-        budgets, spent = mean_costs(constraints, self.layout.actions, outcome.action_share)
-        if not budgets:
-            return outcome
-        variables = outcome.variables | {"mean_cost": self.shift.variable(("budget",), spent)}
-        return replace(outcome, variables=variables, coords=outcome.coords | {"budget": budgets})
+        """The outcome of the rules that `learn` gave. Layers that learn from a sample check the constraints here."""
+        return self.outcome([rule.probabilities for rule in rules], learned=True)
 
 
 def layers_of(data: LogData | xr.Dataset, reward_model: Any, shift: Shift, with_best: bool = False) -> Layers:

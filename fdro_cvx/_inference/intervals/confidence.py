@@ -20,7 +20,7 @@ from ..._core.progress import tracked
 from ..._data.log import LogData
 from ..._data.rows import Rows, in_folds
 from ..._policies.given import is_logging, policy_table
-from ..._policies.outcome import Shift
+from ..._policies.layers import Shift
 from ..._rewards.conditional import Conditional
 from ..._rewards.fitted import FittedRewards
 from ..._rewards.model import RewardLayer, Rewards
