@@ -24,7 +24,7 @@ if __name__ == "__main__":
     def show(name: str, found: list[Outcome]) -> None:
         certified, proved = np.mean([(each.certified, each.proved) for each in found], axis=0)
         wrong = sum(each.wrong for each in found)
-        print(f"| {name} | {len(found):,} | {certified:.1%} | {proved:.1%} | {wrong} |", flush=True)
+        print(f"| {name} | {len(found):,} | {certified:.2%} | {proved:.2%} | {wrong} |", flush=True)
 
     print("| Family | Problems | Certified | And proved | Wrong in silence |\n" + "| --- " * 5 + "|")
     everything: list[Outcome] = []

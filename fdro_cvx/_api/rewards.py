@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._core.descriptions import REWARD_SOURCE_ATTR
+from .._core.descriptions import ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR
 from .._core.errors import recorded_warnings
 from .._core.results import LONG_NAMES, result
 from .._policies.results import REWARD_SWEEP, ResultBuilder
@@ -18,8 +18,12 @@ from .._sets.base import UncertaintySet, check_set
 from .log import BanditLog, log_data, log_or_table
 
 
-def _model_attrs(rewards: Rewards) -> dict[str, str]:
-    return {"reward_model": rewards.name, REWARD_SOURCE_ATTR: rewards.source.value}
+def _model_attrs(rewards: Rewards) -> dict[str, Any]:
+    return {
+        "reward_model": rewards.name,
+        REWARD_SOURCE_ATTR: rewards.source.value,
+        ALL_REWARDS_ATTR: int(rewards.lists_all_rewards),
+    }
 
 
 def _as_table(rewards: Rewards, source: Iterable[Block]) -> xr.Dataset:

@@ -15,6 +15,8 @@ RULE_ATTR = "fdro_cvx_rule"
 THIN_SHARE_ATTR = "fdro_cvx_thin_share"
 # What a reward table's rewards were estimated from: each pair's own rows, a model, or nothing known.
 REWARD_SOURCE_ATTR = "fdro_cvx_reward_source"
+# Whether each pair of a reward table lists every reward of the log that the table came from.
+ALL_REWARDS_ATTR = "fdro_cvx_lists_all_rewards"
 # The name of the rule that looks contexts up in the variable ``policy``, which every policy's result holds.
 TABLE_RULE = "table"
 # The kind of a policy that the user wrote down, and that no policy class learned.
@@ -25,7 +27,9 @@ DESCRIPTION_ATTRS = {
     for name in ("uncertainty_set", "context_set", "reward_set", "policy_class", "policy_name")
 }
 # The attributes that are written for the package itself, and are left out of what a command prints.
-INTERNAL_ATTRS = frozenset({RULE_ATTR, REWARD_SOURCE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()})
+INTERNAL_ATTRS = frozenset(
+    {RULE_ATTR, ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()}
+)
 
 
 class Description(NamedTuple):

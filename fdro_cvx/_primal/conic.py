@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from .._core.arrays import Batch, Floats, Integers, totals
 from .conic_form import REPAIRED, ConicForm
 from .decision import Decision
+from .expressions import with_values_fixed
 from .region import Region, without_noise
 
 # From one solve to the next, an extra variable's size shrinks by at most this factor.
@@ -32,7 +33,11 @@ class ConicRegion(Region):
     @cached_property
     def _form(self) -> ConicForm:
         vectors = [cp.Variable(size, nonneg=True, name="p") for size in self.batch.sizes]
-        built = [(cell, *pair) for cell, p in enumerate(vectors) for pair in self._build(cell, p).items()]
+        built = [
+            (cell, name, with_values_fixed(constraint))
+            for cell, p in enumerate(vectors)
+            for name, constraint in self._build(cell, p).items()
+        ]
         form = ConicForm(vectors, [constraint for _, _, constraint in built], self.batch.cell)
         self._priced = [built[index][:2] for index in form.canonical.scalars]
         self._cell_of_constraint = np.array([cell for cell, _, _ in built], dtype=int)

@@ -142,15 +142,20 @@ class ConicForm:
             (np.ones(len(atoms)), (self.simplices, atoms)), (self.simplices[-1] + 1, len(point))
         )
         was_outside = self.cones.is_equality.copy()
+        size = np.append(np.ones(len(atoms)), extra_size)
+        least_room, previous = 0.0, np.inf
         for _ in range(_REPAIR_STEPS):
             tangents, rows, margin, breach = self._breaches(point)
             shortfall = 1 - sums @ point
             if not np.isfinite(margin).all() or max(breach.max(), np.abs(shortfall).max()) <= REPAIRED / 4:
                 break
+            # At a vertex, only the variables that are nearly 0 can absorb what is left, so they get more room.
+            least_room = 1e-4 if breach.max() > previous / 2 else least_room
+            previous = breach.max()
             # A row that was mended is held where it is, or the next step would break it again.
             was_outside[rows[breach > 0]] = True
             held = np.flatnonzero(was_outside[rows])
-            room = np.where(has_sign, np.abs(point), np.append(np.ones(len(atoms)), extra_size))
+            room = np.where(has_sign, np.maximum(np.abs(point), least_room * size * (point != 0)), size)
             slopes = sparse.vstack([tangents[held] @ self.matrix, sums]) @ sparse.diags_array(room)
             moved = point + room * _shortest_step(
                 slopes.tocsr(), np.append(np.minimum(margin[held], 0), shortfall)
@@ -163,11 +168,16 @@ class ConicForm:
     def multipliers(self, scaled: Scaled, found: Floats) -> Floats:
         """A point of the dual cone, in the form's own units, from a solver's multipliers of the scaled rows."""
         z = scaled.rescaling.T @ self.cones.into_dual(found)
-        if (loss := self.relaxation(z, scaled.extra_size).by_extra.sum()) < _RESIDUAL:
+        if (found_at := self.relaxation(z, scaled.extra_size)).by_extra.sum() < _RESIDUAL:
             return z
         # The multipliers of slack cones are all noise, and cannot balance a variable that has no close bound.
         cleared = scaled.rescaling.T @ self.cones.into_dual(np.where(np.abs(found) < 1e-7, 0.0, found))
-        return cleared if self.relaxation(cleared, scaled.extra_size).by_extra.sum() < loss / 10 else z
+        if self.relaxation(cleared, scaled.extra_size).by_extra.sum() < found_at.by_extra.sum() / 10:
+            z = cleared
+        # In Σ u ≤ limit each u has a close bound only below. A slightly higher price sends every residual there.
+        is_limit = self.cones.is_inequality & (np.diff(self.A.indptr) == 0) & (np.diff(self.B.indptr) > 1)
+        raised = [z * (1 + rise * is_limit) for rise in (0, 1e-9, 1e-8, 1e-7, 1e-6)]
+        return min(raised, key=lambda each: self.relaxation(each, scaled.extra_size).total)
 
     def relaxation(self, z: Floats, extra_size: Floats) -> Relaxation:
         """The inequality that a point z of the dual cone proves, with allowances for rounding."""

@@ -16,6 +16,7 @@ from .proof import checked, lower_bound, only_ball
 from .region import FEASIBILITY, Region
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def is_empty(batch: Batch, regions: Sequence[Region], solver: str) -> bool:
     """Whether one cell's set is proved empty, by the multipliers of the least leeway that its constraints need."""
     for formulation in (*LADDER[:2], LADDER[-1]):

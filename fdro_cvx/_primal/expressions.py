@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core.arrays import Floats
+from .._core.errors import AccuracyWarning, warn
 from .region import relative
 
 CONVEX = "Write convex <= concave or affine == affine, with no integer variables or finite sets."
@@ -20,6 +21,7 @@ _POWERS = (
 )
 # The size of an expression's terms can only be estimated, so this check is looser than that of the conic form.
 _WRITTEN_TOLERANCE = 1e-6
+_EXPONENT_ERROR = 1e-8
 
 
 def named_constraints(returned: Any, owner: str, example: str) -> dict[str, Any]:
@@ -49,6 +51,25 @@ def named_constraints(returned: Any, owner: str, example: str) -> dict[str, Any]
     return named
 
 
+def with_values_fixed(node: Any) -> Any:
+    """The same constraint or expression with each parameter at its present value, which the next cell may change."""
+    if isinstance(node, cp.Parameter):
+        if node.value is None:
+            raise ValueError(f"The parameter {node.name()} of a constraint has no value. Set one.")
+        return cp.Constant(node.value.copy())
+    return node.copy([with_values_fixed(argument) for argument in node.args]) if node.parameters() else node
+
+
+def _warn_of_rounded_exponent(node: Any) -> None:
+    if (error := getattr(node, "approx_error", 0)) > _EXPONENT_ERROR:
+        warn(
+            f"CVXPY rounds the exponents of a power, p-norm or geometric mean to fractions, here by {error:.1g}, so "
+            "the set that is solved and certified is not quite the one written. Pass approx=False to that function "
+            "if your CVXPY has it, or raise its max_denom, or write the constraint with cp.log.",
+            AccuracyWarning,
+        )
+
+
 def faithful(node: Any, definitions: list[Any]) -> Any:
     """The same constraint or expression, in a form that CVXPY turns into cones without loss in any units.
 
@@ -56,8 +77,9 @@ def faithful(node: Any, definitions: list[Any]) -> Any:
     adds 1 to the argument of a power, which rounds a tiny constant away. So a form is scaled to a unit
     diagonal, and such an argument becomes a variable, whose equation is added to ``definitions``.
     """
-    if not node.args or (isinstance(node, cp.Expression) and (node.is_affine() or node.is_complex())):
+    if not node.args or (isinstance(node, cp.Expression) and (node.is_constant() or node.is_complex())):
         return node
+    _warn_of_rounded_exponent(node)
     args = [faithful(argument, definitions) for argument in node.args]
     if isinstance(node, _QUADRATIC_FORM) and args[0].is_real() and args[1].is_real():
         sign, matrix = 1 if node.is_convex() else -1, args[1].value

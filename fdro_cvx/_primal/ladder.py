@@ -55,6 +55,8 @@ class _Stack:
             ~(distance <= self.aim * resolution(self.batch, self.free, self.best, self.span))
         )
 
+    # A solver that fails may return numbers of any size, which the checks then refuse.
+    @np.errstate(over="ignore", invalid="ignore")
     def attempt(self, formulation: Formulation) -> None:
         """Solve once, and keep whichever side of each cell improves."""
         batch, regions, best = self.batch, self.regions, self.best
@@ -104,7 +106,13 @@ def _solve_alone(regions: Sequence[Region], cell: int, solver: str, aim: float) 
         stack.attempt(formulation)
         if not len(stack.open_cells()):
             break
-    if not np.isfinite(stack.best.distance[0]) and is_empty(stack.batch, regions, solver):
+    best = stack.best
+    assert best.proved_bound is not None
+    # No mean lies above the largest value, so a bound that does is itself a proof that the set is empty.
+    is_beyond = (
+        best.proved_bound[0] > (stack.low + 2 * stack.span + np.abs(stack.low))[0] and stack.span[0] > 0
+    )
+    if not np.isfinite(best.distance[0]) and (is_beyond or is_empty(stack.batch, regions, solver)):
         raise EmptyCellError(cell, least_radius(stack.batch, regions, solver))
     return stack.best
 

@@ -10,7 +10,8 @@ from .._core.arrays import Floats, Integers, totals
 from .canonical import Canonical
 from .region import ROUNDING
 
-_MOST_ROUNDS = 30
+_MOST_ROUNDS = 60
+_HUGE = 1e150
 
 
 def _upper_sums(row: Integers, terms: Floats, rows: int) -> tuple[Floats, Floats]:
@@ -25,7 +26,24 @@ def _upper_sums(row: Integers, terms: Floats, rows: int) -> tuple[Floats, Floats
 
 
 def implied_bounds(form: Canonical, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Bounds that every feasible point meets, given that it meets these. They may be infinite."""
+    """Bounds that every feasible point meets, given that it meets these. They may be infinite.
+
+    A power is written as cones that bound one another in a circle, as x ≤ √w and w ≤ √x do. To enter the
+    circle, assume that their entries are at most huge. If bounds far below that follow, they hold without the
+    assumption, since a convex set that reached beyond would have points in between.
+    """
+    low, high = _propagated(form, low, high, np.inf)
+    is_capped = form.cones.is_signed & ~form.cones.is_inequality
+    if np.isfinite(high - low).all() or not is_capped.any():
+        return low, high
+    assumed = _propagated(form, low, high, np.where(is_capped, _HUGE, np.inf))
+    reach = abs(form.matrix)[is_capped] @ np.abs(assumed).max(axis=0)
+    return assumed if (reach < np.sqrt(_HUGE)).all() else (low, high)
+
+
+def _propagated(
+    form: Canonical, low: Floats, high: Floats, slack_cap: Floats | float
+) -> tuple[Floats, Floats]:
     entries, b = form.matrix.tocoo(), form.b
     row, column, factor = entries.row, entries.col, entries.data
     low, high, margin = low.copy(), high.copy(), ROUNDING * np.abs(b)
@@ -34,7 +52,9 @@ def implied_bounds(form: Canonical, low: Floats, high: Floats) -> tuple[Floats, 
             ends = factor * low[column], factor * high[column]
             most, most_of_rest = _upper_sums(row, np.maximum(*ends), len(b))
             negated, negated_rest = _upper_sums(row, -np.minimum(*ends), len(b))
-            slack_low, slack_high = form.cones.narrow(b - margin - most, b + margin + negated)
+            slack_low, slack_high = form.cones.narrow(
+                b - margin - most, np.minimum(b + margin + negated, slack_cap)
+            )
             ends = (
                 ((b - margin - slack_high - ROUNDING * np.abs(slack_high))[row] - most_of_rest) / factor,
                 ((b + margin - slack_low + ROUNDING * np.abs(slack_low))[row] + negated_rest) / factor,

@@ -184,8 +184,12 @@ def relative(breach: Floats, terms: Floats) -> Floats:
 
 
 def without_noise(price: Floats, slack: Floats) -> Floats:
-    """Zero for the prices of slack constraints, which interior-point solvers leave slightly above it."""
-    return np.where((np.abs(price) < 1e-5) & (slack > np.abs(price)), 0.0, price)
+    """Zero for the prices of slack constraints, which interior-point solvers leave slightly above it.
+
+    Both are for rows of size one. A bound on a rare event binds at a tiny price, so the slack must be far larger.
+    """
+    size = np.abs(price)
+    return np.where((size < 1e-5) & (slack > np.minimum(1e5 * size, 0.1)), 0.0, price)
 
 
 def smallest_mass(batch: Batch) -> Floats:

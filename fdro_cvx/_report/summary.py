@@ -181,5 +181,5 @@ def how_certified(proof: xr.Dataset) -> str:
             f"{', and the population,' if contexts else ''} were solved as cone programs."
         )
     if not proof.get("proved", xr.DataArray(True)).all():
-        how += " The bound holds to a tolerance and is not proved, as a constraint has a variable with no bounds."
+        how += " The bound holds to a tolerance and is not proved, because of the form of a hand-written constraint."
     return how

@@ -44,6 +44,7 @@ class EmpiricalRewards(Rewards):
         self.ends = ends
         self.pairs = pairs
         self.sample_size = cells.size
+        self.lists_all_rewards = cells.outcomes is not None
 
     @staticmethod
     def of_log(log: LogData) -> "EmpiricalRewards":
@@ -98,7 +99,7 @@ class EmpiricalRewards(Rewards):
         return with_rewards(logged, self._outcomes, self.cost, self.layout) if whole_support else logged
 
     def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
-        if self.cells.outcomes is not None or reward_set._keeps_support:
+        if self.lists_all_rewards or reward_set._keeps_support:
             return super().blocks_for(reward_set)
         # A piece that has only some of the pairs does not know the rewards of the others.
         logged = self.cells.rewards.values if len(self.pairs) == self.cells.mass.size else None

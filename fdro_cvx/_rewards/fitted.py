@@ -92,8 +92,12 @@ class FittedRewards(ModelledRewards):
         distinct = pd.unique(log.store.sample.rows.reward)[: limits.SHARED_REWARDS + 1].copy()
         return cls._of_log(log, name, conditional, estimator, log.store.ends, distinct)
 
+    @property
+    def lists_all_rewards(self) -> bool:  # type: ignore[override]
+        return len(self.distinct) <= MOST_OUTCOMES
+
     def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
-        if len(self.distinct) <= MOST_OUTCOMES or reward_set._keeps_support:
+        if self.lists_all_rewards or reward_set._keeps_support:
             return super().blocks_for(reward_set)
         reachable = reachable_rewards(reward_set, self.distinct, self.ends)
         return with_rewards(self.blocks(whole_support=True), reachable, self.cost, self.layout)

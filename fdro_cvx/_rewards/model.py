@@ -197,6 +197,8 @@ class Rewards:
     sample_size: Floats | None
     # False for a model that finds Q without distributions, and so refuses `blocks`.
     has_distribution = True
+    # Whether the whole support of `blocks` is all of the log's rewards, as it is when they are few.
+    lists_all_rewards = True
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         """Every pair once. Without ``whole_support``, atoms may repeat and those with no mass be absent."""

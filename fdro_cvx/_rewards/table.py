@@ -10,7 +10,7 @@ import xarray as xr
 from .._core import limits
 from .._core.arrays import Array, Batch, Floats
 from .._core.checks import listed, shown, suggestion
-from .._core.descriptions import REWARD_SOURCE_ATTR
+from .._core.descriptions import ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR
 from .._data.contexts import Contexts, has_labels
 from .._sets.base import UncertaintySet
 from .._sets.support import Column
@@ -131,15 +131,19 @@ class TableRewards(Rewards):
             (*np.divmod(pairs, len(self.layout.actions)), places)
         ]
 
+    @property
+    def lists_all_rewards(self) -> bool:  # type: ignore[override]
+        if self.source is RewardSource.GIVEN or ALL_REWARDS_ATTR in self.table.attrs:
+            return bool(self.table.attrs.get(ALL_REWARDS_ATTR, True))
+        # A table of format 1 does not say. Pairs that list the same rewards, but for costs, are taken to list all.
+        steps = np.diff(self._reward)
+        return np.allclose(steps, steps[:1, :1], atol=0)
+
     def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
         """A table written by hand lists all outcomes. One from a log of many rewards lists only each pair's own."""
         has_ends = self.has_stand_ins and reward_set._moves_to_extremes
-        if not reward_set._keeps_support and not (
-            self._is_for_set or self.source is RewardSource.GIVEN or has_ends
-        ):
-            steps = np.diff(self._reward)
-            if not np.allclose(steps, steps[:1, :1], atol=0):
-                warn_of_missing_rewards(reward_set, "this table lists only each pair's own")
+        if not (reward_set._keeps_support or self._is_for_set or has_ends or self.lists_all_rewards):
+            warn_of_missing_rewards(reward_set, "this table lists only some of the log's")
         return super().blocks_for(reward_set)
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:

@@ -65,12 +65,18 @@ class Constraints(UncertaintySet):
         """
         number = int(supports.cell_numbers[cell])
         for variable in {own.id: own for each in constraints for own in each.variables()}.values():
-            first, earlier = supports.variable_users.setdefault(variable.id, (number, None))
+            key = variable.id
+            owner, first, earlier = supports.variable_users.setdefault(key, (self, number, None))
+            if owner is not self:
+                raise ValueError(
+                    f"{owner!r} and {self!r} both use the variable {variable.name()}, but the parts of an "
+                    "intersection share only p. Write those constraints in one function."
+                )
             uses = (
                 None if supports.of_pairs else {use for each in constraints for use in _uses(each, variable)}
             )
             if first == number:
-                supports.variable_users[variable.id] = number, uses
+                supports.variable_users[key] = self, number, uses
             elif uses is None or uses != earlier:
                 kind = "(context, action) pair" if supports.of_pairs else "cell"
                 raise ValueError(

@@ -21,7 +21,7 @@ class Supports:
 
     The user's values are ``sign`` times the batch's. ``numbers`` says which cell of the whole
     problem each one is, and ``places`` where each atom lies along the dimension ``dim`` of length
-    ``length``; by default both count from 0. ``variable_users`` notes which cell's callback first
+    ``length``; by default both count from 0. ``variable_users`` notes which set and cell first
     used each CVXPY variable, and how.
     """
 
@@ -35,7 +35,7 @@ class Supports:
     dim: str | None = None
     length: int | None = None
     of_pairs: bool = False
-    variable_users: dict[int, tuple[int, set[str] | None]] = field(default_factory=dict)
+    variable_users: dict[int, tuple[object, int, set[str] | None]] = field(default_factory=dict)
 
     @cached_property
     def cell_numbers(self) -> Integers:

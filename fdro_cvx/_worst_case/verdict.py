@@ -28,7 +28,7 @@ def warn_of_gaps(gap: Floats, tolerance: float, what: str = "distributions") -> 
     """Say how many gaps are too large, if any."""
     if (failed := ~(gap <= tolerance)).any():
         size = (
-            "no feasible distribution was found"
+            "no feasible distribution could be confirmed"
             if not np.isfinite(gap).all()
             else f"the gap reaches {gap.max():.2g}"
         )

@@ -48,7 +48,7 @@ def test_a_fitted_pair_can_move_to_the_logs_worst_reward(distinct):
 def test_rewards_that_are_too_many_to_try_give_a_warning():
     with pytest.warns(fd.AccuracyWarning, match="the log has too many"):
         guarantee(log_with(201), SQUARED)
-    with pytest.warns(fd.AccuracyWarning, match="this table lists only each pair's own"):
+    with pytest.warns(fd.AccuracyWarning, match="this table lists only some"):
         guarantee(fd.fit_rewards(log_with(33)), SQUARED)
     assert guarantee(fd.fit_rewards(log_with(32)), SQUARED) == pytest.approx(19)
     assert guarantee(log_with(201), fd.WassersteinBall(1)) == pytest.approx(19)
@@ -87,3 +87,33 @@ def test_the_cells_of_a_batch_cannot_divide_a_variable():
         fd.worst_case(
             values, fd.Constraints(lambda p, s: [p[0] <= spend[s["site"][0]], cp.sum(spend) <= 0.5])
         )
+
+
+def test_the_parts_of_an_intersection_cannot_share_a_variable():
+    moved = cp.Variable(3)
+    first = fd.Constraints(lambda p, s: [cp.abs(p - s.nominal) <= moved])
+    with pytest.raises(ValueError, match="in one function"):
+        fd.worst_case([0, 1, 2], first & fd.Constraints(lambda p, _: [cp.sum(moved) <= 0.1]))
+
+
+def test_each_cell_gets_the_value_that_a_parameter_had_for_it():
+    center = cp.Parameter(2)
+
+    def near(p, s):
+        center.value = s.nominal
+        return [cp.norm1(p - center) <= 0.2]
+
+    result = fd.worst_case([[0, 1]] * 3, fd.Constraints(near), nominal=[[8, 2], [5, 5], [1, 9]])
+    assert result.value.values == pytest.approx([0.1, 0.4, 0.8], abs=1e-7)
+
+
+def test_a_table_of_binned_rewards_says_that_it_lacks_the_extremes():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"a": ["safe", "other"] * 500, "r": (random.random(1000) < 0.3) * random.lognormal(size=1000)}
+    )
+    table = fd.fit_rewards(
+        fd.BanditLog(frame, context=[], action="a", reward="r", higher_is_better=False), "fitted"
+    )
+    with pytest.warns(fd.AccuracyWarning, match="this table lists only some"):
+        guarantee(table, fd.TotalVariationBall(0.2))

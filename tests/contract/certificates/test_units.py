@@ -179,3 +179,52 @@ def test_a_tables_constraints_in_other_units(bernoulli_table, unit):
         fd.learn_policy(
             table, fd.Table(), constraints=[lambda policy, _: unit * policy >= 0.501 * unit], **still
         )
+
+
+@pytest.mark.parametrize("bound", [1e-4, 3e-6])
+def test_a_bound_on_a_rare_event_has_its_price(bound):
+    rare = fd.Moment(lambda s: s.value > 100, upper=bound)
+    assert fd.worst_case([0, 10, 1e4], rare, higher_is_better=False).shadow_price == pytest.approx(
+        9990, rel=1e-3
+    )
+    assert fd.worst_case([0, 1, 2], written(lambda p, _: [p[0] <= bound])).shadow_price == pytest.approx(
+        -1, rel=1e-3
+    )
+
+
+def test_a_renyi_ball_is_proved_through_its_circle_of_cones():
+    counts = np.arange(41.0)
+    nominal = binom.pmf(counts, 40, 0.3)
+    # Under Σ p³ / p0² ≤ limit, the worst case is in proportion to p0 √(level − value).
+    worst = nominal * np.sqrt(np.maximum(18 - counts, 0))
+    worst /= worst.sum()
+    limit = np.linalg.norm(worst / nominal ** (2 / 3), 3)
+    ball = written(lambda p, s: [cp.pnorm(cp.multiply(s.nominal ** (-2 / 3), p), 3) <= limit])
+    assert_certified_at(worst @ counts, counts, ball, nominal=nominal)
+
+
+def test_an_exponent_that_cvxpy_rounds_gives_a_warning():
+    weights = np.random.default_rng(0).dirichlet(np.ones(5))
+    with pytest.warns(fd.AccuracyWarning, match="rounds the exponents"):
+        fd.worst_case(FIVE, written(lambda p, _: [cp.geo_mean(p, weights) >= 0.1]))
+
+
+def test_a_transport_plan_at_a_vertex_is_repaired():
+    random = np.random.default_rng(5)
+    values, nominal = random.integers(0, 10, (8, 6)) * 1.0, random.multinomial(8, np.ones(6) / 6, 8)
+
+    def squared(s):
+        return (s.value[:, None] - s.value) ** 2
+
+    def by_hand(p, s):
+        plan = cp.Variable((6, 6), nonneg=True)
+        return [
+            cp.sum(plan, axis=1) == s.nominal,
+            cp.sum(plan, axis=0) == p,
+            cp.sum(cp.multiply(squared(s), plan)) <= 1,
+        ]
+
+    proof = fd.certify(values, written(by_hand), nominal=nominal)
+    assert (proof.certified & (proof.violation < 1e-12)).all()
+    built_in = fd.worst_case(values, fd.WassersteinBall(1, cost=squared), nominal=nominal)
+    np.testing.assert_allclose(proof.dual_value, built_in.value, atol=1e-6)
