@@ -1,11 +1,17 @@
+import gc
+import importlib
 import json
 import os
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+
+import fdro_cvx as fd
 
 
 @pytest.fixture(scope="session")
@@ -79,3 +85,141 @@ def trial():
     works = np.where(frame.age > 30, frame.sent == "call", frame.sent == "mail")
     chance = 0.15 + 0.1 * (frame.sex == "f") + frame.age / 300 + 0.25 * works
     return frame.assign(voted=(random.random(3000) < chance).astype(int))
+
+
+@pytest.fixture(scope="session")
+def cut():
+    """A frame in partitions that end at these rows. Each knows only the categories that it holds."""
+
+    import dask.dataframe as dd
+    from dask import delayed
+
+    def piece(frame):
+        names = frame.select_dtypes("category")
+        return frame.assign(**{name: frame[name].cat.remove_unused_categories() for name in names})
+
+    def partition(frame, *ends):
+        pieces = [piece(frame.iloc[a:b]) for a, b in zip([0, *ends], [*ends, None], strict=True)]
+        return dd.from_delayed([delayed(each) for each in pieces], meta=frame.head(0), verify_meta=False)
+
+    return partition
+
+
+@pytest.fixture(scope="session")
+def sales():
+    """Skewed spending, often zero, with half of the rows in one pair and one pair never logged."""
+
+    def draw(rows):
+        random = np.random.default_rng(1)
+        area = np.sort(random.choice(["city", "coast", "farm"], rows, p=[0.6, 0.3, 0.1]))
+        offer = np.where(random.random(rows) < 0.8, "none", random.choice(["gift", "coupon", "none"], rows))
+        offer[(area == "farm") & (offer == "gift")] = "coupon"
+        age = random.uniform(18, 80, rows)
+        lift = np.select([offer == "gift", offer == "coupon"], [(age - 45) / 30, (45 - age) / 40], 0.0)
+        spend = np.exp(lift + (area == "coast") / 2 + random.normal(size=rows) / 2) * (
+            random.random(rows) < 0.8
+        )
+        columns = {"area": pd.Categorical(area), "age": age, "offer": offer, "spend": spend}
+        return pd.DataFrame(columns | {"n": random.integers(0, 4, rows), "w": random.uniform(0.5, 2, rows)})
+
+    return draw
+
+
+@pytest.fixture
+def logs(sales, cut):
+    """The same rows as a log in partitions, some of them empty, and as one in memory."""
+
+    def make(change=lambda frame: frame, **options):
+        options = {"context": ["area"], "action": "offer", "reward": "spend"} | options
+        frame = change(sales(3000))
+        parts = fd.BanditLog(cut(frame, 0, 1, 800, 800, 2000), **options)
+        assert "in 6 partitions" in repr(parts)
+        return parts, fd.BanditLog(frame, **options)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def same():
+    """Assert that two results agree to 1e-9, in their attributes too."""
+
+    def check(found, expected):
+        xr.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+        assert found.attrs == expected.attrs
+
+    return check
+
+
+@pytest.fixture
+def fdro(cli, monkeypatch, capsys, tmp_path, trial):
+    """Run a command in a folder that holds the trial, and return what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FDRO_TRACEBACK", raising=False)
+    trial.to_csv("log.csv", index=False)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["fdro", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed
+
+    thresholds = gc.get_threshold()
+    yield run
+    gc.set_threshold(*thresholds)
+
+
+# The fixtures below are the only way by which tests of the contract reach private names.
+
+
+@pytest.fixture
+def small_limits(monkeypatch):
+    """Limits under which a few thousand rows are too many to gather. They hold in this process only."""
+    monkeypatch.setattr("fdro_cvx._core.limits.SUMMARY_VALUES", 200)
+    monkeypatch.setattr("fdro_cvx._core.limits.SUMMARY_ROWS", 1000)
+
+
+@pytest.fixture
+def small_runs(monkeypatch):
+    """Several regrouped partitions, and pairs on both sides of the size at which the jackknife ends."""
+    monkeypatch.setattr("fdro_cvx._dask.rows._ROWS", 1100)
+    monkeypatch.setattr("fdro_cvx._inference.intervals.pair_errors.LARGE_PAIR", 1000)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Reports without figures, for tests of their text, in which drawing would take nearly all of the time."""
+    monkeypatch.setattr("fdro_cvx._report.figures._image", lambda *_: "data:,")
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """The module of the command line, with its Typer ``app`` and its ``main``."""
+    return importlib.import_module("fdro_cvx._cli.app")
+
+
+@pytest.fixture(scope="session")
+def read_table():
+    """The reader of a file's table, which ``read_log`` and the commands share."""
+    return importlib.import_module("fdro_cvx._data.reading.read").read_table
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """What a log in memory has read, which no public call gives back."""
+
+    def look(log):
+        data = log._data
+        return SimpleNamespace(
+            column=data.column,
+            numeric=data.contexts.numeric,
+            actions=data.actions,
+            costs=data.cost,
+            notes=data.notes,
+            action_codes=data.rows.action,
+            rewards=data.rows.reward,
+            propensities=data.rows.propensity,
+        )
+
+    return look

@@ -9,7 +9,6 @@ import pytest
 import typer.main
 
 import fdro_cvx as fd
-from fdro_cvx._cli.app import app
 
 SHIFT = "*, context_set, reward_set, reward_model='auto'"
 LOG = (
@@ -168,8 +167,8 @@ def test_a_log_shows_only_its_columns_and_direction():
     assert len(log) == 10
 
 
-def test_commands_and_flags():
-    group = typer.main.get_command(app)
+def test_commands_and_flags(cli):
+    group = typer.main.get_command(cli.app)
     assert list(map(flag, group.params)) == ["--version"]
     assert set(group.commands) == set(COMMANDS)
     for name, command in group.commands.items():

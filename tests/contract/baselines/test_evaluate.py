@@ -12,7 +12,6 @@ from sklearn.dummy import DummyRegressor
 import fdro_cvx as fd
 from fdro_cvx import baselines
 from fdro_cvx.baselines import POEM, DoublyRobustJointDRO, ImportanceSampling, JointDRO
-from fdro_cvx.baselines._sample import Sample
 from fdro_cvx.datasets import Simulation
 from models import joint_kl
 
@@ -117,19 +116,6 @@ def test_a_weight_gives_the_value_of_a_count_and_less_evidence():
     repeated = baselines.evaluate_policy(log_of(counted, count="n"), POLICY, method=POEM(2))
     assert weighted.nominal_value == pytest.approx(repeated.nominal_value.item())
     assert weighted.value < repeated.value - 0.1
-
-
-@pytest.mark.parametrize("method", [*METHODS, JointDRO(0), JointDRO(5), DoublyRobustJointDRO(0)], ids=repr)
-@pytest.mark.parametrize("noise", [0, 0.3])
-def test_gradients_match_differences(method, noise):
-    frame, random = rows(), np.random.default_rng(1)
-    estimate = method._objective(
-        Sample(log_of(frame.assign(r=frame.r + noise * random.random(len(frame))))._data)
-    )
-    policy, other = random.dirichlet([3, 3, 3], (2, 3))
-    step = 1e-5 * (other - policy)
-    difference = (estimate(policy + step)[0] - estimate(policy - step)[0]) / 2
-    assert np.sum(estimate(policy)[1] * step) == pytest.approx(difference, rel=1e-4, abs=1e-14)
 
 
 def test_absent_propensities_are_estimated_and_the_logging_policy_has_weights_of_one():

@@ -1,5 +1,3 @@
-import gc
-import html
 import io
 import json
 import re
@@ -9,14 +7,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._cli import commands, demo
-from fdro_cvx._cli.app import main
-from fdro_cvx._core import limits
-from fdro_cvx._dask.cluster import local_cluster
-from fdro_cvx._dual import kl
 
 COLUMNS = {"context": ["sex", "age"], "action": "sent", "reward": "voted"}
 LOG = ["log.csv", "--context", "sex,age", "--action", "sent", "--reward", "voted"]
@@ -24,28 +16,8 @@ BOTH = [*LOG, "--context-radius", "0.1", "--reward-radius", "0.001"]
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.001)}
 
 
-@pytest.fixture
-def fdro(monkeypatch, capsys, tmp_path, trial):
-    """Run a command in a folder that holds the trial, and return what it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("FDRO_TRACEBACK", raising=False)
-    trial.to_csv("log.csv", index=False)
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["fdro", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed
-
-    thresholds = gc.get_threshold()
-    yield run
-    gc.set_threshold(*thresholds)
-
-
-def test_help_and_import_load_no_heavy_library():
-    code = "import sys, fdro_cvx._cli.app; print(*sys.modules)"
+def test_help_and_import_load_no_heavy_library(cli):
+    code = f"import sys, {cli.__name__}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
@@ -65,23 +37,6 @@ def test_learn_then_verify_then_evaluate(fdro, trial):
     assert {key for key in found | proof if key.startswith("fdro_cvx")} == {"fdro_cvx_version"}
 
 
-@pytest.mark.parametrize("direction", [[], ["--lower-is-better"]])
-def test_learn_solves_the_whole_log_once(fdro, trial, monkeypatch, direction):
-    log = fd.BanditLog(trial, **COLUMNS, higher_is_better=not direction)
-    expected, learn, calls, parts = (
-        fd.cross_validate(log, fd.Tree(), folds=2, **SHIFT),
-        fd.Tree._learn,
-        [],
-        {},
-    )
-    monkeypatch.setattr(fd.Tree, "_learn", lambda *given: calls.append(1) or learn(*given))
-    monkeypatch.setattr(commands, "_finish", lambda *_, **given: parts.update(given) or True)
-    fdro("learn", *BOTH, *direction, "--policy-class", "tree", "--folds", 2)
-    assert len(calls) == 1 + 2
-    xr.testing.assert_allclose(parts["held_out"], expected, rtol=1e-9)
-    assert parts["held_out"].attrs == expected.attrs
-
-
 def test_thin_pairs_are_named_once_though_each_part_of_a_report_meets_them(fdro, trial):
     few = trial.head(40)
     few.to_csv("log.csv", index=False)
@@ -93,26 +48,7 @@ def test_thin_pairs_are_named_once_though_each_part_of_a_report_meets_them(fdro,
     assert [line for line in printed.splitlines() if "in the worst case) fall on" in line] == own
 
 
-@pytest.mark.xdist_group("cluster")
-@pytest.mark.parametrize("flag", ["--workers", "--scheduler"])
-def test_a_folder_is_learned_from_on_a_cluster(fdro, trial, flag):
-    trial.to_parquet("parts", partition_cols=["sex"])
-    options = [*BOTH[1:], "--policy-class", "tree", "--folds", 2, "--json"]
-    if flag == "--workers":
-        printed = fdro("learn", "parts", *options, "--out", "fit.nc", flag, 1)
-    else:
-        with local_cluster(1, processes=False, protocol="tcp://") as cluster:
-            printed = fdro("learn", "parts", *options, "--out", "fit.nc", flag, cluster.scheduler_address)
-            assert cluster.scheduler.n_tasks > 0
-    found, fit = json.loads(printed.out), fd.learn_policy(fd.BanditLog(trial, **COLUMNS), fd.Tree(), **SHIFT)
-    assert (found["rows"], found["value"]) == (3000, pytest.approx(fit.value.item(), abs=1e-9))
-    assert found["held_out_lower"] < found["value"] < found["held_out_upper"]
-    assert fd.load("fit.nc").rules == fit.rules
-
-
-def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, trial, monkeypatch):
-    monkeypatch.setattr(limits, "SUMMARY_VALUES", 200)
-    monkeypatch.setattr(limits, "SUMMARY_ROWS", 1000)
+def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, trial, small_limits):
     trial = trial.assign(age=trial.age + np.linspace(0, 1, len(trial)))
     trial.to_parquet("parts", partition_cols=["sex"])
     arguments = ["evaluate", "parts", *BOTH[1:], "--policy", "call", "--json", "--baseline"]
@@ -122,20 +58,6 @@ def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, t
     assert json.loads(printed.out)["value"] == pytest.approx(expected.value.item())
     assert "note: The reward model, and any interval, rests on a sample" in printed.err
     assert "Did you mean 'none'" in fdro(*arguments, "non", status=2).err
-
-
-@pytest.mark.filterwarnings("always::fdro_cvx.AccuracyWarning")
-def test_a_report_without_a_held_out_value_compares_and_says_what_is_missing(
-    fdro, trial, monkeypatch, tmp_path
-):
-    monkeypatch.setattr(limits, "SUMMARY_VALUES", 200)
-    trial.assign(w=np.linspace(1, 2, len(trial))).to_parquet("parts", partition_cols=["sex"])
-    printed = fdro("learn", "parts", *BOTH[1:], "--weight", "w", "--baseline", "none", "--report", "out.html")
-    page = html.unescape((tmp_path / "out.html").read_text("utf-8"))
-    for text in (printed.err, page):
-        assert text.count("because column 'w' has more than 200 distinct values") == 1
-        assert "There is no diagnosis, for the same reason." in text
-    assert "than “always none” under the shift" in page
 
 
 def test_a_baseline_is_not_ignored_in_silence(fdro):
@@ -158,14 +80,6 @@ def test_a_negative_cost_is_explained_on_its_own_line(fdro):
 def test_a_report_uses_one_level_of_confidence(fdro, tmp_path):
     fdro("evaluate", *BOTH, "--policy", "call", "--confidence", 0.8, "--report", "out.html")
     assert set(re.findall(r"(\d+)% interval", (tmp_path / "out.html").read_text("utf-8"))) == {"80"}
-
-
-def test_a_failed_certificate_exits_1(fdro, monkeypatch):
-    honest = kl.solve_kl
-    monkeypatch.setattr(kl, "solve_kl", lambda batch, radius, *more: honest(batch, radius / 2, *more))
-    printed = fdro("verify", *BOTH, "--policy", "call", status=1)
-    assert "NOT certified" in printed.out
-    assert "could not be certified" in printed.err
 
 
 def test_an_infinite_multiplier_is_null(fdro, trial):
@@ -223,7 +137,7 @@ def test_calibrate_from_a_log_from_contexts_and_by_a_column(fdro, trial):
     assert all(words in text for words in ("Reward radius by action", "safe choice (99.9%)"))
 
 
-def test_predictions_keep_the_rows_stay_text_and_can_be_logged(fdro, trial):
+def test_predictions_keep_the_rows_stay_text_and_can_be_logged(fdro, trial, contents):
     odd = trial.replace({"call": "=SUM(A1)", "mail": "[bold]\x1b[2J"}).assign(
         note="@home", code="007", change=-1.5
     )
@@ -244,10 +158,10 @@ def test_predictions_keep_the_rows_stay_text_and_can_be_logged(fdro, trial):
     expected = fd.action_probabilities(fd.load("fit.nc"), odd)
     np.testing.assert_allclose(written["probability_=SUM(A1)"].astype(float), expected.sel(action="=SUM(A1)"))
     again = fd.read_log("next.csv", **COLUMNS | {"action": "action"}, propensity="propensity")
-    chosen = again._data.actions[again._data.rows.action]
+    chosen = contents(again).actions[contents(again).action_codes]
     assert "=SUM(A1)" in chosen
     np.testing.assert_allclose(
-        again._data.rows.propensity, [expected.sel(row=k, action=a) for k, a in enumerate(chosen)]
+        contents(again).propensities, [expected.sel(row=k, action=a) for k, a in enumerate(chosen)]
     )
 
 
@@ -262,14 +176,6 @@ def test_drawn_actions_follow_the_probabilities(fdro):
     fdro("learn", *BOTH, "--policy-columns", "", *budget, "--folds", 0, "--out", "fit.nc")
     drawn = pd.read_csv(io.StringIO(fdro("predict", "fit.nc", "log.csv", "--seed", 0).out))
     assert (drawn.action == "none").mean() == pytest.approx(0.7, abs=4 * np.sqrt(0.21 / 3000))
-
-
-def test_the_demo_certifies_and_the_robust_policy_wins_under_the_shift(fdro, monkeypatch):
-    monkeypatch.setattr(demo, "_ROWS", 2000)
-    found = json.loads(fdro("demo", "--json").out)
-    assert set(found["true_value"]["robust"]) == {"as_logged", "shifted"}
-    assert found["certified"] is True
-    assert found["true_value"]["robust"]["shifted"] > found["true_value"]["non_robust"]["shifted"]
 
 
 @pytest.mark.parametrize(

@@ -68,10 +68,10 @@ def test_scene_has_the_sizes_and_mixes_of_table_1(public_data):
     assert list(train) == ["group", "x1", "x2", "x3", "action", "reward", "propensity"]
 
 
-def test_voting_has_the_sizes_and_propensities_of_table_1(public_data):
+def test_voting_has_the_sizes_and_propensities_of_table_1(public_data, contents):
     train, test = load_voting(public_data("ggl2008_voting.csv.xz"))
     assert (len(train), len(test)) == (43_994, 12_006)
-    assert dict(zip(train._data.actions, train._data.cost, strict=True))["Control"] == 0
-    assert train._data.cost.sum() == pytest.approx(4 * 0.09)
-    shares = np.bincount(train._data.rows.action) / len(train)
-    np.testing.assert_allclose(shares[train._data.rows.action], train._data.rows.propensity, atol=0.005)
+    assert dict(zip(contents(train).actions, contents(train).costs, strict=True))["Control"] == 0
+    assert contents(train).costs.sum() == pytest.approx(4 * 0.09)
+    shares = np.bincount(contents(train).action_codes) / len(train)
+    np.testing.assert_allclose(shares[contents(train).action_codes], contents(train).propensities, atol=0.005)

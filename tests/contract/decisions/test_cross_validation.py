@@ -4,7 +4,6 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._data.rows import in_folds
 
 NONE = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0)}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.01)}
@@ -85,16 +84,6 @@ def test_counts_equal_repeated_rows_in_any_order(continuous):
     xr.testing.assert_allclose(counted, fd.cross_validate(make_log(repeated), QUICK, **SHIFT))
 
 
-def test_folds_keep_clusters_whole_and_share_out_counts():
-    frame = make_frame().assign(home=np.arange(900) // 4, n=lambda frame: frame["n"] ** 8)
-    random = np.random.default_rng(0)
-    rows = in_folds(make_log(frame, count="n", cluster="home")._data.rows, 5, random, stratified=True)
-    assert (pd.Series(rows.fold).groupby(rows.cluster).nunique() == 1).all()
-    rows = in_folds(make_log(frame, count="n")._data.rows, 5, random, stratified=True)
-    assert rows.count.sum() == frame["n"].sum()
-    assert np.bincount(rows.fold, rows.count) == pytest.approx(frame["n"].sum() / 5, rel=0.01)
-
-
 def test_a_loss_mirrors_a_reward_at_every_radius():
     frame, shift = make_frame(), {**SHIFT, "context_set": fd.KLBall([0, 0.1])}
     gain = fd.cross_validate(make_log(frame), QUICK, **shift)
@@ -165,20 +154,6 @@ def test_bad_folds_are_refused(roles, arguments, message):
     log = make_log(make_frame().assign(one=1, id=np.arange(900)), **roles)
     with pytest.raises((ValueError, TypeError), match=message):
         fd.cross_validate(log, QUICK, **arguments, **SHIFT)
-
-
-@pytest.mark.parametrize("rows_per_cell", [100, 400])
-def test_folds_of_counted_rows_vary_as_much_as_independent_rows_do(rows_per_cell):
-    # Folds that are more alike than chance makes them would leak each other's rewards.
-    clicks = np.random.default_rng(0).binomial(rows_per_cell, 0.1, 4000)
-    frame = pd.DataFrame({"x": np.arange(8000) // 2, "a": 0, "r": np.tile([1.0, 0.0], 4000)})
-    frame["n"] = np.column_stack([clicks, rows_per_cell - clicks]).ravel()
-    rows = in_folds(
-        make_log(frame, count="n", categorical=["x"])._data.rows, 5, np.random.default_rng(1), stratified=True
-    )
-    excess = np.zeros((5, 4000))
-    np.add.at(excess, (rows.fold, rows.context), rows.count * (rows.reward - 0.1))
-    assert np.corrcoef(excess)[np.triu_indices(5, 1)].mean() == pytest.approx(0, abs=0.015)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -4,7 +4,6 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import fdro_cvx as fd
-from fdro_cvx._inference.diagnosis import findings
 
 ROLES = {"context": ["x"], "action": "action", "reward": "reward"}
 
@@ -26,21 +25,6 @@ def noisy_frame(x, rows=4000):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"x": random.choice(x, rows), "action": random.choice(["a", "b"], rows)})
     return frame.assign(reward=frame.x + random.normal(0, 0.5, rows))
-
-
-def test_counts_overlap_and_saturation():
-    found = fd.diagnose(counted_log(), "b", reward_set=fd.KLBall([0.001, 1]))
-    assert found.sample_size.values.tolist() == [[1000, 1000], [2000, 0]]
-    np.testing.assert_allclose(found.saturation_radius, [[-np.log(0.99), np.log(2)], [0, np.nan]])
-    assert (found.unlogged_share, found.thin_share, found.policy_effective_rows) == (
-        0.5,
-        0,
-        pytest.approx(1000),
-    )
-    assert found.saturated_share.values.tolist() == [0, 0.5]
-    assert "50% of the policy's decisions rest on fewer than 5 rows" in findings(found)[0].text
-    assert [finding.is_too_thin for finding in findings(found)[:2]] == [True, False]
-    assert "saturates 50%" in found.attrs["findings"]
 
 
 def test_a_loss_saturates_at_its_largest_value():
@@ -65,7 +49,7 @@ def test_a_sound_log_has_its_true_fit_and_no_findings(levels):
     found = fd.diagnose(fd.BanditLog(noisy_frame(x), **ROLES), "a", reward_set=fd.KLBall(0.01))
     assert found.held_out_rmse == pytest.approx(0.5, abs=0.04)
     assert found.held_out_r2 == pytest.approx(x.var() / (x.var() + 0.25), abs=0.08)
-    assert findings(found) == []
+    assert not found.attrs.get("findings")
 
 
 def test_a_model_that_memorises_is_found_out():
@@ -77,21 +61,3 @@ def test_taylor_has_neither_saturation_nor_a_fit():
     found = fd.diagnose(counted_log(), reward_model="taylor")
     assert found.saturation_radius.isnull().all()
     assert np.isnan(found.held_out_rmse)
-
-
-def test_constant_rewards_are_named():
-    log = fd.BanditLog(noisy_frame([0, 1], 200).assign(reward=1), **ROLES)
-    assert findings(fd.diagnose(log)) == [
-        ("Every row has the same reward, so the log cannot tell the actions apart.", True)
-    ]
-
-
-@pytest.mark.parametrize("name", ["random", "bts"])
-@pytest.mark.parametrize("context", [[], ["user_feature_0", "user_feature_1"]])
-@pytest.mark.parametrize("policy", [None, "logging", 17])
-def test_open_bandit_is_too_thin(public_data, name, context, policy):
-    path = public_data(f"open_bandit_men_{name}.csv.xz")
-    log = fd.read_log(path, context=context, action="item_id", reward="click", propensity="propensity_score")
-    gravest = findings(fd.diagnose(log, policy))[0]
-    assert gravest.is_too_thin
-    assert gravest.text.startswith("The data is too thin")

@@ -27,13 +27,13 @@ def feedback():
     }
 
 
-def test_feedback_becomes_a_log(feedback):
+def test_feedback_becomes_a_log(feedback, contents):
     log = interop.from_open_bandit(feedback)
     assert log.context == ("context_0", "context_1", "position")
-    assert log._data.contexts.numeric == {"context_0", "context_1"}
+    assert contents(log).numeric == {"context_0", "context_1"}
     for key in ("action", "reward", "position"):
-        np.testing.assert_array_equal(log._data.column(key), feedback[key])
-    np.testing.assert_array_equal(log._data.rows.propensity, feedback["pscore"])
+        np.testing.assert_array_equal(contents(log).column(key), feedback[key])
+    np.testing.assert_array_equal(contents(log).propensities, feedback["pscore"])
     assert interop.from_open_bandit(feedback | {"position": None}).context == ("context_0", "context_1")
 
 

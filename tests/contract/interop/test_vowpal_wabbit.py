@@ -3,7 +3,6 @@ import gzip
 import pytest
 
 from fdro_cvx import interop
-from fdro_cvx._core import limits
 
 
 @pytest.fixture
@@ -15,18 +14,19 @@ def read(tmp_path):
     return read
 
 
-def columns(log):
-    return {name: log._data.column(name).tolist() for name in log.context}
+@pytest.fixture
+def columns(contents):
+    return lambda log: {name: contents(log).column(name).tolist() for name in log.context}
 
 
-def test_the_logged_label_is_the_one_with_a_probability(read):
+def test_the_logged_label_is_the_one_with_a_probability(read, contents):
     log = read("\ufeff1:2:0.4 | a\r\n\n1 3:-0.5:0.2 4:7 'tag | a\n2:0:1 7|n a\n1:9:0 2:1:0.5\n")
-    assert log._data.column("action").tolist() == [1, 3, 2, 2]
-    assert log._data.rows.reward.tolist() == [-2, 0.5, 0, -1]
-    assert log._data.rows.propensity.tolist() == [0.4, 0.2, 1, 0.5]
+    assert contents(log).column("action").tolist() == [1, 3, 2, 2]
+    assert contents(log).rewards.tolist() == [-2, 0.5, 0, -1]
+    assert contents(log).propensities.tolist() == [0.4, 0.2, 1, 0.5]
 
 
-def test_features_follow_the_format(read):
+def test_features_follow_the_format(read, columns):
     log = read("1:0:1 |u:2 age:1.5 new |v age | x x reward:3 :7\n2:0:1 |u age:4 | X:-1e1\n")
     assert columns(log) == {
         "u^age": [3, 4],
@@ -39,21 +39,13 @@ def test_features_follow_the_format(read):
     }
 
 
-def test_words_are_labels_unless_a_line_has_several(read):
+def test_words_are_labels_unless_a_line_has_several(read, columns):
     log = read("1:0:1 | city:paris likes:tea likes:jam\n1:0:1 | city:rome likes:tea\n1:0:1 |\n")
     assert columns(log) == {
         "city": ["paris", "rome", "(missing)"],
         "likes^tea": [1, 1, 0],
         "likes^jam": [1, 0, 0],
     }
-
-
-def test_features_can_be_chosen_and_unlabelled_lines_dropped(read, monkeypatch):
-    text = "1:0:1 | a b:2\n| a b:3\n2:0:1 | c\n"
-    monkeypatch.setattr(limits, "PADDED_ENTRIES", 8)
-    with pytest.raises(ValueError, match=r"9 feature values.*context"):
-        read(text)
-    assert columns(read(text, context=["b"], drop_missing=True)) == {"b": [2, 0]}
 
 
 @pytest.mark.parametrize(

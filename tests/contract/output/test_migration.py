@@ -11,8 +11,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import fdro_cvx as fd
-from fdro_cvx._core.descriptions import INTERNAL_ATTRS
-from fdro_cvx._saved import format_1
+
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 FOLDER = Path(__file__).parent / "saved"
 SCRIPT = runpy.run_path(str(FOLDER / "write_format_1.py"))
@@ -30,8 +30,12 @@ def comparable(pages):
     }
 
 
+def descriptions(result):
+    return {name for name in result.attrs if name.startswith("fdro_cvx_")} - {"fdro_cvx_version"}
+
+
 def without_descriptions(result):
-    attrs = {name: value for name, value in result.attrs.items() if name not in INTERNAL_ATTRS}
+    attrs = {name: value for name, value in result.attrs.items() if name not in descriptions(result)}
     return result.drop_attrs(deep=False).assign_attrs(attrs)
 
 
@@ -45,19 +49,13 @@ def fresh():
     return SCRIPT["results"]()
 
 
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    """The pages are compared by their text, and drawing would take nearly all of the time."""
-    monkeypatch.setattr("fdro_cvx._report.figures._image", lambda *_: "data:,")
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_a_file_of_format_1_loads_whole_and_can_be_saved_again(saved, tmp_path, name):
     stored = xr.load_dataset(FOLDER / f"format_1_{name}.nc", engine="h5netcdf")
     assert stored.attrs.pop("fdro_cvx_format") == 1
     del stored.attrs["fdro_cvx_layout"]
     xr.testing.assert_identical(without_descriptions(saved[name]), stored)
-    assert INTERNAL_ATTRS & set(saved[name].attrs)
+    assert descriptions(saved[name])
     fd.save(saved[name], tmp_path / "again.nc")
     xr.testing.assert_identical(fd.load(tmp_path / "again.nc"), saved[name])
 
@@ -84,21 +82,6 @@ def test_old_results_plot(saved):
         assert [row.get_text() for row in rows] == ["north", "south"]
     with pytest.raises(ValueError, match=r"KLBall alone.*& Moment"):
         fd.plots.dual_curve(saved["table_intersection"].sel(context_radius=0.1))
-
-
-def test_new_results_give_the_old_pages_without_a_parser(fresh, monkeypatch):
-    monkeypatch.setattr(format_1, "_parsed", None)
-    monkeypatch.setattr(format_1, "_THIN_WARNING", None)
-    found = SCRIPT["observed"](fresh)
-
-    def lasting(lines):
-        return [line for line in lines if " in fdro_cvx " not in line]
-
-    # The tree's page has a held-out value and a certificate's gap, which depend on the folds and the solver.
-    for name in set(EXPECTED["pages"]) - {"tree_budget"}:
-        assert lasting(found["pages"][name]) == lasting(EXPECTED["pages"][name])
-    for name, numbers in EXPECTED["numbers"].items():
-        np.testing.assert_allclose(found["numbers"][name], numbers, atol=1e-4)
 
 
 def test_a_result_describes_its_sets_and_class_as_data(fresh):

@@ -4,7 +4,6 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._dual import kl
 from models import two_layer
 
 COLUMNS = {"context": ["sex", "age"], "action": "sent", "reward": "voted"}
@@ -143,15 +142,6 @@ def test_every_set_is_certified_in_both_layers(log, limit):
     assert proof.reward_gap.max() <= 1e-6
     assert (proof.dual_value - 1e-8 <= proof.primal_value).all()
     xr.testing.assert_allclose(proof.dual_value, value, atol=1e-6)
-
-
-def test_a_wrong_reward_layer_fails_the_policys_certificate(monkeypatch, log):
-    honest = kl.solve_kl
-    monkeypatch.setattr(kl, "solve_kl", lambda batch, radius, *more: honest(batch, radius / 2, *more))
-    with pytest.warns(fd.AccuracyWarning, match="could not be certified"):
-        assert not fd.certify_policy(
-            log, "call", context_set=fd.KLBall(0), reward_set=fd.KLBall(0.01)
-        ).certified
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,6 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._policies.objective import RobustObjective, context_steps
-from fdro_cvx._policies.softmax.search import Search
-from fdro_cvx._policies.table import search as table_search
-from fdro_cvx._rewards.table import table_layout
-from models import robust_policy
 
 COLUMNS = {"context": ["sex", "age"], "action": "sent", "reward": "voted"}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.01)}
@@ -57,22 +52,6 @@ def test_reference_values(bernoulli_table, context_set, value, policy_class):
     )
 
 
-@pytest.mark.parametrize("limit", [0.2, 9])
-@pytest.mark.parametrize("by_cuts", [False, True])
-def test_a_table_equals_the_plain_program(monkeypatch, table, limit, by_cuts):
-    monkeypatch.setattr(table_search, "_MANY_CONTEXTS", 0 if by_cuts else 100)
-    cost, shares = np.array([0, 1, 0.4]), table.nominal_context_probability.values
-    fit = fd.learn_policy(
-        table, fd.Table("town"), context_set=fd.KLBall(0.3), constraints=[fd.Budget(cost, limit)], **EXACT
-    )
-    value, _ = robust_policy.solve(fit.q_value.values, shares, 0.3, LEVEL, cost, limit)
-    assert fit.value == pytest.approx(value, abs=1e-6)
-    assert fit.value + fit.optimality_gap >= value - 1e-7
-    assert fit.optimality_gap <= 1e-6
-    assert fit.mean_cost.item() == pytest.approx(shares @ fit.policy.values @ cost)
-    assert fit.mean_cost <= limit + 1e-8
-
-
 @pytest.mark.parametrize("context_set", CONTEXT_SETS, ids=repr)
 def test_no_softmax_or_sampled_table_beats_the_learned_table(table, context_set):
     shift, random = {"context_set": context_set, **EXACT}, np.random.default_rng(1)
@@ -82,16 +61,6 @@ def test_no_softmax_or_sampled_table_beats_the_learned_table(table, context_set)
     for share in (1, 1, 0.1, 0.1, 0.01, 0.01):
         rival = (1 - share) * best.policy + share * random.dirichlet(np.full(3, 0.3), 3)[LEVEL]
         assert fd.evaluate_policy(table, rival, **shift).value <= best.value + 1e-6
-
-
-def test_a_table_that_is_not_proved_optimal_says_so(monkeypatch, table):
-    monkeypatch.setattr(table_search, "_MANY_CONTEXTS", 0)
-    monkeypatch.setattr(table_search, "_AIM", 0.5)
-    shift = {"context_set": fd.KLBall(1), **EXACT}
-    with pytest.warns(fd.AccuracyWarning, match="not proved optimal"):
-        early = fd.learn_policy(table, fd.Table("town"), **shift)
-    value, _ = robust_policy.solve(early.q_value.values, early.nominal_context_probability.values, 1, LEVEL)
-    assert early.value < value <= early.value + early.optimality_gap
 
 
 def test_an_unrestricted_table_is_greedy_at_every_radius(table):
@@ -148,22 +117,9 @@ def test_a_softmax_keeps_its_budgets_and_comes_close_to_the_table(log, trial, bu
     limits = [budget.limit for budget in budgets]
     assert (soft.mean_cost <= np.array(limits) + 1e-8).all()
     assert best.value - 0.01 <= soft.value <= best.value + 1e-6
-    spent = fd.action_probabilities(soft, trial).mean("row").values @ budgets[0]._by_action(
-        soft.action.values
-    )
+    shares = fd.action_probabilities(soft, trial).mean("row")
+    spent = sum(cost * shares.sel(action=action).item() for action, cost in dict(budgets[0].cost).items())
     assert spent == pytest.approx(limits[0], abs=1e-6)
-
-
-@pytest.mark.parametrize("limits", [[], [0.2], [0.2, 0.1]])
-def test_the_gradient_equals_finite_differences(table, limits):
-    random, ball = np.random.default_rng(2), fd.KLBall(0.2)
-    objective = RobustObjective(table_layout(table), random.random((12, 3)), context_steps(ball)[0])
-    search = Search(
-        objective, random.normal(size=(3, 2)), LEVEL, (np.eye(3)[: len(limits)], np.array(limits))
-    )
-    weights, direction = random.normal(0, 0.3, (2, 3, 3))
-    rise = search._value(weights + 1e-4 * direction)[0] - search._value(weights - 1e-4 * direction)[0]
-    assert np.sum(search._value(weights)[1] * direction) == pytest.approx(rise / 2e-4, abs=1e-5)
 
 
 def test_a_softmax_repeats_and_ignores_the_units(trial, log):

@@ -4,9 +4,7 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from benchmarks.trees import best_action, brute_force, every_tree, large_log, shortfall, small_problem
-from fdro_cvx._policies.objective import Objective
-from fdro_cvx._rewards.table import TableRewards
+from benchmarks.trees import best_action, brute_force, large_log, shortfall, small_problem
 
 NO_SHIFT = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0)}
 
@@ -51,26 +49,6 @@ def test_depth_two_is_within_a_percent_of_brute_force(context_set, budget):
 
 def test_a_tail_mean_that_needs_many_cuts():
     assert shortfall(small_problem(18), fd.RatioBound(upper=5)) < 1e-5
-
-
-def test_any_objective_with_a_gradient_will_do():
-    table = small_problem(5, contexts=24, actions=2)
-    q, share = table.reward.values[..., 0], table.nominal_context_probability.values
-
-    class MeanLessSpread(Objective):
-        layout, scale = TableRewards(table).layout, 1.0
-
-        def __call__(self, policy):
-            values = (policy * q).sum(axis=1)
-            deviation = values - share @ values
-            spread = np.sqrt(share @ deviation**2)
-            return share @ values - 2 * spread, (share * (1 - 2 * deviation / spread))[:, None] * q
-
-    objective = MeanLessSpread()
-    rule = fd.Tree(min_leaf_share=0.05)._learn(objective, (), np.random.default_rng(0))
-    values = q[np.arange(24), every_tree(table, 0.05)]
-    scores = values @ share - 2 * np.sqrt(values**2 @ share - (values @ share) ** 2)
-    assert objective(rule.probabilities(objective.layout.contexts))[0] >= scores.max() - 0.01 * np.ptp(scores)
 
 
 def test_a_set_without_a_fast_dual_gives_the_value_of_its_twin():

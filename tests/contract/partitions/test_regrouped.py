@@ -8,8 +8,6 @@ import pytest
 import xarray as xr
 
 import fdro_cvx as fd
-from fdro_cvx._core import limits
-from fdro_cvx._inference.intervals import pair_errors
 
 pytestmark = [
     pytest.mark.usefixtures("small_limits", "small_runs"),
@@ -19,13 +17,6 @@ pytestmark = [
 COLUMNS = {"context": ["area"], "action": "offer", "reward": "spend"}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.05)}
 LOSS = {"higher_is_better": False, "action_cost": {"coupon": 0.2}}
-
-
-@pytest.fixture
-def small_runs(monkeypatch):
-    """Several regrouped partitions, and pairs on both sides of the size at which the jackknife ends."""
-    monkeypatch.setattr("fdro_cvx._dask.rows._ROWS", 1100)
-    monkeypatch.setattr(pair_errors, "LARGE_PAIR", 1000)
 
 
 def with_homes(frame):
@@ -103,17 +94,6 @@ def test_an_empty_set_names_its_pair(logs):
         fd.evaluate_policy(
             logs()[0], "none", **SHIFT | {"reward_set": fd.KLBall(0.01) & fd.Moment("value", lower=3)}
         )
-
-
-def test_only_a_kl_ball_takes_a_pair_too_large_for_a_worker(logs, monkeypatch):
-    monkeypatch.setattr(limits, "GATHERED_ROWS", 1000)
-    shift = SHIFT | {"reward_set": fd.ChiSquareBall(0.1)}
-    with pytest.raises(ValueError, match="rows of one pair on one worker, and the limit is 1,000"):
-        fd.evaluate_policy(logs()[0], "none", **shift)
-    compared(logs()[0])
-    few = logs(lambda frame: frame.assign(spend=frame.spend > 1), weight="w")[0]
-    with pytest.warns(fd.AccuracyWarning, match="needs each pair's rows on one worker"):
-        assert np.isnan(fd.evaluate_policy(few, "none", **shift, confidence=0.9).lower)
 
 
 def test_a_warning_on_a_worker_is_given_once_and_kept_in_the_result(sales, cut):

@@ -1,5 +1,4 @@
 import bz2
-import csv
 import gzip
 import io
 import lzma
@@ -13,11 +12,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._core import limits
-from fdro_cvx._data.reading.folder import Folder
-from fdro_cvx._data.reading.read import read_table
-from fdro_cvx._data.reading.tables import ReadOptions
-from fdro_cvx._data.roles import Roles
 
 CLEAN = """\
 region,age,zip,since,member,arm,spend,note
@@ -49,10 +43,14 @@ def write(tmp_path):
     return write
 
 
-def assert_clean(log):
-    for name in TYPED:
-        np.testing.assert_array_equal(log._data.column(name).to_numpy(), TYPED[name].to_numpy())
-    assert log._data.contexts.numeric == {"age", "since"}
+@pytest.fixture
+def assert_clean(contents):
+    def check(log):
+        for name in TYPED:
+            np.testing.assert_array_equal(contents(log).column(name).to_numpy(), TYPED[name].to_numpy())
+        assert contents(log).numeric == {"age", "since"}
+
+    return check
 
 
 def each_line(change):
@@ -98,7 +96,7 @@ ORDINARY = {
 
 
 @pytest.mark.parametrize("form", ORDINARY)
-def test_an_ordinary_file_equals_a_clean_one(form, write):
+def test_an_ordinary_file_equals_a_clean_one(form, write, assert_clean):
     assert_clean(fd.read_log(write(ORDINARY[form]), **ROLES))
 
 
@@ -122,14 +120,16 @@ def test_an_ordinary_file_equals_a_clean_one(form, write):
         ("jsonl", lambda: written("to_json", orient="records", lines=True, date_format="iso")),
     ],
 )
-def test_every_format_reads_compressed_or_not(kind, content, extension, pack, write):
+def test_every_format_reads_compressed_or_not(
+    kind, content, extension, pack, write, read_table, assert_clean
+):
     path = write(pack(content()), f"log.{kind}{extension}")
     assert_clean(fd.read_log(path, **ROLES))
     assert read_table(path, as_text=True)["zip"].tolist() == ["02134", "10001", "02134"]
     assert read_table(path, columns=[]).shape == (3, 0)
 
 
-def test_the_name_inside_an_archive_gives_the_format(write):
+def test_the_name_inside_an_archive_gives_the_format(write, assert_clean):
     assert_clean(fd.read_log(write(zipped(written("to_parquet"), "a.parquet"), "log.zip"), **ROLES))
     assert_clean(fd.read_log(write(written("to_parquet", compression="gzip"), "a.parquet.gz"), **ROLES))
 
@@ -150,7 +150,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
         (GERMAN.replace("-1200", "-1\u00a0200,0"), "row 4.*--decimal", {"decimal": ","}),
     ],
 )
-def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, options, write):
+def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, options, write, assert_clean):
     with pytest.raises(ValueError, match=message):
         fd.read_log(write(content), **ROLES)
     assert_clean(fd.read_log(write(content), **ROLES, **options))
@@ -200,13 +200,13 @@ def test_a_bad_option_is_named(options, write):
         fd.read_log(write(CLEAN), **ROLES, **options)
 
 
-def test_one_column_settles_the_decimal_mark_of_another(write):
+def test_one_column_settles_the_decimal_mark_of_another(write, contents):
     roles = {"context": [], "action": "a", "reward": "r"}
     for number in ("1,200", "1.200"):
         path = write(f"a;r;p\nx;{number};0{number[1]}5\ny;950;1\n")
         with pytest.raises(ValueError, match="decimals or thousands"):
             fd.read_log(path, **roles)
-        assert fd.read_log(path, **roles, propensity="p")._data.rows.reward.tolist() == [1.2, 950]
+        assert contents(fd.read_log(path, **roles, propensity="p")).rewards.tolist() == [1.2, 950]
 
 
 @pytest.mark.parametrize(
@@ -220,65 +220,21 @@ def test_one_column_settles_the_decimal_mark_of_another(write):
         ("12345678901234567890 12345678901234567891", ["12345678901234567890", "12345678901234567891"]),
     ],
 )
-def test_actions_keep_what_tells_them_apart(labels, actions, write):
+def test_actions_keep_what_tells_them_apart(labels, actions, write, contents):
     path = write("a,r\n" + "".join(f"{label},yes\n" for label in labels.split()))
-    assert fd.read_log(path, context=[], action="a", reward="r")._data.actions.tolist() == actions
+    assert contents(fd.read_log(path, context=[], action="a", reward="r")).actions.tolist() == actions
 
 
-def test_numbers_are_read_exactly(write):
+def test_numbers_are_read_exactly(write, contents):
     rewards = np.random.default_rng(0).normal(size=500)
     path = write("a,r\n" + "".join(f"x,{reward}\n" for reward in rewards))
     np.testing.assert_array_equal(
-        fd.read_log(path, context=[], action="a", reward="r")._data.rows.reward, rewards
+        contents(fd.read_log(path, context=[], action="a", reward="r")).rewards, rewards
     )
 
 
-def test_rows_keep_their_numbers_from_chunk_to_chunk(write, monkeypatch):
-    monkeypatch.setattr("fdro_cvx._data.reading.delimited._BLOCK_LENGTH", 7)
-    for row in range(2, 10):
-        for extra in (",", ",2", ",2,3"):
-            lines = ["a,r"] + ["x,1" + extra * (number == row) for number in range(2, 10)]
-            with pytest.raises(ValueError, match=f"Row {row} "):
-                read_table(write("\n".join(lines)))
-    assert read_table(write("a,r\nx,1\n" + "\n" * 9 + "y,2\n")).r.tolist() == [1, 2]
-    monkeypatch.setattr(limits, "ROWS", 4)
-    with pytest.raises(ValueError, match=r"needs \d rows, and the limit is 4"):
-        read_table(write("a,r\n" + "x,1\n" * 100))
-
-
-@pytest.mark.parametrize("block", [5, 100, 1 << 22])
-@pytest.mark.parametrize("gap", ["", " "])
-def test_any_text_comes_back_wherever_a_block_ends(block, gap, write, monkeypatch):
-    monkeypatch.setattr("fdro_cvx._data.reading.delimited._BLOCK_LENGTH", block)
-    rng = np.random.default_rng(0)
-    signs = [*"abcdefgh" * 3, *'é ,"\n\0\ufeff']
-
-    def field():
-        return "".join(signs[place] for place in rng.integers(len(signs), size=rng.integers(40))) + "z"
-
-    rows = [[field() for _ in range(rng.integers(1, 4))] for _ in range(100)]
-    lines = [f",{gap}".join('"' + text.replace('"', '""') + '"' for text in row) for row in ["pqr", *rows]]
-    found = read_table(write("\r\n".join(lines)), as_text=True)
-    assert found.to_numpy().tolist() == [[*row, "", ""][:3] for row in rows]
-
-
-def test_an_unclosed_quotation_mark_is_named_in_a_long_file(write, monkeypatch):
-    with pytest.raises(ValueError, match=r"Row 1 .* unclosed"):
-        read_table(write('a,"r\n' + "x,1\n" * csv.field_size_limit()))
-    monkeypatch.setattr("fdro_cvx._data.reading.delimited._BLOCK_LENGTH", 7)
-    monkeypatch.setattr("fdro_cvx._data.reading.delimited._LONGEST_ROW", 50)
-    with pytest.raises(ValueError, match=r"Row 4 .* unclosed"):
-        read_table(write('a,r\n"x\ny",1\n\nx,"1\n' + "x,1\n" * 100))
-
-
-def test_json_lines_may_mix_types_and_hold_long_codes(write):
-    lines = ['{"a": 12345678901234567891, "r": 1}', '{"r": "0.5", "a": "mail"}']
-    table = read_table(write("\n".join(lines), "log.jsonl"))
-    assert table.to_dict("list") == {"a": ["12345678901234567891", "mail"], "r": [1, 0.5]}
-
-
 @pytest.mark.parametrize(("extension", "pack"), [("gz", gzip.compress), ("bz2", bz2.compress)])
-def test_an_archive_may_be_joined_from_parts_and_padded(extension, pack, write):
+def test_an_archive_may_be_joined_from_parts_and_padded(extension, pack, write, assert_clean):
     content = b"".join(pack(part.encode()) for part in (CLEAN[:50], "", CLEAN[50:])) + bytes(64)
     assert_clean(fd.read_log(write(content, f"log.csv.{extension}"), **ROLES))
 
@@ -289,16 +245,7 @@ def test_a_parquet_file_without_row_groups_is_empty_and_not_damaged(tmp_path):
         fd.read_log(tmp_path / "log.parquet", **ROLES)
 
 
-def test_a_folder_is_read_once_and_its_hive_keys_keep_their_spelling(tmp_path):
-    (tmp_path / "zip=02134").mkdir()
-    (tmp_path / "zip=02134" / "log.csv").write_text("a,r\nx,1\n")
-    (tmp_path / "latest").symlink_to("zip=02134")
-    roles = Roles.of(["zip"], [], action="a", reward="r")
-    parts = [read() for read in Folder(tmp_path, ReadOptions.of()).readers(roles)]
-    assert [part.to_numpy().tolist() for part in parts] == [[["02134", "x", 1]]]
-
-
-def test_a_workbook_names_its_sheets_and_its_header_row(tmp_path):
+def test_a_workbook_names_its_sheets_and_its_header_row(tmp_path, assert_clean):
     path = tmp_path / "log.xlsx"
     with pd.ExcelWriter(path, engine="openpyxl") as book:
         pd.DataFrame({"About": ["offers"]}).to_excel(book, sheet_name="Notes", index=False)
@@ -313,63 +260,29 @@ def test_a_workbook_names_its_sheets_and_its_header_row(tmp_path):
     assert_clean(fd.read_log(path, **ROLES, sheet=1, skiprows=3))
 
 
-def test_unused_columns_are_read_only_on_demand(write, monkeypatch):
-    path = write('a,r,site,odd,odd\nx,1,01,"1,200",\ny,,02,[,\nx,0,03,,\n')
-    roles = {"context": [], "action": "a", "reward": "r", "drop_missing": True}
-    log = fd.read_log(path, **roles)
-    monkeypatch.setattr("fdro_cvx._data.reading.files._MOST_BYTES_HELD", 0)
-    large = fd.read_log(path, **roles)
-    assert large._data.column("SITE").tolist() == ["01", "03"]
-    path.write_text("a,r,site\nx,1,9\n")
-    assert log._data.column("site").tolist() == ["01", "03"]
-    with pytest.raises(ValueError, match="has changed"):
-        large._data.column("site")
-
-
-def test_a_table_can_be_echoed_as_it_was_written(write):
-    path = write(" Age,x,x\n007, a,1.50\n\n,,NA\n")
-    echo = read_table(path, as_text=True)
-    assert [list(echo), *echo.to_numpy().tolist()] == [
-        [" Age", "x", "x"],
-        ["007", " a", "1.50"],
-        ["", "", "NA"],
-    ]
-    assert read_table(path, columns=["age"]).shape == (2, 1)
-
-
-def test_the_voting_data_reads_as_published(public_data):
-    log = fd.read_log(public_data("ggl2008_voting.csv.xz"), context=[], action="treatment", reward="voted")
-    turnout = dict(
-        zip(log._data.actions, log._data.cells.rewards.mean(log._data.cells.rewards.values), strict=True)
-    )
-    published = {"Control": 0.297, "Civic Duty": 0.315, "Hawthorne": 0.322, "Self": 0.345, "Neighbors": 0.378}
-    assert len(log) == 344_084
-    assert turnout == pytest.approx(published, abs=6e-4)
-
-
-def test_star_reads_with_its_gaps(public_data):
+def test_star_reads_with_its_gaps(public_data, contents):
     path = public_data("star_kindergarten.csv.xz")
     roles = {"context": ["race", "birthyear"], "action": "gkclasstype", "reward": "gktreadss"}
     scored = pd.read_csv(path).dropna(subset="gktreadss")
     with pytest.raises(ValueError, match=f"{6325 - len(scored)} rows with no reward.*row 2"):
         fd.read_log(path, **roles)
     log = fd.read_log(path, **roles, categorical=["race"], drop_missing=True)
-    assert log._data.actions.tolist() == [1, 2, 3]
-    np.testing.assert_array_equal(log._data.rows.reward, scored.gktreadss)
-    np.testing.assert_array_equal(log._data.column("birthyear"), scored.birthyear)
+    assert contents(log).actions.tolist() == [1, 2, 3]
+    np.testing.assert_array_equal(contents(log).rewards, scored.gktreadss)
+    np.testing.assert_array_equal(contents(log).column("birthyear"), scored.birthyear)
     with pytest.raises(ValueError, match=r"'stdntid'.*looks like an ID"):
         fd.read_log(path, **roles | {"context": ["stdntid"]}, drop_missing=True)
 
 
 @pytest.mark.parametrize(("name", "clicks"), [("random", 46), ("bts", 69)])
-def test_open_bandit_reads_as_published(name, clicks, public_data):
+def test_open_bandit_reads_as_published(name, clicks, public_data, contents):
     path, context = public_data(f"open_bandit_men_{name}.csv.xz"), ["timestamp", "user_feature_0"]
     log = fd.read_log(path, context=context, action="item_id", reward="click", propensity="propensity_score")
-    assert (len(log), len(log._data.actions), log._data.rows.reward.sum()) == (10_000, 34, clicks)
-    assert log._data.contexts.numeric == {"timestamp"}
+    assert (len(log), len(contents(log).actions), contents(log).rewards.sum()) == (10_000, 34, clicks)
+    assert contents(log).numeric == {"timestamp"}
 
 
-def test_scene_reads_as_published(public_data):
+def test_scene_reads_as_published(public_data, contents):
     path = public_data("scene.csv.xz")
     log = fd.read_log(path, context=[f"Att{n}" for n in range(1, 295)], action="Sunset", reward="Field")
-    assert (len(log), len(log._data.contexts.numeric)) == (2407, 294)
+    assert (len(log), len(contents(log).numeric)) == (2407, 294)

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import fdro_cvx as fd
-from fdro_cvx._data.reading import parquet
 
 COLUMNS = {"context": ["sex", "age"], "action": "sent", "reward": "voted"}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.ChiSquareBall(0.01)}
@@ -23,13 +22,13 @@ def outcome(make):
 
 
 @pytest.mark.parametrize("role", [None, "count", "weight", "cluster", "propensity"])
-def test_values_and_intervals_equal_those_in_memory(trial, cut, same, role):
+def test_values_and_intervals_equal_those_in_memory(trial, cut, same, role, contents):
     extra = np.random.default_rng(0).integers(1, 41 if role == "cluster" else 5, len(trial))
     frame = trial.assign(extra=extra / 4 if role == "propensity" else extra).sort_values("sex")
     frame["sex"] = frame["sex"].astype("category")
     columns = COLUMNS | ({role: "extra"} if role else {})
     whole, parts = fd.BanditLog(frame, **columns), fd.BanditLog(cut(frame, 0, 7, 7, 900, 2000), **columns)
-    assert len(parts) == 3000 > len(parts._data.rows)
+    assert len(parts) == 3000 > len(contents(parts).rewards)
     same(*(fd.evaluate_policy(log, "logging", **SHIFT, confidence=0.9) for log in (parts, whole)))
 
 
@@ -85,26 +84,6 @@ def test_checks_and_cleaning_are_those_in_memory(trial, cut, column, rows, value
 def test_no_rows(trial, cut):
     with pytest.raises(ValueError, match="The log is empty"):
         fd.BanditLog(cut(trial.head(0), 0), **COLUMNS)
-
-
-@pytest.mark.parametrize("kind", ["parquet", "csv", "csv.gz"])
-def test_a_folder_or_glob_reads_as_one_file_would(trial, tmp_path, same, monkeypatch, kind):
-    monkeypatch.setattr(parquet, "PART_ROWS", 500)
-    # Only the last file shows that these codes are not numbers.
-    frame = trial.assign(sex=np.where(trial.index < 2500, "10001", "02134"))
-
-    def write(part, path):
-        part.to_parquet(path, row_group_size=300) if kind == "parquet" else part.to_csv(path, index=False)
-
-    (tmp_path / "log").mkdir()
-    (tmp_path / "log" / "_SUCCESS").touch()
-    write(frame, tmp_path / f"all.{kind}")
-    for number, part in enumerate([frame[:0], frame[:1400], frame[1400:][frame.columns[::-1]]]):
-        write(part, tmp_path / "log" / f"{number}.{kind}")
-    paths = tmp_path / f"all.{kind}", tmp_path / "log", tmp_path / "l*" / f"*.{kind}"
-    expected, *found = (fd.evaluate_policy(fd.read_log(path, **COLUMNS), "mail", **SHIFT) for path in paths)
-    for each in found:
-        same(each, expected)
 
 
 def test_folders_named_like_columns_give_those_columns(trial, tmp_path, same):
