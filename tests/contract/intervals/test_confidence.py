@@ -93,17 +93,38 @@ def test_the_bias_correction_of_a_small_cell_is_the_jackknifes():
     assert interval(log, reward_set=ball)[0] == pytest.approx(expected)
 
 
+def independent_results(contexts, **shift):
+    """300 values with 95% intervals, each from its own 600 standard normal rewards.
+
+    Every action of a log is a run of its own, which halves the time. The runs are independent because the
+    contexts are not drawn.
+    """
+    random, row = np.random.default_rng(3), np.arange(20 * 600)
+    frame = pd.DataFrame({"x": row % contexts, "a": row // 600})
+    policies = {f"action {action}": action for action in range(1, 20)}
+    logs = (make_log(frame.assign(r=random.normal(size=len(frame)))) for _ in range(15))
+    results = (fd.compare_policies(log, policies, baseline=0, confidence=0.95, **shift) for log in logs)
+    return xr.concat([result[["value", *ENDS]] for result in results], "log")
+
+
+def assert_covered(results, truth):
+    """Fail intervals that cover 95% of the time with a chance below 0.001, by the binomial law.
+
+    That asks for 272 of 300. Intervals a quarter too short cover 86%, and fail with a chance of 0.99.
+    """
+    covered = (results.lower <= truth) & (truth <= results.upper)
+    assert covered.sum().item() >= stats.binom.ppf(0.001, covered.size, 0.95)
+
+
 def test_equal_contexts_are_covered_though_the_value_is_far_too_low():
-    random, covered, values = np.random.default_rng(3), [], []
-    for _ in range(60):
-        frame = pd.DataFrame({"x": np.arange(600) % 20, "a": 1, "r": random.normal(size=600)})
-        result = fd.evaluate_policy(
-            make_log(frame), 1, context_set=fd.KLBall(0.5), reward_set=fd.KLBall(0), confidence=0.95
-        )
-        covered.append(result.lower <= 0 <= result.upper)
-        values.append(result.value)
-    assert np.mean(values) < -0.12
-    assert np.mean(covered) >= 0.85
+    results = independent_results(20, context_set=fd.KLBall(0.5), reward_set=fd.KLBall(0))
+    assert results.value.mean() < -0.12
+    assert_covered(results, 0)
+
+
+def test_the_worst_case_of_a_normal_reward_is_covered():
+    results = independent_results(1, context_set=fd.KLBall(0), reward_set=fd.KLBall(0.05))
+    assert_covered(results, -np.sqrt(2 * 0.05))
 
 
 def test_continuous_contexts_cover_the_true_value():
