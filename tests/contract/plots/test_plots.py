@@ -19,6 +19,8 @@ ODD = ["$x^$", "_hidden", "a very long label " * 10 + "one"]
 
 @pytest.fixture(autouse=True)
 def close_figures():
+    # Another file's test may have left a figure open, and some tests here count them.
+    plt.close("all")
     yield
     plt.close("all")
 
