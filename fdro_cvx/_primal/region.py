@@ -106,7 +106,7 @@ class BallRegion(Neighbourhood):
         self.multiplier = np.zeros(len(batch))
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
-        """The distance of each cell times a unit, that unit, and any constraints that define it."""
+        """Each cell's distance times a unit, as a CVXPY vector; that unit; and any constraints that define it."""
         raise NotImplementedError
 
     def distance(self, probability: Floats) -> Floats:

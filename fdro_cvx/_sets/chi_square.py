@@ -10,7 +10,7 @@ from .._core.arrays import Batch, Floats
 from .._core.solution import Solution
 from .._primal.region import BallRegion, Region, smallest_mass
 from .base import Ball
-from .influence import BallInfluence
+from .influence import Anchors, BallInfluence
 from .support import Supports
 
 if TYPE_CHECKING:
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 class _ChiSquareInfluence(BallInfluence):
     pivot_factor = 2.0
 
-    def binding_integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
-        """α (1 − ρ²), where ρ = max(1 − excess / 2α, 0) is the ratio of the worst case to the nominal."""
-        change = np.maximum(-excess / (2 * multiplier), -1.0)
-        return -multiplier * change * (2 + change)
+    def binding_integrand(self, values: Floats, at: Anchors) -> Floats:
+        """α (1 − ρ²), where ρ = max(1 + (pivot − v) / 2α, 0) is the ratio of the worst case to the nominal."""
+        change = np.maximum((at.pivot - values) / (2 * at.multiplier), -1.0)
+        return -at.multiplier * change * (2 + change)
 
     def informative_share(self, radius: Floats) -> Floats:
         return 1 / (1 + radius)

@@ -16,11 +16,12 @@ from .._core.solution import Solution
 class Anchors(NamedTuple):
     """The numbers that fix the influence function of each cell.
 
-    Values are measured from the ``pivot``. ``lowest`` is the least value that has mass, ``center`` is the
-    integrand's mean, and a cell is ``saturated`` if all of its mass has moved to the least value.
+    ``multiplier`` and ``radius`` are a ball's. Values are measured from the ``pivot``, and ``lowest`` is the least
+    that has mass. ``center`` is the integrand's mean. A cell is ``saturated`` if all mass has moved to the lowest.
     """
 
     multiplier: Floats
+    radius: Floats
     pivot: Floats
     lowest: Floats
     center: Floats
@@ -39,11 +40,11 @@ class Influence:
     def anchors(self, solution: Solution, radius: Any, lowest: Floats, batch: Batch | None) -> Anchors:
         """The anchors at a solution, with a ``center`` of 0. There is a ``batch`` if the distribution is needed."""
         zeros = np.zeros(len(lowest))
-        return Anchors(zeros + np.inf, solution.nominal_value, lowest, zeros, zeros > 0)
+        return Anchors(zeros + np.inf, zeros, solution.nominal_value, lowest, zeros, zeros > 0)
 
-    def integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
-        """The dual's integrand at values that are ``excess`` above their pivot, itself ``depth`` above the lowest."""
-        return excess
+    def integrand(self, values: Floats, at: Anchors) -> Floats:
+        """The dual's integrand at some values, each with its own cell's anchors. A constant may be left out."""
+        return values - at.pivot
 
     def informative_share(self, radius: Any) -> Floats:
         """About what share of the observations a worst case rests on: 1 / E (p* / p0)²."""
@@ -56,7 +57,7 @@ class BallInfluence(Influence):
     # The pivot lies this many times multiplier × radius above the worst-case value.
     pivot_factor = 1.0
 
-    def binding_integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
+    def binding_integrand(self, values: Floats, at: Anchors) -> Floats:
         """The integrand where the multiplier is positive and finite."""
         raise NotImplementedError
 
@@ -64,15 +65,15 @@ class BallInfluence(Influence):
         multiplier = solution.multiplier
         assert multiplier is not None
         binds = (multiplier > 0) & (multiplier < np.inf)
-        slack = np.where(binds, multiplier, 0.0) * np.where(binds, radius, 0.0)
-        pivot = solution.value + slack * self.pivot_factor
-        return Anchors(multiplier, pivot, lowest, np.zeros(len(lowest)), multiplier == 0)
+        radius = np.where(binds, radius, 0.0)
+        pivot = solution.value + np.where(binds, multiplier, 0.0) * radius * self.pivot_factor
+        return Anchors(multiplier, radius, pivot, lowest, np.zeros(len(lowest)), multiplier == 0)
 
-    def integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
+    def integrand(self, values: Floats, at: Anchors) -> Floats:
         """A ball of radius 0 gives the mean, and a saturated one does not move."""
-        binds = (multiplier > 0) & (multiplier < np.inf)
-        curve = self.binding_integrand(excess, np.where(binds, multiplier, 1.0), depth)
-        return np.where(binds, curve, np.where(multiplier > 0, excess, 0.0))
+        binds = (at.multiplier > 0) & (at.multiplier < np.inf)
+        curve = self.binding_integrand(values, at._replace(multiplier=np.where(binds, at.multiplier, 1.0)))
+        return np.where(binds, curve, np.where(at.multiplier > 0, values - at.pivot, 0.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +98,5 @@ class InfluenceFunction:
 
     def __call__(self, cells: Integers, values: Floats) -> Floats:
         """The influence of one value on each of the ``cells``."""
-        multiplier, pivot, lowest, center, _ = self.anchors
-        return (
-            self.form.integrand(values - pivot[cells], multiplier[cells], (pivot - lowest)[cells])
-            - center[cells]
-        )
+        at = Anchors(*(anchor[cells] for anchor in self.anchors))
+        return self.form.integrand(values, at) - at.center

@@ -10,7 +10,7 @@ from .._core.arrays import Batch, Floats
 from .._core.solution import Solution
 from .._primal.region import BallRegion, Region, smallest_mass
 from .base import Ball
-from .influence import BallInfluence
+from .influence import Anchors, BallInfluence
 from .support import Supports
 
 if TYPE_CHECKING:
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 
 class _KLInfluence(BallInfluence):
-    def binding_integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
-        """α (1 − exp(−excess / α)). Far below all atoms it would grow without limit, so there it goes on straight."""
-        exponent = -excess / multiplier
-        capped = np.minimum(exponent, np.minimum(depth / multiplier + 1, 50))
-        return -multiplier * (np.expm1(capped) + np.exp(capped) * (exponent - capped))
+    def binding_integrand(self, values: Floats, at: Anchors) -> Floats:
+        """α (1 − exp((pivot − v) / α)). Far below all atoms it would grow too fast, so there it goes on straight."""
+        exponent = (at.pivot - values) / at.multiplier
+        capped = np.minimum(exponent, np.minimum((at.pivot - at.lowest) / at.multiplier + 1, 50))
+        return -at.multiplier * (np.expm1(capped) + np.exp(capped) * (exponent - capped))
 
     def informative_share(self, radius: Floats) -> Floats:
         """This is exact for normal values."""

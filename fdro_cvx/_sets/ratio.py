@@ -82,7 +82,8 @@ class _RatioInfluence(Influence):
         saturated = (pivot == lowest) & (self.lower == 0)
         return super().anchors(solution, radius, lowest, batch)._replace(pivot=pivot, saturated=saturated)
 
-    def integrand(self, excess: Floats, multiplier: Floats, depth: Floats) -> Floats:
+    def integrand(self, values: Floats, at: Anchors) -> Floats:
+        excess = values - at.pivot
         return np.where(excess < 0, self.upper if np.isfinite(self.upper) else 0.0, self.lower) * excess
 
     def informative_share(self, radius: None) -> Floats:
