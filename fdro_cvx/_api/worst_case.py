@@ -1,5 +1,6 @@
 """The public calls on one distribution, or on a batch of them."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -26,7 +27,7 @@ def _is_chunked(*arrays: Any) -> bool:
     return any(isinstance(array, xr.DataArray) and array.chunks is not None for array in arrays)
 
 
-def _multipliers(labelled: Labelled, steps: list[Solution]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _multipliers(labelled: Labelled, steps: Sequence[Solution]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The variables ``multiplier`` and ``shadow_price``, where the set has them, and the latter's coordinate."""
     variables = {}
     if steps[0].multiplier is not None:
@@ -172,7 +173,7 @@ def certify(
     multipliers, constraints = _multipliers(labelled, sides)
     variables = {
         "primal_value": labelled.by_cell([labelled.sign * each.value + 0.0 for each in sides]),
-        "dual_value": labelled.by_cell([labelled.sign * each.bound + 0.0 for each in sides]),  # type: ignore[operator]
+        "dual_value": labelled.by_cell([labelled.sign * each.bound + 0.0 for each in sides]),
         "gap": labelled.by_cell([step.gap for step in steps]),
         "certified": labelled.by_cell([step.gap <= tolerance for step in steps]),
         "violation": labelled.by_cell([each.violation for each in sides]),

@@ -1,6 +1,6 @@
 """The builder of results, which turns plain arrays into a Dataset with the user's sign, sweeps and labels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -95,7 +95,7 @@ class ResultBuilder:
         if layer.multiplier is not None:
             self.add("reward_multiplier", layer.multiplier, PAIR_DIMS, over=REWARD_SWEEP)
 
-    def add_population(self, worst: list[Solution]) -> None:
+    def add_population(self, worst: Sequence[Solution]) -> None:
         """Add the population with and without shift, and any prices, from the worst case at each context step."""
         shifted = np.array([step.probability for step in worst]).reshape(-1, self.layout.shape[0])
         self.add("context_probability", shifted, ("context",), over=BOTH_SWEEPS)
@@ -105,7 +105,7 @@ class ResultBuilder:
             self.add_signed("context_shadow_price", prices, ("constraint",), over=BOTH_SWEEPS)
             self.coords["constraint"] = price_names(keys)
 
-    def add_context_multiplier(self, worst: list[Solution]) -> None:
+    def add_context_multiplier(self, worst: Sequence[Solution]) -> None:
         """Add the multiplier of the worst case at each context step, if the context set has exactly one ball."""
         if worst[0].multiplier is not None:
             self.add("context_multiplier", [step.multiplier for step in worst], over=BOTH_SWEEPS)

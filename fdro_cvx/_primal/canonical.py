@@ -35,7 +35,8 @@ class Canonical:
 
 def _marks(variables: Sequence[Any]) -> dict[int, Integers]:
     """Number the variables' entries from 1. Two entries that a symmetric matrix keeps equal get one number."""
-    marks, first = {}, 1
+    marks = {}
+    first = 1
     for variable in variables:
         own = first + np.arange(variable.size).reshape(variable.shape)
         is_symmetric = any(variable.attributes[name] for name in ("symmetric", "PSD", "NSD"))
@@ -77,7 +78,8 @@ def _as_power_cones(table: Any, starts: Integers, order: int) -> tuple[list[Any]
     CVXPY writes w² ≤ x y as ‖(x − y, 2 w)‖ ≤ x + y, where a small x is lost beside a large y. Such a
     cone is turned back, so that x and y can be scaled apart. Any other has x = y = t.
     """
-    head, tails = table[starts], (starts[:, None] + np.arange(1, order)).ravel()
+    head = table[starts]
+    tails = (starts[:, None] + np.arange(1, order)).ravel()
     if order == 1:
         return [head, head], table[tails]
     first = table[starts + 1]
@@ -90,7 +92,8 @@ def _as_power_cones(table: Any, starts: Integers, order: int) -> tuple[list[Any]
 
 def _regrouped(table: Any, dims: Any) -> tuple[Any, Cones]:
     """The rows of SCS's layout, regrouped by kind of cone."""
-    orders, sides = np.array(dims.soc, dtype=int), np.array(dims.psd, dtype=int)
+    orders = np.array(dims.soc, dtype=int)
+    sides = np.array(dims.psd, dtype=int)
     lengths = [dims.zero + dims.nonneg, *orders, *(sides * (sides + 1) // 2), 3 * dims.exp, 3 * len(dims.p3d)]
     if sum(lengths) != table.shape[0]:
         raise ValueError(
@@ -141,10 +144,13 @@ def _offsets(matrix: Any, b: Floats, simplices: Integers) -> Floats:
     Since the simplex sums to one, that number may be taken from both. A feature such as a date then
     counts by how it varies, and its large common part hides no breach.
     """
-    counts, offsets = np.diff(matrix.indptr), np.zeros(len(b))
+    counts = np.diff(matrix.indptr)
+    offsets = np.zeros(len(b))
     if len(rows := np.flatnonzero(counts)):
-        starts, simplex = matrix.indptr[rows], simplices[matrix.indices]
-        low, high = np.minimum.reduceat(matrix.data, starts), np.maximum.reduceat(matrix.data, starts)
+        starts = matrix.indptr[rows]
+        simplex = simplices[matrix.indices]
+        low = np.minimum.reduceat(matrix.data, starts)
+        high = np.maximum.reduceat(matrix.data, starts)
         is_whole = np.maximum.reduceat(simplex, starts) == np.minimum.reduceat(simplex, starts)
         is_whole &= counts[rows] == np.bincount(simplices)[simplex[starts]]
         offsets[rows] = np.where(is_whole & (low < high), np.clip(b[rows], low, high), 0.0)
@@ -165,14 +171,16 @@ def canonical(variables: Sequence[Any], constraints: Sequence[Any], simplices: I
         sparse.hstack([matrix, sparse.csr_array(b[:, None])], format="csr"), data["dims"]
     )
     table.eliminate_zeros()
-    mark_of, first_shift = np.rint(data["c"]).astype(int), marks[shift.id][0]
+    mark_of = np.rint(data["c"]).astype(int)
+    first_shift = marks[shift.id][0]
     # In the order of their marks come CVXPY's own variables, x, the user's extra variables, and the shifts.
     edges = np.searchsorted(np.sort(mark_of), [1, len(simplices) + 1, first_shift])
     unmarked, x, named, shifts = np.split(np.argsort(mark_of, kind="stable"), edges)
     extra = np.append(named, unmarked)
     column_of = np.full(first_shift + shift.size, -1)
     column_of[mark_of[np.append(x, extra)]] = np.arange(len(x) + len(extra))
-    on_x, b = table[:, x].tocsr(), table[:, [-1]].toarray().ravel()
+    on_x = table[:, x].tocsr()
+    b = table[:, [-1]].toarray().ravel()
     offsets = _offsets(on_x, b, simplices)
     on_x.data -= np.repeat(offsets, np.diff(on_x.indptr))
     matrix = sparse.hstack([on_x, table[:, extra]], format="csr")

@@ -109,7 +109,8 @@ class Power(Cone):
         # CVXPY 1.7 refuses a vector of one power cone, so a lone one is stated twice.
         is_second_order = (self.weights == 0.5).all()
         cones = np.arange(len(self.rows)) if is_second_order or len(self.rows) > 1 else np.zeros(2, dtype=int)
-        rows, weights = self.rows[cones], self.weights[cones]
+        rows = self.rows[cones]
+        weights = self.weights[cones]
         x, y = (vector[rows[:, k]] / (weights[:, k] if dual else 1.0) for k in range(2))
         if not is_second_order:
             return [cp.PowCone3D(x, y, vector[rows[:, 2]], weights[:, 0])]
@@ -124,7 +125,8 @@ class Power(Cone):
         return np.hstack([slope, -tail * _reciprocal(_norms(tail))[:, None]])
 
     def into_dual(self, multiplier: Floats) -> Floats:
-        pair, tail = np.maximum(multiplier[:, :2], 0), multiplier[:, 2:]
+        pair = np.maximum(multiplier[:, :2], 0)
+        tail = multiplier[:, 2:]
         shortfall = np.maximum(_norms(tail) - self._mean(pair / self.weights), 0)
         return np.hstack([pair + self.weights * shortfall[:, None], tail])
 
@@ -158,7 +160,9 @@ class Exponential(Cone):
 
     def into_dual(self, multiplier: Floats) -> Floats:
         """The dual cone is u ≤ 0, w ≥ −u exp(v / u − 1), with its face u = 0. Raise v or w, whichever moves less."""
-        u, v, w = np.minimum(multiplier[:, 0], -_TINY), multiplier[:, 1], np.maximum(multiplier[:, 2], _TINY)
+        u = np.minimum(multiplier[:, 0], -_TINY)
+        v = multiplier[:, 1]
+        w = np.maximum(multiplier[:, 2], _TINY)
         with np.errstate(over="ignore"):
             raised_w = np.maximum(w, -u * np.exp(v / u - 1))
         raised_v = np.maximum(v, u * (1 + np.log(w) - np.log(-u)))

@@ -46,8 +46,11 @@ class ConicRegion(Region):
     @cached_property
     def _components(self) -> tuple[Integers, Integers, Integers]:
         """Number the cells, rows and extra variables, alike where the constraints tie them together."""
-        form, cells = self._form, len(self.batch)
-        entries, cones, extras = form.matrix.tocoo(), form.cones.count, form.B.shape[1]
+        form = self._form
+        cells = len(self.batch)
+        entries = form.matrix.tocoo()
+        cones = form.cones.count
+        extras = form.B.shape[1]
         node_of_column = np.append(self.batch.cell, cells + cones + np.arange(extras))
         ends = cells + form.cones.of_row[entries.row], node_of_column[entries.col]
         graph = sparse.coo_array((np.ones(entries.nnz), ends), shape=(cells + cones + extras,) * 2)
@@ -74,18 +77,22 @@ class ConicRegion(Region):
         return self._form.ceiling
 
     def pose(self, decision: Decision) -> list[Any]:
-        form, size = self._form, decision.on_all_atoms(decision.scale)
+        form = self._form
+        size = decision.on_all_atoms(decision.scale)
         extra_size = self._solved_sizes
         if extra_size is None or decision.formulation.scaling != "best":
             extra_size = form.extra_sizes(size, by_bounds=decision.formulation.scaling != "none")
         self._scaled = scaled = form.scaled(size, extra_size)
-        self._slack, self._extra = cp.Variable(len(form.b)), cp.Variable(len(extra_size) + 1)
+        self._slack = cp.Variable(len(form.b))
+        self._extra = cp.Variable(len(extra_size) + 1)
         used = scaled.A @ decision.p + (scaled.B @ self._extra[1:] if len(extra_size) else 0)
         self._balance = used + self._slack == scaled.b + decision.leeway(len(form.b))
         return [self._balance, self._extra[0] == 0, *form.cones.contain(self._slack)]
 
     def read(self) -> None:
-        form, scaled, found = self._form, self._scaled, np.ravel(self._balance.dual_value)
+        form = self._form
+        scaled = self._scaled
+        found = np.ravel(self._balance.dual_value)
         self._u = scaled.extra_size * self._extra.value[1:]
         self._solved_sizes = np.maximum(np.abs(self._u), _LEAST_RESIZE * scaled.extra_size)
         self._z = form.multipliers(scaled, found)
@@ -116,7 +123,8 @@ class ConicRegion(Region):
         return worst, np.where(self._is_repaired, cost, np.inf)
 
     def relax(self, values: Floats) -> tuple[Floats, Floats]:
-        found, (of_row, of_extra) = self._relaxation, self._owners
+        found = self._relaxation
+        of_row, of_extra = self._owners
         return values + found.slope, -self._by_cell(of_row, found.by_row) - self._by_cell(
             of_extra, found.by_extra
         )

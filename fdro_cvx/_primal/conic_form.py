@@ -66,16 +66,24 @@ class ConicForm:
     """
 
     def __init__(self, variables: Sequence[Any], constraints: Sequence[Any], simplices: Integers) -> None:
-        form, size = canonical(variables, constraints, simplices), len(simplices)
+        form = canonical(variables, constraints, simplices)
+        size = len(simplices)
         is_extra = np.arange(form.matrix.shape[1]) >= size
         low, high = implied_bounds(form, np.where(is_extra, -np.inf, 0.0), np.where(is_extra, np.inf, 1.0))
         nearest = np.clip(0, low, high)
         self.origin = np.where(is_extra & (100 * (high - low) < np.abs(nearest)), nearest, 0.0)
-        self.low, self.high = low - self.origin, high - self.origin
+        self.low = low - self.origin
+        self.high = high - self.origin
         self.canonical = replace(form, b=form.b - form.matrix @ self.origin)
-        self.matrix, self.b, self.cones, self.simplices = form.matrix, self.canonical.b, form.cones, simplices
-        self.A, self.B = form.matrix[:, :size], form.matrix[:, size:]
-        self._constraints, self._absolute, self._extra = constraints, abs(form.matrix), slice(size, None)
+        self.matrix = form.matrix
+        self.b = self.canonical.b
+        self.cones = form.cones
+        self.simplices = simplices
+        self.A = form.matrix[:, :size]
+        self.B = form.matrix[:, size:]
+        self._constraints = constraints
+        self._absolute = abs(form.matrix)
+        self._extra = slice(size, None)
         # How far moving the origin may have rounded b.
         self._blur = np.finfo(float).eps * (self._absolute @ np.abs(self.origin))
 
@@ -105,7 +113,8 @@ class ConicForm:
 
     def _breaches(self, point: Floats) -> tuple[Any, Integers, Floats, Floats]:
         """The tangents of the cones, a row of each, how far the point is inside each, and its relative breach."""
-        slack, size = self.b - self.matrix @ point, self.sizes(point)
+        slack = self.b - self.matrix @ point
+        size = self.sizes(point)
         tangents, rows = self.cones.tangents(slack, size)
         margin = tangents @ slack
         return tangents, rows, margin, relative(-margin, abs(tangents) @ size)
@@ -119,7 +128,8 @@ class ConicForm:
 
     def written_violation(self, point: Floats) -> Floats:
         """For each constraint, its relative breach as the user wrote it, in case its cones do not say the same."""
-        padded, columns = np.append(point + self.origin, 0.0), self.canonical.columns
+        padded = np.append(point + self.origin, 0.0)
+        columns = self.canonical.columns
         return np.array(
             [
                 written_violation(item, {own.id: padded[columns[own.id]] for own in item.variables()})
@@ -143,7 +153,8 @@ class ConicForm:
         )
         was_outside = self.cones.is_equality.copy()
         size = np.append(np.ones(len(atoms)), extra_size)
-        least_room, previous = 0.0, np.inf
+        least_room = 0.0
+        previous = np.inf
         for _ in range(_REPAIR_STEPS):
             tangents, rows, margin, breach = self._breaches(point)
             shortfall = 1 - sums @ point
@@ -181,9 +192,11 @@ class ConicForm:
 
     def relaxation(self, z: Floats, extra_size: Floats) -> Relaxation:
         """The inequality that a point z of the dual cone proves, with allowances for rounding."""
-        product, terms = self.matrix.T @ z, self._absolute.T @ np.abs(z)
+        product = self.matrix.T @ z
+        terms = self._absolute.T @ np.abs(z)
         slope = (product - ROUNDING * terms)[: self._extra.start]
-        residual, terms = product[self._extra], terms[self._extra]
+        residual = product[self._extra]
+        terms = terms[self._extra]
         exact = np.full(len(residual), -np.inf)
         for end in (self.low[self._extra], self.high[self._extra]):
             pull = ROUNDING * terms * np.sign(end) - residual

@@ -30,8 +30,12 @@ class Decision:
     """p = scale × x on the ``free`` atoms, and 0 elsewhere. Solvers do best when x is near one."""
 
     def __init__(self, batch: Batch, free: Array, scale: Floats, formulation: Formulation) -> None:
-        self.batch, self.free, self.formulation = batch, free, formulation
-        self.scale, self.nominal, self._cell = scale[free], batch.nominal[free], batch.cell[free]
+        self.batch = batch
+        self.free = free
+        self.formulation = formulation
+        self.scale = scale[free]
+        self.nominal = batch.nominal[free]
+        self._cell = batch.cell[free]
         self.x = cp.Variable(len(self.scale))
         self.leeways: list[Any] = []
 

@@ -82,7 +82,8 @@ def faithful(node: Any, definitions: list[Any]) -> Any:
     _warn_of_rounded_exponent(node)
     args = [faithful(argument, definitions) for argument in node.args]
     if isinstance(node, _QUADRATIC_FORM) and args[0].is_real() and args[1].is_real():
-        sign, matrix = 1 if node.is_convex() else -1, args[1].value
+        sign = 1 if node.is_convex() else -1
+        matrix = args[1].value
         root = np.sqrt(np.abs(matrix.diagonal()))
         inverse = sparse.diags_array(1 / np.where(root > 0, root, 1.0))
         scaled = cp.multiply(root.reshape(args[0].shape), args[0])
@@ -118,10 +119,12 @@ def written_violation(constraint: Any, values: Mapping[int, Floats]) -> float:
     """
     with np.errstate(all="ignore"):
         left, right = (_value(side, values) for side in constraint.args)
-        excess, size = np.nan_to_num(left - right, posinf=0), np.nan_to_num(abs(left) + abs(right))
+        excess = np.nan_to_num(left - right, posinf=0)
+        size = np.nan_to_num(abs(left) + abs(right))
         if not (relative(excess, size) > _WRITTEN_TOLERANCE).any():
             return 0.0
-        random, step = np.random.default_rng(0), 1e-7
+        random = np.random.default_rng(0)
+        step = 1e-7
         for _ in range(3):
             nudged = {
                 key: value * (1 + step * random.normal(size=value.shape)) for key, value in values.items()

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core.arrays import Batch, Floats, Integers
 from .._core.progress import progress
-from .._core.solution import Solution
+from .._core.solution import Proof
 from .decision import Formulation
 from .emptiness import is_empty, least_radius
 from .program import LADDER, Program, check_solver
@@ -27,7 +27,8 @@ class EmptyCellError(Exception):
     """A cell's set is proved empty. ``needed_radius`` is as from ``least_radius``."""
 
     def __init__(self, cell: int, needed_radius: float) -> None:
-        self.cell, self.needed_radius = cell, needed_radius
+        self.cell = cell
+        self.needed_radius = needed_radius
 
 
 def _ball_figures(ball: BallRegion, probability: Floats) -> tuple[Floats, Floats]:
@@ -43,10 +44,12 @@ class _Stack:
 
     def __init__(self, regions: Sequence[Region], solver: str, aim: float) -> None:
         self.batch = batch = regions[0].batch
-        self.regions, self.solver, self.aim = regions, solver, aim
+        self.regions = regions
+        self.solver = solver
+        self.aim = aim
         self.free = free_atoms(batch, regions)
         self.low, self.span = extent(batch, self.free)
-        self.best = Solution.unsolved(batch, self.low, has_ball=only_ball(regions) is not None)
+        self.best = Proof.unsolved(batch, self.low, has_ball=only_ball(regions) is not None)
 
     def open_cells(self) -> Integers:
         """The cells whose gap is not yet closed."""
@@ -59,16 +62,16 @@ class _Stack:
     @np.errstate(over="ignore", invalid="ignore")
     def attempt(self, formulation: Formulation) -> None:
         """Solve once, and keep whichever side of each cell improves."""
-        batch, regions, best = self.batch, self.regions, self.best
-        assert best.bound is not None
-        origin, unit = self.low, self.span + (self.span == 0)
+        batch = self.batch
+        regions = self.regions
+        best = self.best
+        origin = self.low
+        unit = self.span + (self.span == 0)
         if formulation.scaling == "best":
             # Beside one huge value, the others differ by less than a solver can see. Look only near the answer.
             is_drowned = (nearby := resolution(batch, self.free, best, self.span)) < self.span
-            origin, unit = (
-                np.where(is_drowned, best.bound, origin),
-                np.where(is_drowned, nearby / ANSWERS, unit),
-            )
+            origin = np.where(is_drowned, best.bound, origin)
+            unit = np.where(is_drowned, nearby / ANSWERS, unit)
         values = standardised(batch, self.free, origin, unit)
         program = Program(batch, regions, formulation, best.probability, 1 / np.maximum(np.abs(values), 1))
         decision = program.decision
@@ -81,12 +84,12 @@ class _Stack:
         if not (value - bound <= self.aim).all():
             bound = lower_bound(batch, regions, values, sharpen=True)
         unproved = sum(region.unproved for region in regions)
-        found = Solution(
+        found = Proof(
             origin + unit * value,
             best.nominal_value,
-            point.probability,
+            probability=point.probability,
             bound=origin + unit * bound,
-            proved_bound=np.fmax(origin + unit * (bound - unproved), best.proved_bound),  # type: ignore[arg-type]
+            proved_bound=np.fmax(origin + unit * (bound - unproved), best.proved_bound),
             violation=point.violation,
             charge=unit * point.breach_cost,
         )
@@ -95,19 +98,19 @@ class _Stack:
         if ball := only_ball(regions):
             multiplier, found.divergence = _ball_figures(ball, point.probability)
             found.multiplier = np.where(self.span > 0, unit * multiplier, 0.0)
-        new, old = (each.value + each.charge for each in (found, best))  # type: ignore[operator]
-        best.take_distribution(batch, found, np.flatnonzero(point.is_feasible & ~(old <= new)))
-        best.take_bound(found, np.flatnonzero(found.bound >= best.bound))  # type: ignore[operator]
+        best.take_distribution(
+            batch, found, np.flatnonzero(point.is_feasible & ~(best.ceiling <= found.ceiling))
+        )
+        best.take_bound(found, np.flatnonzero(found.bound >= best.bound))
 
 
-def _solve_alone(regions: Sequence[Region], cell: int, solver: str, aim: float) -> Solution:
+def _solve_alone(regions: Sequence[Region], cell: int, solver: str, aim: float) -> Proof:
     stack = _Stack(regions, solver, aim)
     for formulation in LADDER:
         stack.attempt(formulation)
         if not len(stack.open_cells()):
             break
     best = stack.best
-    assert best.proved_bound is not None
     # No mean lies above the largest value, so a bound that does is itself a proof that the set is empty.
     is_beyond = (
         best.proved_bound[0] > (stack.low + 2 * stack.span + np.abs(stack.low))[0] and stack.span[0] > 0
@@ -117,13 +120,14 @@ def _solve_alone(regions: Sequence[Region], cell: int, solver: str, aim: float) 
     return stack.best
 
 
-def solve_primal(batch: Batch, regions_of: RegionsOf, solver: str | None, aim: float) -> Solution:
+def solve_primal(batch: Batch, regions_of: RegionsOf, solver: str | None, aim: float) -> Proof:
     """The smallest mean of each cell, with its ``bound``, to a gap of ``aim`` where that can be had.
 
     ``regions_of(cells)`` lays the set on those cells. Small cells are tried twice in a stack, which
     settles most, and the rest by themselves. A cell with no feasible point has the value NaN.
     """
-    solver, parts = check_solver(solver), []
+    solver = check_solver(solver)
+    parts = []
     edges = np.flatnonzero(np.diff(batch.offsets[:-1] // _STACK_ATOMS)) + 1
     with progress("Solving the primal", len(batch)) as advance:
         for cells in np.split(np.arange(len(batch)), edges):
@@ -139,7 +143,7 @@ def solve_primal(batch: Batch, regions_of: RegionsOf, solver: str | None, aim: f
                 (own, _solve_alone(regions_of(own), int(own[0]), solver, aim)) for own in cells[:, None]
             ]
             advance(count)
-    solution = Solution.unsolved(batch, np.zeros(len(batch)), has_ball=parts[0][1].multiplier is not None)
+    solution = Proof.unsolved(batch, np.zeros(len(batch)), has_ball=parts[0][1].multiplier is not None)
     for cells, part in parts:
         solution.replace(batch, cells, part)
     return solution

@@ -98,7 +98,8 @@ class Program:
         """Minimise the objective. If there is a point, ``has_point`` is set and the regions read it."""
         problem = cp.Problem(cp.Minimize(objective), [*self.constraints, *extra])
         status = run(problem, solver, self.decision.formulation)
-        decision, x = self.decision, self.decision.x.value
+        decision = self.decision
+        x = self.decision.x.value
         self.has_point = (
             status in cp.settings.SOLUTION_PRESENT and x is not None and bool(np.isfinite(x).all())
         )
@@ -114,7 +115,8 @@ class Program:
 
 def plain_problem(batch: Batch, regions: Sequence[Region], sign: float) -> Any:
     """The unscaled problem of one cell, in the user's units, with the variable ``p``."""
-    p, free = cp.Variable(len(batch.values), name="p", nonneg=True), free_atoms(batch, regions)
+    p = cp.Variable(len(batch.values), name="p", nonneg=True)
+    free = free_atoms(batch, regions)
     constraints = [cp.sum(p) == 1, *([] if free.all() else [p[~free] == 0])]
     for region in regions:
         constraints += region.write(p)

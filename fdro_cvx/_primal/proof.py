@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from .._core.arrays import Array, Batch, Floats
-from .._core.solution import Solution
+from .._core.solution import Proof
 from .region import FEASIBILITY, BallRegion, Neighbourhood, Region
 
 _REPAIRS = 6
@@ -96,7 +96,9 @@ def checked(batch: Batch, regions: Sequence[Region], probability: Floats) -> Che
 
 def lower_bound(batch: Batch, regions: Sequence[Region], values: Floats, sharpen: bool = False) -> Floats:
     """A bound on each cell's smallest mean of ``values``, from the multipliers that the regions hold."""
-    free, last, total = free_atoms(batch, regions), leading(regions), np.zeros(len(batch))
+    free = free_atoms(batch, regions)
+    last = leading(regions)
+    total = np.zeros(len(batch))
     floor = batch.min if last is None else last.floor
     # Priced regions come first, so that a set of groups flattens their features with the values.
     others = sorted(
@@ -118,18 +120,19 @@ def lower_bound(batch: Batch, regions: Sequence[Region], values: Floats, sharpen
     return np.fmax(batch.min(at_top(batch, free, values)), total + bound)
 
 
-def resolution(batch: Batch, free: Array, proof: Solution, span: Floats) -> Floats:
+def resolution(batch: Batch, free: Array, proof: Proof, span: Floats) -> Floats:
     """What each cell's gap is a share of: the range ``span``, or less where that would drown the answer.
 
     The answer's size is its own or, near 0, the spread of the bulk of the values. Unlike their range,
     neither grows with one rare, huge value.
     """
-    assert proof.bound is not None
-    value, bound = proof.value, proof.bound
+    value = proof.value
+    bound = proof.bound
     size = np.where(np.sign(value) == np.sign(bound), np.minimum(np.abs(value), np.abs(bound)), 0.0)
     for cell in np.flatnonzero((proof.distance > 1e-7 * size) & (ANSWERS * size < span)):
         atoms = batch.span(int(cell))
-        values, nominal = batch.values[atoms][free[atoms]], batch.nominal[atoms][free[atoms]]
+        values = batch.values[atoms][free[atoms]]
+        nominal = batch.nominal[atoms][free[atoms]]
         spread = np.abs(values - np.quantile(values, 0.5, method="lower"))
         bulk = min(np.quantile(spread[spread > 0], 0.5, method="lower"), nominal @ spread or np.inf)
         size[cell] = max(size[cell], bulk)

@@ -44,9 +44,14 @@ def implied_bounds(form: Canonical, low: Floats, high: Floats) -> tuple[Floats, 
 def _propagated(
     form: Canonical, low: Floats, high: Floats, slack_cap: Floats | float
 ) -> tuple[Floats, Floats]:
-    entries, b = form.matrix.tocoo(), form.b
-    row, column, factor = entries.row, entries.col, entries.data
-    low, high, margin = low.copy(), high.copy(), ROUNDING * np.abs(b)
+    entries = form.matrix.tocoo()
+    b = form.b
+    row = entries.row
+    column = entries.col
+    factor = entries.data
+    low = low.copy()
+    high = high.copy()
+    margin = ROUNDING * np.abs(b)
     with np.errstate(all="ignore"):
         for _ in range(_MOST_ROUNDS):
             ends = factor * low[column], factor * high[column]
@@ -73,7 +78,8 @@ def _propagated(
 
 def typical_sizes(form: Canonical, known: Floats) -> Floats:
     """Fill each NaN of the variables' sizes with one that balances the known terms of its rows and cones."""
-    entries, of_row = abs(form.matrix).tocoo(), form.cones.of_row
+    entries = abs(form.matrix).tocoo()
+    of_row = form.cones.of_row
     sizes = known.copy()
     for _ in range(_MOST_ROUNDS):
         if not (unknown := np.isnan(sizes)).any():
@@ -84,6 +90,7 @@ def typical_sizes(form: Canonical, known: Floats) -> Floats:
         terms = np.where(terms > 0, terms, totals(of_row, terms)[of_row])
         if not (usable := unknown[entries.col] & (terms[entries.row] > 0)).any():
             break
-        column, logs = entries.col[usable], np.log(terms[entries.row[usable]]) - np.log(entries.data[usable])
+        column = entries.col[usable]
+        logs = np.log(terms[entries.row[usable]]) - np.log(entries.data[usable])
         sizes[column] = np.exp(totals(column, logs)[column] / np.bincount(column)[column])
     return np.where(np.isnan(sizes), 1.0, sizes)

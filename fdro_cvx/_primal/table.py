@@ -45,8 +45,11 @@ def least_cost(form: ConicForm, cost: Array | None, shape: tuple[int, int]) -> f
 
     With no cost, the constraints may give way, and a bound above 0 proves that no table meets them.
     """
-    scaled, rows = _scaled(form, LADDER[0]), len(form.b)
-    table, slack, leeway = cp.Variable(shape[0] * shape[1], nonneg=True), cp.Variable(rows), cp.Variable(rows)
+    scaled = _scaled(form, LADDER[0])
+    rows = len(form.b)
+    table = cp.Variable(shape[0] * shape[1], nonneg=True)
+    slack = cp.Variable(rows)
+    leeway = cp.Variable(rows)
     used = scaled.A @ table + (scaled.B @ cp.Variable(scaled.B.shape[1]) if scaled.B.shape[1] else 0)
     balance = used + slack == scaled.b + (leeway if cost is None else 0)
     constraints = [balance, cp.sum(table.reshape(shape, order="C"), axis=1) == 1, *form.cones.contain(slack)]
@@ -61,19 +64,24 @@ class TableProgram:
     """``q`` is (context, action) on [0, 1], and ``form`` constrains the flattened (level, action) table."""
 
     def __init__(self, q: Floats, level: Integers, form: ConicForm | None) -> None:
-        self.form, self.shape = form, (int(level.max()) + 1, q.shape[1])
+        self.form = form
+        self.shape = (int(level.max()) + 1, q.shape[1])
         rows = (level[:, None] * q.shape[1] + np.arange(q.shape[1])).ravel()
         places = (rows, np.repeat(np.arange(len(q)), q.shape[1]))
         self.gains = sparse.csr_array((q.ravel(), places), shape=(self.shape[0] * self.shape[1], len(q)))
 
     def _pose(self, gains: Any, formulation: Formulation) -> tuple[Any, list[Any]]:
         """The objective and constraints, scaled so that a level's gains are near one."""
-        form, (levels, actions) = self.form, self.shape
+        form = self.form
+        levels, actions = self.shape
         best = cp.Variable(levels)
-        objective, constraints, gains = cp.sum(best), [], levels * gains
+        objective = cp.sum(best)
+        constraints = []
+        gains = levels * gains
         if form is not None:
             self._z, self._scaled = cp.Variable(len(form.b)), (scaled := _scaled(form, formulation))
-            objective, gains = objective + scaled.b @ self._z, gains - scaled.A.T @ self._z
+            objective = objective + scaled.b @ self._z
+            gains = gains - scaled.A.T @ self._z
             constraints = form.cones.contain(self._z, dual=True)
             self._balance = [scaled.B.T @ self._z == 0] if form.B.shape[1] else []
             constraints += self._balance
@@ -92,17 +100,21 @@ class TableProgram:
         return None
 
     def _candidate(self, population: Floats, breach_cost: float) -> Candidate:
-        form, levels = self.form, self.shape[0]
+        form = self.form
+        levels = self.shape[0]
         raw = np.maximum(self._choice.dual_value, 0).reshape(self.shape) * levels
         if not (np.isfinite(raw).all() and raw.any(axis=1).all()):
             return Candidate()
-        extra, gains, paid = np.zeros(0), self.gains @ population, breach_cost
+        extra = np.zeros(0)
+        gains = self.gains @ population
+        paid = breach_cost
         if form is not None:
             size = self._scaled.extra_size
             extra = -levels * size * np.ravel(self._balance[0].dual_value) if self._balance else extra
             z = form.multipliers(self._scaled, self._z.value / levels)
             relaxation = form.relaxation(z, np.maximum(size, np.abs(extra)))
-            gains, paid = gains - relaxation.slope, paid + relaxation.total
+            gains = gains - relaxation.slope
+            paid = paid + relaxation.total
         return Candidate(self._feasible_table(raw, extra), gains.reshape(self.shape).max(axis=1).sum() + paid)
 
     def over_set(

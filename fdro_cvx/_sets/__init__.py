@@ -1,1 +1,5 @@
-"""What may shift: one file for each uncertainty set."""
+"""The uncertainty sets, one to a file. Each holds its constraints, its bound, its dual and its influence function.
+
+``base`` says what a set must provide, and ``total_variation`` is the shortest example. ``support`` is what
+a set may read of the atoms, and ``parts`` takes an intersection apart.
+"""

@@ -151,7 +151,8 @@ class Ball(UncertaintySet):
 
     def _arguments(self) -> str:
         if isinstance(self.radius, xr.DataArray):
-            low, high = float(self.radius.min()), float(self.radius.max())
+            low = float(self.radius.min())
+            high = float(self.radius.max())
             return f"<{low:g} to {high:g} by {', '.join(map(str, self.radius.dims))}>"
         return repr(list(self.radius) if isinstance(self.radius, tuple) else self.radius)
 

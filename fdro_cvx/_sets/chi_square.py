@@ -59,7 +59,8 @@ class ChiSquareBall(Ball):
 
 
 class _ChiSquareRegion(BallRegion):
-    _keeps_support, rank = True, 1
+    _keeps_support = True
+    rank = 1
 
     def __init__(self, batch: Batch, radius: Floats) -> None:
         super().__init__(batch, radius, largest=1 / np.maximum(smallest_mass(batch), 1e-300))
@@ -71,7 +72,8 @@ class _ChiSquareRegion(BallRegion):
     def write(self, p: Any) -> list[Any]:
         import cvxpy as cp
 
-        held, nominal = self.batch.nominal > 0, self.batch.nominal
+        held = self.batch.nominal > 0
+        nominal = self.batch.nominal
         return [cp.sum_squares((p[held] - nominal[held]) / np.sqrt(nominal[held])) <= self.radius[0]]
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
@@ -92,9 +94,11 @@ class _ChiSquareRegion(BallRegion):
 
         Any η gives a bound. The best is found from above, by dropping the atoms whose ratio would be negative.
         """
-        batch, alpha = self.batch, np.maximum(multiplier, 1e-100)
+        batch = self.batch
+        alpha = np.maximum(multiplier, 1e-100)
         low = self.lowest(values)
-        above, twice = values - batch.spread(low), batch.spread(2 * alpha)
+        above = values - batch.spread(low)
+        twice = batch.spread(2 * alpha)
         is_kept = batch.nominal > 0
         while True:
             mass = batch.mean(is_kept)

@@ -58,7 +58,8 @@ class KLBall(Ball):
 
 
 class _KLRegion(BallRegion):
-    _keeps_support, rank = True, 0
+    _keeps_support = True
+    rank = 0
 
     def __init__(self, batch: Batch, radius: Floats) -> None:
         super().__init__(batch, radius, largest=1 - np.log(smallest_mass(batch)))
@@ -80,7 +81,8 @@ class _KLRegion(BallRegion):
 
     def distance(self, probability: Floats) -> Floats:
         # The terms p log(p / p0) − p + p0 are never negative, so a tiny divergence does not cancel.
-        nominal, change = self.batch.nominal, probability - self.batch.nominal
+        nominal = self.batch.nominal
+        change = probability - self.batch.nominal
         with np.errstate(all="ignore"):
             log_ratio = np.log1p(np.maximum(change / np.maximum(nominal, 5e-324), 1e-16 - 1))
             if (overflows := np.isinf(log_ratio)).any():
@@ -89,13 +91,15 @@ class _KLRegion(BallRegion):
 
     def lagrangian(self, values: Floats, multiplier: Floats) -> Floats:
         """−α log Σ p0 exp(−v/α), as in Eq. 5."""
-        batch, low = self.batch, self.lowest(values)
+        batch = self.batch
+        low = self.lowest(values)
         exponent = np.minimum(batch.spread(low) - values, 0) / batch.spread(multiplier)
         excess = batch.mean(np.expm1(exponent))
         logarithm = np.log1p(np.maximum(excess, -0.5))
         if len(steep := np.flatnonzero(excess < -0.5)):
             # Here the sum is small, perhaps below the smallest float, so it is taken from its largest term.
-            part, atoms = batch.take(steep), batch.atoms_of(steep)
+            part = batch.take(steep)
+            atoms = batch.atoms_of(steep)
             with np.errstate(divide="ignore"):
                 logs = exponent[atoms] + np.log(batch.nominal[atoms])
             top = part.max(logs)

@@ -160,7 +160,10 @@ class _Limit:
 class _MomentRegion(Region):
     def __init__(self, batch: Batch, feature: Floats, lower: float, upper: float, name: str) -> None:
         super().__init__(batch)
-        self.feature, self.lower, self.upper, self.name = feature, lower, upper, name
+        self.feature = feature
+        self.lower = lower
+        self.upper = upper
+        self.name = name
         self.limits = _Limit(batch, feature, upper), _Limit(batch, -feature, -lower)
         self.prices = {name: np.zeros(len(batch))}
 

@@ -95,7 +95,8 @@ class _RatioRegion(Neighbourhood):
 
     def __init__(self, batch: Batch, lower: float, upper: float) -> None:
         super().__init__(batch)
-        self.least, self.most = lower * batch.nominal, np.minimum(min(upper, 1e300) * batch.nominal, 1.0)
+        self.least = lower * batch.nominal
+        self.most = np.minimum(min(upper, 1e300) * batch.nominal, 1.0)
 
     def write(self, p: Any) -> list[Any]:
         return [p >= self.least, p <= self.most]
@@ -110,7 +111,8 @@ class _RatioRegion(Neighbourhood):
 
     def repair(self, probability: Floats) -> Floats:
         """Clip to the limits, and let the atoms that have room make up the total."""
-        batch, clipped = self.batch, np.clip(probability, self.least, self.most)
+        batch = self.batch
+        clipped = np.clip(probability, self.least, self.most)
         lacking = 1 - batch.sum(clipped)
         room = np.where(
             batch.spread(lacking > 0), np.minimum(self.most - clipped, clipped), clipped - self.least
@@ -124,7 +126,8 @@ class _RatioRegion(Neighbourhood):
 
     def floor(self, values: Floats) -> Floats:
         """η + Σ min(least (v − η), most (v − η)). Any η gives a bound, and the best is where the mass runs out."""
-        batch, order = self.batch, self.batch.ascending(values)
+        batch = self.batch
+        order = self.batch.ascending(values)
         filled = batch.running_sum((self.most - self.least)[order]) + batch.spread(batch.sum(self.least))
         level = np.minimum(batch.min(np.where(filled >= 1, values[order], np.inf)), batch.max(values))
         excess = values - batch.spread(level)

@@ -103,7 +103,8 @@ class Support:
     """
 
     def __init__(self, supports: Supports, cell: int) -> None:
-        self._supports, self._atoms = supports, supports.batch.span(cell)
+        self._supports = supports
+        self._atoms = supports.batch.span(cell)
 
     def __getitem__(self, name: str) -> Array:
         return self._supports.column(name, self._atoms)

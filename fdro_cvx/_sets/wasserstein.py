@@ -101,7 +101,8 @@ class WassersteinBall(Ball):
         return f"{super()._arguments()}, cost={cost}"
 
     def _matrix(self, supports: Supports, cell: int) -> Floats:
-        support, atoms = Support(supports, cell), supports.batch.span(cell)
+        support = Support(supports, cell)
+        atoms = supports.batch.span(cell)
         if self.cost is None:
             return np.abs(support.value[:, None] - support.value)
         matrix = _labelled_or_plain(self.cost(support)) if callable(self.cost) else self.cost
@@ -184,7 +185,8 @@ class _TransportRegion(BallRegion):
             moves.append((source + batch.offsets[cell], target + batch.offsets[cell], matrix[source, target]))
         self.source, self.target, self.cost = map(np.concatenate, zip(*moves, strict=True))
         super().__init__(batch, radius, largest=np.array([2 * cost.max() or 1.0 for _, _, cost in moves]))
-        self.cell, self.mass = batch.cell[self.source], batch.nominal[self.source]
+        self.cell = batch.cell[self.source]
+        self.mass = batch.nominal[self.source]
         self.sources, self.starts, self.of_source = np.unique(
             self.source, return_index=True, return_inverse=True
         )
@@ -225,7 +227,8 @@ class _TransportRegion(BallRegion):
         return [cost <= self.radius[0], *constraints]
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
-        room, scale = self._room(), decision.on_all_atoms(decision.scale)
+        room = self._room()
+        scale = decision.on_all_atoms(decision.scale)
         dearest = np.zeros(len(self.batch))
         np.maximum.at(dearest, self.cell, room * self.cost)
         unit = 1 / np.where(dearest > 0, dearest, 1.0)
@@ -287,8 +290,10 @@ class _TransportRegion(BallRegion):
         return self._arrivals(self._plan)
 
     def breach(self, probability: Floats) -> tuple[Floats, Floats]:
-        (violation, cost), sent = super().breach(probability), self._departures(self._plan_for(probability))
-        unsent, mass = np.abs(sent - self.mass)[self.starts], self.mass[self.starts]
+        violation, cost = super().breach(probability)
+        sent = self._departures(self._plan_for(probability))
+        unsent = np.abs(sent - self.mass)[self.starts]
+        mass = self.mass[self.starts]
         np.maximum.at(violation, self.batch.cell[self.sources], relative(unsent, mass))
         return violation, cost + totals(self.batch.cell[self.sources], unsent)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.arrays import Array, Floats, Integers
-from .._core.solution import Solution
+from .._core.solution import Proof, Solution
 from .engine import checked_dual, pooled, prove_dual, solve_by_cones
 from .problem import Problem
 from .verdict import is_precise, relative_gap, warn_of_wide_range
@@ -23,7 +23,7 @@ class Certificate:
     fast dual, and ``by_cones`` where a cone program was solved.
     """
 
-    sides: Solution
+    sides: Proof
     gap: Floats
     proved: Array
     by_dual: Array
@@ -33,15 +33,13 @@ class Certificate:
 
 def _certificate(
     problem: Problem,
-    sides: Solution,
+    sides: Proof,
     by_dual: Array,
     by_cones: Array,
     dual: Solution | None,
     tolerance: float,
 ) -> Certificate:
     """Report the bound that is proved, unless only the one that holds to a tolerance closes the gap."""
-    assert sides.bound is not None
-    assert sides.proved_bound is not None
     span, lenient = problem.extent[1], sides.bound
     closes = relative_gap(sides.distance, span) <= tolerance
     sides.bound = sides.proved_bound
@@ -54,7 +52,7 @@ def _certificate(
 
 def _cones_against_dual(
     problem: Problem, dual: Solution | None, solver: str | None, tolerance: float
-) -> Solution:
+) -> Proof:
     """The cone program's distribution, with the bound from the fast dual's multipliers wherever it has them."""
     sides = solve_by_cones(problem, solver, tolerance)
     if dual is not None and len(cells := np.flatnonzero(~np.isnan(dual.value))):
@@ -99,7 +97,7 @@ def certify_from_dual(
         sides.replace(batch, cells, found)
     if len(sample := _spread_of_cells(problem, np.flatnonzero(by_dual), second_opinions)):
         own, other = sides.take(batch, sample), solve_by_cones(problem.take(sample), solver, tolerance)
-        own.charge_for(other.bound, other.value + other.charge)  # type: ignore[arg-type, operator]
+        own.charge_for(other.bound, other.ceiling)
         sides.replace(batch, sample, own)
         by_cones[sample] = relative_gap(other.distance, problem.extent[1][sample]) <= tolerance
     return _certificate(problem, sides, by_dual, by_cones, dual, tolerance)

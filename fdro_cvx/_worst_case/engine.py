@@ -4,7 +4,7 @@ import numpy as np
 
 from .._core import limits
 from .._core.arrays import Floats, Grouping
-from .._core.solution import Solution
+from .._core.solution import Proof, Solution
 from .._primal.proof import checked, lower_bound, only_ball, standardised
 from .._primal.region import FEASIBILITY, Region
 from .._sets.support import Supports
@@ -22,7 +22,7 @@ def pooled(problem: Problem) -> tuple[Problem, Grouping | None]:
     return Problem(problem.uncertainty_set, supports, problem.radii), grouping
 
 
-def solve_by_cones(problem: Problem, solver: str | None, tolerance: float) -> Solution:
+def solve_by_cones(problem: Problem, solver: str | None, tolerance: float) -> Proof:
     """The primal's answer, with both sides of its proof."""
     from .._primal import ladder
 
@@ -39,7 +39,7 @@ def solve_by_cones(problem: Problem, solver: str | None, tolerance: float) -> So
         )
     except ladder.EmptyCellError as error:
         raise problem.empty(error.cell, error.needed_radius) from None
-    if grouping and solution.probability is not None:
+    if grouping:
         solution.probability = grouping.expand(solution.probability)
     return solution
 
@@ -57,7 +57,7 @@ def _adopting(problem: Problem, dual: Solution, values: Floats, unit: Floats) ->
     return regions, probability
 
 
-def prove_dual(problem: Problem, dual: Solution) -> Solution:
+def prove_dual(problem: Problem, dual: Solution) -> Proof:
     """Both sides of a proof from a fast dual's distribution and multipliers, by code that shares none with it."""
     batch, (low, span) = problem.batch, problem.extent
     unit = span + (span == 0)
@@ -66,11 +66,11 @@ def prove_dual(problem: Problem, dual: Solution) -> Solution:
         regions, probability = _adopting(problem, dual, values, unit)
         point, bound = checked(batch, regions, probability), low + span * lower_bound(batch, regions, values)
     is_solved = point.is_feasible & ~np.isnan(dual.value)
-    proof = Solution(
+    proof = Proof(
         np.where(is_solved, low + span * batch.sum(point.probability * values), np.nan),
         dual.nominal_value,
-        point.probability,
-        dual.multiplier,
+        probability=point.probability,
+        multiplier=dual.multiplier,
         prices=dual.prices,
         bound=bound,
         proved_bound=bound.copy(),

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._core.arrays import Array, Floats
 from .._core.errors import AccuracyWarning, warn
-from .._core.solution import Solution
+from .._core.solution import Proof
 from .._primal.proof import resolution
 from .problem import Problem
 
@@ -16,7 +16,7 @@ def relative_gap(distance: Floats, span: Floats) -> Floats:
     return np.where((span > 0) | ~np.isfinite(distance), distance / np.where(span > 0, span, 1.0), 0.0)
 
 
-def is_precise(problem: Problem, proof: Solution, tolerance: float) -> Array:
+def is_precise(problem: Problem, proof: Proof, tolerance: float) -> Array:
     """Whether each cell's gap is small both beside the range of its values and beside the answer."""
     return (
         relative_gap(proof.distance, resolution(problem.batch, problem.free, proof, problem.extent[1]))
@@ -39,9 +39,8 @@ def warn_of_gaps(gap: Floats, tolerance: float, what: str = "distributions") -> 
         )
 
 
-def warn_of_wide_range(problem: Problem, proof: Solution, tolerance: float) -> None:
+def warn_of_wide_range(problem: Problem, proof: Proof, tolerance: float) -> None:
     """Show both ends of the first answer that is certified, but only beside a range far larger than itself."""
-    assert proof.bound is not None
     span = problem.extent[1]
     is_certified = relative_gap(proof.distance, span) <= tolerance
     for cell in np.flatnonzero(is_certified & ~is_precise(problem, proof, tolerance))[:1]:
