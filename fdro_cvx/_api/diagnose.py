@@ -7,7 +7,6 @@ import xarray as xr
 
 from .._core.errors import recorded_warnings
 from .._inference.diagnosis import (
-    PAIR,
     findings,
     held_out_fit,
     informative_rows,
@@ -18,6 +17,7 @@ from .._inference.diagnosis import (
 )
 from .._policies.given import policy_name, table_for
 from .._policies.results import ResultBuilder
+from .._rewards.model import PAIR_DIMS
 from .._rewards.registry import rewards_of
 from .._sets.base import UncertaintySet, check_set
 from .log import BanditLog, log_data
@@ -80,10 +80,10 @@ def diagnose(
         use = layout.context_probability[:, None] * table
         error, r2 = held_out_fit(data, rewards)
         builder.variables |= {
-            "sample_size": (PAIR, cells.size.copy()),
-            "effective_sample_size": (PAIR, cells.effective_size.copy()),
-            "saturation_radius": (PAIR, saturation_radius(rewards)),
-            "decision_share": (PAIR, use),
+            "sample_size": (PAIR_DIMS, cells.size.copy()),
+            "effective_sample_size": (PAIR_DIMS, cells.effective_size.copy()),
+            "saturation_radius": (PAIR_DIMS, saturation_radius(rewards)),
+            "decision_share": (PAIR_DIMS, use),
             "informative_rows": (("action",), informative_rows(data)),
             "effective_rows": ((), data.rows.effective_rows()),
             **thin_shares(rewards, use),

@@ -124,7 +124,8 @@ class Batch:
     def running_sum(self, per_atom: Floats) -> Floats:
         """The cumulative sum within each cell."""
         # Each cell's total is taken off again at its end, so that no sum grows with the number of cells.
-        totals, steps = self.sum(per_atom), per_atom.copy()
+        totals = self.sum(per_atom)
+        steps = per_atom.copy()
         steps[self.offsets[1:-1]] -= totals[:-1]
         running = np.cumsum(steps)
         return running - self.spread(running[self.offsets[1:] - 1] - totals)

@@ -62,6 +62,13 @@ def flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def column_name(value: Any, name: str) -> str:
+    """The name of a single column."""
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be the name of one column, not {shown(value)}.")
+    return value
+
+
 def column_names(columns: Any, name: str) -> tuple[str, ...]:
     """One column name or several, as a tuple without repeats."""
     if isinstance(columns, str):

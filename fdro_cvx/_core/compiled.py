@@ -49,11 +49,12 @@ if hasattr(os, "register_at_fork"):
 
 def on_all_cores(task: Callable[[int, int], Any], offsets: Integers) -> list[Any]:
     """Call ``task(first, last)`` on runs of cells that hold about equally many atoms."""
-    cells, atoms = len(offsets) - 1, int(offsets[-1])
+    cells = len(offsets) - 1
+    atoms = int(offsets[-1])
     parts = min(cores(), cells, atoms // _LEAST_WORK)
     if parts < 2:
         return [task(0, cells)]
     edges = np.searchsorted(offsets, np.linspace(0, atoms, parts + 1)).tolist()
-    own, *others = pairwise(dict.fromkeys(edges))
+    first, *others = pairwise(dict.fromkeys(edges))
     futures = [_pool().submit(task, *run) for run in others]
-    return [task(*own), *(future.result() for future in futures)]
+    return [task(*first), *(future.result() for future in futures)]

@@ -35,9 +35,11 @@ def warn(message: str, category: type[Warning]) -> None:
     for messages in _recorders.get():
         if message not in messages:
             messages.append(message)
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").startswith(("fdro_cvx.", "contextlib", "functools")):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)
 
 

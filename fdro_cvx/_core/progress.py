@@ -57,7 +57,8 @@ def _screen() -> Callable[[_Work], None] | None:
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """Give a function ``advance(steps=1)``. Of nested bars, only the outermost is drawn."""
-    work, draw = _Work(description, total), _screen()
+    work = _Work(description, total)
+    draw = _screen()
     if draw is None or not _one_bar.acquire(blocking=False):
         yield work.advance
         return

@@ -57,7 +57,7 @@ def _sums(family: Parametrization, weights: Floats, alpha: float, step: int, par
     return _merged(alpha, blocks)
 
 
-def climbed(
+def gradient_ascent(
     parts: Pieces[SolvedContexts], step: int, family: Parametrization, sampled: RobustObjective
 ) -> Rule:
     """The family's best rule for all ``parts`` at one ``step`` of the reward set. It starts at the sample's best."""

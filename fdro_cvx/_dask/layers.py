@@ -35,7 +35,7 @@ from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer
 from .._rewards.registry import once_per_log, rewards_of
 from .._sets.base import UncertaintySet
-from .ascent import climbed
+from .ascent import gradient_ascent
 from .kl_passes import Passes
 from .partitions import Partitions
 from .rows import PartitionedRows
@@ -130,7 +130,7 @@ class PartitionedLayers(Layers):
             return rules
         steps = len(self.listed.worst.q)
         return [
-            climbed(self.population, number % steps, family, objective)
+            gradient_ascent(self.population, number % steps, family, objective)
             for number, (family, objective) in enumerate(zip(families, self.objectives, strict=True))
         ]
 

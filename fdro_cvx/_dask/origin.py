@@ -1,4 +1,4 @@
-"""Where the partitions of a log come from."""
+"""The two origins of a log's partitions: a Dask DataFrame, and a folder of files."""
 
 from collections.abc import Mapping
 from functools import partial

@@ -1,4 +1,4 @@
-"""What is asked of Dask: to keep partitions, to map and merge over them, and to regroup their rows."""
+"""Partitions as Dask tasks, which can be kept, mapped, reduced and regrouped, and which pass on errors and warnings."""
 
 import pickle
 import shutil

@@ -44,7 +44,7 @@ def _cluster_keys(column: pd.Series, from_file: bool) -> Integers:
 
 @dataclass(frozen=True, eq=False)
 class Coder:
-    """Turns a partition's frame into checked rows, by the verdict on the summary of the whole log.
+    """Turns a partition's frame into checked rows, by what the checks decided for a summary of the whole log.
 
     ``known`` is that summary by the columns ``names``. ``pair`` has the pair of each of its rows, or −1
     if rows of that kind are left out. ``text`` names the columns that a file holds as text.
@@ -108,7 +108,7 @@ class Part:
         return cls(pair[starts], np.append(starts, len(row)), row, **columns)
 
     def frame(self) -> pd.DataFrame:
-        """The arguments of `of_columns` that the empirical model reads."""
+        """The rows as a frame of their pair, reward, count, weight and cluster, which Dask can regroup."""
         columns = {role: getattr(self, role) for role in ("reward", "count", "weight", "cluster")}
         held = {role: column for role, column in columns.items() if column is not None}
         return pd.DataFrame({"pair": self.batch.spread(self.pairs), **held}, copy=False)
@@ -122,7 +122,7 @@ class Part:
         return Rows(context, action, self.reward, None, self.count, self.weight, cluster)
 
     def __sizeof__(self) -> int:
-        """What Dask goes by when it decides to spill to disk."""
+        """The bytes of all columns, by which Dask decides when to spill to disk."""
         columns = (getattr(self, field.name) for field in fields(self))
         return sum(column.nbytes for column in columns if column is not None)
 
@@ -207,7 +207,7 @@ def _of_pairs(chosen: Array, part: Part) -> pd.DataFrame:
 
 
 def _sorted(frame: pd.DataFrame) -> Part:
-    """Rows arrive in any order, and a fixed one makes every sum repeat exactly."""
+    """The part of regrouped rows. They arrive in any order, and are sorted so that every sum repeats exactly."""
     columns = {name: column.to_numpy() for name, column in frame.reset_index().items()}
     order = np.lexsort([columns[name] for name in sorted(columns, key="pair".__eq__)])
     return Part.of_columns(**{name: column[order] for name, column in columns.items()})

@@ -6,7 +6,7 @@ to list, it also holds every label, and the `Population` reads all other context
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -66,12 +66,6 @@ def sampled_rows(partitioned: PartitionedRows) -> Rows:
     rows = Rows(**{name: np.concatenate([part[name] for part in drawn]) for name in drawn[0]})
     cluster = None if rows.cluster is None else np.unique(rows.cluster, return_inverse=True)[1]
     return replace(rows, weight=reweighted(rows.weight, rates, rows.action), cluster=cluster)
-
-
-def with_sample_note(attrs: dict[str, Any], rows: int) -> dict[str, Any]:
-    """A result's attributes, with a note that its model saw only so many rows."""
-    note = f"The reward model, and any interval, rests on a sample of {rows:,} of the {attrs['rows']:,} rows."
-    return attrs | {"sampled_rows": rows, "notes": "\n".join(filter(None, [attrs.get("notes"), note]))}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The two stores whose rows stay in their partitions. ``_data.store.Store`` says what each member means."""
+"""The two kinds of `Store` whose rows stay in their partitions: one lists its contexts, and one has too many."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from .._rewards.empirical import EmpiricalRewards
 from .layers import PartitionedLayers
 from .rewards import PartitionedRewards
 from .rows import Part, PartitionedRows
-from .sampling import Population, sampled_rows, with_sample_note
+from .sampling import Population, sampled_rows
 
 T = TypeVar("T")
 
@@ -55,7 +55,9 @@ class _PartitionedStore:
         raise NotImplementedError
 
     def sample_attrs(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        return with_sample_note(attrs, self.sample.size)
+        rows = self.sample.size
+        note = f"The reward model, and any interval, rests on a sample of {rows:,} of the {attrs['rows']:,} rows."
+        return attrs | {"sampled_rows": rows, "notes": "\n".join(filter(None, [attrs.get("notes"), note]))}
 
     def pair_obstacle(self) -> str | None:
         if self.partitioned.largest_pair <= limits.GATHERED_ROWS:

@@ -24,7 +24,7 @@ NO_ROWS = "The log is empty: it has no rows. Check the export or the filter that
 
 @dataclass(frozen=True)
 class Reader:
-    """What ``read_log`` gives to ``BanditLog`` in place of a frame: a function of the roles and ``drop_missing``."""
+    """A file that ``BanditLog`` takes in place of a frame. ``read`` gets the roles and ``drop_missing``."""
 
     read: Callable[[Roles, bool], LogData]
 

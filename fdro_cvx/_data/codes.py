@@ -8,7 +8,7 @@ import pandas as pd
 from .._core.arrays import Array, Floats, Integers
 
 BLOCK = 1 << 16
-_GLANCED_AT = 1000
+_PROBED_VALUES = 1000
 
 
 def blocks(rows: int, least: int = 0) -> Iterator[slice]:
@@ -72,7 +72,7 @@ def combine(codes: Iterable[Integers], rows: int, *, narrow: bool = False) -> tu
 
 def _ranks(values: Floats) -> Integers:
     """Each value's place among the sorted distinct ones. Hashing is quicker if they are few, and sorting if not."""
-    if len(pd.unique(values[:_GLANCED_AT])) < _GLANCED_AT / 2:
+    if len(pd.unique(values[:_PROBED_VALUES])) < _PROBED_VALUES / 2:
         return pd.factorize(values, sort=True)[0]
     return np.unique(values, return_inverse=True)[1]
 

@@ -17,7 +17,7 @@ from .rows import Rows
 # A log typed by hand may well give each of its few rows a label of its own.
 _FEWEST_IDS = 30
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid|key)$|[a-z](?:Id|ID)$|^(?i:id)[\W_]")
-_DRESSED_NUMBER = r"[-−+($€£ ]*\d[\d.,' ]*[-%)$€£ ]*"
+_FORMATTED_NUMBER = r"[-−+($€£ ]*\d[\d.,' ]*[-%)$€£ ]*"
 _LOCAL_DATE = r"(?:\d{1,2}[-/. ](?:\d{1,2}|[a-z]{3,9})[-/. ]\d{4}|\d{4}/\d\d?/\d\d?|\d\d?/\d\d?/\d\d)(?: .*)?"
 
 
@@ -25,7 +25,7 @@ def _as_labels(name: str) -> str:
     return f"If they are labels as they stand, pass {option('categorical', [name])}."
 
 
-def _crowded(name: str, levels: int, rows: float) -> bool:
+def _mostly_distinct(name: str, levels: int, rows: float) -> bool:
     """Whether there are so many distinct values that most have a row to themselves."""
     share = 0.5 if levels > 1000 or _ID_NAME.search(name) else 0.9
     return levels > max(_FEWEST_IDS, share * rows)
@@ -37,14 +37,18 @@ def _looks_like_id(name: str, levels: int, rows: float) -> str:
     )
 
 
-def _refuse_near_twins(name: str, levels: Iterable[str]) -> None:
+def _refuse_near_duplicates(name: str, levels: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for level in levels:
         folded = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
-        if (twin := seen.setdefault(folded, level)) != level:
-            how = "letter case" if twin.casefold() == level.casefold() else "case, spacing or a final period"
+        if (duplicate := seen.setdefault(folded, level)) != level:
+            how = (
+                "letter case"
+                if duplicate.casefold() == level.casefold()
+                else "case, spacing or a final period"
+            )
             raise ValueError(
-                f"Column {name!r} holds {twin!r} and {level!r}, which differ only in {how}. If they are "
+                f"Column {name!r} holds {duplicate!r} and {level!r}, which differ only in {how}. If they are "
                 f"one label, spell them alike. If they are two, pass {option('categorical', [name])}."
             )
 
@@ -68,7 +72,7 @@ def _check_text(column: pd.Series, values: Array, context: Integers, copies: Flo
         return []
     date = texts.matches(ISO_DATE)
     for noun, plain, near in (
-        ("numbers", number, number | texts.matches(f"{_DRESSED_NUMBER}|{number_pattern(',')}")),
+        ("numbers", number, number | texts.matches(f"{_FORMATTED_NUMBER}|{number_pattern(',')}")),
         ("dates", date, date),
     ):
         if near.sum() <= known.sum() / 2:
@@ -89,18 +93,18 @@ def _check_text(column: pd.Series, values: Array, context: Integers, copies: Flo
 def check_actions(
     column: pd.Series, actions: Array, rows: Rows, marked: bool, copies: Floats | None = None
 ) -> list[str]:
-    """Refuse an ID or near-twin labels as actions, unless the user ``marked`` them as labels."""
+    """Refuse an ID or near-duplicate labels as actions, unless the user ``marked`` them as labels."""
     name = str(column.name)
     if marked:
         return []
-    if _crowded(name, len(actions), rows.total_count):
+    if _mostly_distinct(name, len(actions), rows.total_count):
         raise ValueError(
             f"{_looks_like_id(name, len(actions), rows.total_count)} The action is one of a few choices, each "
             f"logged many times: name that column, or group a dose or a price into bands. {_as_labels(name)}"
         )
     if actions.dtype != object or isinstance(column.dtype, pd.CategoricalDtype):
         return []
-    _refuse_near_twins(name, actions)
+    _refuse_near_duplicates(name, actions)
     last = rows.action[-1]
     is_total = actions[last].lower() in ("total", "totals", "grand total")
     if is_total and totals(rows.action, copies, len(actions))[last] == 1:
@@ -128,9 +132,9 @@ def check_context(
     notes = []
     if values.dtype == object and not marked and not isinstance(column.dtype, pd.CategoricalDtype):
         notes = _check_text(column, values, rows.context, copies)
-        if not _crowded(name, len(levels), total):
-            _refuse_near_twins(name, (level for level in levels if level != MISSING))
-    if not _crowded(name, len(levels), total):
+        if not _mostly_distinct(name, len(levels), total):
+            _refuse_near_duplicates(name, (level for level in levels if level != MISSING))
+    if not _mostly_distinct(name, len(levels), total):
         return notes
     verdict = _looks_like_id(name, len(levels), total)
     # Whole numbers such as incomes may all differ too, but then they leave wide gaps.

@@ -71,7 +71,7 @@ class Rows:
 
     @property
     def total_count(self) -> float:
-        """How many rows they stand for together."""
+        """The number of rows, with every copy counted."""
         return len(self) if self.count is None else self.count.sum()
 
     @property
@@ -182,7 +182,7 @@ def _dealt_copies(rows: Rows, copies: Integers, folds: int, random: np.random.Ge
 def in_folds(rows: Rows, folds: int, random: np.random.Generator, *, stratified: bool = False) -> Rows:
     """The rows with a random ``fold``. Clusters stay whole, and the copies of a counted row are shared out.
 
-    With ``stratified``, the rows are merged, and each small (context, action) pair is spread evenly
+    With ``stratified``, the rows are merged, and each small (context, action) pair is divided evenly
     over the folds, so that leaving out one fold leaves most of every pair. That does not suit an
     estimate of how often the contexts occur, whose folds would then repeat each other's noise.
     """

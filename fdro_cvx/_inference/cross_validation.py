@@ -13,7 +13,7 @@ import xarray as xr
 
 from .._core import limits
 from .._core.arrays import Array, Floats, Integers, totals
-from .._core.checks import listed, percent, shown, whole_number
+from .._core.checks import column_name, listed, percent, shown, whole_number
 from .._core.errors import AccuracyWarning, CoverageWarning, recorded_warnings, warn
 from .._core.progress import progress
 from .._data.codes import numbered
@@ -64,7 +64,7 @@ def _refuse_many(log: LogData, folds: int, remedy: str) -> None:
 
 
 def random_folds(log: LogData, folds: int, seed: int) -> Folds:
-    """So many random folds, in which clusters stay whole and small pairs are spread evenly."""
+    """Split the log into random folds, in which clusters stay whole and small pairs are divided evenly."""
     _refuse_many(log, folds, "Use fewer folds.")
     if (units := log.rows.units) < folds:
         raise ValueError(f"{folds} folds need at least as many {log.unit_name}, but the log has {units}.")
@@ -74,8 +74,7 @@ def random_folds(log: LogData, folds: int, seed: int) -> Folds:
 
 def folds_by_column(log: LogData, by: Any) -> Folds:
     """One fold for each level of a column."""
-    if not isinstance(by, str):
-        raise TypeError(f"by must be the name of one column, not {shown(by)}.")
+    by = column_name(by, "by")
     fold, levels = pd.factorize(log.column(by), sort=True, use_na_sentinel=False)
     if len(levels) < 2:
         raise ValueError(f"Column {by!r} has a single level, so leaving it out leaves no rows to learn from.")
@@ -108,8 +107,8 @@ def warn_of_absent_actions(folds: Folds) -> None:
             warn(f"In cross-validation, {first}.{more}", CoverageWarning)
 
 
-def carried_over(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
-    """The rule's table on all contexts, with the baseline's where it has none; and where that is."""
+def _extended_table(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
+    """The rule's table on all contexts, and the mask of those that it cannot place, which follow the baseline."""
     unseen = rule.unseen(seen, contexts)
     table = baseline.copy()
     if len(known := np.flatnonzero(~unseen)):
@@ -131,7 +130,10 @@ def warn_of_unseen_levels(folds: Folds, unseen: Array) -> None:
 
 
 class Procedure:
-    """The arguments of ``learn_policy``. Lists over the sweeps run through (context step, reward step)."""
+    """A way to learn a policy, made of the arguments of ``learn_policy``.
+
+    Lists over the sweeps run through (context step, reward step).
+    """
 
     def __init__(
         self,
@@ -172,7 +174,7 @@ class Procedure:
 
 
 def _in_sample_values(fit: xr.Dataset, rewards: Rewards) -> Floats:
-    """The values that :meth:`Procedure.learn` would give, read from a fit."""
+    """A fit's worst-case and nominal value at each step, as (step, 2) in the package's sign."""
     return rewards.layout.signed(
         np.column_stack([np.ravel(fit[name]) for name in ("value", "nominal_value")])
     )
@@ -229,7 +231,9 @@ def held_out_result(
         estimator = inference.held_out_estimator(split.rows, models)
         steps = []
         for number, step in enumerate(product(intervals.context_steps, intervals.reward_steps)):
-            carried = [carried_over(rules[number], seen, contexts, old.tables[0]) for seen, rules, _ in fits]
+            carried = [
+                _extended_table(rules[number], seen, contexts, old.tables[0]) for seen, rules, _ in fits
+            ]
             tables, unseen = map(np.array, zip(*carried, strict=True))
             warn_of_unseen_levels(split, unseen)
             figures = _held_out(intervals, estimator, Contrast(tables), old, step)

@@ -15,12 +15,11 @@ from .._data.frames import counted
 from .._data.log import LogData
 from .._data.rows import Rows, in_folds
 from .._rewards.empirical import action_means
-from .._rewards.model import Rewards
+from .._rewards.logging_policy import action_frequencies
+from .._rewards.model import PAIR_DIMS, Rewards, swept
 from .._rewards.warnings import THIN_ROWS, saturated_pairs
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import swept_radii
-
-PAIR = ("context", "action")
 
 _FOLDS = 5
 _LEAST_ROWS = 20
@@ -68,25 +67,27 @@ def policy_effective_rows(log: LogData, rewards: Rewards, policy: Floats) -> flo
         logged = rewards.logging_policy[rows.context, rows.action]
     else:
         # Fitting the logging policy would take one more model for each action.
-        logged = (cells.mass.sum(axis=0) / cells.mass.sum())[rows.action]
+        logged = action_frequencies(cells.mass.sum(axis=0, keepdims=True))[0, rows.action]
     return rows.effective_rows(policy[rows.context, rows.action] / logged)
 
 
 def thin_shares(rewards: Rewards, use: Floats) -> dict[str, Any]:
+    """The variables for the shares of decisions on unlogged and on thin pairs. ``use`` is each pair's share."""
     evidence = np.broadcast_to(np.asarray(rewards.evidence), use.shape)
     thin = (evidence > 0) & (evidence < THIN_ROWS - 1e-9)
     return {"unlogged_share": ((), use[evidence == 0].sum()), "thin_share": ((), use[thin].sum())}
 
 
 def saturation_variables(rewards: Rewards, reward_set: UncertaintySet, use: Floats) -> dict[str, Any]:
+    """The variables for the pairs that the set saturates, and for their share of the decisions."""
     layer = rewards.worst(reward_set)
     lost = layer.q < layer.nominal_q
     saturated = saturated_pairs(layer, reward_set) & lost
-    sweep = ("reward_radius",) if swept_radii(reward_set) else ()
+    radii = swept_radii(reward_set)
     share = (saturated * use).sum(axis=(1, 2))
     return {
-        "saturated_pair": ((*sweep, *PAIR), saturated if sweep else saturated[0]),
-        "saturated_share": (sweep, share if sweep else share[0]),
+        "saturated_pair": swept("reward_radius", radii, PAIR_DIMS, saturated),
+        "saturated_share": swept("reward_radius", radii, (), share),
     }
 
 
@@ -120,7 +121,7 @@ def held_out_fit(log: LogData, rewards: Rewards) -> tuple[float, float]:
 
 
 class Finding(NamedTuple):
-    """One sentence. ``is_too_thin`` if it means that the log supports no conclusion at all."""
+    """One problem with a log, in words. With ``is_too_thin``, the log supports no conclusion at all."""
 
     text: str
     is_too_thin: bool = False

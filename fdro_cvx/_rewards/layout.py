@@ -20,7 +20,7 @@ from .._worst_case.alignment import as_floats
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Who may be seen and what may be done. A pair's number is ``context * len(actions) + action``.
+    """The contexts, their shares and the actions. A pair's number is ``context * len(actions) + action``.
 
     Inside the package, rewards are multiplied by ``sign`` so that higher is always better.
     ``index`` is a hand-written table's own labels for its contexts, and ``attrs`` go into results.
@@ -127,30 +127,32 @@ def _along_actions(array: xr.DataArray, actions: Array, what: str) -> Integers:
 
 
 def _along_contexts(array: xr.DataArray, contexts: Contexts, what: str) -> Integers:
-    own = Contexts.from_coords(array)
-    if set(own.columns) <= {"context"} - set(contexts.columns):
+    given = Contexts.from_coords(array)
+    if set(given.columns) <= {"context"} - set(contexts.columns):
         numbers = array["context"].values
-        if own.size != contexts.size or not (
-            array["context"].attrs or np.isin(np.arange(own.size), numbers).all()
+        if given.size != contexts.size or not (
+            array["context"].attrs or np.isin(np.arange(given.size), numbers).all()
         ):
             raise ValueError(
                 f"{what} has the contexts {listed(numbers)}, but the data numbers its {contexts.size:,} from 0. "
                 "Give it the context columns as coordinates, so that they can be matched by value."
             )
         return np.argsort(numbers)
-    own = own.select([name for name in own.columns if name in contexts.columns] or list(own.columns), what)
-    wanted = contexts.select(own.columns, what)
-    if own.size == wanted.size and all(
-        np.array_equal(own.columns[n], wanted.columns[n]) for n in own.columns
+    given = given.select(
+        [name for name in given.columns if name in contexts.columns] or list(given.columns), what
+    )
+    wanted = contexts.select(given.columns, what)
+    if given.size == wanted.size and all(
+        np.array_equal(given.columns[n], wanted.columns[n]) for n in given.columns
     ):
-        return np.arange(own.size)
-    level, example = own.levels()
+        return np.arange(given.size)
+    level, example = given.levels()
     if not array.variable.equals(array.variable.isel(context=example[level])):
         raise ValueError(
-            f"{what} differs between contexts that agree in {listed(own.columns)}, so it depends on a column "
+            f"{what} differs between contexts that agree in {listed(given.columns)}, so it depends on a column "
             "that the data lacks. Use the same context columns for both."
         )
-    if ((places := own.locate(wanted)) < 0).any():
+    if ((places := given.locate(wanted)) < 0).any():
         raise ValueError(
             f"{what} has no entry for {wanted.describe(int(np.argmax(places < 0)))}. Give one for each."
         )

@@ -48,13 +48,13 @@ class Block:
         """The number of each cell's pair."""
         return self.supports.cell_numbers
 
-    def turned(self, direction: int, values: Floats | None = None) -> "Block":
+    def with_direction(self, direction: int, values: Floats | None = None) -> "Block":
         """These rewards or other ``values``, negated if ``direction`` is −1. Callbacks keep the user's sign."""
         supports = self.supports
         batch = supports.batch.with_values(direction * (supports.batch.values if values is None else values))
         return replace(self, supports=replace(supports, batch=batch, sign=direction * supports.sign))
 
-    def under(self, reward_set: SetAtRadius) -> SetAtRadius:
+    def applicable_set(self, reward_set: SetAtRadius) -> SetAtRadius:
         """The set within which these pairs may shift."""
         return NO_SHIFT if self.unlogged else reward_set
 
@@ -135,7 +135,7 @@ def prove_pairs(
     with progress("Proving the worst-case rewards", len(steps) * pairs) as advance:
         for block in blocks:
             for step, reward_set in enumerate(steps):
-                problem = block.under(reward_set).on(block.supports)
+                problem = block.applicable_set(reward_set).on(block.supports)
                 found = method(problem, 0 if block.unlogged else len(block.pairs) / pairs)
                 for name, entries in _entries(problem, found, not block.unlogged).items():
                     tables[name][step, block.pairs] = entries
@@ -239,7 +239,8 @@ class Rewards:
 
     def steps(self, reward_set: UncertaintySet) -> list[SetAtRadius]:
         """The set at each step of its sweep, with labelled radii matched to the pairs."""
-        contexts, actions = self.layout.contexts, self.layout.actions
+        contexts = self.layout.contexts
+        actions = self.layout.actions
         return sweep_steps(
             reward_set, lambda radius: by_pair(radius, contexts, actions, "The radius").ravel()
         )
@@ -263,7 +264,7 @@ class Rewards:
 
         A pair that was never logged counts as the best reward, in ``nominal_q`` too.
         """
-        layer = self._layer(self.pieces().map(_Mirrored), reward_set, None)
+        layer = self._layer(self.pieces().map(_Negated), reward_set, None)
         return RewardLayer(0.0 - layer.q, 0.0 - layer.nominal_q, layer.multiplier)
 
     def linearized(self, reward_set: SetAtRadius, direction: int) -> Linearization:
@@ -297,7 +298,9 @@ def _worst_tables(steps: list[SetAtRadius], keep: Keep | None, piece: Rewards) -
     with progress("Worst-case rewards", q.size) as advance:
         for block in piece.blocks_for(steps[0].uncertainty_set):
             for step, reward_set in enumerate(steps):
-                solution = robust_q(block.supports, block.under(reward_set), distribution=keep is not None)
+                solution = robust_q(
+                    block.supports, block.applicable_set(reward_set), distribution=keep is not None
+                )
                 if keep:
                     keep(step, block.supports, solution)
                 q[step, block.pairs] = solution.value
@@ -313,7 +316,7 @@ def _influence_tables(reward_set: SetAtRadius, direction: int, piece: Rewards) -
     tables = [np.zeros(np.prod(piece.layout.shape)) for _ in range(2 + len(Anchors._fields))]
     for block in piece.blocks(whole_support=False):
         if not block.unlogged:
-            solution, influence = q_with_influence(block.turned(direction).supports, reward_set)
+            solution, influence = q_with_influence(block.with_direction(direction).supports, reward_set)
             for table, values in zip(
                 tables, [solution.value, solution.nominal_value, *influence.anchors], strict=True
             ):
@@ -321,7 +324,7 @@ def _influence_tables(reward_set: SetAtRadius, direction: int, piece: Rewards) -
     return tables
 
 
-class _Mirrored(Rewards):
+class _Negated(Rewards):
     """The rewards with their sign turned, so that the worst case of these is the best case of those."""
 
     def __init__(self, rewards: Rewards) -> None:
@@ -331,7 +334,7 @@ class _Mirrored(Rewards):
     def blocks_for(self, reward_set: UncertaintySet) -> Iterator[Block]:
         for block in self.rewards.blocks_for(reward_set):
             batch = block.supports.batch
-            yield block.turned(
+            yield block.with_direction(
                 -1, batch.spread(self.rewards.best_stand_in(batch)) if block.unlogged else None
             )
 

@@ -71,7 +71,8 @@ class Texts:
             and isinstance(column.dtype, pd.StringDtype)
             and column.iloc[:_SAMPLE].is_unique
         ):
-            codes, values = np.arange(len(column)), column  # Merging them would save nothing.
+            codes = np.arange(len(column))
+            values = column
         else:
             codes, values = distinct(column)
         if isinstance(values.dtype, pd.StringDtype):

@@ -1,5 +1,5 @@
 """Radii from an observed shift.
 
-``samples`` pairs a source with a target, and ``radii`` measures their ``context_shift`` and ``reward_shift``
-with the estimator in ``divergence``.
+Read ``radii`` first. It measures the ``context_shift`` and the ``reward_shift`` between two ``samples``, a source
+and a target, with the estimator in ``divergence``.
 """

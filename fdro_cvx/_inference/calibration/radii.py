@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from ..._core import limits
 from ..._core.arrays import Array, Floats
-from ..._core.checks import listed, percent, shown
+from ..._core.checks import column_name, listed, percent, shown
 from ..._core.errors import CoverageWarning, warn
 from ..._data.columns import factorize
 from ..._data.contexts import Contexts
@@ -31,15 +31,14 @@ _PARTS = {"context_radius_by_column": "context_column", "reward_radius_by_action
 
 
 def _part(rows: Rows, contexts: Contexts) -> tuple[Rows, Contexts]:
-    """Some rows with only their own contexts."""
+    """The rows with their contexts renumbered, and the table of just the contexts that they use."""
     used, context = np.unique(rows.context, return_inverse=True)
     return replace(rows, context=context), contexts.take(used)
 
 
 def samples_by_level(log: LogData, by: Any) -> tuple[Array, Contexts, Iterator[Samples]]:
     """The levels of a column, the other context columns, and each level as the target of all the rest."""
-    if not isinstance(by, str):
-        raise TypeError(f"by must be the name of one column, not {shown(by)}.")
+    by = column_name(by, "by")
     if candidates([log.roles.single["action"], log.roles.single["reward"]], by):
         raise ValueError(f"by must name a site or a period, but {by!r} is the log's action or reward.")
     code, levels = factorize(log.column(by), True)
@@ -153,6 +152,7 @@ def estimated_radii(
 
 
 def radius_variables(found: list[dict[str, Any]], by_level: bool) -> dict[str, Any]:
+    """The variables of a calibration, from the radii of each target. An overall radius is the largest of them."""
     variables: dict[str, Any] = {}
     for name in (name for name in found[0] if not name.endswith("method")):
         values = np.array([each[name] for each in found], dtype=float)
@@ -168,6 +168,7 @@ def radius_variables(found: list[dict[str, Any]], by_level: bool) -> dict[str, A
 
 
 def radii_in_words(variables: dict[str, Any]) -> str:
+    """One sentence for each radius among the variables, which says what it allows."""
     lines = {
         "context_radius": ("Estimated context radius", radius_in_words),
         "context_radius_upper": ("Upper context radius", radius_in_words),

@@ -20,7 +20,11 @@ from ..._data.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """The target keeps only the contexts that the source covers. ``name`` is the target's, for messages."""
+    """The rows of a source and of a target, with codes into one table of contexts.
+
+    The target keeps only the contexts that the source covers, and ``unseen_share`` is what it lost by that.
+    ``name`` is the target's, for messages.
+    """
 
     source: Rows
     target: Rows

@@ -72,7 +72,7 @@ class Inference:
         raise NotImplementedError
 
 
-class _OwnRows(Inference):
+class _EmpiricalInference(Inference):
     """The empirical model needs only sums over each pair's own rows."""
 
     def obstacle(self, reward_set: UncertaintySet) -> str | None:
@@ -102,7 +102,7 @@ class _OwnRows(Inference):
         )
 
 
-class _CrossFitting(Inference):
+class _CrossFittedInference(Inference):
     """A model that pools contexts is corrected by rows that it has not seen, which are those of the store's sample."""
 
     @cached_property
@@ -133,7 +133,9 @@ class _CrossFitting(Inference):
 
 def inference_for(rewards: Rewards, log: LogData) -> Inference:
     """The kind of inference that suits a reward model."""
-    return _CrossFitting(rewards, log) if rewards.pools_contexts else _OwnRows(rewards, log)
+    return (
+        _CrossFittedInference(rewards, log) if rewards.pools_contexts else _EmpiricalInference(rewards, log)
+    )
 
 
 def check_confidence(confidence: Any) -> float | None:

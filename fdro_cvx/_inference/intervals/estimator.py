@@ -12,7 +12,7 @@ import numpy as np
 from ..._core.arrays import Floats
 from ..._core.solution import Solution
 from ..._data.log import LogData
-from ..._factored import advantage_weights, robust_value
+from ..._factored import advantage_weights, context_values, robust_value
 from ..._rewards.model import BLOCK_ATOMS, Rewards
 from ..._worst_case.problem import Problem, SetAtRadius
 
@@ -55,9 +55,9 @@ def skewed_error(second: Any, third: Any, z: float) -> Floats:
     As in Wilson's interval, the variance is taken at the end and not at the centre: at a distance
     d it is second + d third / second. The side that this would shorten is left as it is.
     """
-    lean = z / 2 * np.divide(third, second, out=np.zeros(np.shape(third)), where=second > 0)
-    lean = np.maximum(np.array([-lean, lean]), 0.0)
-    return lean + np.sqrt(lean**2 + second)
+    shift = z / 2 * np.divide(third, second, out=np.zeros(np.shape(third)), where=second > 0)
+    shift = np.maximum(np.array([-shift, shift]), 0.0)
+    return shift + np.sqrt(shift**2 + second)
 
 
 def jump_sums(mass: Floats, residual: Floats) -> Floats:
@@ -96,7 +96,7 @@ class Contrast:
         """The weights (fold, context, action) by which one side's Q enters the value."""
         return advantage_weights(self.tables, direction)
 
-    def instability(self) -> Floats:
+    def learning_variance(self) -> Floats:
         """The jackknife variance of each (context, action) entry of a learned table, at most its mean square.
 
         Each fold's policy is learned from the rows that score the other folds. That correlates the folds,
@@ -147,7 +147,7 @@ class Estimator:
         noise = np.random.default_rng(0).standard_normal((pairs, contexts))
         return np.vstack([noise, -noise])
 
-    def _gain(self, step: SetAtRadius, worst: Floats, drawn: Floats) -> float:
+    def _selection_bias(self, step: SetAtRadius, worst: Floats, drawn: Floats) -> float:
         """How much lower noise in the contexts' values makes their worst case, which seeks the noise out.
 
         It is g, the mean of p*·v′ − robust(v′) over the ``drawn`` rows v′, with p* the ``worst`` contexts.
@@ -159,10 +159,10 @@ class Estimator:
         if not contrast.logging:
             return np.zeros((1, *self.layout.shape))
         slope = np.where(contrast.tables < 0, -q[-1], q[1]) if contrast.is_difference else q[1]
-        centred = slope - (slope * self.rewards.logging_policy).sum(axis=-1, keepdims=True)
+        centred = slope - context_values(self.rewards.logging_policy, slope)[..., None]
         return contrast.logging * centred
 
-    def _possible(self, contrast: Contrast) -> tuple[float, float]:
+    def _value_range(self, contrast: Contrast) -> tuple[float, float]:
         """The range of the value, which is known only where rewards have two outcomes."""
         if not has_two_outcomes(self.log):
             return -np.inf, np.inf

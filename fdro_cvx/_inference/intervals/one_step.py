@@ -6,20 +6,18 @@ biased upward by about g, and the tangent φ lies below Q by about c:
 
     one-step − max(2 g, h) − z se  ≤  true value  ≤  one-step + c + z se
 
-A model that shrinks weak effects to nothing has g = 0 whatever it misses. So h is the same gain
+A model that shrinks weak effects to nothing has g = 0 whatever it misses. So h is the same bias
 from differences between contexts that are just too small to detect.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from ..._core.arrays import Array, Floats, Integers
+from ..._core.arrays import Array, Floats
 from ..._core.checks import percent
-from ..._core.solution import Solution
 from ..._data.log import LogData
 from ..._data.rows import Rows, kish_size
 from ..._factored import context_values
@@ -50,77 +48,68 @@ _LEAST_OVERLAP = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
-    """The worst case of the rewards, or of their negatives, which is −Q⁺.
+class _CrossFittedSide:
+    """The worst case of the rewards, or of their negatives, under each fold's model.
 
-    ``q`` is over (model, context, action). The other arrays are over the rows: the influence φ of
-    each, its distance from the mean, and whether its pair is saturated.
+    ``q`` is over (model, context, action). ``curvature`` is how far a tangent to each pair's Q lies
+    below it, one model error away. The other arrays are over the rows, each under the model that has
+    not seen it: its influence φ, its distance from the mean, and whether its pair is saturated.
     """
 
     q: Floats
+    curvature: Floats
     influence: Floats
     residual: Floats
     saturated: Array
 
-    @classmethod
-    def empty(cls, models: int, shape: tuple[int, int], rows: int) -> Self:
-        """Zeros for so many models, pairs and rows, which `record` fills in."""
-        return cls(np.zeros((models, *shape)), np.zeros(rows), np.zeros(rows), np.zeros(rows, dtype=bool))
 
-    def record(
-        self,
-        rows: Integers,
-        cells: Integers,
-        rewards: Floats,
-        solution: Solution,
-        function: InfluenceFunction,
-    ) -> None:
-        """Store the influence and residual of some rows, given their rewards and their cells in a solved block."""
-        self.influence[rows] = function(cells, rewards)
-        self.residual[rows] = rewards - solution.nominal_value[cells]
-        self.saturated[rows] = function.anchors.saturated[cells]
-
-
-@dataclass(frozen=True, eq=False)
-class FittedSide:
-    """A cross-fitted side. ``curvature`` is how far a tangent to each pair's Q lies below it, one model error away."""
-
-    rows: Side
-    curvature: Floats
-
-
-def cross_fitted(piece: Piece, models: list[FittedRewards], step: SetAtRadius, direction: int) -> FittedSide:
+def _cross_fitted(
+    piece: Piece, models: list[FittedRewards], step: SetAtRadius, direction: int
+) -> _CrossFittedSide:
     """One side of the reward layer, for rows sorted by pair. ``models`` has, for each fold, that of the others."""
-    folds, layout, cost = len(models), models[0].layout, models[0].cost
-    shape, values = layout.shape, direction * (layout.sign * piece.rows.reward - cost[piece.rows.action])
-    side, gaps, previous = Side.empty(folds, shape, len(values)), np.zeros(shape), None
+    folds = len(models)
+    layout = models[0].layout
+    values = direction * (layout.sign * piece.rows.reward - models[0].cost[piece.rows.action])
+    q = np.zeros((folds, *layout.shape))
+    gaps = np.zeros(layout.shape)
+    influence, residual = np.zeros((2, len(values)))
+    saturated = np.zeros(len(values), dtype=bool)
+    previous = None
     for fold, model in enumerate(models):
         functions = []
         for block in model.blocks_for(step.uncertainty_set):
-            block = block.turned(direction)
-            solution, function = q_with_influence(block.supports, step)
-            first, batch = block.pairs[0], block.supports.batch
+            supports = block.with_direction(direction).supports
+            solution, function = q_with_influence(supports, step)
             functions.append(function)
-            side.q[fold].flat[block.pairs] = solution.value
+            q[fold].flat[block.pairs] = solution.value
+
+            first = block.pairs[0]
             rows = np.arange(*np.searchsorted(piece.pair, [first, block.pairs[-1] + 1]))
             rows = rows[piece.fold[rows] == fold]
-            side.record(rows, piece.pair[rows] - first, values[rows], solution, function)
+            cells = piece.pair[rows] - first
+            influence[rows] = function(cells, values[rows])
+            residual[rows] = values[rows] - solution.nominal_value[cells]
+            saturated[rows] = function.anchors.saturated[cells]
+
             if previous is not None:
+                batch = supports.batch
                 moved = batch.mean(previous(first + batch.cell, batch.values))
-                gaps.flat[block.pairs] += np.maximum(
-                    solution.value - side.q[fold - 1].flat[block.pairs] - moved, 0
-                )
+                above_tangent = solution.value - q[fold - 1].flat[block.pairs] - moved
+                gaps.flat[block.pairs] += np.maximum(above_tangent, 0)
         previous = InfluenceFunction.joined(functions)
     # Each of the K − 1 gaps spans two folds' models, which differ by 2K / (K − 1)² times the variance of either.
-    return FittedSide(side, gaps * (folds - 1) / (2 * folds))
+    return _CrossFittedSide(q, gaps * (folds - 1) / (2 * folds), influence, residual, saturated)
 
 
-def estimated_propensity(piece: Piece, logging_policy: Floats) -> Floats:
+def _estimated_propensity(piece: Piece, logging_policy: Floats) -> Floats:
     """The chance of each row's action, rescaled to its fold's mix of actions, since sites may differ in it."""
-    rows, propensity = piece.rows, np.empty(len(piece.rows))
+    rows = piece.rows
+    propensity = np.empty(len(piece.rows))
     for fold in range(piece.fold.max() + 1):
         held = piece.fold == fold
-        chances, mass, action = logging_policy[rows.context[held]], piece.mass[held], rows.action[held]
+        chances = logging_policy[rows.context[held]]
+        mass = piece.mass[held]
+        action = rows.action[held]
         chances *= np.bincount(action, mass, chances.shape[1]) / np.maximum(mass @ chances, 1e-300)
         propensity[held] = chances[np.arange(len(mass)), action] / chances.sum(axis=1)
     return np.maximum(propensity, _LEAST_PROPENSITY * np.bincount(rows.action, piece.mass)[rows.action])
@@ -134,14 +123,14 @@ class _Solved:
     importance weight π/π0 by direction, and ``scores`` is each row's one-step score.
     """
 
-    sides: dict[int, FittedSide]
+    sides: dict[int, _CrossFittedSide]
     ratios: Floats
     inverse: dict[int, Floats]
     scores: Floats
     # The contexts' values under the folds' mean model, their worst case, and g.
     problem: Problem
     worst: Floats
-    gain: float
+    selection_bias: float
 
 
 def _freedom(rows: Rows, terms: Floats) -> float:
@@ -161,30 +150,30 @@ class OneStepEstimator(Estimator):
         self.rows = rows
         self.piece = Piece(log.cells.mass, rows)
         self.models = models
-        self._sides: dict[tuple[SetAtRadius, int], FittedSide] = {}
+        self._sides: dict[tuple[SetAtRadius, int], _CrossFittedSide] = {}
         # Picks each row's entry from an array over (fold, context).
         self._by_row = self.piece.fold, rows.context
 
-    def _side(self, step: SetAtRadius, direction: int) -> FittedSide:
+    def _side(self, step: SetAtRadius, direction: int) -> _CrossFittedSide:
         if (step, direction) not in self._sides:
-            self._sides[step, direction] = cross_fitted(self.piece, self.models, step, direction)
+            self._sides[step, direction] = _cross_fitted(self.piece, self.models, step, direction)
         return self._sides[step, direction]
 
     @cached_property
     def _propensity(self) -> Floats:
         logged = self.piece.rows.propensity
-        return estimated_propensity(self.piece, self.rewards.logging_policy) if logged is None else logged
+        return _estimated_propensity(self.piece, self.rewards.logging_policy) if logged is None else logged
 
     def _solve(self, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius) -> _Solved:
         sides = {direction: self._side(rewards, direction) for direction in contrast.directions}
         weights = {direction: contrast.weights(direction) for direction in sides}
-        q = {direction: side.rows.q for direction, side in sides.items()}
+        q = {direction: side.q for direction, side in sides.items()}
         values = np.sum([context_values(weights[key], q[key]) for key in sides], axis=0)
         problem, solution = self._worst(contexts, values)
         assert solution.probability is not None
         ratios = solution.probability.reshape(values.shape) / self.layout.context_probability
         inverse = {key: self.piece.at(weights[key]) / self._propensity for key in sides}
-        correction = sum(inverse[key] * side.rows.influence for key, side in sides.items())
+        correction = sum(inverse[key] * side.influence for key, side in sides.items())
         scores = (solution.value[:, None] + context_influence(problem, solution).reshape(values.shape))[
             self._by_row
         ]
@@ -195,24 +184,26 @@ class OneStepEstimator(Estimator):
         mean = values.mean(axis=0)
         problem, solution = self._worst(contexts, mean[None])
         assert solution.probability is not None
-        gain = self._gain(contexts, solution.probability, mean + np.sqrt(len(values) - 1) * (values - mean))
-        return _Solved(sides, ratios, inverse, scores, problem, solution.probability, gain)
+        bias = self._selection_bias(
+            contexts, solution.probability, mean + np.sqrt(len(values) - 1) * (values - mean)
+        )
+        return _Solved(sides, ratios, inverse, scores, problem, solution.probability, bias)
 
-    def _missed(self, contexts: SetAtRadius, found: _Solved) -> float:
-        """The gain h from differences between contexts that the model may have missed.
+    def _undetected_bias(self, contexts: SetAtRadius, found: _Solved) -> float:
+        """The selection bias h from differences between contexts that the model may have missed.
 
         With d effects, a variance of the values of up to min(d, 2 √(2d)) sampling variances may go unseen.
         """
         columns = self.layout.contexts.columns
         numeric = self.layout.contexts.numeric
         effects = sum(1 if name in numeric else len(pd.unique(columns[name])) - 1 for name in columns)
-        terms = sum(found.inverse[key] * side.rows.influence for key, side in found.sides.items())
+        terms = sum(found.inverse[key] * side.influence for key, side in found.sides.items())
         variance = min(effects, 2 * np.sqrt(2 * effects)) * self.rows.moment(self.piece.mass * terms)
         noise = self._noise(_DRAWS)
         problem = contexts.on(self.layout.population.with_rows(noise))
         noise -= within_groups(problem).reshape(noise.shape)
         noise *= np.sqrt(variance / np.mean(noise**2 @ self.layout.context_probability))
-        return self._gain(contexts, found.worst, found.problem.batch.values + noise)
+        return self._selection_bias(contexts, found.worst, found.problem.batch.values + noise)
 
     def _obstacle(
         self, contrast: Contrast, rewards: SetAtRadius, found: _Solved, terms: Floats
@@ -252,8 +243,8 @@ class OneStepEstimator(Estimator):
         piece = self.piece
         weight = self.piece.mass * found.ratios[self._by_row]
         z = quantile(confidence)
-        unstable = np.sqrt(contrast.instability()).ravel()[piece.pair] / self._propensity
-        repeated = self.rows.moment(weight * unstable * found.sides[1].rows.influence)
+        unstable = np.sqrt(contrast.learning_variance()).ravel()[piece.pair] / self._propensity
+        repeated = self.rows.moment(weight * unstable * found.sides[1].influence)
         errors = [
             skewed_error(self.rows.moment(each) + repeated, self.rows.moment(each, 3), z)[end]
             for end, each in enumerate([terms, terms + hidden])
@@ -262,7 +253,7 @@ class OneStepEstimator(Estimator):
         unseen = np.zeros(2)
         for key, side in found.sides.items():
             if (logged := weight * found.inverse[key]).any():
-                jumps = typical_jumps(jump_sums(piece.mass, side.rows.residual))
+                jumps = typical_jumps(jump_sums(piece.mass, side.residual))
                 unseen = np.maximum(
                     unseen, jumps * logged.sum() * z**2 / (self.rows.effective_units(logged) + z**2)
                 )
@@ -274,11 +265,11 @@ class OneStepEstimator(Estimator):
     ) -> Estimate:
         piece = self.piece
         found = self._solve(contrast, contexts, rewards)
-        possible = self._possible(contrast)
+        possible = self._value_range(contrast)
         one_step = float(piece.mass @ found.scores)
-        value = float(np.clip(one_step - found.gain, *possible))
+        value = float(np.clip(one_step - found.selection_bias, *possible))
         by_fold = np.bincount(piece.fold, piece.mass * found.scores) / np.bincount(piece.fold, piece.mass)
-        by_fold = np.clip(by_fold - found.gain, *possible)
+        by_fold = np.clip(by_fold - found.selection_bias, *possible)
         if confidence is None:
             return Estimate(value, by_fold)
         if not contrast.tables.any():
@@ -286,14 +277,14 @@ class OneStepEstimator(Estimator):
         terms = piece.mass * (found.scores - one_step)
         sides = found.sides.items()
         # At saturation Q is flat, though a slightly better mean would raise it.
-        hidden = sum(found.inverse[key] * side.rows.saturated * side.rows.residual for key, side in sides)
+        hidden = sum(found.inverse[key] * side.saturated * side.residual for key, side in sides)
         hidden = piece.mass * found.ratios[self._by_row] * hidden
         if obstacle := self._obstacle(contrast, rewards, found, terms + hidden):
             return Estimate(value, by_fold, obstacle=obstacle)
         down, up = self._half_widths(contrast, found, terms, hidden, confidence)
-        down += max(2 * found.gain, self._missed(contexts, found))
+        down += max(2 * found.selection_bias, self._undetected_bias(contexts, found))
         up += sum(
-            found.worst @ (contrast.weights(key).mean(axis=0) * side.curvature).sum(axis=1)
+            found.worst @ context_values(contrast.weights(key).mean(axis=0), side.curvature)
             for key, side in sides
         )
         lower, upper = np.clip([one_step - down, one_step + up], *possible)

@@ -203,7 +203,7 @@ class PairErrors:
         self.ends = reward_ends(self.log, direction)
         found = sums.total(partial(_side_sums, self.scorer, sums.folds))
         self.fold_influence, self.variance, self._jumps, self._within = found
-        self._shortfalls: dict[float, Floats] = {}
+        self._hidden_variances: dict[float, Floats] = {}
 
     @cached_property
     def bias(self) -> Floats:
@@ -237,9 +237,9 @@ class PairErrors:
         )
         return floor * (masses.mass > 0)
 
-    def shortfall(self, z: float) -> Floats:
+    def hidden_variance(self, z: float) -> Floats:
         """The variance that a pair's few rows may hide at the quantile z, as (below or above, context, action)."""
-        if z not in self._shortfalls:
+        if z not in self._hidden_variances:
             floor = self._wilson(z) if has_two_outcomes(self.log) else self._unseen(z)
-            self._shortfalls[z] = np.maximum(floor**2 - self.variance, 0.0)
-        return self._shortfalls[z]
+            self._hidden_variances[z] = np.maximum(floor**2 - self.variance, 0.0)
+        return self._hidden_variances[z]

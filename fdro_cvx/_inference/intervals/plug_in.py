@@ -1,7 +1,7 @@
 """Intervals for the empirical reward model.
 
-With V the plug-in value, b the jackknife bias of the pairs' worst cases, and g what the worst case
-over contexts gains from noise in their values:
+With V the plug-in value, b the jackknife bias of the pairs' worst cases, and g the selection bias
+of the worst case over contexts, which seeks out the noise in their values:
 
     V − max(b, 0) − z se  ≤  true value  ≤  V + 2.5 g + z se
 """
@@ -16,6 +16,7 @@ import numpy as np
 from ..._core.arrays import Floats
 from ..._core.checks import percent
 from ..._data.rows import kish_size
+from ..._factored import context_values
 from ..._rewards.model import Rewards
 from ..._rewards.warnings import THIN_ROWS
 from ..._worst_case.problem import Problem, SetAtRadius
@@ -34,8 +35,8 @@ from .pair_errors import PairErrors, PairMasses, Scorer
 from .row_sums import Piece, RowSums
 
 _DRAWS = 50
-# Noise added to noisy values gains less than the first noise did. The factor comes from simulation.
-_GAIN_FACTOR = 2.5
+# Noise added to noisy values biases them less than the first noise did. The factor comes from simulation.
+_SELECTION_FACTOR = 2.5
 _MOST_THIN_SHARE = 0.25
 
 
@@ -72,7 +73,7 @@ class _Solved:
 
 @dataclass(frozen=True, eq=False)
 class _Terms:
-    """What a row adds to a contrast, by tables that travel to wherever the rows are.
+    """The tables that say what a row adds to a contrast. They are sent to wherever the rows are.
 
     ``sides`` has each side's scorer with its weights by fold, and ``logging`` is by fold too.
     """
@@ -132,30 +133,31 @@ class EmpiricalEstimator(Estimator):
 
     def _values(self, contrast: Contrast, sides: dict[int, PairErrors]) -> tuple[Floats, Floats]:
         """Each context's value, and what the rewards of each pair's rows add to it."""
-        values, scored = np.zeros((2, *self.layout.shape))
+        values = np.zeros(self.layout.shape[0])
+        scored = np.zeros(self.layout.shape)
         for direction, side in sides.items():
             weights = contrast.weights(direction)
             pooled = self._pooled(weights)
-            values += np.where(pooled > 0, pooled * side.q, 0.0)
+            values += context_values(pooled, side.q)
             scored += _mean((weights * side.fold_influence).sum(axis=0), self.masses.mass)
             if len(weights) > 1:
                 # A pair whose rows all lie in one fold says nothing about the policies that have seen them.
                 held = self.masses.fold_mass > 0
                 change = np.where(held.sum(axis=0) == 1, (held * weights).sum(axis=0) - pooled, 0.0)
-                values += change * (side.q - np.sum(self.masses.mass * side.q))
-        values += scored if len(contrast.tables) > 1 else 0.0
-        return values.sum(axis=1), scored
+                values += context_values(change, side.q - np.sum(self.masses.mass * side.q))
+        values += scored.sum(axis=1) if len(contrast.tables) > 1 else 0.0
+        return values, scored
 
     def _by_fold(
         self, contrast: Contrast, sides: dict[int, PairErrors], ratio: Floats, rest: Floats
     ) -> Floats:
         """Each fold's own mean score under the pooled worst case. ``rest`` is what the contexts add to it."""
         mass = self.masses.fold_mass
-        values = np.zeros(mass.shape)
+        values = np.zeros(mass.shape[:2])
         for direction, side in sides.items():
-            values += contrast.weights(direction) * (side.q + _mean(side.fold_influence, mass))
+            values += context_values(contrast.weights(direction), side.q + _mean(side.fold_influence, mass))
         contexts = mass.sum(axis=2)
-        return (contexts * (ratio * values.sum(axis=2) + rest)).sum(axis=1) / contexts.sum(axis=1)
+        return (contexts * (ratio * values + rest)).sum(axis=1) / contexts.sum(axis=1)
 
     def _obstacle(self, used: Floats, worst: Floats, rewards: SetAtRadius) -> str | None:
         """Why the rows behind the pairs that are used are too few for an interval, if they are."""
@@ -174,6 +176,7 @@ class EmpiricalEstimator(Estimator):
         )
 
     def _sums(self, contrast: Contrast, found: _Solved) -> Sequence[Floats]:
+        """The variance of each context's value, and the contrast's moments, by one pass over the rows."""
         logging = self._logging_influence(contrast, {key: side.q[None] for key, side in found.sides.items()})
         sides = [(side.scorer, contrast.weights(direction)) for direction, side in found.sides.items()]
         logging = logging / self.layout.context_probability[:, None]
@@ -189,7 +192,7 @@ class EmpiricalEstimator(Estimator):
         variance = moments[0] + worst**2 @ repeated
         freedom = float(kish_size(*moments[2:])) - 1
         # The pairs do not all hide their most at once. For equal pairs, the norm gives Wilson's limit of their total.
-        hidden = np.linalg.norm(found.total(lambda side: side.shortfall(z), 2) * worst**2, axis=1)
+        hidden = np.linalg.norm(found.total(lambda side: side.hidden_variance(z), 2) * worst**2, axis=1)
         floored = z * np.sqrt(variance + hidden)
         # Wilson's limits already allow for the skew of two outcomes.
         third = 0.0 if has_two_outcomes(self.log) else moments[1]
@@ -203,14 +206,16 @@ class EmpiricalEstimator(Estimator):
         nominal = self.layout.context_probability
         z = quantile(confidence)
         variance, moments = self._sums(contrast, found)
-        repeated = (contrast.instability() * found.sides[1].variance).sum(axis=1)
+        repeated = (contrast.learning_variance() * found.sides[1].variance).sum(axis=1)
         down, up = self._half_widths(found, moments, repeated, confidence)
 
-        variance = variance + repeated + found.total(lambda side: side.shortfall(z)[1], 2)
+        variance = variance + repeated + found.total(lambda side: side.hidden_variance(z)[1], 2)
         # Within a group of a GroupShift, the sampled mix of contexts is noise in the group's value.
         mixing = within_groups(found.problem) / nominal
         variance += mixing**2 * self.masses.context_variance
-        gain = self._gain(contexts, found.worst, values + np.sqrt(variance) * self._noise(_DRAWS))
+        selection_bias = self._selection_bias(
+            contexts, found.worst, values + np.sqrt(variance) * self._noise(_DRAWS)
+        )
         bias = float(found.total(lambda side: side.bias) @ found.worst)
         best = found.value
         # A pair that was never logged counts as the worst reward, and may be the best.
@@ -218,9 +223,9 @@ class EmpiricalEstimator(Estimator):
             unknown := (found.used * (self.masses.mass == 0)) @ np.ptp(reward_ends(self.log, 1), axis=0)
         ).any():
             best = self._worst(contexts, (values + unknown)[None])[1].value[0]
-        ends = [found.value - max(bias, 0) - down, best + _GAIN_FACTOR * gain + up]
-        lower, upper = np.clip(ends, *self._possible(contrast))
-        return np.array([np.clip(found.value - bias + gain, lower, upper), lower, upper])
+        ends = [found.value - max(bias, 0) - down, best + _SELECTION_FACTOR * selection_bias + up]
+        lower, upper = np.clip(ends, *self._value_range(contrast))
+        return np.array([np.clip(found.value - bias + selection_bias, lower, upper), lower, upper])
 
     def estimate(
         self, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius, confidence: float | None
@@ -235,7 +240,7 @@ class EmpiricalEstimator(Estimator):
         ratio = worst / self.layout.context_probability
         by_fold = self._by_fold(contrast, sides, ratio, value + influence - ratio * values)
         # Scores pooled over folds can overshoot where rewards are rare.
-        reported, by_fold = (np.clip(figure, *self._possible(contrast)) for figure in (value, by_fold))
+        reported, by_fold = (np.clip(figure, *self._value_range(contrast)) for figure in (value, by_fold))
         if confidence is None:
             return Estimate(float(reported), by_fold)
         weights = {direction: self._pooled(contrast.weights(direction)) for direction in sides}

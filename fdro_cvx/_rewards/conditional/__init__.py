@@ -1,8 +1,8 @@
 """Estimates of the distribution of the reward given the context and the action.
 
-``distribution`` builds one from a mean, a scale and a shape. The mean and the scale come from the built-in
-regression in ``additive``, or the mean from a user's estimator through ``estimators``. ``shapes`` supplies
-the shape, on the few outcomes that ``atoms`` chooses. All are fitted to the merged rows of ``sample``.
+Read ``distribution`` first, which builds one from a mean, a scale and a shape. The mean and the scale come from
+the built-in regression in ``additive``, or the mean from a user's estimator through ``estimators``. ``shapes``
+supplies the shape, on the few outcomes that ``atoms`` chooses. All are fitted to the merged rows of ``sample``.
 """
 
 from typing import Any, Protocol

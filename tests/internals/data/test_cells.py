@@ -10,7 +10,7 @@ import fdro_cvx as fd
 @pytest.mark.parametrize("levels", [12, 3000])
 def test_cells_agree_with_pandas(levels, outcomes, masses, monkeypatch):
     # Small blocks and narrow codes send a short log down the paths of a very long one.
-    for module in ("codes", "columns", "cells"):
+    for module in ("codes", "columns", "store"):
         monkeypatch.setattr(f"fdro_cvx._data.{module}.BLOCK", 256)
     monkeypatch.setattr("fdro_cvx._data.rows._MOST_WIDE_ROWS", 0)
     random, rows = np.random.default_rng(levels), 2000
