@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from ..._core.arrays import Array, Floats, Integers, totals
-from ..._data.codes import numbered
 from ..._data.rows import Rows
 
 
@@ -29,15 +28,19 @@ class Sample:
         """Merge the rows that have the same action, context and reward."""
         # Merging equal weights first makes the sums below independent of the rows' order, to the last bit.
         rows = Rows(rows.context, rows.action, rows.reward, count=rows.count, weight=rows.weight).merged()
-        number, example = numbered(rows.action, rows.context, rows.reward)
+        effective_rows = rows.effective_rows()
+        rows = rows.take(np.argsort(rows.action, kind="stable"))
+        is_new = (np.diff(rows.action) != 0) | (np.diff(rows.context) != 0) | (np.diff(rows.reward) != 0)
+        is_first = np.r_[True, is_new]
+        number = np.cumsum(is_first) - 1
         weight = 1.0 if rows.weight is None else rows.weight / rows.weight.max()
         mass = totals(number, rows.counts * weight)
         return cls(
-            action=rows.action[example].astype(np.int64),
-            context=rows.context[example],
-            reward=rows.reward[example],
+            action=rows.action[is_first].astype(np.int64),
+            context=rows.context[is_first],
+            reward=rows.reward[is_first],
             count=totals(number, rows.counts),
-            mass=mass * (rows.effective_rows() / mass.sum()),
+            mass=mass * (effective_rows / mass.sum()),
         )
 
     def __len__(self) -> int:

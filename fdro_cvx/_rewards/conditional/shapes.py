@@ -33,9 +33,11 @@ class RewardRange:
         """Rewards on the scale from 0 to 1."""
         return (rewards - self.low) / (self.high - self.low)
 
-    def from_unit(self, values: Floats) -> Floats:
-        """Values between 0 and 1 as rewards, which rounding cannot take outside the range."""
-        return np.clip(self.low + (self.high - self.low) * values, self.low, self.high)
+    def rescale(self, values: Floats) -> None:
+        """Turn values between 0 and 1 into rewards, in place. Rounding cannot take them outside the range."""
+        values *= self.high - self.low
+        values += self.low
+        np.clip(values, self.low, self.high, out=values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,18 +113,25 @@ class LocationScale:
             outcomes[outside] = _clipped_keeping_mean(
                 outcomes[outside], probability[outside], mean[outside, None]
             )
-        return self.reward_range.from_unit(outcomes), probability
+        self.reward_range.rescale(outcomes)
+        return outcomes, probability
 
 
 def _clipped_keeping_mean(outcomes: Floats, probability: Floats, mean: Floats) -> Floats:
     """Clip to [0, 1], then draw in the side that has become heavier, so that the mean stays."""
-    deviation = np.clip(outcomes, 0, 1) - mean
+    # The tables are large, so they are changed in place: a new one costs more than its arithmetic.
+    deviation = np.clip(outcomes, 0, 1)
+    deviation -= mean
     above = np.maximum(deviation, 0)
-    below = np.minimum(deviation, 0)
+    below = np.minimum(deviation, 0, out=deviation)
     upward = np.einsum("ij,ij->i", above, probability)[:, None] + 1e-300
     downward = -np.einsum("ij,ij->i", below, probability)[:, None] + 1e-300
     lighter = np.minimum(upward, downward)
-    return mean + above * (lighter / upward) + below * (lighter / downward)
+    above *= lighter / upward
+    below *= lighter / downward
+    above += mean
+    above += below
+    return above
 
 
 @dataclass(frozen=True, eq=False)

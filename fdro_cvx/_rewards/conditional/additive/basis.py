@@ -102,9 +102,14 @@ class NumericAxis:
     def fit(cls, column: Floats, weight: Floats) -> Self:
         """Put a knot at each distinct number or, if those are many, at their weighted quantiles."""
         known = np.isfinite(column)
-        points, index = np.unique(column[known], return_inverse=True)
+        if (weight == 1).all():
+            # Counting needs only a sort of the values, which is several times faster than a sort of their places.
+            points, mass = np.unique(column[known], return_counts=True)
+        else:
+            points, index = np.unique(column[known], return_inverse=True)
+            mass = np.bincount(index, weight[known])
         if len(points) > _KNOTS:
-            below = np.cumsum(np.bincount(index, weight[known]))
+            below = np.cumsum(mass)
             inner = np.searchsorted(below, np.linspace(0, below[-1], _KNOTS)[1:-1])
             points = points[np.unique(np.r_[0, inner, len(points) - 1])]
         return cls(points)
