@@ -11,12 +11,12 @@ from .._inference.diagnosis import (
     held_out_fit,
     informative_rows,
     policy_effective_rows,
+    saturation,
     saturation_radius,
-    saturation_variables,
     thin_shares,
 )
 from .._policies.given import policy_name, table_for
-from .._policies.results import ResultBuilder
+from .._policies.results import REWARD_SWEEP, ResultBuilder
 from .._rewards.model import PAIR_DIMS
 from .._rewards.registry import rewards_of
 from .._sets.base import UncertaintySet, check_set
@@ -89,7 +89,10 @@ def diagnose(
             **thin_shares(rewards, use),
             "held_out_rmse": ((), error),
             "held_out_r2": ((), r2),
-            **({} if reward_set is None else saturation_variables(rewards, reward_set, use)),
         }
+        if reward_set is not None:
+            saturated = saturation(rewards, reward_set)
+            builder.add("saturated_pair", saturated, PAIR_DIMS, over=REWARD_SWEEP)
+            builder.add("saturated_share", (saturated * use).sum(axis=(1, 2)), over=REWARD_SWEEP)
     found = builder.dataset(warnings, {})
     return found.assign_attrs(findings="\n".join(finding.text for finding in findings(found)))

@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from .._core.arrays import Floats
+from .._core.arrays import Array, Floats
 from .._core.checks import percent
 from .._data.frames import counted
 from .._data.log import LogData
 from .._data.rows import Rows, in_folds
 from .._rewards.empirical import action_means
 from .._rewards.logging_policy import action_frequencies
-from .._rewards.model import PAIR_DIMS, Rewards, swept
+from .._rewards.model import Rewards
 from .._rewards.warnings import THIN_ROWS, saturated_pairs
 from .._sets.base import UncertaintySet
-from .._worst_case.problem import swept_radii
 
 _FOLDS = 5
 _LEAST_ROWS = 20
@@ -78,17 +77,10 @@ def thin_shares(rewards: Rewards, use: Floats) -> dict[str, Any]:
     return {"unlogged_share": ((), use[evidence == 0].sum()), "thin_share": ((), use[thin].sum())}
 
 
-def saturation_variables(rewards: Rewards, reward_set: UncertaintySet, use: Floats) -> dict[str, Any]:
-    """The variables for the pairs that the set saturates, and for their share of the decisions."""
+def saturation(rewards: Rewards, reward_set: UncertaintySet) -> Array:
+    """Whether the set lowers a pair's Q all the way to its worst reward, as (step, context, action)."""
     layer = rewards.worst(reward_set)
-    lost = layer.q < layer.nominal_q
-    saturated = saturated_pairs(layer, reward_set) & lost
-    radii = swept_radii(reward_set)
-    share = (saturated * use).sum(axis=(1, 2))
-    return {
-        "saturated_pair": swept("reward_radius", radii, PAIR_DIMS, saturated),
-        "saturated_share": swept("reward_radius", radii, (), share),
-    }
+    return saturated_pairs(layer, reward_set) & (layer.q < layer.nominal_q)
 
 
 def _errors(train: Rows, test: Rows, rewards: Rewards) -> Floats:
