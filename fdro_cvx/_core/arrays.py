@@ -62,12 +62,12 @@ class Batch:
     @cached_property
     def cell(self) -> Integers:
         """The cell of each atom."""
-        return self.spread(np.arange(len(self)))
+        return self.repeat(np.arange(len(self)))
 
     @cached_property
     def position(self) -> Integers:
         """The place of each atom in its cell."""
-        return np.arange(len(self.values)) - self.spread(self.offsets[:-1])
+        return np.arange(len(self.values)) - self.repeat(self.offsets[:-1])
 
     @property
     def atom_mass(self) -> Floats:
@@ -83,14 +83,14 @@ class Batch:
             shares = mass / mass.sum()
             return shares if len(self) == 1 else np.tile(shares, len(self))
         mass = self.atom_mass
-        totals = self.spread(self.sum(mass).astype(float, copy=False))
+        totals = self.repeat(self.sum(mass).astype(float, copy=False))
         return np.divide(mass, totals, out=totals)
 
     def span(self, cell: int) -> slice:
         """The atoms of one cell."""
         return slice(self.offsets[cell], self.offsets[cell + 1])
 
-    def spread(self, per_cell: Array) -> Array:
+    def repeat(self, per_cell: Array) -> Array:
         """Repeat each cell's entry for its atoms."""
         return np.repeat(per_cell, self.sizes, axis=0)
 
@@ -112,7 +112,7 @@ class Batch:
 
     def normalised(self, per_atom: Floats) -> Floats:
         """Masses scaled to sum to one in each cell."""
-        return per_atom / self.spread(self.sum(per_atom))
+        return per_atom / self.repeat(self.sum(per_atom))
 
     def ascending(self, per_atom: Floats) -> Integers:
         """The indices of the atoms, sorted within each cell."""
@@ -128,7 +128,7 @@ class Batch:
         steps = per_atom.copy()
         steps[self.offsets[1:-1]] -= totals[:-1]
         running = np.cumsum(steps)
-        return running - self.spread(running[self.offsets[1:] - 1] - totals)
+        return running - self.repeat(running[self.offsets[1:] - 1] - totals)
 
     def atoms_of(self, cells: Integers) -> Integers:
         """The indices of these cells' atoms, in order."""

@@ -88,8 +88,8 @@ class Passes:
 
 
 def _proof_sums(piece: Batch, low: Floats, alpha: Floats) -> list[Floats]:
-    above = piece.values - piece.spread(low)
-    exponent = np.where(above > 0, np.minimum(above / piece.spread(alpha), 800.0), 0.0)
+    above = piece.values - piece.repeat(low)
+    exponent = np.where(above > 0, np.minimum(above / piece.repeat(alpha), 800.0), 0.0)
     weight = piece.mass * np.exp(-exponent)
     terms = (
         piece.mass,

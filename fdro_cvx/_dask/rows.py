@@ -111,13 +111,13 @@ class Part:
         """The rows as a frame of their pair, reward, count, weight and cluster, which Dask can regroup."""
         columns = {role: getattr(self, role) for role in ("reward", "count", "weight", "cluster")}
         held = {role: column for role, column in columns.items() if column is not None}
-        return pd.DataFrame({"pair": self.batch.spread(self.pairs), **held}, copy=False)
+        return pd.DataFrame({"pair": self.batch.repeat(self.pairs), **held}, copy=False)
 
     def rows(self, actions: int) -> Rows | None:
         """The rows without their propensities, and with their clusters numbered from 0. None if there are none."""
         if not len(self.reward):
             return None
-        context, action = map(self.batch.spread, np.divmod(self.pairs, actions))
+        context, action = map(self.batch.repeat, np.divmod(self.pairs, actions))
         cluster = None if self.cluster is None else pd.factorize(self.cluster)[0]
         return Rows(context, action, self.reward, None, self.count, self.weight, cluster)
 
@@ -179,7 +179,7 @@ def _totals(pairs: int, part: Part) -> Totals:
     squares[part.pairs] = batch.sum(batch.mass if part.weight is None else batch.mass * part.weight)
     atoms = None
     if all(len(pd.unique(rewards)) <= MOST_OUTCOMES for rewards in (part.reward[:1000], part.reward)):
-        atoms = pd.Series(batch.mass).groupby([batch.spread(part.pairs), part.reward + 0.0]).sum()
+        atoms = pd.Series(batch.mass).groupby([batch.repeat(part.pairs), part.reward + 0.0]).sum()
     return Totals([len(part.reward)], rows, count, mass, squares, part.reward.min(), part.reward.max(), atoms)
 
 
@@ -203,7 +203,7 @@ def add_up(parts: Partitions, pairs: int) -> Totals:
 
 
 def _of_pairs(chosen: Array, part: Part) -> pd.DataFrame:
-    return part.frame()[part.batch.spread(chosen[part.pairs])]
+    return part.frame()[part.batch.repeat(chosen[part.pairs])]
 
 
 def _sorted(frame: pd.DataFrame) -> Part:

@@ -52,7 +52,7 @@ def reweighted(weight: Floats | None, rates: Floats, action: Integers) -> Floats
 
 def _drawn_from_part(rates: Floats, part: Part, start: int) -> dict[str, Array]:
     """The columns of the rows that are drawn from a part, by the names of the fields of `Rows`."""
-    context, action = np.divmod(part.batch.spread(part.pairs), len(rates))
+    context, action = np.divmod(part.batch.repeat(part.pairs), len(rates))
     chosen = uniform_by_position(start, len(action))[part.row] < rates[action]
     columns = {"context": context, "action": action}
     columns |= {role: getattr(part, role) for role in ("reward", "propensity", "count", "weight", "cluster")}

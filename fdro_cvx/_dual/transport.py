@@ -25,11 +25,11 @@ _MOST_STEPS = 200
 def solve_on_line(batch: Batch, radius: Floats) -> Solution:
     """The smallest means for the cost |v − v′|, with which every unit of transport downward lowers the mean by one."""
     low = batch.min(batch.values)
-    above = batch.values - batch.spread(low)
+    above = batch.values - batch.repeat(low)
     room = batch.mean(above)
     used = np.minimum(radius, room)
     moved = np.divide(used, room, out=np.zeros(len(batch)), where=room > 0)
-    probability = batch.nominal * batch.spread(1 - moved)
+    probability = batch.nominal * batch.repeat(1 - moved)
     probability[batch.min(np.where(above == 0, np.arange(len(above)), len(above)))] += moved
     mean = low + room
     # A rare value far below the others makes that sum cancel.
@@ -123,7 +123,7 @@ def solve_transport(batch: Batch, radius: Floats, cost_of: Callable[[int], Float
     # The optimal price is at most the range of the values over the radius, which this scale puts near 2⁹⁹⁰.
     power = np.where(radius > 0, 990 + np.frexp(np.minimum(radius, 1.0))[1], 0)
     power -= np.frexp(batch.max(np.abs(batch.values)))[1]
-    values = np.ldexp(batch.values, batch.spread(power))
+    values = np.ldexp(batch.values, batch.repeat(power))
     for cell, cell_radius in enumerate(radius.tolist()):
         atoms = batch.span(cell)
         probability[atoms], multiplier[cell], used[cell] = _transport(

@@ -41,7 +41,7 @@ def saturation_radius(rewards: Rewards) -> Floats:
         if not block.unlogged:
             batch = block.supports.batch
             worst = batch.min(np.where(batch.nominal > 0, batch.values, np.inf))
-            chance = batch.mean((batch.values == batch.spread(worst)).astype(float))
+            chance = batch.mean((batch.values == batch.repeat(worst)).astype(float))
             radius.flat[block.pairs] = np.where(chance < 1 - 1e-12, -np.log(chance), 0.0)
     return radius
 
@@ -50,7 +50,7 @@ def informative_rows(log: LogData) -> Floats:
     """Each action's rows whose reward is not the log's most common one, such as its clicks."""
     rows = log.rows
     batch = log.cells.rewards
-    mass = batch.nominal * batch.spread(log.cells.mass.ravel()[log.cells.logged])
+    mass = batch.nominal * batch.repeat(log.cells.mass.ravel()[log.cells.logged])
     values, index = np.unique(batch.values, return_inverse=True)
     usual = values[np.bincount(index, mass).argmax()]
     return np.bincount(rows.action, rows.counts * (rows.reward != usual), len(log.actions)).astype(float)

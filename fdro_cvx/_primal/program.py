@@ -74,7 +74,7 @@ class Program:
         affordable: Floats | float = 1.0,
     ) -> None:
         free = free_atoms(batch, regions)
-        scale = batch.spread(1 / batch.sum(free.astype(float)))
+        scale = batch.repeat(1 / batch.sum(free.astype(float)))
         if formulation.scaling == "best":
             guess = scale if best is None else np.where(np.isnan(best), scale, best)
             scale = np.maximum((batch.nominal + guess) / 2, 1e-12 * scale)

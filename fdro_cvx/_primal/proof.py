@@ -39,12 +39,12 @@ def at_top(batch: Batch, free: Array, values: Floats) -> Floats:
     """Raise the atoms that cannot get mass, so that they never decide a bound."""
     if free.all():
         return values
-    return np.where(free, values, batch.spread(batch.max(np.where(free, values, -np.inf))))
+    return np.where(free, values, batch.repeat(batch.max(np.where(free, values, -np.inf))))
 
 
 def standardised(batch: Batch, free: Array, origin: Floats, unit: Floats) -> Floats:
     """(values − origin) / unit, with the atoms that cannot get mass at the top."""
-    return (at_top(batch, free, batch.values) - batch.spread(origin)) / batch.spread(unit)
+    return (at_top(batch, free, batch.values) - batch.repeat(origin)) / batch.repeat(unit)
 
 
 def leading(regions: Sequence[Region]) -> Neighbourhood | None:
@@ -90,7 +90,7 @@ def checked(batch: Batch, regions: Sequence[Region], probability: Floats) -> Che
             break
         if repair == _REPAIRS // 2:
             # A set with no interior may need atoms to have exactly no mass, where solvers leave noise.
-            probability = np.where(batch.spread(is_outside) & (probability < 1e-6), 0.0, probability)
+            probability = np.where(batch.repeat(is_outside) & (probability < 1e-6), 0.0, probability)
     return found
 
 
@@ -112,10 +112,10 @@ def lower_bound(batch: Batch, regions: Sequence[Region], values: Floats, sharpen
     if sharpen and isinstance(last, BallRegion):
         last.sharpen(relaxed)
     bound = floor(relaxed)
-    if others and (is_rare := (most := ceiling(regions)) * batch.spread(batch.sizes) < 1e-2).any():
+    if others and (is_rare := (most := ceiling(regions)) * batch.repeat(batch.sizes) < 1e-2).any():
         # The multipliers say little of atoms that can hold next to no mass, so their ceilings bound them.
-        level = batch.min(np.where(is_rare, batch.spread(batch.max(relaxed)), relaxed))
-        raised = np.maximum(relaxed, batch.spread(level))
+        level = batch.min(np.where(is_rare, batch.repeat(batch.max(relaxed)), relaxed))
+        raised = np.maximum(relaxed, batch.repeat(level))
         bound = np.fmax(bound, floor(raised) - batch.sum(most * (raised - relaxed)))
     return np.fmax(batch.min(at_top(batch, free, values)), total + bound)
 

@@ -124,7 +124,7 @@ class BallRegion(Neighbourhood):
     def pose(self, decision: Decision) -> list[Any]:
         distance, self._unit, constraints = self.measure(decision)
         radius = self.radius * (1 - _BALL_MARGIN)
-        if self._keeps_support and (pinned := self.batch.spread(radius == 0)).any():
+        if self._keeps_support and (pinned := self.batch.repeat(radius == 0)).any():
             # A smooth ball of radius 0 has no interior, which interior-point solvers need.
             constraints.append(decision.p[pinned] == self.batch.nominal[pinned])
             radius = np.where(radius == 0, 1.0, radius)
@@ -148,7 +148,7 @@ class BallRegion(Neighbourhood):
                 break
             share = np.divide(self.radius, distance, out=np.ones(len(distance)), where=outside) ** power
             probability = (
-                self.batch.spread(share) * probability + self.batch.spread(1 - share) * self.batch.nominal
+                self.batch.repeat(share) * probability + self.batch.repeat(1 - share) * self.batch.nominal
             )
         return probability
 

@@ -79,7 +79,7 @@ class EmpiricalRewards(Rewards):
     def _block(self, pairs: Integers, batch: Batch, unlogged: bool = False) -> Block:
         if self.layout.sign < 0 or self.cost.any():
             batch = batch.with_values(
-                self.layout.sign * batch.values - batch.spread(self.cost[pairs % len(self.cost)])
+                self.layout.sign * batch.values - batch.repeat(self.cost[pairs % len(self.cost)])
             )
         return Block(self.layout.reward_supports(pairs, batch), unlogged)
 

@@ -66,7 +66,7 @@ def scatter(table: Floats, supports: Supports, per_atom: Floats | None) -> None:
     if len(per_atom) == len(supports.batch) * rows.shape[1]:
         rows[supports.cell_numbers] = per_atom.reshape(-1, rows.shape[1])
     else:
-        rows[supports.batch.spread(supports.cell_numbers), supports.atom_places] = per_atom
+        rows[supports.batch.repeat(supports.cell_numbers), supports.atom_places] = per_atom
 
 
 class RewardProof(NamedTuple):
@@ -335,7 +335,7 @@ class _Negated(Rewards):
         for block in self.rewards.blocks_for(reward_set):
             batch = block.supports.batch
             yield block.with_direction(
-                -1, batch.spread(self.rewards.best_stand_in(batch)) if block.unlogged else None
+                -1, batch.repeat(self.rewards.best_stand_in(batch)) if block.unlogged else None
             )
 
 

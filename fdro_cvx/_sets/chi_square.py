@@ -67,7 +67,7 @@ class _ChiSquareRegion(BallRegion):
 
     def ceiling(self) -> Floats:
         nominal = self.batch.nominal
-        return np.minimum(nominal + np.sqrt(nominal) * self.batch.spread(np.sqrt(self.radius)), 1.0)
+        return np.minimum(nominal + np.sqrt(nominal) * self.batch.repeat(np.sqrt(self.radius)), 1.0)
 
     def write(self, p: Any) -> list[Any]:
         import cvxpy as cp
@@ -80,7 +80,7 @@ class _ChiSquareRegion(BallRegion):
         import cvxpy as cp
 
         unit = self.batch.sizes / np.where(self.radius > 0, self.radius, 1.0)
-        factor = np.sqrt(self.batch.spread(unit)[decision.free]) / np.sqrt(decision.nominal)
+        factor = np.sqrt(self.batch.repeat(unit)[decision.free]) / np.sqrt(decision.nominal)
         change = cp.multiply(factor * decision.scale, decision.x) - factor * decision.nominal
         return decision.sums(np.ones(len(factor)), cp.square(change)), unit, []
 
@@ -97,16 +97,16 @@ class _ChiSquareRegion(BallRegion):
         batch = self.batch
         alpha = np.maximum(multiplier, 1e-100)
         low = self.lowest(values)
-        above = values - batch.spread(low)
-        twice = batch.spread(2 * alpha)
+        above = values - batch.repeat(low)
+        twice = batch.repeat(2 * alpha)
         is_kept = batch.nominal > 0
         while True:
             mass = batch.mean(is_kept)
             level = (batch.mean(above * is_kept) + 2 * alpha * batch.mean(~is_kept)) / mass
-            change = np.maximum(batch.spread(level) - above, -twice) / twice
+            change = np.maximum(batch.repeat(level) - above, -twice) / twice
             if not (drops := is_kept & (change <= -1)).any():
                 break
             is_kept = is_kept & ~drops
         shifted = batch.nominal * change
-        terms = (above - batch.spread(level)) * (batch.nominal + shifted) + twice / 2 * shifted * change
+        terms = (above - batch.repeat(level)) * (batch.nominal + shifted) + twice / 2 * shifted * change
         return low + level + batch.sum(terms)

@@ -93,7 +93,7 @@ class _KLRegion(BallRegion):
         """−α log Σ p0 exp(−v/α), as in Eq. 5."""
         batch = self.batch
         low = self.lowest(values)
-        exponent = np.minimum(batch.spread(low) - values, 0) / batch.spread(multiplier)
+        exponent = np.minimum(batch.repeat(low) - values, 0) / batch.repeat(multiplier)
         excess = batch.mean(np.expm1(exponent))
         logarithm = np.log1p(np.maximum(excess, -0.5))
         if len(steep := np.flatnonzero(excess < -0.5)):
@@ -103,5 +103,5 @@ class _KLRegion(BallRegion):
             with np.errstate(divide="ignore"):
                 logs = exponent[atoms] + np.log(batch.nominal[atoms])
             top = part.max(logs)
-            logarithm[steep] = top + np.log(part.sum(np.exp(logs - part.spread(top))))
+            logarithm[steep] = top + np.log(part.sum(np.exp(logs - part.repeat(top))))
         return low - multiplier * logarithm

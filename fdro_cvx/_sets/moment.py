@@ -153,7 +153,7 @@ class _Limit:
 
     def __init__(self, batch: Batch, feature: Floats, bound: float) -> None:
         excess = _past(feature, min(bound, 1e300))
-        self.excess = np.where(batch.spread(batch.max(excess) > 0), excess, -1.0)
+        self.excess = np.where(batch.repeat(batch.max(excess) > 0), excess, -1.0)
         self.multiplier = np.zeros(len(batch))
 
 
@@ -179,7 +179,7 @@ class _MomentRegion(Region):
         """An atom past the bound can hold only as much as the atom furthest within it can offset."""
         most = np.ones(len(self.feature))
         for limit in self.limits:
-            room = self.batch.spread(np.maximum(-self.batch.min(limit.excess), 0))
+            room = self.batch.repeat(np.maximum(-self.batch.min(limit.excess), 0))
             most = np.minimum(most, np.where(limit.excess > 0, relative(room, room + limit.excess), 1.0))
         return most
 
@@ -193,7 +193,7 @@ class _MomentRegion(Region):
             terms = excess * decision.on_all_atoms(decision.scale)
             size = self.batch.max(np.abs(terms))
             size[size == 0] = 1.0
-            mean = decision.sums((terms / self.batch.spread(size))[decision.free], decision.x)
+            mean = decision.sums((terms / self.batch.repeat(size))[decision.free], decision.x)
             leeway = decision.leeway(len(size))
             self._rows.append((mean == leeway if is_equality else mean <= leeway, mean, size))
         return [constraint for constraint, _, _ in self._rows]
@@ -223,10 +223,10 @@ class _MomentRegion(Region):
         for limit in self.limits:
             mean, violation = self._breach_of(limit, probability)
             if (is_outside := violation > FEASIBILITY / 10).any():
-                unit = batch.spread(np.maximum(batch.max(np.abs(limit.excess)), 1e-300))
-                centred = (limit.excess - batch.spread(mean)) / unit
+                unit = batch.repeat(np.maximum(batch.max(np.abs(limit.excess)), 1e-300))
+                centred = (limit.excess - batch.repeat(mean)) / unit
                 variance = np.maximum(batch.sum(probability * centred**2), 1e-100)
-                factor = 1 - centred * batch.spread(is_outside * mean / variance) / unit
+                factor = 1 - centred * batch.repeat(is_outside * mean / variance) / unit
                 probability = batch.normalised(probability * np.where(factor > 1e-8, factor, 0.0))
         return probability
 
@@ -239,6 +239,6 @@ class _MomentRegion(Region):
 
     def relax(self, values: Floats) -> tuple[Floats, Floats]:
         for limit in (limit for limit in self.limits if limit.multiplier.any()):
-            charge = self.batch.spread(limit.multiplier) * limit.excess
+            charge = self.batch.repeat(limit.multiplier) * limit.excess
             values = values + (charge - ROUNDING * np.abs(charge))
         return values, np.zeros(len(self.batch))

@@ -115,10 +115,10 @@ class _RatioRegion(Neighbourhood):
         clipped = np.clip(probability, self.least, self.most)
         lacking = 1 - batch.sum(clipped)
         room = np.where(
-            batch.spread(lacking > 0), np.minimum(self.most - clipped, clipped), clipped - self.least
+            batch.repeat(lacking > 0), np.minimum(self.most - clipped, clipped), clipped - self.least
         )
         share = np.sign(lacking) * relative(np.abs(lacking), batch.sum(room))
-        return batch.normalised(clipped + batch.spread(share) * room)
+        return batch.normalised(clipped + batch.repeat(share) * room)
 
     def breach(self, probability: Floats) -> tuple[Floats, Floats]:
         excess = np.abs(probability - (clipped := np.clip(probability, self.least, self.most)))
@@ -128,7 +128,7 @@ class _RatioRegion(Neighbourhood):
         """η + Σ min(least (v − η), most (v − η)). Any η gives a bound, and the best is where the mass runs out."""
         batch = self.batch
         order = self.batch.ascending(values)
-        filled = batch.running_sum((self.most - self.least)[order]) + batch.spread(batch.sum(self.least))
+        filled = batch.running_sum((self.most - self.least)[order]) + batch.repeat(batch.sum(self.least))
         level = np.minimum(batch.min(np.where(filled >= 1, values[order], np.inf)), batch.max(values))
-        excess = values - batch.spread(level)
+        excess = values - batch.repeat(level)
         return level + batch.sum(np.where(excess < 0, self.most, self.least) * excess)

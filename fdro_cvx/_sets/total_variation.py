@@ -65,8 +65,8 @@ class _TotalVariationRegion(BallRegion):
         return np.ones(len(self.batch))
 
     def ceiling(self) -> Floats:
-        return np.minimum(self.batch.nominal + self.batch.spread(self.radius), 1.0)
+        return np.minimum(self.batch.nominal + self.batch.repeat(self.radius), 1.0)
 
     def lagrangian(self, values: Floats, multiplier: Floats) -> Floats:
         """Σ p0 min(v, smallest v + α): each atom stays, or pays α to move to the lowest."""
-        return self.batch.mean(np.minimum(values, self.batch.spread(self.lowest(values) + multiplier)))
+        return self.batch.mean(np.minimum(values, self.batch.repeat(self.lowest(values) + multiplier)))

@@ -168,10 +168,10 @@ class _LineRegion(BallRegion):
     def lagrangian(self, values: Floats, multiplier: Floats) -> Floats:
         """For values that rise in step with the batch's, each atom stays or moves to the lowest."""
         batch = self.batch
-        travel = batch.values - batch.spread(batch.min(batch.values))
+        travel = batch.values - batch.repeat(batch.min(batch.values))
         with np.errstate(over="ignore"):
             return batch.mean(
-                np.minimum(values, batch.spread(batch.min(values)) + batch.spread(multiplier) * travel)
+                np.minimum(values, batch.repeat(batch.min(values)) + batch.repeat(multiplier) * travel)
             )
 
 

@@ -83,7 +83,7 @@ def _corrections(sample: Sample, held_out: Rows, model: Rewards) -> Iterator[tup
     step = np.ptp(sample.reward) / _STEPS
     for block in model.blocks(whole_support=False):
         batch = block.supports.batch
-        pair = batch.spread(block.pairs)
+        pair = batch.repeat(block.pairs)
         mass = factor[pair] * batch.nominal
         reward = batch.values[mass != 0]
         if sample.log.cells.outcomes is None:

@@ -46,8 +46,8 @@ def _log_phi(r: Floats) -> Floats:
 def _exponents(piece: Batch, anchor: Floats, unit_power: Floats, log2_beta: Floats) -> Floats:
     """−(v − anchor) / α at each atom. The power of two is applied apart, since 1 / α may not fit in a float."""
     whole = np.floor(log2_beta)
-    power = piece.spread((whole - unit_power).astype(np.int32))
-    exponents = np.ldexp(piece.spread(anchor) - piece.values, power) * piece.spread(2 ** (log2_beta - whole))
+    power = piece.repeat((whole - unit_power).astype(np.int32))
+    exponents = np.ldexp(piece.repeat(anchor) - piece.values, power) * piece.repeat(2 ** (log2_beta - whole))
     return np.clip(exponents, -2 * _DECISIVE, 2 * _DECISIVE)
 
 
@@ -59,12 +59,12 @@ def _extremes(piece: Batch) -> list[Floats]:
 
 def _mode(piece: Batch, largest_mass: Floats) -> list[Floats]:
     """The value of an atom that has the cell's largest mass."""
-    return [piece.max(np.where(piece.mass == piece.spread(largest_mass), piece.values, -np.inf))]
+    return [piece.max(np.where(piece.mass == piece.repeat(largest_mass), piece.values, -np.inf))]
 
 
 def _log_masses(piece: Batch, low: Floats) -> list[Floats]:
     """The logarithms of the mass above the smallest value, and of the mass at it."""
-    return _signed_log_sums(piece, np.log(piece.mass), np.where(piece.values > piece.spread(low), 1.0, -1.0))
+    return _signed_log_sums(piece, np.log(piece.mass), np.where(piece.values > piece.repeat(low), 1.0, -1.0))
 
 
 def _normaliser_sums(piece: Batch, *tilt: Floats) -> list[Floats]:
@@ -77,14 +77,14 @@ def _normaliser_sums(piece: Batch, *tilt: Floats) -> list[Floats]:
 
 def _divergence_sum(piece: Batch, log_normaliser: Floats, *tilt: Floats) -> list[Floats]:
     """The logarithm of Σ mass φ(r), where r is the tilt's exponent less the log of its normaliser."""
-    log_ratio = _exponents(piece, *tilt) - piece.spread(log_normaliser)
+    log_ratio = _exponents(piece, *tilt) - piece.repeat(log_normaliser)
     return [log_sums(piece, np.log(piece.mass) + _log_phi(log_ratio))]
 
 
 def _mean_sums(piece: Batch, anchor: Floats, unit_power: Floats, log2_beta: Floats) -> list[Floats]:
     """The logarithms of Σ mass eᵘ and of both signs' parts of Σ mass eᵘ (v − anchor)."""
     log_weight = np.log(piece.mass) + _exponents(piece, anchor, unit_power, log2_beta)
-    distance = piece.values - piece.spread(anchor)
+    distance = piece.values - piece.repeat(anchor)
     parts = _signed_log_sums(piece, log_weight + np.log(np.abs(distance)), distance)
     return [log_sums(piece, log_weight), *parts]
 
@@ -177,6 +177,6 @@ def solve_in_logarithms(batch: Batch, radius: Floats) -> Solution:
     with np.errstate(all="ignore"):
         solution, tilt = _solve(lambda kernel, tables, _: np.array(kernel(batch, *tables)), radius)
         log_weight = np.log(batch.mass) + _exponents(batch, *tilt)
-        weight = np.exp(log_weight - batch.spread(batch.max(log_weight)))
-        solution.probability = weight / batch.spread(batch.sum(weight))
+        weight = np.exp(log_weight - batch.repeat(batch.max(log_weight)))
+        solution.probability = weight / batch.repeat(batch.sum(weight))
     return solution

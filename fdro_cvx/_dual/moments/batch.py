@@ -32,7 +32,7 @@ def _without_offset(batch: Batch, features: Floats, bounds: Bounds) -> tuple[Flo
 
 def _solve_binding(batch: Batch, radius: Floats, features: Floats, bounds: Bounds) -> tuple[Solution, Floats]:
     """The solution and the prices of cells whose masses are all positive, and whose features have no offset."""
-    terms = np.vstack([batch.values - batch.spread(batch.min(batch.values)), features])
+    terms = np.vstack([batch.values - batch.repeat(batch.min(batch.values)), features])
     span = batch.max(terms[0])
     # Powers of two scale without rounding.
     scale = np.ldexp(0.5, np.frexp([batch.max(np.abs(term)) for term in terms])[1])
@@ -44,8 +44,8 @@ def _solve_binding(batch: Batch, radius: Floats, features: Floats, bounds: Bound
         limits.lower[:, 1:] = np.clip(bounds.lower / scale[1:], -4, 4).T
         limits.upper[:, 1:] = np.clip(bounds.upper / scale[1:], -4, 4).T
     log_nominal = np.log(batch.mass)
-    log_nominal -= batch.spread(batch.max(log_nominal))
-    log_nominal -= batch.spread(log_sums(batch, log_nominal))
+    log_nominal -= batch.repeat(batch.max(log_nominal))
+    log_nominal -= batch.repeat(log_sums(batch, log_nominal))
     theta = np.zeros((len(batch), len(terms)))
     p = np.exp(log_nominal)
     divergence = np.empty(len(batch))

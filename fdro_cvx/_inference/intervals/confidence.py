@@ -87,7 +87,7 @@ class _EmpiricalInference(Inference):
         if not is_counted(log):
             return RowSums(log, log.store.compacted())
         batch = log.cells.rewards
-        context, action = map(batch.spread, np.divmod(log.cells.logged, len(log.actions)))
+        context, action = map(batch.repeat, np.divmod(log.cells.logged, len(log.actions)))
         return RowSums(log, log.with_rows(Rows(context, action, batch.values, count=batch.mass)).store)
 
     def units(self) -> int:

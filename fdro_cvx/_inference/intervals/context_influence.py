@@ -46,12 +46,12 @@ def context_influence(problem: Problem, solution: Solution) -> Floats:
     batch = problem.batch
     assert solution.probability is not None
     ratio = solution.probability / batch.nominal
-    linear = ratio * (batch.values - batch.spread(solution.value))
+    linear = ratio * (batch.values - batch.repeat(solution.value))
     if (parts := _known_parts(problem.uncertainty_set)) is None:
         return linear
     if parts.moments:
         assert solution.multiplier is not None
-        multiplier = batch.spread(solution.multiplier)
+        multiplier = batch.repeat(solution.multiplier)
         is_finite = np.isfinite(multiplier)
         return np.where(is_finite, np.where(is_finite, multiplier, 0.0) * (1 - ratio), linear)
     assert parts.main._influence is not None

@@ -53,8 +53,8 @@ class FastContaminationBall(ContaminationBall):
         share = np.minimum(radius, 1) + np.zeros(len(batch))
         mean = batch.mean(batch.values)
         lowest = batch.min(np.where(batch.nominal > 0, batch.values, np.inf))
-        worst = batch.normalised(batch.nominal * (batch.values == batch.spread(lowest)))
-        probability = batch.nominal + batch.spread(share) * (worst - batch.nominal)
+        worst = batch.normalised(batch.nominal * (batch.values == batch.repeat(lowest)))
+        probability = batch.nominal + batch.repeat(share) * (worst - batch.nominal)
         return Solution(
             mean + share * (lowest - mean), mean, probability, (mean - lowest) * (share < 1), share
         )
