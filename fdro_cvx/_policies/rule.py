@@ -165,7 +165,7 @@ class PolicyClass(Described):
 def check_policy_class(candidate: Any) -> PolicyClass:
     """The argument, if it is a policy class."""
     if not isinstance(candidate, PolicyClass):
-        raise TypeError(
-            f"policy_class must be Softmax(...), Table(...) or Tree(...), with brackets, not {candidate!r}."
-        )
+        is_class = isinstance(candidate, type) and issubclass(candidate, PolicyClass)
+        example = f"{candidate.__name__}(...)" if is_class else "Softmax(...), Table(...) or Tree(...)"
+        raise TypeError(f"policy_class must be {example}, with brackets, not {candidate!r}.")
     return candidate

@@ -42,7 +42,7 @@ def parts(values, nominal):
 
 NAMES = list(parts(*people(np.random.default_rng(0))))
 WITH_DUAL = [
-    *((name,) for name in NAMES[:7]),
+    *((name,) for name in ("kl", "chi", "variation", "line", "transport", "ratio", "group")),
     *((name, "group") for name in ("kl", "chi", "ratio")),
     ("kl", "moment"),
     ("group", "moment", "kl"),

@@ -21,6 +21,8 @@ class Threshold(PolicyClass):
     """One action up to a value of one numeric column, and another above it."""
 
     def _learn(self, objective, constraints, random):
+        if constraints:
+            raise ValueError("A Threshold takes no constraints.")
         contexts = self._visible(objective)
         ((column, values),) = contexts.columns.items()
         actions = np.eye(len(objective.layout.actions))
