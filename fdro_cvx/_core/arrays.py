@@ -14,6 +14,11 @@ Integers = NDArray[np.integer[Any]]
 _WIDENED_AT_ONCE = 1 << 16
 
 
+def slices(last: int, size: int, first: int = 0) -> list[slice]:
+    """Slices of at most ``size`` that cover the positions from ``first`` up to ``last``."""
+    return [slice(start, min(start + size, last)) for start in range(first, last, size)]
+
+
 def totals(index: Integers, weights: Floats | None = None, size: int = 0) -> Floats:
     """The sum of the weights that have each index, for at least ``size`` indices. Weights default to 1."""
     if index.dtype == np.intp or len(index) <= _WIDENED_AT_ONCE:
@@ -21,7 +26,7 @@ def totals(index: Integers, weights: Floats | None = None, size: int = 0) -> Flo
     # NumPy would copy narrow indices into 64 bits all at once, which may be larger than the log.
     total = np.zeros(max(size, int(index.max()) + 1))
     step = max(_WIDENED_AT_ONCE, len(total))
-    for block in (slice(first, first + step) for first in range(0, len(index), step)):
+    for block in slices(len(index), step):
         total += np.bincount(index[block], None if weights is None else weights[block], len(total))
     return total
 

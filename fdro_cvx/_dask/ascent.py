@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from .._core.arrays import Floats
+from .._core.arrays import Floats, slices
 from .._core.pieces import Pieces, added
 from .._core.progress import progress
 from .._factored import context_values
@@ -49,7 +49,7 @@ def _merged(alpha: float, parts: list[_Sums]) -> _Sums:
 def _sums(family: Parametrization, weights: Floats, alpha: float, step: int, part: SolvedContexts) -> _Sums:
     blocks = []
     size = _FEATURE_ENTRIES // weights.shape[1] + 1
-    for rows in (slice(first, first + size) for first in range(0, len(part.mass), size)):
+    for rows in slices(len(part.mass), size):
         mass = part.mass[rows]
         values, gradient = family.values(weights, part.contexts.take(rows), part.worst.q[step, rows])
         tilt = mass * np.exp((values.min() - values) / alpha)

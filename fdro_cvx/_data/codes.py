@@ -1,20 +1,19 @@
 """Passes over arrays of codes that stay in the cache and make no copy as wide as the rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array, Floats, Integers
+from .._core.arrays import Array, Floats, Integers, slices
 
 BLOCK = 1 << 16
 _PROBED_VALUES = 1000
 
 
-def blocks(rows: int, least: int = 0) -> Iterator[slice]:
-    """Runs of rows. Work that costs ``least`` for each run gets runs at least that long."""
-    step = max(BLOCK, least)
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+def blocks(rows: int, least: int = 0) -> list[slice]:
+    """Slices of the rows that fit in the cache. Work that costs ``least`` for each slice gets longer ones."""
+    return slices(rows, max(BLOCK, least))
 
 
 def code_type(size: int) -> np.dtype:

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..._core.arrays import Integers
+from ..._core.arrays import Integers, slices
 
 # A design matrix is built for this many rows at a time, so that memory does not grow with the log.
 BLOCK = 8192
 
 
 def blocks(last: int, first: int = 0, size: int = BLOCK) -> list[slice]:
-    """Slices of at most ``size`` that cover the rows from ``first`` up to ``last``."""
-    return [slice(start, min(start + size, last)) for start in range(first, last, size)]
+    """Slices of the rows from ``first`` up to ``last``, by default of the size for one design matrix."""
+    return slices(last, size, first)
 
 
 def blocks_by_action(action: Integers) -> Iterator[tuple[int, list[slice]]]:

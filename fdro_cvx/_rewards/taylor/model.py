@@ -1,6 +1,6 @@
 """The reward model ``Taylor``, which finds Q from regressed moments in place of a distribution."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -14,9 +14,8 @@ from ..._core.progress import tracked
 from ..._data.contexts import Contexts
 from ..._data.log import LogData
 from ..._sets.base import UncertaintySet
-from ..._sets.support import Supports
 from ..fitted import ModelledRewards
-from ..model import Block, RewardLayer, RewardModel, Rewards
+from ..model import Block, Keep, RewardLayer, RewardModel, Rewards
 from ..warnings import percent
 from .expansion import solve_expansion
 
@@ -107,9 +106,7 @@ class TaylorRewards(ModelledRewards):
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         raise ValueError(f"This needs the rewards' distribution, and Taylor gives only moments. {_REMEDY}")
 
-    def worst(
-        self, reward_set: UncertaintySet, keep: Callable[[int, Supports, Any], None] | None = None
-    ) -> RewardLayer:
+    def worst(self, reward_set: UncertaintySet, keep: Keep | None = None) -> RewardLayer:
         """Solve Eq. 12 for every pair at each radius, and warn of the pairs in which it has no minimum."""
         if keep is not None:
             self.blocks(whole_support=True)
