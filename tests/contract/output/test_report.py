@@ -97,6 +97,7 @@ def test_all_parts(report, log, fit):
     assert "not checked" not in page.source.lower()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_win_on_the_rows_learned_from_is_not_proven(report, log, fit):
     comparison = compared(log, fit)
     for result in (fit, fd.evaluate_policy(log, fit, **SHIFT)):
@@ -133,6 +134,7 @@ def test_intervals_are_shown_or_missed(report, log, mail):
         assert "sampling error was not checked" in report(without).answers[GUARANTEE]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_failed_or_foreign_certificate_is_no_proof(report, log, mail):
     failed = fd.certify_policy(log, "mail", **SHIFT).assign(certified=False, gap=0.01)
     assert report(mail, certificate=failed).answers[CERTIFIED].startswith("No. ")
@@ -140,6 +142,7 @@ def test_a_failed_or_foreign_certificate_is_no_proof(report, log, mail):
     assert report(mail, certificate=foreign).answers[CERTIFIED].startswith("Not for this result.")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_part_under_another_shift_says_so(report, log, mail):
     page = report(mail, comparison=compared(log, "mail", context_set=fd.KLBall(0)))
     assert "under another shift: context set KLBall(0.0)" in page.answers[STATUS_QUO]
@@ -176,6 +179,7 @@ def test_a_table_by_hand_with_other_sets(report):
     assert "context is 0 50.0% 60.0% more" in page["population"]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_mean_between_0_and_1_is_not_taken_for_a_rate(report):
     frame = pd.DataFrame({"sent": "mail", "gain": [-9.7, 10.3], "n": 50})
     log = fd.BanditLog(frame, context=[], action="sent", reward="gain", count="n")
@@ -183,6 +187,7 @@ def test_a_mean_between_0_and_1_is_not_taken_for_a_rate(report):
     assert "an average could worsen by about 0.2 standard deviations" in page["guarantee"]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_narrow_interval_keeps_two_different_ends(report):
     log = make_log(size=10**6)
     page = report(fd.evaluate_policy(log, "mail", **SHIFT), comparison=compared(log, "mail"))
@@ -190,6 +195,7 @@ def test_a_narrow_interval_keeps_two_different_ends(report):
     assert lower < upper < lower + 0.001
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_warnings_and_notes_come_once_each(report, log, mail):
     result = mail.assign_attrs(warnings="First.\nSecond.", notes="A note.")
     page = report(result, comparison=compared(log, "mail").assign_attrs(warnings="Second.\nThird."))

@@ -10,6 +10,9 @@ import pytest
 
 import fdro_cvx as fd
 
+PROGRAM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not PROGRAM, reason="chromium is not on PATH")
+
 LABELS = ["<script>document.title = 'run'</script>", "</pre><img src=x>", "$x^$ 東京 \x07", "w" * 120]
 FLAGS = [
     "--headless",
@@ -36,14 +39,12 @@ onload = () => document.body.replaceChildren(JSON.stringify([...document.querySe
 
 @pytest.fixture
 def chromium(tmp_path):
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
     flags = [*FLAGS, f"--user-data-dir={tmp_path / 'profile'}"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")
 
     def run(*arguments):
-        command = [program, *flags, *arguments]
+        command = [PROGRAM, *flags, *arguments]
         return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
 
     return run
