@@ -88,8 +88,9 @@ def calibrate_radii(
         for name in found[0]
         if name.endswith("method")
     }
-    words |= {"method": "calibration", "in_words": radii_in_words(variables)} | (
-        {} if by is None else {"by": by}
-    )
-    words |= {"policy_name": policy_name(policy)} if has_rewards and policy is not None else {}
+    words |= {"method": "calibration", "in_words": radii_in_words(variables)}
+    if by is not None:
+        words["by"] = by
+    if has_rewards and policy is not None:
+        words["policy_name"] = policy_name(policy)
     return result(variables, coords, warnings=warnings, **words, **attrs)

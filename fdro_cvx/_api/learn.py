@@ -8,10 +8,9 @@ import xarray as xr
 from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
 from .._policies.budget import check_constraints
-from .._policies.fits import fit_attrs
 from .._policies.layers import Shift, layers_of
 from .._policies.results import ResultBuilder
-from .._policies.rule import PolicyClass, check_policy_class
+from .._policies.rule import PolicyClass, check_policy_class, fit_attrs
 from .._policies.softmax import Softmax
 from .._sets.base import UncertaintySet
 from .log import BanditLog, log_or_table

@@ -18,6 +18,7 @@ from .._data.roles import Roles
 
 
 def _costs(action_cost: Any, actions: Array) -> Floats:
+    """The checked cost of each of the log's actions, in their order."""
     cost = np.zeros(len(actions))
     if action_cost is None:
         return cost

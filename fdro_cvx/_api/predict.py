@@ -9,7 +9,7 @@ import xarray as xr
 from .._core.results import LONG_NAMES
 from .._data.contexts import Contexts
 from .._data.frames import as_frame
-from .._policies.fits import numeric_columns, rule_of
+from .._policies.rule import numeric_columns, rule_of
 
 
 def action_probabilities(fit: xr.Dataset, frame: Any) -> xr.DataArray:

@@ -19,6 +19,7 @@ from .log import BanditLog, log_data, log_or_table
 
 
 def _model_attrs(rewards: Rewards) -> dict[str, Any]:
+    """The attributes that name the reward model, and say where its rewards come from."""
     return {
         "reward_model": rewards.name,
         REWARD_SOURCE_ATTR: rewards.source.value,

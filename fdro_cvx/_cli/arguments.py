@@ -76,7 +76,7 @@ def _costs(texts: list[str] | None, flag: str) -> dict[str, float]:
 
 
 def file_options(options: FileOptions) -> dict[str, Any]:
-    """The readers' keyword arguments."""
+    """The options on how a file is read, as keyword arguments of the readers."""
     return {field.name: getattr(options, field.name) for field in fields(FileOptions)}
 
 

@@ -108,6 +108,7 @@ def _warn_of_unused_baseline(output: OutputOptions, remedy: str) -> None:
 def run_evaluate(
     source: LogOptions, options: ShiftOptions, name: str, output: OutputOptions, confidence: float | None
 ) -> bool:
+    """Print a given policy's worst-case value, and save or report it as asked."""
     arguments.check_outputs([output.out, output.report], [source.log, name, output.baseline])
     with arguments.opened(source) as log:
         shift = arguments.shift_arguments(options, log)
@@ -123,6 +124,7 @@ def run_evaluate(
 def run_learn(
     source: LogOptions, options: ShiftOptions, learning: ClassOptions, output: OutputOptions, folds: int
 ) -> bool:
+    """Learn a policy, print its values on its own and on held-out rows, and save or report it as asked."""
     arguments.check_outputs([output.out, output.report], [source.log, output.baseline])
     if folds:
         whole_number(folds, "--folds, unless it is 0,", least=2)
@@ -147,6 +149,7 @@ def run_learn(
 
 
 def run_verify(source: LogOptions, options: ShiftOptions, name: str, tolerance: float, as_json: bool) -> bool:
+    """Print the certificate of a policy's value."""
     with arguments.opened(source) as log:
         shift = arguments.shift_arguments(options, log)
         policy = arguments.policy_argument(name, log)

@@ -35,6 +35,8 @@ Policy = Annotated[str, option("An action's label, 'logging', or a saved fit.", 
 
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
+    """How a file is read."""
+
     sep: Annotated[str | None, option("The separator, if the header does not show it.", "SIGN")] = None
     decimal: Annotated[str | None, option("The decimal mark, '.' or ','.", "SIGN")] = None
     encoding: Annotated[str, option("The text encoding, such as cp1252.", "NAME")] = "utf-8"
@@ -44,6 +46,8 @@ class FileOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class LogOptions(FileOptions):
+    """Where the log is, and what its columns mean."""
+
     log: Annotated[
         Path,
         Argument(metavar="LOG", help="A CSV, TSV, Parquet, JSON Lines or xlsx file, or a folder of parts."),
@@ -74,6 +78,8 @@ class LogOptions(FileOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ShiftOptions:
+    """How far the population and the rewards may shift."""
+
     context_radius: Annotated[float, option("How far the population may shift: KL, in nats.", "X")]
     reward_radius: Annotated[float, option("How far each pair's rewards may shift: KL, in nats.", "Y")]
     mean: Annotated[
@@ -93,6 +99,8 @@ class ShiftOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ClassOptions:
+    """Which kind of policy is learned, and within which budget."""
+
     policy_class: Annotated[PolicyClassName, option("The kind of policy.")] = PolicyClassName.softmax
     policy_columns: Annotated[
         str | None, option("The columns that the policy may see: by default all, or '' for none.", "A,B")
@@ -108,6 +116,8 @@ class ClassOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions:
+    """Where the result goes, and what it is compared with."""
+
     out: Annotated[Path | None, option("Save the result as netCDF.", "FILE")] = None
     report: Annotated[Path | None, option("Write a self-contained HTML report.", "FILE")] = None
     baseline: Annotated[str, option("The status quo to compare with, given like --policy.", "POLICY")] = (

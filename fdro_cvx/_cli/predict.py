@@ -13,7 +13,7 @@ from .._core.progress import progress
 from .._data.reading.formulas import escape_formulas
 from .._data.reading.read import FORMATS, open_table, parsed_columns, written_columns
 from .._data.reading.tables import ReadOptions
-from .._policies.fits import numeric_columns, rule_of
+from .._policies.rule import numeric_columns, rule_of
 from .._saved.netcdf import load, replacing
 from .arguments import check_outputs, file_options
 from .options import FileOptions
@@ -21,6 +21,7 @@ from .terminal import say
 
 
 def _unused(name: str, taken: Any) -> str:
+    """The name, with underscores added until no column has it, whatever the letter case."""
     folded = {str(column).strip().casefold() for column in taken}
     while name.casefold() in folded:
         name += "_"
@@ -54,11 +55,11 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: ReadOpti
     for name in added:
         header.append(_unused(name, header))
     texts = [escape_formulas(table.iloc[:, place]) for place in range(table.shape[1])]
-    own = [
+    new = [
         escape_formulas(pd.Series(data)) if name == "action" else pd.Series(data)
         for name, data in added.items()
     ]
-    return pd.concat([*texts, *own], axis=1).set_axis(escape_formulas(pd.Series(header)), axis=1)
+    return pd.concat([*texts, *new], axis=1).set_axis(escape_formulas(pd.Series(header)), axis=1)
 
 
 def run_predict(fit: Path, rows: Path, file: FileOptions, seed: int | None, out: Path | None) -> None:

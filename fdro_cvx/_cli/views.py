@@ -137,7 +137,7 @@ def policy_json(result: xr.Dataset, held_out: xr.Dataset | None) -> dict[str, An
 
 
 def certificate_text(proof: xr.Dataset) -> list[str]:
-    """Primal against dual, layer by layer."""
+    """The lines that set a certificate's primal against its dual, in each layer and in both."""
     layers = [
         (
             "reward layer",

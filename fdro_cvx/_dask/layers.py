@@ -18,7 +18,6 @@ from .._core.progress import progress
 from .._core.solution import Solution
 from .._data.log import LogData
 from .._policies.budget import budget_costs
-from .._policies.fits import rule_of
 from .._policies.given import is_logging, policy_table
 from .._policies.layers import (
     ContextValues,
@@ -30,7 +29,7 @@ from .._policies.layers import (
     SolvedContexts,
     policy_values,
 )
-from .._policies.rule import PolicyClass, Rule
+from .._policies.rule import PolicyClass, Rule, rule_of
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer
 from .._rewards.registry import once_per_log, rewards_of

@@ -23,7 +23,7 @@ from .._rewards.layout import action_places, as_labels, by_pair
 from .._rewards.model import Rewards
 from .._saved.format_1 import migrated
 from .._worst_case.alignment import as_floats
-from .fits import refuse_sweep, rule_of
+from .rule import refuse_sweep, rule_of
 
 _SUM_TOLERANCE = 1e-6
 

@@ -24,8 +24,23 @@ class Objective:
         """The value of a (context, action) table, and its gradient in the same shape."""
         raise NotImplementedError
 
+    def as_guarantee(self) -> "RobustObjective | None":
+        """The objective as the worst mean of a table Q over a set of populations, if it has that form.
+
+        Such an objective is maximised by one convex program, and may ignore some contexts altogether.
+        """
+        return None
+
+    def action_values(self) -> Floats:
+        """How good each action is for one person of each context, up to an increasing affine map.
+
+        Without a table Q, that is the gradient at the uniform policy over the context's share.
+        """
+        uniform = np.full(self.layout.shape, 1 / self.layout.shape[1])
+        return self(uniform)[1] / self.scale / np.maximum(self.layout.context_probability, 1e-300)[:, None]
+
     def for_climbing(self) -> "Objective":
-        """What to give a method that needs hundreds of gradients: itself, or a quick stand-in from above."""
+        """What to give a method that needs hundreds of gradients: itself, or a quick surrogate from above."""
         return self
 
     def on_sample(self, contexts: Integers) -> "Objective | None":
@@ -33,7 +48,7 @@ class Objective:
         return None
 
     def tighten(self, policy: Floats) -> float:
-        """Make a stand-in exact at this policy, and return by how much it was too high there."""
+        """Make a surrogate exact at this policy, and return by how much it was too high there."""
         return 0.0
 
 
@@ -81,10 +96,17 @@ class RobustObjective(Objective):
         value, population = self.population(context_values(policy, self.q))
         return value, value_gradient(population, self.q)
 
+    def as_guarantee(self) -> "RobustObjective":
+        return self
+
+    def action_values(self) -> Floats:
+        return self.q
+
     def on_sample(self, contexts: Integers) -> Objective | None:
         if not self.context_set.uncertainty_set._can_pool:
             return None
-        drawn, even = self.layout.contexts.take(contexts), np.full(len(contexts), 1 / len(contexts))
+        drawn = self.layout.contexts.take(contexts)
+        even = np.full(len(contexts), 1 / len(contexts))
         layout = replace(self.layout, contexts=drawn, context_probability=even, index=None)
         sample = RobustObjective(layout, self.q[contexts], self.context_set)
         sample.scale = self.scale
@@ -104,19 +126,20 @@ class _KnownPopulations(Objective):
     _SOFTNESS = 2e-5
 
     def __init__(self, exact: RobustObjective) -> None:
-        self.exact, self.layout, self.scale = exact, exact.layout, exact.scale
+        self.exact = exact
+        self.layout = exact.layout
+        self.scale = exact.scale
         self.populations = exact.population(exact.q.mean(axis=1))[1][None]
 
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
-        means, width = self.populations @ context_values(policy, self.exact.q), self._SOFTNESS * self.scale
+        means = self.populations @ context_values(policy, self.exact.q)
+        width = self._SOFTNESS * self.scale
         weights = np.exp((means.min() - means) / width)
         population = weights @ self.populations / weights.sum()
         return means.min() - width * np.log(weights.sum()), value_gradient(population, self.exact.q)
 
     def tighten(self, policy: Floats) -> float:
-        believed, (value, population) = (
-            self(policy)[0],
-            self.exact.population(context_values(policy, self.exact.q)),
-        )
+        surrogate_value = self(policy)[0]
+        value, population = self.exact.population(context_values(policy, self.exact.q))
         self.populations = np.vstack([self.populations, population])
-        return believed - value
+        return surrogate_value - value

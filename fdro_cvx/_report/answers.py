@@ -190,10 +190,13 @@ def _enough_data(parts: Parts, thin: bool) -> Answer:
 
 
 def _certificate(parts: Parts) -> Answer:
+    """The answer to "Is the calculation certified?", from the certificate."""
     if (proof := parts.certificate) is None:
         return Answer("unchecked", "Not checked.", "The worst case was not confirmed by a second method.")
-    whole, value = parts.whole["certificate"], parts.result["value"].item()
-    gap, tolerance = whole["gap"].max(skipna=False).item(), proof.attrs["tolerance"]
+    whole = parts.whole["certificate"]
+    value = parts.result["value"].item()
+    gap = whole["gap"].max(skipna=False).item()
+    tolerance = proof.attrs["tolerance"]
     allowed = f"{np.format_float_positional(100 * tolerance, 12, trim='-')}% of the range of the rewards"
     if not whole["certified"].all():
         differ = (

@@ -1,8 +1,4 @@
-"""``write_report``: one self-contained page about a policy.
-
-``parts`` checks the results that are given. ``answers``, ``sections``, ``summary`` and ``figures`` turn
-them into text, tables and images, which the template ``page.html.jinja`` lays out.
-"""
+"""``write_report``: one self-contained page about a policy."""
 
 import os
 from importlib import resources

@@ -127,7 +127,7 @@ class Parts:
 
     @property
     def scale(self) -> float:
-        """The size of the values, against which rounding is judged."""
+        """The size of the values, against which rounding is measured."""
         return float(np.abs(self.result["q_value" if self.has_guarantee else "nominal_value"]).max())
 
     def number(self, value: Any) -> str:

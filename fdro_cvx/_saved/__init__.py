@@ -1,1 +1,4 @@
-"""Saved results: writing and reading netCDF files, and migrating those of earlier formats."""
+"""Saved results.
+
+Read ``netcdf`` first: it writes and reads the files. ``format_1`` migrates results of the first format.
+"""

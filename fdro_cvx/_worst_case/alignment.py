@@ -34,15 +34,15 @@ def as_floats(data: Any, name: str) -> Floats:
 
 def positions(known: Any, wanted: Any, what: str, dim: Hashable) -> Integers:
     """Where each wanted label lies among the ``known`` ones of ``what``. Both must hold the same labels."""
-    known, wanted = (
-        labels if isinstance(labels, pd.Index) else pd.Index(labels) for labels in (known, wanted)
-    )
+    known = known if isinstance(known, pd.Index) else pd.Index(known)
+    wanted = wanted if isinstance(wanted, pd.Index) else pd.Index(wanted)
     if known.equals(wanted):
         return np.arange(len(known))
     if not known.is_unique:
         raise ValueError(f"{what} repeats the label {shown(known[known.duplicated()][0])} along {dim!r}.")
     places = known.get_indexer(wanted)
-    absent, extra = wanted[places < 0].unique(), known[~known.isin(wanted)]
+    absent = wanted[places < 0].unique()
+    extra = known[~known.isin(wanted)]
     if len(absent) or len(extra):
         raise ValueError(
             f"The labels of {what} along {dim!r} do not match the data's. Missing: {listed(absent)}. "
@@ -53,18 +53,19 @@ def positions(known: Any, wanted: Any, what: str, dim: Hashable) -> Integers:
 
 def aligned(other: xr.DataArray, reference: xr.DataArray, name: str) -> xr.DataArray:
     """``other`` in the order of the reference along shared dimensions: by label, or else as it is."""
-    own, wanted = other.indexes, reference.indexes
+    given = other.indexes
+    wanted = reference.indexes
     for dim in other.dims:
-        if dim in own and dim in wanted:
-            if not own[dim].equals(wanted[dim]):
-                other = other.isel({dim: positions(own[dim], wanted[dim], name, dim)})
+        if dim in given and dim in wanted:
+            if not given[dim].equals(wanted[dim]):
+                other = other.isel({dim: positions(given[dim], wanted[dim], name, dim)})
         elif dim in reference.dims and other.sizes[dim] != reference.sizes[dim]:
             raise ValueError(
                 f"{name} has {other.sizes[dim]} entries along {dim!r}, but the data has {reference.sizes[dim]}."
             )
     theirs = reference.coords.variables
     for column, coord in other.coords.variables.items():
-        is_shared = column in theirs and column not in own and coord.ndim
+        is_shared = column in theirs and column not in given and coord.ndim
         if is_shared and coord.dims == theirs[column].dims and not coord.equals(theirs[column]):
             raise ValueError(
                 f"{name} and the data disagree in the coordinate {column!r}, so their entries are not the same "
@@ -83,6 +84,7 @@ def _extremes(array: Floats) -> tuple[float, float]:
 
 
 def _first(bad: Array) -> tuple[int, ...]:
+    """The index of the first true entry."""
     return tuple(int(index) for index in np.unravel_index(np.argmax(bad), bad.shape))
 
 

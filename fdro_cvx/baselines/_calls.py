@@ -12,17 +12,16 @@ from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
 from .._core.results import joined_coords, result
 from .._policies.budget import check_constraints, mean_costs
-from .._policies.fits import fit_attrs
 from .._policies.given import is_logging, policy_attrs, policy_table
-from .._policies.rule import PolicyClass, check_policy_class
+from .._policies.rule import PolicyClass, check_policy_class, fit_attrs
 from .._policies.softmax import Softmax
-from ._method import BaselineObjective, Method, check_method
-from ._sample import Sample, logging_policy
+from ._method import BaselineObjective, Method, Sample, check_method, logging_policy
 
 _DEFAULT_CLASS = Softmax()
 
 
 def _variables(estimate: BaselineObjective, policy: Floats) -> dict[str, Any]:
+    """A policy with its values by a baseline, as the variables of a result."""
     layout = estimate.layout
     size = estimate.sample.effective_size(policy)
     return {
@@ -35,6 +34,7 @@ def _variables(estimate: BaselineObjective, policy: Floats) -> dict[str, Any]:
 
 
 def _attrs(method: Method, sample: Sample) -> dict[str, Any]:
+    """The attributes that name the method, the source of its propensities, and the log."""
     name = " ".join(repr(method).split())
     return {"method": name, "propensities": sample.propensities, **sample.layout.attrs}
 
@@ -121,7 +121,8 @@ def learn_policy(
     constraints = check_constraints(constraints)
     seed = whole_number(seed, "seed")
     with recorded_warnings() as warnings:
-        estimate = method._objective(sample := Sample(data))
+        sample = Sample(data)
+        estimate = method._objective(sample)
         layout = estimate.layout
         rule = policy_class._learn(estimate, constraints, np.random.default_rng(seed))
         policy = rule.probabilities(layout.contexts)

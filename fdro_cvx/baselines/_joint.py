@@ -1,18 +1,29 @@
-"""One KL ball on context and reward together (Si et al., 2020; the paper's section 3)."""
+"""One KL ball on context and reward together (the paper's section 3), with two estimates of its worst mean.
+
+One uses importance weights alone (Si et al., 2020). The other is doubly robust (Kallus et al., 2022).
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Batch, Floats, Integers
-from .._core.checks import number
+from .._core.arrays import Batch, Floats, Integers, totals
+from .._core.checks import number, whole_number
 from .._core.errors import AccuracyWarning, warn
-from ._method import BaselineObjective, Method
-from ._sample import Sample
+from .._core.progress import tracked
+from .._data.rows import Rows, in_folds
+from .._rewards.model import Rewards
+from .._rewards.registry import rewards_of
+from ._method import BaselineObjective, Method, Sample
 
 _GROWTH = 1.5
 _LARGEST_EXPONENT = 50.0
+
+# A model's continuous rewards are rounded to this many steps. The correction makes up for that too.
+_REWARD_STEPS = 4096
 
 
 @dataclass(frozen=True)
@@ -46,10 +57,11 @@ class JointDRO(Method):
         )
 
 
-def _signed_dual(rewards: Floats, law: Floats, radius: float) -> tuple[float, float] | None:
-    """V and α where some masses are negative: the dual's first maximum, coming down from large α.
+def _signed_dual(rewards: Floats, probability: Floats, radius: float) -> tuple[float, float] | None:
+    """The worst mean and its multiplier α, for a distribution in which some masses are negative.
 
-    Further down, Σ law exp(−r/α) may reach zero and the dual be unbounded. None if that comes first.
+    That is the dual's first maximum, coming down from large α. Further down, Σ p exp(−r/α) may reach
+    zero and the dual be unbounded. If that comes first, the answer is None.
     """
     from scipy.optimize import brentq
 
@@ -57,15 +69,15 @@ def _signed_dual(rewards: Floats, law: Floats, radius: float) -> tuple[float, fl
     x = (rewards - rewards[0]) / span
 
     def excess(beta: float) -> float:
-        tilt = law * np.exp(-beta * x)
+        tilt = probability * np.exp(-beta * x)
         total = tilt.sum()
         return -beta * (tilt @ x) / total - math.log(total) - radius if total > 1e-200 else math.nan
 
     low = 0.0
     high = math.sqrt(2 * radius)
     if radius < 1e-12:
-        mean = law @ x
-        deviation = span * math.sqrt(max(law @ (x - mean) ** 2, 0.0))
+        mean = probability @ x
+        deviation = span * math.sqrt(max(probability @ (x - mean) ** 2, 0.0))
         return rewards[0] + span * mean - deviation * high, deviation / high if radius else math.inf
     while (found := excess(high)) < 0 and high < 1e6:
         low = high
@@ -73,37 +85,40 @@ def _signed_dual(rewards: Floats, law: Floats, radius: float) -> tuple[float, fl
     if not found >= 0:
         return None
     beta = brentq(excess, low, high)
-    return rewards[0] - span * (math.log(law @ np.exp(-beta * x)) + radius) / beta, span / beta
+    return rewards[0] - span * (math.log(probability @ np.exp(-beta * x)) + radius) / beta, span / beta
 
 
 class JointObjective(BaselineObjective):
-    """The worst mean of a law of rewards in which entry i has the mass π(pair[i]) mass[i], normalised."""
+    """The worst mean of a distribution of rewards in which entry i has the mass π(pair[i]) mass[i], normalised."""
 
     def __init__(self, sample: Sample, radius: float, pair: Integers, reward: Floats, mass: Floats) -> None:
         from scipy.sparse import csr_array
 
         super().__init__(sample)
-        self.radius, (contexts, actions) = radius, self.layout.shape
+        self.radius = radius
+        contexts, actions = self.layout.shape
         self.rewards, atom = np.unique(reward, return_inverse=True)
         self.mass = csr_array((mass, (atom, pair)), shape=(len(self.rewards), contexts * actions))
 
-    def _worst(self, law: Floats) -> tuple[float, float, Floats]:
-        """V, α, and the law that was solved, which is another only if negative masses had to go."""
+    def _worst(self, probability: Floats) -> tuple[float, float, Floats]:
+        """The worst mean, its multiplier, and the distribution that was solved, less any masses that had to go."""
         from .._dual.kl import solve_kl
 
-        if law.min() < -1e-12 and (found := _signed_dual(self.rewards, law, self.radius)):
-            return *found, law
-        if law.min() < 0:
-            law = np.maximum(law, 0) / np.maximum(law, 0).sum()
-        solution = solve_kl(Batch.dense(self.rewards, law), np.array([self.radius]), distribution=False)
+        if probability.min() < -1e-12 and (found := _signed_dual(self.rewards, probability, self.radius)):
+            return *found, probability
+        if probability.min() < 0:
+            probability = np.maximum(probability, 0) / np.maximum(probability, 0).sum()
+        solution = solve_kl(
+            Batch.dense(self.rewards, probability), np.array([self.radius]), distribution=False
+        )
         assert solution.multiplier is not None
-        return float(solution.value[0]), float(solution.multiplier[0]), law
+        return float(solution.value[0]), float(solution.multiplier[0]), probability
 
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
         mass = self.mass @ policy.ravel()
         if not (total := mass.sum()) > 1e-100:
             return self.rewards[0] - self.scale * self.radius, self.mass.sum(axis=0).reshape(policy.shape)
-        value, alpha, law = self._worst(mass / total)
+        value, alpha, probability = self._worst(mass / total)
         if alpha == math.inf:
             slope = self.rewards - value
         elif alpha > 0:
@@ -112,17 +127,17 @@ class JointObjective(BaselineObjective):
         else:
             # A saturated ball is flat in the policy. Taking off the radius to spare shows the way out.
             is_worst = self.rewards <= value
-            chance = law[is_worst].sum()
+            chance = probability[is_worst].sum()
             value -= self.scale * (self.radius + math.log(chance))
             slope = self.scale * (1 - is_worst / chance)
         return value, (slope @ self.mass).reshape(policy.shape) / total
 
     def variables(self, policy: Floats) -> dict[str, float]:
         mass = self.mass @ policy.ravel()
-        law = mass / mass.sum()
-        value, alpha, solved = self._worst(law)
-        nominal = float(law @ self.rewards)
-        if np.abs(solved - law).max() > 1e-9:
+        probability = mass / mass.sum()
+        value, alpha, solved = self._worst(probability)
+        nominal = float(probability @ self.rewards)
+        if np.abs(solved - probability).max() > 1e-9:
             warn(
                 f"The doubly robust estimate has no valid maximum at radius {self.radius:g}, so its "
                 "negative probabilities were set to zero, and the value may be far off. Use a smaller "
@@ -137,3 +152,74 @@ class JointObjective(BaselineObjective):
             )
         signed = self.layout.signed
         return {"value": signed(value), "nominal_value": signed(nominal), "multiplier": alpha}
+
+
+@dataclass(frozen=True)
+class DoublyRobustJointDRO(Method):
+    """The objective of :class:`JointDRO`, estimated as by Kallus, Mao, Wang and Zhou (ICML 2022).
+
+    V = max over α of −α log W − α radius, with W = mean(Σ π(a|x) f(x, a) + w (exp(−r/α) − f(x, a))),
+    where f = E[exp(−R/α) | x, a] comes from a model fitted to the other folds. It is consistent if
+    either the model or the propensities are right. At radius 0 it is the usual doubly robust estimate.
+
+    The model is a whole distribution, which gives f at every α. That is the authors' "continuum"
+    form; their "localised" one, which regresses at one first guess of α, is then not needed.
+
+    Parameters
+    ----------
+    radius
+        One number, in nats.
+    reward_model
+        As for :func:`fdro_cvx.fit_rewards`.
+    folds
+        The number of folds, at least 2. They are the same on every call, and keep clusters whole.
+
+    Examples
+    --------
+    >>> from fdro_cvx import baselines
+    >>> baselines.DoublyRobustJointDRO(0.1)
+    DoublyRobustJointDRO(radius=0.1, reward_model='auto', folds=5)
+    """
+
+    radius: float
+    _: KW_ONLY
+    reward_model: Any = "auto"
+    folds: int = 5
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "radius", number(self.radius, "radius", least=0))
+        object.__setattr__(self, "folds", whole_number(self.folds, "folds", least=2))
+
+    def _objective(self, sample: Sample) -> BaselineObjective:
+        parts = [(sample.pair, sample.reward, sample.share / sample.propensity)]
+        log = sample.log
+        rows = sample.rows
+        if rows.units < 2 * self.folds:
+            raise ValueError(
+                f"{self.folds} folds need {2 * self.folds} {log.unit_name}, and the log has {rows.units}. Use JointDRO."
+            )
+        rows = in_folds(rows, self.folds, np.random.default_rng(0))
+        assert rows.fold is not None
+        for fold in tracked(np.unique(rows.fold), "Fitting the rewards of each fold"):
+            # The training log lists every context, so that a model fitted to it predicts for all.
+            model = rewards_of(log.with_rows(rows.without_fold(fold)), self.reward_model)
+            parts.extend(_corrections(sample, rows.in_fold(fold), model))
+        return JointObjective(sample, self.radius, *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _corrections(sample: Sample, held_out: Rows, model: Rewards) -> Iterator[tuple[Integers, Floats, Floats]]:
+    """The model's rewards as (pair, reward, mass): added for a fold's contexts, and taken off for its rows."""
+    contexts, actions = sample.layout.shape
+    share = held_out.mass / sample.rows.mass.sum()
+    weighted = totals(held_out.pair(actions), share / sample.propensity_of(held_out), contexts * actions)
+    factor = np.repeat(totals(held_out.context, share, contexts), actions) - weighted
+    low = sample.reward.min()
+    step = np.ptp(sample.reward) / _REWARD_STEPS
+    for block in model.blocks(whole_support=False):
+        batch = block.supports.batch
+        pair = batch.repeat(block.pairs)
+        mass = factor[pair] * batch.nominal
+        reward = batch.values[mass != 0]
+        if sample.log.cells.outcomes is None:
+            reward = low + step * np.round((reward - low) / step)
+        yield pair[mass != 0], reward, mass[mass != 0]

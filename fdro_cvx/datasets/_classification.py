@@ -11,7 +11,7 @@ from .._core.arrays import Array, Floats
 from .._core.checks import column_names, listed, shown
 from .._core.limits import CELLS, refuse_above
 from .._data.columns import factorize, match
-from ._environment import generator, policy_on, require_columns, shares
+from ._environment import generator, policy_means, require_columns, shares
 
 _ADDED = ("action", "reward", "propensity")
 
@@ -53,7 +53,8 @@ class ClassificationBandit:
         label: str | Iterable[str],
         logging_policy: Mapping[Any, float] | None = None,
     ) -> None:
-        context, labels = list(column_names(context, "context")), list(column_names(label, "label"))
+        context = list(column_names(context, "context"))
+        labels = list(column_names(label, "label"))
         require_columns(frame, context + labels)
         if not len(frame) or not labels:
             raise ValueError("frame must have at least one row, and label at least one column.")
@@ -79,13 +80,13 @@ class ClassificationBandit:
 
     def log(self, *, seed: int = 0) -> BanditLog:
         """The rows of :meth:`sample` as a log."""
-        frame, context = self.sample(seed=seed), list(self._frame)
+        frame = self.sample(seed=seed)
+        context = list(self._frame)
         return BanditLog(frame, context=context, action="action", reward="reward", propensity="propensity")
 
     def true_value(self, policy: Any) -> float:
         """The mean reward on these rows of anything that ``evaluate_policy`` takes."""
-        table = policy_on(policy, self._frame, self._actions, self._logging)
-        return float((table * self._right).sum(axis=1).mean())
+        return float(policy_means(policy, self._frame, self._actions, self._logging, self._right).mean())
 
     def __repr__(self) -> str:
         return f"ClassificationBandit of {len(self._frame):,} rows and {len(self._actions):,} actions"
@@ -116,10 +117,11 @@ def _classes(column: pd.Series) -> tuple[Array, Array]:
 
 
 def _marks(columns: pd.DataFrame) -> tuple[Array, Array]:
-    """The same from one column for each class."""
+    """The classes in order, and whether each is right (row, class), from a column of 0 and 1 for each."""
     for name in columns:
         if len(stray := columns[name][~columns[name].astype(object).isin([0, 1])]):
-            row, value = shown(stray.index[0]), shown(stray.iloc[0])
+            row = shown(stray.index[0])
+            value = shown(stray.iloc[0])
             raise ValueError(
                 f"Column {name!r} must hold 0 or 1; row {row} holds {value}. "
                 "For one column of classes, give label its name and not a list."

@@ -51,10 +51,11 @@ def even_points(names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(points + 0.5 / len(points), columns=names)
 
 
-def policy_on(policy: Any, frame: pd.DataFrame, actions: Any, logging: Floats) -> Floats:
-    """The policy's probabilities (row, action) on a frame of contexts."""
+def policy_means(policy: Any, frame: pd.DataFrame, actions: Any, logging: Floats, means: Floats) -> Floats:
+    """The policy's mean reward in each row of a frame of contexts, given the true ``means`` (row, action)."""
+    from .._factored import context_values
     from .._policies.given import policy_table
 
     contexts, context = Contexts.distinct(frame)
-    table = np.broadcast_to(logging, (contexts.size, len(actions)))
-    return policy_table(policy, contexts, actions, table)[context]
+    logging_table = np.broadcast_to(logging, (contexts.size, len(actions)))
+    return context_values(policy_table(policy, contexts, actions, logging_table)[context], means)

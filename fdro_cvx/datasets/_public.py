@@ -44,7 +44,8 @@ def load_scene(
     >>> train, test = load_scene("scene.csv")  # doctest: +SKIP
     >>> log = train.log(seed=0)  # doctest: +SKIP
     """
-    random, images = generator(seed), _read(path, _SCENE_FEATURES + _SCENE_LABELS)
+    random = generator(seed)
+    images = _read(path, _SCENE_FEATURES + _SCENE_LABELS)
     group = images[_SCENE_GROUP_1].any(axis=1).to_numpy(int)
     training = np.zeros(len(images), bool)
     for each, size in enumerate(_SCENE_TRAINING_ROWS):
@@ -83,10 +84,8 @@ def load_voting(path: str | PathLike[str], *, seed: int = 0) -> tuple[BanditLog,
     >>> from fdro_cvx.datasets import load_voting
     >>> train, test = load_voting("voting.csv")  # doctest: +SKIP
     """
-    random, voters = (
-        generator(seed),
-        _read(path, ["yob", "hh_size", "treatment", "voted", "cluster", "hh_id"]),
-    )
+    random = generator(seed)
+    voters = _read(path, ["yob", "hh_size", "treatment", "voted", "cluster", "hh_id"])
     voters = voters.iloc[random.permutation(len(voters))].drop_duplicates("hh_id").sort_index()
     voters = voters.assign(propensity=np.where(voters["treatment"].isin(_LETTERS), 1 / 9, 5 / 9))
 
@@ -106,6 +105,7 @@ def load_voting(path: str | PathLike[str], *, seed: int = 0) -> tuple[BanditLog,
 
 
 def _read(path: str | PathLike[str], columns: list[str]) -> pd.DataFrame:
+    """These columns of a published CSV file, which must have no missing values."""
     # A Path is never taken for an address to download from.
     frame = pd.read_csv(Path(path), skipinitialspace=True)
     require_columns(frame, columns, str(path))

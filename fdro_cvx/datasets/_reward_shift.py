@@ -9,13 +9,13 @@ import pandas as pd
 from .._api.log import BanditLog
 from .._core.arrays import Floats
 from .._core.checks import number
-from ._environment import even_points, generator, policy_on, row_count
+from ._environment import even_points, generator, policy_means, row_count
 
 _FEATURES = ["x1", "x2"]
 _LOGGING = np.full(3, 1 / 3)
 _MEANS = np.array([0.4, 0.5, 0.55])
 _SLOPES = np.array([[0.0, 0.0], [0.2, 0.0], [0.0, 0.2]])
-_SPREADS = np.array([0.05, 0.2, 0.4])
+_DEVIATIONS = np.array([0.05, 0.2, 0.4])
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,11 @@ class RewardShiftSimulation:
 
     def sample(self, rows: int, *, shift: float = 0.0, seed: int = 0) -> pd.DataFrame:
         """Draw logged rows."""
-        rows, random = row_count(rows), generator(seed)
+        rows = row_count(rows)
+        random = generator(seed)
         frame = pd.DataFrame(random.random((rows, len(_FEATURES))), columns=_FEATURES)
         action = random.choice(len(_LOGGING), rows, p=_LOGGING)
-        reward = random.normal(_means(frame, shift)[np.arange(rows), action], _SPREADS[action])
+        reward = random.normal(_means(frame, shift)[np.arange(rows), action], _DEVIATIONS[action])
         return frame.assign(action=action, reward=reward, propensity=_LOGGING[action])
 
     def log(self, rows: int, *, shift: float = 0.0, seed: int = 0) -> BanditLog:
@@ -64,9 +65,10 @@ class RewardShiftSimulation:
     def true_value(self, policy: Any, *, shift: float = 0.0) -> float:
         """The mean reward of anything that ``evaluate_policy`` takes, integrated on 16,384 fixed points."""
         frame = even_points(_FEATURES)
-        table = policy_on(policy, frame, np.arange(len(_LOGGING)), _LOGGING)
-        return float((table * _means(frame, shift)).sum(axis=1).mean())
+        actions = np.arange(len(_LOGGING))
+        return float(policy_means(policy, frame, actions, _LOGGING, _means(frame, shift)).mean())
 
 
 def _means(frame: pd.DataFrame, shift: float) -> Floats:
-    return _MEANS + (frame[_FEATURES].to_numpy() - 0.5) @ _SLOPES.T - number(shift, "shift") * _SPREADS
+    """The true mean reward (row, action), lowered by ``shift`` standard deviations."""
+    return _MEANS + (frame[_FEATURES].to_numpy() - 0.5) @ _SLOPES.T - number(shift, "shift") * _DEVIATIONS

@@ -14,7 +14,7 @@ from .._core.checks import number, shown, suggestion
 from ._environment import (
     even_points,
     generator,
-    policy_on,
+    policy_means,
     require_columns,
     row_count,
     shares,
@@ -83,7 +83,8 @@ class Simulation:
 
     def sample(self, rows: int, *, mix: Sequence[float] | None = None, seed: int = 0) -> pd.DataFrame:
         """Draw logged rows from a population with this ``mix`` of the groups (default: as trained)."""
-        rows, random = row_count(rows), generator(seed)
+        rows = row_count(rows)
+        random = generator(seed)
         frame = pd.DataFrame(random.random((rows, len(_FEATURES))), columns=_FEATURES)
         frame.insert(0, "group", random.choice(_GROUPS, rows, p=_mix(mix)))
         action = random.choice(len(_LOGGING), rows, p=_LOGGING)
@@ -96,7 +97,8 @@ class Simulation:
 
     def log(self, rows: int, *, mix: Sequence[float] | None = None, seed: int = 0) -> BanditLog:
         """The rows of :meth:`sample` as a log."""
-        frame, context = self.sample(rows, mix=mix, seed=seed), ["group", *_FEATURES]
+        frame = self.sample(rows, mix=mix, seed=seed)
+        context = ["group", *_FEATURES]
         return BanditLog(frame, context=context, action="action", reward="reward", propensity="propensity")
 
     def mean_reward(self, frame: pd.DataFrame) -> xr.DataArray:
@@ -105,7 +107,8 @@ class Simulation:
 
     def q_value(self, frame: pd.DataFrame, *, reward_radius: float) -> xr.DataArray:
         """The true worst mean reward (row, action) over a KL ball, found without the package's solvers."""
-        mean, radius = _means(frame), number(reward_radius, "reward_radius", least=0)
+        mean = _means(frame)
+        radius = number(reward_radius, "reward_radius", least=0)
         if self.rewards == "bernoulli":
             worst = _worst_bernoulli(mean, radius)
         else:
@@ -117,14 +120,15 @@ class Simulation:
 
         ``policy`` is anything that ``evaluate_policy`` takes.
         """
-        weights, points = _mix(mix), even_points(_FEATURES)
+        weights = _mix(mix)
+        points = even_points(_FEATURES)
         frame = pd.DataFrame({"group": _GROUPS}).merge(points, how="cross")
-        table = policy_on(policy, frame, np.arange(len(_LOGGING)), _LOGGING)
-        value = (table * _means(frame)).sum(axis=1)
+        value = policy_means(policy, frame, np.arange(len(_LOGGING)), _LOGGING, _means(frame))
         return float(weights @ value.reshape(len(_GROUPS), -1).mean(axis=1))
 
 
 def _mix(mix: Sequence[float] | None) -> Floats:
+    """The checked shares of the four groups, which by default are those of training."""
     return _TRAINING_MIX if mix is None else shares(mix, "mix", len(_GROUPS))
 
 
@@ -147,12 +151,14 @@ def _by_row_and_action(values: Floats, frame: pd.DataFrame, name: str, long_name
 
 
 def _means(frame: pd.DataFrame) -> Floats:
+    """The true mean reward (row, action) of a frame of contexts."""
     require_columns(frame, ["group"])
     if (stray := ~frame["group"].isin(_GROUPS)).any():
         raise ValueError(
             f"Column 'group' must hold 1, 2, 3 or 4, not {shown(frame['group'][stray].iloc[0])}."
         )
-    centred, odd = _unit_columns(frame, _FEATURES) - 0.5, frame["group"].to_numpy(int) % 2 == 1
+    centred = _unit_columns(frame, _FEATURES) - 0.5
+    odd = frame["group"].to_numpy(int) % 2 == 1
     means = np.where(odd[:, None], _MEANS[0] + centred @ _SLOPES[0].T, _MEANS[1] + centred @ _SLOPES[1].T)
     return np.maximum(means, 0.0)
 
@@ -163,9 +169,11 @@ def _worst_bernoulli(mean: Floats, radius: float) -> Floats:
 
     if radius == 0:
         return mean
-    low, high = np.zeros_like(mean), mean
+    low = np.zeros_like(mean)
+    high = mean
     for _ in range(52):
         middle = (low + high) / 2
         inside = rel_entr(middle, mean) + rel_entr(1 - middle, 1 - mean) <= radius
-        low, high = np.where(inside, low, middle), np.where(inside, middle, high)
+        low = np.where(inside, low, middle)
+        high = np.where(inside, middle, high)
     return high

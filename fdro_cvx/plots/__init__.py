@@ -1,5 +1,6 @@
 """Plots of results. Each function takes a result and an optional ``ax``, and returns the axes."""
 
+# Read _canvas first: it holds what all plots share. _levels groups contexts into a plot's rows.
 from ._comparison import comparison
 from ._contexts import distribution_shift, policy, q_values
 from ._dual import dual_curve

@@ -26,8 +26,7 @@ from ._canvas import (
     require,
     value_label,
 )
-from ._levels import contexts_of, written
-from ._rows import rows_of
+from ._levels import contexts_of, rows_of, written
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

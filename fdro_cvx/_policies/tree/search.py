@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._core.arrays import Array, Floats, Integers
 from ..._core.progress import progress
-from ..objective import Objective, RobustObjective
+from ..objective import Objective
 from .candidates import Candidates, Leaves
 from .splits import BinnedColumn, Fork, Split, Subtree, actions_taken
 
@@ -83,12 +83,8 @@ class Search:
         self.min_leaf_share = max(min_leaf_share - 1e-12, 1e-13)
         uniform = np.full((contexts, self.actions), 1 / self.actions)
         self.uniform_gradient = objective(uniform)[1] / objective.scale
-        self.is_robust = isinstance(objective, RobustObjective)
-        if isinstance(objective, RobustObjective):
-            q = objective.q
-        else:
-            # A baseline has no Q, so its gradient for each person takes that place.
-            q = self.uniform_gradient / np.maximum(self.share, 1e-300)[:, None]
+        self.is_robust = objective.as_guarantee() is not None
+        q = objective.action_values()
         self.q = (q - q.min()) / (np.ptp(q) or 1.0)
         self.tiebreak = _NOMINAL_WEIGHT * self.is_robust * self.share[:, None] * self.q
         order = np.argsort(-self.share @ self.q, kind="stable")

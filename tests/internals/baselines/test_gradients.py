@@ -6,7 +6,7 @@ import pytest
 
 import fdro_cvx as fd
 from fdro_cvx.baselines import POEM, DoublyRobustJointDRO, ImportanceSampling, JointDRO
-from fdro_cvx.baselines._sample import Sample
+from fdro_cvx.baselines._method import Sample
 
 METHODS = [
     ImportanceSampling(),

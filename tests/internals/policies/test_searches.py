@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import fdro_cvx as fd
+from fdro_cvx._policies import table as table_search
 from fdro_cvx._policies.objective import RobustObjective, context_steps
-from fdro_cvx._policies.softmax.search import Search
-from fdro_cvx._policies.table import search as table_search
+from fdro_cvx._policies.softmax import Search
 from fdro_cvx._rewards.table import table_layout
 from models import robust_policy
 

@@ -1,0 +1,341 @@
+"""The policy class ``Table``: a row of probabilities for each level of some columns.
+
+The class and its rule come first. The best guarantee is one convex program, which also proves how
+close to the optimum its table is. Any other objective, such as a baseline's, is climbed by
+Frank-Wolfe through a series of those programs.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import xarray as xr
+
+from .._core import limits
+from .._core.arrays import Array, Floats, Integers
+from .._core.descriptions import TABLE_RULE
+from .._core.errors import AccuracyWarning, warn
+from .._core.progress import progress
+from .._data.contexts import Contexts
+from .._factored import context_values
+from .._primal.region import FEASIBILITY
+from .._rewards.layout import Layout
+from .._sets.base import function_name
+from .._sets.support import Support
+from .._worst_case.problem import NO_SHIFT
+from .._worst_case.verdict import TOLERANCE
+from .budget import Budget, scaled_budgets
+from .objective import Objective, RobustObjective
+from .rule import PolicyClass, Rule
+
+if TYPE_CHECKING:
+    from .._primal.conic_form import ConicForm
+    from .._primal.table import Candidate
+
+# The convex programs stop at this gap, as a share of the range of Q.
+_AIM = TOLERANCE / 10
+_MOST_CUTS = 200
+# With this many contexts, and few levels, cutting planes are much quicker than the whole program.
+_MANY_CONTEXTS = 3_000
+_FEW_ENTRIES = 300
+
+_FRANK_WOLFE_STEPS = 100
+# Frank-Wolfe stops at the first of these gains, and warns above the second. Both are shares of the scale.
+_FRANK_WOLFE_AIM = 1e-6
+_FRANK_WOLFE_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Table(PolicyClass):
+    """One randomised rule for each level of the columns, learned as one convex program.
+
+    The fit's ``optimality_gap`` is the most that any other such table could gain, in the units of
+    the reward. Among tables with the same guarantee, one with a high nominal value is preferred.
+
+    In ``learn_policy``, ``constraints`` may hold functions ``(policy, support)`` that return convex
+    CVXPY constraints. ``policy`` is an expression over (context, action). ``support["sex"]`` and
+    ``support.nominal`` run along its rows, and ``support.actions`` lists its columns.
+
+    Parameters
+    ----------
+    columns
+        The context columns that the policy may look at: by default all, and ``[]`` for one rule
+        for everybody.
+
+    Examples
+    --------
+    >>> import fdro_cvx as fd
+    >>> fd.Table(["sex"])
+    Table(columns=('sex',))
+    """
+
+    def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
+
+        contexts = self._visible(objective)
+        level, example = contexts.levels()
+        if self.columns is None and not contexts.columns:
+            # A table written by hand may have contexts and no columns. Each is then its own level.
+            level = example = np.arange(contexts.size)
+        if guarantee := objective.as_guarantee():
+            table, gap = _by_program(guarantee, level, constraints)
+            return TableRule(contexts.take(example), table, gap)
+        return TableRule(contexts.take(example), *_by_frank_wolfe(objective, level, constraints))
+
+
+class TableRule(Rule, name=TABLE_RULE):
+    """A row of probabilities for each of the contexts ``levels``. In a fit, the variable ``policy`` is the table.
+
+    ``gap`` is the most that another table could gain, where that is known.
+    """
+
+    long_names: ClassVar = {"optimality_gap": "most that any other table could gain"}
+
+    def __init__(self, levels: Contexts, table: Floats, gap: float | None = None) -> None:
+        self.levels = levels
+        self.table = table
+        self.gap = gap
+        self.columns = list(levels.columns)
+
+    def probabilities(self, contexts: Contexts) -> Floats:
+        contexts = contexts.select(self.columns, "The policy")
+        if self.levels.size == contexts.size and all(
+            np.array_equal(column, contexts.columns[name]) for name, column in self.levels.columns.items()
+        ):
+            return self.table.copy()
+        if not self.columns and np.ptp(self.table, axis=0).any():
+            raise ValueError(
+                "The policy's contexts have no columns, so it applies only to the table that it came from."
+            )
+        if ((places := self.levels.locate(contexts)) < 0).any():
+            raise ValueError(
+                f"The policy has no rule for {contexts.describe(int(np.argmax(places < 0)))}, which it never saw. "
+                "Map the new values to known ones, or learn a Softmax or a Tree, which carry over to new numbers."
+            )
+        return self.table[places]
+
+    def unseen(self, seen: Contexts, contexts: Contexts) -> Array:
+        """Which ``contexts`` have no row in the table."""
+        return self.levels.locate(contexts) < 0
+
+    def trimmed(self, fit: xr.Dataset) -> xr.Dataset:
+        """The whole fit, since its contexts are the rows of the table."""
+        return fit
+
+    def refuse_edited(self, fit: xr.Dataset) -> None:
+        """Accept any fit: the rule is read from ``policy`` itself, so an edit to that is not lost."""
+
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        return {} if self.gap is None else {"optimality_gap": ((), self.gap)}
+
+    @classmethod
+    def from_fit(cls, fit: xr.Dataset) -> Self:
+        columns = json.loads(fit.attrs.get("policy_columns", "null"))
+        levels = Contexts.from_coords(fit).select(columns, "The policy")
+        return cls(levels, fit["policy"].transpose("context", "action").values)
+
+
+class PolicySupport(Support):
+    """The contexts along a policy's rows, with the ``actions`` along its columns."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout.population, 0)
+        self.actions = layout.actions.tolist()
+
+
+def _conic_form(layout: Layout, level: Integers, constraints: tuple[Any, ...]) -> "ConicForm":
+    """The constraints on the flattened table, once it is known that they can be met."""
+    import cvxpy as cp
+
+    from .._primal.conic_form import ConicForm
+    from .._primal.expressions import named_constraints
+    from .._primal.table import least_cost
+
+    share = np.bincount(level, layout.context_probability)
+    costs, ceilings = scaled_budgets(constraints, layout.actions)
+    table = cp.Variable((len(share), len(layout.actions)), nonneg=True, name="policy")
+    written: dict[str, Any] = {}
+    for function in (item for item in constraints if not isinstance(item, Budget)):
+        owner = f"The constraint {function_name(function)}"
+        example = "[policy[support['age'] < 18, 1] == 0]"
+        built = named_constraints(function(table[level], PolicySupport(layout)), owner, example)
+        written |= {
+            f"{name!r} of {function_name(function)} ({len(written)})": item for name, item in built.items()
+        }
+    spending = [share @ table @ cost <= ceiling for cost, ceiling in zip(costs, ceilings, strict=True)]
+
+    def form_with(budgets: int) -> ConicForm:
+        levels = np.repeat(np.arange(len(share)), len(layout.actions))
+        return ConicForm([table], [*written.values(), *spending[:budgets]], levels)
+
+    form = form_with(len(spending))
+    if not written or least_cost(form, None, table.shape) <= FEASIBILITY:
+        return form
+    if least_cost(form_with(0), None, table.shape) <= FEASIBILITY:
+        for count, budget in enumerate(item for item in constraints if isinstance(item, Budget)):
+            least = least_cost(form_with(count), np.outer(share, costs[count]).ravel(), table.shape)
+            if least > ceilings[count]:
+                cost = budget._by_action(layout.actions)
+                raise budget._unmet(cost.min() + np.ptp(cost) * least)
+    names = ", ".join(function_name(item) for item in constraints if not isinstance(item, Budget))
+    raise ValueError(
+        f"No table meets the constraints of {names}. Loosen one, or let the table see the columns they read."
+    )
+
+
+class _ProgramSearch:
+    """The best table so far, with its value, and the lowest bound on all tables. Values are on [0, 1]."""
+
+    def __init__(self, objective: RobustObjective, level: Integers, form: "ConicForm | None") -> None:
+        from .._primal.table import TableProgram
+
+        self.objective = objective
+        self.level = level
+        self.q = (objective.q - objective.q.min()) / objective.scale
+        self.program = TableProgram(self.q, level, form)
+        self.table: Floats | None = None
+        self.value = -np.inf
+        self.ceiling = np.inf
+        self.populations: list[Floats] = []
+        # This also refuses an empty context set, by name.
+        self.evaluate(np.full(self.program.shape, 1 / self.q.shape[1]))
+
+    def evaluate(self, table: Floats) -> float:
+        """A table's guarantee, or a bound on it from below. Its worst population is kept for the cutting planes."""
+        worst = self.objective.worst(context_values(table[self.level], self.q))
+        if worst.probability is not None and not np.isnan(worst.value[0]):
+            self.populations.append(worst.probability)
+        return float(worst.value[0] if worst.bound is None else worst.bound[0])
+
+    def consider(self, candidate: "Candidate", slack: float = 0.0) -> None:
+        """Take a candidate's bound if that is lower, and its table if that loses less than ``slack``."""
+        self.ceiling = min(self.ceiling, candidate.ceiling)
+        if candidate.table is not None and (value := self.evaluate(candidate.table)) > self.value - slack:
+            self.table = candidate.table
+            self.value = value
+
+    def whole(self, formulation: Any, blend: float = 0.0) -> "Candidate":
+        """Solve one convex program over the whole context set, with this ``blend`` of the nominal value."""
+        problem = self.objective.context_set.on(self.objective.layout.population)
+        guess = self.populations[-1] if self.populations else None
+        return self.program.over_set(problem.batch, problem.regions(), formulation, guess, blend)
+
+    def cut(self) -> "Candidate":
+        """Solve the linear program over the worst populations found so far, which is one round of cutting planes."""
+        return self.program.over_mixtures(np.array(self.populations))
+
+    def run(self) -> None:
+        """One convex program nearly always closes the gap. If not, try its other forms, then cutting planes."""
+        from .._primal.program import LADDER
+
+        entries = len(self.q) ** (2 if self.objective.context_set.uncertainty_set._is_pairwise else 1)
+        whole: list[Callable[[], Candidate]] = [partial(self.whole, formulation) for formulation in LADDER]
+        whole = whole if entries <= limits.PRIMAL_ATOMS else []
+        cuts = [self.cut] * _MOST_CUTS
+        is_large = entries > _MANY_CONTEXTS and np.prod(self.program.shape) <= _FEW_ENTRIES
+        for attempt in cuts + whole if is_large else whole + cuts:
+            self.consider(attempt())
+            if self.ceiling - self.value <= _AIM:
+                break
+        # The worst case may ignore a level, whose rule is then arbitrary. The nominal value settles it.
+        nominal = self.objective.layout.context_probability
+        if (
+            np.bincount(self.level, self.populations[-1]) < 1e-4 * np.bincount(self.level, nominal)
+        ).any() and whole:
+            self.consider(self.whole(LADDER[0], blend=1e-3), slack=_AIM / 10)
+
+
+def _by_program(
+    objective: RobustObjective, level: Integers, constraints: tuple[Any, ...]
+) -> tuple[Floats, float]:
+    """The table (level, action) with the best guarantee, and the most that another could gain.
+
+    ``level`` is each context's row of the table.
+    """
+    actions = objective.q.shape[1]
+    if level.max() + 1 == len(level) and not constraints:
+        # With a rule for each context, the best action is best whatever the population.
+        return np.eye(actions)[objective.q.argmax(axis=1)[np.argsort(level)]], 0.0
+    remedy = "Give the table fewer or coarser columns, or use Softmax."
+    limits.refuse_above(
+        limits.TABLE_ENTRIES, int(level.max() + 1) * actions, "entries in a table's program", remedy
+    )
+    with progress("Learning the table"):
+        form = _conic_form(objective.layout, level, constraints) if constraints else None
+        search = _ProgramSearch(objective, level, form)
+        search.run()
+    if search.table is None:
+        raise ValueError("The solver found no table that meets the constraints. Loosen them a little.")
+    gap = max(search.ceiling - search.value, 0.0)
+    if not gap <= TOLERANCE:
+        warn(
+            f"The table is not proved optimal: another could gain up to {gap * objective.scale:.2g}.",
+            AccuracyWarning,
+        )
+    return search.table, gap * objective.scale
+
+
+def _best_vertex(
+    objective: Objective, gradient: Floats, level: Integers, constraints: tuple[Any, ...]
+) -> tuple[Floats, float]:
+    """The table that maximises Σ gradient × π, which is a policy's value with no shift, and its gap."""
+    q = gradient / objective.layout.context_probability[:, None]
+    linear = RobustObjective(objective.layout, q, NO_SHIFT)
+    return _by_program(linear, level, constraints)
+
+
+def _best_mixture(objective: Objective, vertices: Floats, start: Floats) -> Floats:
+    """The shares of the policies (vertex, context, action) whose mixture is best, searched from ``start``."""
+    from scipy.optimize import minimize
+
+    origin = objective(np.tensordot(start, vertices, 1))[0]
+
+    def loss(shares: Floats) -> tuple[float, Floats]:
+        value, gradient = objective(np.tensordot(np.maximum(shares, 0), vertices, 1))
+        return (origin - value) / objective.scale, -np.tensordot(vertices, gradient, 2) / objective.scale
+
+    total = {"type": "eq", "fun": lambda shares: shares.sum() - 1, "jac": np.ones_like}
+    bounds = [(0, None)] * len(start)
+    found = minimize(loss, start, jac=True, method="SLSQP", bounds=bounds, constraints=total, tol=1e-13).x
+    found = np.where(found > 1e-12, found, 0.0)
+    # The new vertex is tried alone too: where the objective is very steep, the solver can stall.
+    choices = [start, np.eye(len(start))[-1], *([found / found.sum()] if found.any() else [])]
+    return min(choices, key=lambda shares: loss(shares)[0])
+
+
+def _by_frank_wolfe(
+    objective: Objective, level: Integers, constraints: tuple[Any, ...]
+) -> tuple[Floats, float | None]:
+    """The table (level, action) with the best objective and, if that is concave, the most that another could gain.
+
+    ``level`` is each context's row of the table. The method is fully corrective Frank-Wolfe: add the
+    best table for the gradient, then find the best mixture of all that are in use. Each of them
+    meets the constraints, which are convex, so every mixture does.
+    """
+    shape = objective.layout.shape
+    with progress("Learning the table"):
+        gradient = objective(np.full(shape, 1 / shape[1]))[1]
+        tables = _best_vertex(objective, gradient, level, constraints)[0][None]
+        shares = np.ones(1)
+        for step in range(_FRANK_WOLFE_STEPS + 1):
+            policy = np.tensordot(shares, tables.take(level, axis=1), 1)
+            gradient = objective(policy)[1]
+            vertex, gap = _best_vertex(objective, gradient, level, constraints)
+            gain = max(float(np.sum(gradient * (vertex[level] - policy))), 0.0)
+            if gain <= _FRANK_WOLFE_AIM * objective.scale or step == _FRANK_WOLFE_STEPS:
+                break
+            more = np.concatenate([tables, vertex[None]])
+            mixture = _best_mixture(objective, more.take(level, axis=1), np.append(shares, 0.0))
+            if not mixture[-1]:
+                break
+            tables = more[mixture > 0]
+            shares = mixture[mixture > 0]
+    if gain > _FRANK_WOLFE_TOLERANCE * objective.scale:
+        warn(
+            f"The table's search did not settle: to first order, another table could gain {gain:.2g}. "
+            "Give the table fewer or coarser columns, or use Softmax.",
+            AccuracyWarning,
+        )
+    return np.tensordot(shares, tables, 1), gain + gap if objective.is_concave else None
