@@ -5,35 +5,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._core.arrays import Floats
-from .._core.checks import percent
-from .._core.errors import CoverageWarning, recorded_warnings, warn
+from .._core.errors import recorded_warnings
 from .._factored import advantage_weights, context_advantages
 from .._inference.break_even import erasing_shift
 from .._inference.radius_words import break_even_in_words
 from .._policies.given import policy_name, table_for
 from .._policies.results import REWARD_SWEEP, ResultBuilder
-from .._rewards.model import Rewards
 from .._rewards.registry import rewards_of
-from .._rewards.warnings import THIN_ROWS, warn_of_saturation, warn_of_thin_pairs
+from .._rewards.warnings import warn_of_saturation, warn_of_thin_baseline, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import swept_radii
 from .log import BanditLog, log_or_table
-
-
-def _warn_of_thin_baseline(rewards: Rewards, given_up: Floats) -> None:
-    """Warn if the policy gives up decisions of the baseline whose rewards rest on few rows."""
-    if rewards.evidence is None:
-        return
-    thin = np.where(rewards.evidence < THIN_ROWS - 1e-9, given_up, 0.0)
-    if thin.sum(axis=1).max() >= 0.01:
-        decisions = rewards.layout.context_probability[:, None] * thin
-        warn(
-            f"{percent(decisions.sum())} of the baseline's decisions are replaced on the evidence of fewer "
-            f"than {THIN_ROWS} rows, such as {rewards.layout.describe(int(decisions.argmax()))}. A pair that "
-            "was never logged counts in the baseline's favour. Use coarser context columns, or more data.",
-            CoverageWarning,
-        )
 
 
 def break_even_radius(
@@ -88,9 +70,9 @@ def break_even_radius(
         radii, populations = zip(*(erasing_shift(step, nominal) for step in advantage), strict=True)
         population = populations[0] if np.isfinite(radii[0]) else nominal
         warn_of_thin_pairs(rewards, advantage_weights(new - old, 1), population)
-        _warn_of_thin_baseline(rewards, advantage_weights(new - old, -1))
+        warn_of_thin_baseline(rewards, advantage_weights(new - old, -1))
         warn_of_saturation(rewards, worst, reward_set, new)
-    builder = ResultBuilder(rewards, "break-even radius", reward_set=reward_set)
+    builder = ResultBuilder(rewards.layout, "break-even radius", rewards.name, reward_set=reward_set)
     builder.add("context_radius", radii, over=REWARD_SWEEP)
     builder.add("context_advantage", advantage, ("context",), over=REWARD_SWEEP)
     builder.add("context_probability", populations, ("context",), over=REWARD_SWEEP)

@@ -72,7 +72,7 @@ def diagnose(
         layout = rewards.layout
         cells = data.cells
         table = np.full(layout.shape, 1 / layout.shape[1])
-        builder = ResultBuilder(rewards, "diagnosis", reward_set=reward_set)
+        builder = ResultBuilder(rewards.layout, "diagnosis", rewards.name, reward_set=reward_set)
         if policy is not None:
             table = table_for(policy, rewards)
             builder.add("policy_effective_rows", policy_effective_rows(data, rewards, table))

@@ -130,7 +130,7 @@ def worst_rewards(
             reward_set, lambda step, supports, found: scatter(probability[step], supports, found.probability)
         )
         warn_of_saturation(rewards, layer, reward_set)
-    builder = ResultBuilder(rewards, "worst rewards", reward_set=reward_set)
+    builder = ResultBuilder(rewards.layout, "worst rewards", rewards.name, reward_set=reward_set)
     builder.add_reward_layer(layer)
     builder.add("reward_probability", probability, DIMS, over=REWARD_SWEEP)
     # The result is still a reward table, so it keeps that table's labels and kind of attributes.

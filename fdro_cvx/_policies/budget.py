@@ -95,12 +95,6 @@ def budget_costs(constraints: tuple[Any, ...], actions: Array) -> tuple[list[Bud
     return budgets, np.reshape([budget._by_action(actions) for budget in budgets], (-1, len(actions)))
 
 
-def mean_costs(constraints: tuple[Any, ...], actions: Array, share: Floats) -> tuple[list[str], Floats]:
-    """The budgets' labels, and what a policy spends on each, given each action's ``share`` on the last axis."""
-    budgets, costs = budget_costs(constraints, actions)
-    return [repr(budget) for budget in budgets], share @ costs.T
-
-
 def scaled_budgets(constraints: tuple[Any, ...], actions: Array) -> tuple[Floats, Floats]:
     """The budgets' costs (budget, action), scaled to [0, 1], and their limits. One that cannot be met is refused."""
     costs = np.zeros((0, len(actions)))

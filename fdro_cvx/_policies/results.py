@@ -10,10 +10,11 @@ from .._core.arrays import Floats
 from .._core.descriptions import THIN_SHARE_ATTR
 from .._core.results import joined_coords, result
 from .._core.solution import Solution
+from .._rewards.layout import Layout
 from .._rewards.model import PAIR_DIMS, RewardLayer, Rewards
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import price_names, swept_radii
-from .budget import mean_costs
+from .budget import budget_costs
 from .layers import Layers, Outcome, Shift
 from .rule import Rule
 
@@ -31,7 +32,7 @@ def _loss(before: Floats, after: Floats, scale: float) -> Floats:
 
 
 class ResultBuilder:
-    """Collects the ``variables``, ``coords`` and ``attrs`` of a result about some ``rewards``.
+    """Collects the ``variables``, ``coords`` and ``attrs`` of a result on the contexts and actions of a ``layout``.
 
     The attributes start with what was assumed: the ``method``, the sets and the reward model. A set
     that holds a list of radii gives the result a dimension, and a set with one radius does not.
@@ -39,12 +40,13 @@ class ResultBuilder:
 
     def __init__(
         self,
-        rewards: Rewards,
+        layout: Layout,
         method: str,
+        reward_model: str | None = None,
         context_set: UncertaintySet | None = None,
         reward_set: UncertaintySet | None = None,
     ) -> None:
-        self.layout = rewards.layout
+        self.layout = layout
         self.variables: dict[str, tuple[Dims, Any]] = {}
         self.coords: dict[str, Any] = {}
         self.attrs: dict[str, Any] = {"method": method}
@@ -53,12 +55,14 @@ class ResultBuilder:
                 self.attrs |= uncertainty_set._attrs(f"{layer}_set")
                 if radii := swept_radii(uncertainty_set):
                     self.coords[f"{layer}_radius"] = list(radii)
-        self.attrs |= {"reward_model": rewards.name, **self.layout.attrs}
+        if reward_model is not None:
+            self.attrs["reward_model"] = reward_model
+        self.attrs |= layout.attrs
 
     @classmethod
     def of_shift(cls, rewards: Rewards, shift: Shift, method: str = "Factored DRO") -> Self:
         """The builder of a result in which both the population and the rewards shift."""
-        return cls(rewards, method, shift.context_set, shift.reward_set)
+        return cls(rewards.layout, method, rewards.name, shift.context_set, shift.reward_set)
 
     @classmethod
     def of_layers(cls, layers: Layers) -> Self:
@@ -70,8 +74,8 @@ class ResultBuilder:
     def add(self, name: str, data: Any, dims: Dims = (), *, over: Dims = ()) -> None:
         """Add a variable that has no sign, such as a probability or a gap.
 
-        The last axes of ``data`` are ``dims``. Those before them, in any shape, run through the steps
-        of the sweeps ``over``, with the last moving fastest. A sweep with no coordinate has one step,
+        The last axes of ``data`` are ``dims``. Those before them, in any shape, run through the
+        coordinates ``over``, with the last moving fastest. A sweep that has no coordinate has one step,
         and gets no dimension.
         """
         data = np.asarray(data)
@@ -130,10 +134,10 @@ class ResultBuilder:
 
     def add_mean_costs(self, constraints: tuple[Any, ...], action_share: Floats) -> None:
         """Add what the policy of each step spends on each budget, if there are budgets."""
-        budgets, spent = mean_costs(constraints, self.layout.actions, action_share)
+        budgets, costs = budget_costs(constraints, self.layout.actions)
         if budgets:
-            self.add("mean_cost", spent, ("budget",), over=BOTH_SWEEPS)
-            self.coords["budget"] = budgets
+            self.add("mean_cost", action_share @ costs.T, ("budget",), over=BOTH_SWEEPS)
+            self.coords["budget"] = [repr(budget) for budget in budgets]
 
     def add_rules(self, rules: list[Rule]) -> None:
         """Add the parameters of the rule that was learned at each step."""

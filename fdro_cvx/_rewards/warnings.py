@@ -4,7 +4,7 @@ import numpy as np
 
 from .._core.arrays import Array, Floats
 from .._core.checks import percent
-from .._core.errors import AccuracyWarning, ThinPairsWarning, warn
+from .._core.errors import AccuracyWarning, CoverageWarning, ThinPairsWarning, warn
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import swept_radii
 from .model import RewardLayer, Rewards
@@ -67,6 +67,21 @@ def saturated_pairs(layer: RewardLayer, reward_set: UncertaintySet) -> Array:
     return (layer.multiplier == 0) & (
         len(reward_set._parts) == 1 or layer.q <= layer.q.min() + 1e-7 * np.ptp(layer.nominal_q)
     )
+
+
+def warn_of_thin_baseline(rewards: Rewards, given_up: Floats) -> None:
+    """Warn if the policy gives up decisions of the baseline whose rewards rest on few rows."""
+    if rewards.evidence is None:
+        return
+    thin = np.where(rewards.evidence < THIN_ROWS - 1e-9, given_up, 0.0)
+    if thin.sum(axis=1).max() >= 0.01:
+        decisions = rewards.layout.context_probability[:, None] * thin
+        warn(
+            f"{percent(decisions.sum())} of the baseline's decisions are replaced on the evidence of fewer "
+            f"than {THIN_ROWS} rows, such as {rewards.layout.describe(int(decisions.argmax()))}. A pair that "
+            "was never logged counts in the baseline's favour. Use coarser context columns, or more data.",
+            CoverageWarning,
+        )
 
 
 def warn_of_saturation(

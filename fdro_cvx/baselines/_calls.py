@@ -10,9 +10,9 @@ from .._api.log import BanditLog, log_data
 from .._core.arrays import Floats
 from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
-from .._core.results import joined_coords, result
-from .._policies.budget import check_constraints, mean_costs
+from .._policies.budget import check_constraints
 from .._policies.given import is_logging, policy_attrs, policy_table
+from .._policies.results import ResultBuilder
 from .._policies.rule import PolicyClass, check_policy_class, fit_attrs
 from .._policies.softmax import Softmax
 from ._method import BaselineObjective, Method, Sample, check_method, logging_policy
@@ -20,23 +20,18 @@ from ._method import BaselineObjective, Method, Sample, check_method, logging_po
 _DEFAULT_CLASS = Softmax()
 
 
-def _variables(estimate: BaselineObjective, policy: Floats) -> dict[str, Any]:
-    """A policy with its values by a baseline, as the variables of a result."""
-    layout = estimate.layout
+def _builder(method: Method, estimate: BaselineObjective, policy: Floats) -> ResultBuilder:
+    """The start of a result: a policy with its values by a baseline, and where the propensities came from."""
+    builder = ResultBuilder(estimate.layout, " ".join(repr(method).split()))
     size = estimate.sample.effective_size(policy)
-    return {
-        **{name: ((), number) for name, number in estimate.variables(policy).items()},
-        "effective_sample_size": ((), size),
-        "nominal_context_probability": (("context",), layout.context_probability),
-        "policy": (("context", "action"), np.array(policy)),
-        "higher_is_better": ((), layout.sign > 0),
-    }
-
-
-def _attrs(method: Method, sample: Sample) -> dict[str, Any]:
-    """The attributes that name the method, the source of its propensities, and the log."""
-    name = " ".join(repr(method).split())
-    return {"method": name, "propensities": sample.propensities, **sample.layout.attrs}
+    for name, number in estimate.variables(policy).items():
+        builder.add(name, number)
+    builder.add("effective_sample_size", size)
+    builder.add("nominal_context_probability", estimate.layout.context_probability, ("context",))
+    builder.add("policy", np.array(policy), ("context", "action"))
+    builder.add_direction()
+    builder.attrs["propensities"] = estimate.sample.propensities
+    return builder
 
 
 def evaluate_policy(log: BanditLog, policy: Any, *, method: Method) -> xr.Dataset:
@@ -75,9 +70,8 @@ def evaluate_policy(log: BanditLog, policy: Any, *, method: Method) -> xr.Datase
         table = policy_table(policy, data.contexts, data.actions, lambda: logging_policy(data))
         # The logging policy is known only as an estimate, and only against that are its weights one.
         sample = Sample(data, estimate_propensity=is_logging(policy, data.actions))
-        variables = _variables(method._objective(sample), table)
-    attrs = _attrs(method, sample) | policy_attrs(policy)
-    return result(variables, sample.layout.coords(), warnings=warnings, **attrs)
+        builder = _builder(method, method._objective(sample), table)
+    return builder.dataset(warnings, policy_attrs(policy))
 
 
 def learn_policy(
@@ -121,16 +115,11 @@ def learn_policy(
     constraints = check_constraints(constraints)
     seed = whole_number(seed, "seed")
     with recorded_warnings() as warnings:
-        sample = Sample(data)
-        estimate = method._objective(sample)
+        estimate = method._objective(Sample(data))
         layout = estimate.layout
         rule = policy_class._learn(estimate, constraints, np.random.default_rng(seed))
         policy = rule.probabilities(layout.contexts)
-        variables = _variables(estimate, policy) | rule.variables()
-        coords = joined_coords(layout.coords(), rule.coords())
-    budgets, spent = mean_costs(constraints, layout.actions, layout.context_probability @ policy)
-    if budgets:
-        variables["mean_cost"] = (("budget",), spent)
-        coords["budget"] = budgets
-    attrs = _attrs(method, sample) | fit_attrs(policy_class, rule, constraints, seed)
-    return result(variables, coords, warnings=warnings, long_names=rule.long_names, **attrs)
+        builder = _builder(method, estimate, policy)
+    builder.add_rules([rule])
+    builder.add_mean_costs(constraints, layout.context_probability @ policy)
+    return builder.dataset(warnings, fit_attrs(policy_class, rule, constraints, seed), rule.long_names)

@@ -19,7 +19,7 @@ from ..._core.errors import AccuracyWarning, CoverageWarning, warn
 from ..._core.progress import tracked
 from ..._data.log import LogData
 from ..._data.rows import Rows, in_folds
-from ..._policies.given import is_logging, policy_table
+from ..._policies.given import is_logging, table_for
 from ..._policies.layers import Shift
 from ..._rewards.conditional import Conditional
 from ..._rewards.fitted import FittedRewards
@@ -212,7 +212,7 @@ class Intervals:
 def given_contrast(policy: Any, rewards: Rewards) -> Contrast:
     """A policy's table, marked if it is the estimate of the logging policy."""
     layout = rewards.layout
-    table = policy_table(policy, layout.contexts, layout.actions, lambda: rewards.logging_policy)
+    table = table_for(policy, rewards)
     return Contrast(table[None], int(is_logging(policy, layout.actions)))
 
 
