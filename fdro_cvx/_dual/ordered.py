@@ -28,7 +28,8 @@ def _ascending(batch: Batch) -> Integers:
 def _solve_sorted(kernel: Any, batch: Batch, mass: Floats, parameter: Floats) -> Solution:
     """Sort each cell, and run a kernel that writes its distribution, multiplier and divergence."""
     order = _ascending(batch)
-    values, mass = batch.values[order], mass[order]
+    values = batch.values[order]
+    mass = mass[order]
     in_order = np.zeros(len(values))
     multiplier = np.zeros(len(batch))
     divergence = np.zeros(len(batch))

@@ -173,7 +173,8 @@ def policy_lines(result: xr.Dataset) -> list[str]:
 def how_certified(proof: xr.Dataset) -> str:
     """Which method gave a policy's certificate, and whether its bound is proved, in whole sentences."""
     pairs = proof.attrs.get("pairs", proof.sizes["context"] * proof.sizes["action"])
-    by_cones, contexts = proof.attrs.get("cone_pairs", pairs), proof.attrs.get("cone_contexts", 1)
+    by_cones = proof.attrs.get("cone_pairs", pairs)
+    contexts = proof.attrs.get("cone_contexts", 1)
     how = "Every pair, and the population, was solved as a cone program."
     if proof.attrs.get("dual_pairs") or not contexts:
         how = (

@@ -103,7 +103,8 @@ class FittedRewards(ModelledRewards):
         return with_rewards(self.blocks(whole_support=True), reachable, self.cost, self.layout)
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
-        (contexts, actions), atoms = self.layout.shape, self.conditional.atoms
+        contexts, actions = self.layout.shape
+        atoms = self.conditional.atoms
         step = max(BLOCK_ATOMS // (actions * atoms), 1)
         for first in range(0, contexts, step):
             outcomes, probability = self.conditional.predict(

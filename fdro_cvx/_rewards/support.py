@@ -41,10 +41,8 @@ def _completed(batch: Batch, added: Floats, sign: float) -> Batch:
     """Each cell's distinct values with its row of ``added`` ones, in the order of the user's rewards."""
     cell = np.concatenate([batch.cell, np.repeat(np.arange(len(batch)), added.shape[1])])
     order = np.argsort(cell, kind="stable")
-    values, mass = (
-        np.append(batch.values, added)[order],
-        np.append(batch.nominal, np.zeros(added.size))[order],
-    )
+    values = np.append(batch.values, added)[order]
+    mass = np.append(batch.nominal, np.zeros(added.size))[order]
     return Grouping(Batch.of_sizes(values, mass, batch.sizes + added.shape[1]), sign * values).pooled
 
 

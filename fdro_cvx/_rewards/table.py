@@ -54,7 +54,8 @@ def _check_variables(table: xr.Dataset) -> None:
 
 def table_layout(table: xr.Dataset) -> Layout:
     """The layout of a reward table or of a policy's result."""
-    contexts, index = Contexts.from_coords(table), table.indexes.get("context")
+    contexts = Contexts.from_coords(table)
+    index = table.indexes.get("context")
     mass = table["nominal_context_probability"].variable.set_dims({"context": contexts.size}).values
     name = "nominal_context_probability"
     mass = checked_mass(as_floats(mass, name), name, lambda at: contexts.describe(at[0]))
@@ -147,7 +148,8 @@ class TableRewards(Rewards):
         return super().blocks_for(reward_set)
 
     def blocks(self, whole_support: bool) -> Iterator[Block]:
-        (contexts, actions), length = self.layout.shape, self._sizes["outcome"]
+        contexts, actions = self.layout.shape
+        length = self._sizes["outcome"]
         unlogged = np.zeros(contexts * actions, dtype=bool)
         if self.has_stand_ins and self.sample_size is not None:
             # A pair whose stand-in the user has replaced by a distribution shifts like any other.

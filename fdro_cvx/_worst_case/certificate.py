@@ -40,7 +40,8 @@ def _certificate(
     tolerance: float,
 ) -> Certificate:
     """Report the bound that is proved, unless only the one that holds to a tolerance closes the gap."""
-    span, lenient = problem.extent[1], sides.bound
+    span = problem.extent[1]
+    lenient = sides.bound
     closes = relative_gap(sides.distance, span) <= tolerance
     sides.bound = sides.proved_bound
     proved = (sides.bound >= lenient) | is_precise(problem, sides, tolerance) | ~closes
@@ -89,14 +90,16 @@ def certify_from_dual(
     """
     if (dual := checked_dual(problem, distribution=True)) is None:
         return certify_by_cones(problem, solver, tolerance)
-    batch, sides = problem.batch, prove_dual(problem, dual)
+    batch = problem.batch
+    sides = prove_dual(problem, dual)
     by_dual = is_precise(problem, sides, tolerance)
     by_cones = ~by_dual
     if len(cells := np.flatnonzero(by_cones)):
         found = _cones_against_dual(problem.take(cells), dual.take(batch, cells), solver, tolerance)
         sides.replace(batch, cells, found)
     if len(sample := _spread_of_cells(problem, np.flatnonzero(by_dual), second_opinions)):
-        own, other = sides.take(batch, sample), solve_by_cones(problem.take(sample), solver, tolerance)
+        own = sides.take(batch, sample)
+        other = solve_by_cones(problem.take(sample), solver, tolerance)
         own.charge_for(other.bound, other.ceiling)
         sides.replace(batch, sample, own)
         by_cones[sample] = relative_gap(other.distance, problem.extent[1][sample]) <= tolerance

@@ -17,7 +17,8 @@ def pooled(problem: Problem) -> tuple[Problem, Grouping | None]:
     """The problem with tied values merged, where that changes nothing, and how they were merged."""
     if not problem.uncertainty_set._can_pool:
         return problem, None
-    grouping, labels = Grouping(problem.batch, problem.batch.values), problem.supports
+    grouping = Grouping(problem.batch, problem.batch.values)
+    labels = problem.supports
     supports = Supports(grouping.pooled, describe=labels.describe, numbers=labels.numbers)
     return Problem(problem.uncertainty_set, supports, problem.radii), grouping
 
@@ -47,7 +48,8 @@ def solve_by_cones(problem: Problem, solver: str | None, tolerance: float) -> Pr
 def _adopting(problem: Problem, dual: Solution, values: Floats, unit: Floats) -> tuple[list[Region], Floats]:
     """The set's regions with a fast dual's multipliers in the units of ``values``, and the distribution to check."""
     assert dual.probability is not None
-    regions, probability = problem.regions(of_dual=True), dual.probability
+    regions = problem.regions(of_dual=True)
+    probability = dual.probability
     for (place, name), price in dual.prices.items():
         regions[place].prices[name] = price / unit
     for region in regions:
@@ -59,12 +61,14 @@ def _adopting(problem: Problem, dual: Solution, values: Floats, unit: Floats) ->
 
 def prove_dual(problem: Problem, dual: Solution) -> Proof:
     """Both sides of a proof from a fast dual's distribution and multipliers, by code that shares none with it."""
-    batch, (low, span) = problem.batch, problem.extent
+    batch = problem.batch
+    low, span = problem.extent
     unit = span + (span == 0)
     values = standardised(batch, problem.free, low, unit)
     with np.errstate(invalid="ignore"):
         regions, probability = _adopting(problem, dual, values, unit)
-        point, bound = checked(batch, regions, probability), low + span * lower_bound(batch, regions, values)
+        point = checked(batch, regions, probability)
+        bound = low + span * lower_bound(batch, regions, values)
     is_solved = point.is_feasible & ~np.isnan(dual.value)
     proof = Proof(
         np.where(is_solved, low + span * batch.sum(point.probability * values), np.nan),
