@@ -1,4 +1,4 @@
-"""How far the population must shift before a policy loses to the baseline."""
+"""How far the population or the rewards must shift before a policy loses to the baseline."""
 
 from typing import Any
 
@@ -7,8 +7,9 @@ import xarray as xr
 
 from .._core.errors import recorded_warnings
 from .._factored import advantage_weights, context_advantages
-from .._inference.break_even import erasing_shift
-from .._inference.radius_words import break_even_in_words
+from .._inference.break_even import erasing_effect, erasing_shift
+from .._inference.radius_words import break_even_in_words, parting_in_words
+from .._policies.baseline import check_baseline
 from .._policies.given import policy_name, table_for
 from .._policies.results import REWARD_SWEEP, ResultBuilder
 from .._rewards.registry import rewards_of
@@ -26,7 +27,7 @@ def break_even_radius(
     reward_set: UncertaintySet,
     reward_model: Any = "auto",
 ) -> xr.Dataset:
-    """The smallest KL shift of the population that erases a policy's advantage over the baseline.
+    """The smallest KL shifts that erase a policy's advantage over the baseline: of the population, and of the effect.
 
     Both policies meet the same population and the same rewards. The estimated rewards are taken
     as they stand, so test a learned policy on rows that it has not seen.
@@ -44,7 +45,9 @@ def break_even_radius(
         ``context_radius``: 0 if the shift of rewards alone erases the advantage, and otherwise
         infinite if the policy loses in no context. ``context_advantage`` is the least that it gains in
         each context, and ``context_probability`` is the population at which it breaks even (NaN if there
-        is none). The attribute ``in_words`` says what the radius means, in one line for each reward radius.
+        is none). ``effect_radius`` is how far the actions' rewards must move apart instead, with the
+        population unchanged and whatever the ``reward_set``. The attribute ``in_words`` says what both
+        mean, the second in the reward's units, in one line for each reward radius.
 
     Examples
     --------
@@ -61,7 +64,7 @@ def break_even_radius(
         rewards = rewards_of(log_or_table(data), reward_model)
         nominal = rewards.layout.context_probability
         new = table_for(policy, rewards)
-        old = table_for(baseline, rewards)
+        old = table_for(check_baseline(baseline), rewards)
         best = rewards.best(reward_set)
         worst = rewards.worst(reward_set)
         advantage = context_advantages(new, old, worst.q, best.q)
@@ -69,17 +72,23 @@ def break_even_radius(
             raise ValueError("The reward set has no certified point for a pair that is used. Loosen it.")
         radii, populations = zip(*(erasing_shift(step, nominal) for step in advantage), strict=True)
         population = populations[0] if np.isfinite(radii[0]) else nominal
+        parting = erasing_effect(rewards, new, old)
         warn_of_thin_pairs(rewards, advantage_weights(new - old, 1), population)
         warn_of_thin_baseline(rewards, advantage_weights(new - old, -1))
         warn_of_saturation(rewards, worst, reward_set, new)
     builder = ResultBuilder(rewards.layout, "break-even radius", rewards.name, reward_set=reward_set)
     builder.add("context_radius", radii, over=REWARD_SWEEP)
+    builder.add("effect_radius", parting.radius)
     builder.add("context_advantage", advantage, ("context",), over=REWARD_SWEEP)
     builder.add("context_probability", populations, ("context",), over=REWARD_SWEEP)
     builder.add("nominal_context_probability", nominal.copy(), ("context",))
     builder.add_direction()
     prefixes = [f"Reward radius {radius:g}: " for radius in sweep] if sweep else [""]
-    lines = [prefix + break_even_in_words(radius) for prefix, radius in zip(prefixes, radii, strict=True)]
+    effect = parting_in_words(parting, str(rewards.layout.attrs.get("reward_column", "reward")))
+    lines = [
+        f"{prefix}{break_even_in_words(radius)} {effect}"
+        for prefix, radius in zip(prefixes, radii, strict=True)
+    ]
     attrs = {
         "in_words": "\n".join(lines),
         "policy_name": policy_name(policy),

@@ -17,9 +17,10 @@ from .._inference.intervals.confidence import (
     warn_if_in_sample,
 )
 from .._inference.intervals.estimator import Contrast
+from .._policies.baseline import check_baseline
 from .._policies.given import policy_name
 from .._policies.layers import Shift, layers_of
-from .._policies.results import BOTH_SWEEPS, ResultBuilder
+from .._policies.results import BOTH_SWEEPS, ResultBuilder, advantage_sweeps
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet
 from .log import BanditLog, log_or_table
@@ -70,6 +71,7 @@ def compare_policies(
     reward_set: UncertaintySet,
     confidence: float | None = 0.95,
     reward_model: Any = "auto",
+    effect_set: UncertaintySet | None = None,
 ) -> xr.Dataset:
     """Each policy's guarantee, and the least that it gains on a baseline when both meet the same shift.
 
@@ -88,6 +90,10 @@ def compare_policies(
     confidence
         The level of the two-sided intervals, or None for none. Where no interval is valid, as for
         a reward table, its ends are NaN and a warning says why.
+    effect_set
+        How far the actions' rewards may move apart. For the advantage it takes the place of
+        ``reward_set``, which is its default. A drift that adds the same amount to every action's mean
+        cancels, and needs no room here. One that halves every mean halves the gain too.
 
     Returns
     -------
@@ -106,11 +112,12 @@ def compare_policies(
     >>> both.advantage.values.round(3)
     array([0.156, 0.   ])
     """
-    shift = Shift(context_set, reward_set)
+    shift = Shift(context_set, reward_set, effect_set)
+    baseline = check_baseline(baseline)
     confidence = check_confidence(confidence)
     with recorded_warnings() as warnings:
         source = log_or_table(log)
-        layers = layers_of(source, reward_model, shift, with_best=True)
+        layers = layers_of(source, reward_model, shift, with_effect=True)
         rewards = layers.rewards
         contrasts, baseline_name = _contrasts(policies, baseline, rewards)
         layer = layers.listed.worst
@@ -126,7 +133,7 @@ def compare_policies(
         bounds = []
         for name, new in tracked(contrasts.items(), "Comparing policies"):
             means.append(layers.outcome([functions[name]]).means)
-            advantages.append(layers.advantage(functions[name], functions[baseline_name]))
+            advantages.append(layers.advantage([functions[name]], functions[baseline_name]))
             if confidence is not None:
                 of_value = signed_interval(rewards, intervals.of(new, f"the value of {name!r}"))
                 of_advantage = intervals.of(new - contrasts[baseline_name], f"the advantage of {name!r}")
@@ -136,11 +143,12 @@ def compare_policies(
     by_policy = ("policy_name",)
     builder.add_signed("value", [each.value for each in means], over=by_policy + BOTH_SWEEPS)
     builder.add_signed("nominal_value", [each.nominal for each in means], over=by_policy)
-    builder.add("advantage", [worst for worst, _ in advantages], over=by_policy + BOTH_SWEEPS)
+    builder.add("advantage", [worst for worst, _ in advantages], over=by_policy + advantage_sweeps(shift))
     builder.add("nominal_advantage", [nominal for _, nominal in advantages], over=by_policy)
     if confidence is not None:
         for name in bounds[0]:
-            builder.add(name, [each[name] for each in bounds], over=by_policy + BOTH_SWEEPS)
+            sweeps = advantage_sweeps(shift) if name in _ADVANTAGE_INTERVAL else BOTH_SWEEPS
+            builder.add(name, [each[name] for each in bounds], over=by_policy + sweeps)
         builder.attrs["confidence"] = confidence
     builder.add_direction()
     return builder.dataset(warnings, {"baseline": baseline_name})

@@ -26,6 +26,8 @@ def cross_validate(
     reward_model: Any = "auto",
     constraints: Iterable[Any] = (),
     seed: int = 0,
+    objective: str = "value",
+    effect_set: UncertaintySet | None = None,
 ) -> xr.Dataset:
     """The worst-case value of learning a policy, measured on rows that the policy has not seen.
 
@@ -35,7 +37,7 @@ def cross_validate(
 
     Parameters
     ----------
-    log, policy_class, context_set, reward_set, reward_model, constraints
+    log, policy_class, context_set, reward_set, reward_model, constraints, objective, effect_set
         As for :func:`learn_policy`.
     folds
         The number of random folds. Clusters stay whole, and the copies of a counted row are shared out.
@@ -43,7 +45,9 @@ def cross_validate(
         A column, such as a site or a period, whose levels are left out in turn instead.
     baseline
         The policy to beat, in any form that :func:`evaluate_policy` takes. It also acts where a
-        fold's policy meets a level that it never saw, with a warning.
+        fold's policy meets a level that it never saw, with a warning. A dict of names and policies gives
+        every advantage the dimension ``baseline``. The first of them is then the one that acts so, and
+        the one that ``objective="advantage"`` aims at.
     confidence
         The level of the two-sided intervals, or None for none.
     seed
@@ -69,5 +73,15 @@ def cross_validate(
     """
     data = log_data(log)
     confidence = check_confidence(confidence)
-    procedure = Procedure(policy_class, context_set, reward_set, reward_model, constraints, seed)
+    procedure = Procedure(
+        policy_class,
+        context_set,
+        reward_set,
+        reward_model,
+        constraints,
+        seed,
+        objective,
+        baseline,
+        effect_set,
+    )
     return held_out_result(data, procedure, whole_number(folds, "folds", least=2), by, baseline, confidence)

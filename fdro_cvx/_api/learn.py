@@ -7,11 +7,15 @@ import xarray as xr
 
 from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
+from .._factored import advantage_weights
+from .._policies.baseline import check_baseline, check_objective
 from .._policies.budget import check_constraints
-from .._policies.layers import Shift, layers_of
-from .._policies.results import ResultBuilder
+from .._policies.given import policy_name, table_for
+from .._policies.layers import Policy, Shift, layers_of
+from .._policies.results import ALL_SWEEPS, ResultBuilder
 from .._policies.rule import PolicyClass, check_policy_class, fit_attrs
 from .._policies.softmax import Softmax
+from .._rewards.warnings import warn_of_thin_baseline
 from .._sets.base import UncertaintySet
 from .log import BanditLog, log_or_table
 
@@ -27,10 +31,13 @@ def learn_policy(
     reward_model: Any = "auto",
     constraints: Iterable[Any] = (),
     seed: int = 0,
+    objective: str = "value",
+    baseline: Any = None,
+    effect_set: UncertaintySet | None = None,
 ) -> xr.Dataset:
-    """The policy of a class whose worst-case value is best (Eq. 3).
+    """The policy of a class whose worst-case value is best (Eq. 3), or whose worst-case advantage is.
 
-    Its ``value`` is measured on the rows that it was learned from, and so is optimistic.
+    Its figures are measured on the rows that it was learned from, and so are optimistic.
 
     Parameters
     ----------
@@ -42,12 +49,17 @@ def learn_policy(
         Any number of :class:`Budget` and, for a ``Table``, of functions ``(policy, support)``.
     seed
         For the random starts.
+    objective
+        ``"value"``, or ``"advantage"`` for the policy with the largest worst-case gain over ``baseline``.
+    baseline, effect_set
+        As for :func:`compare_policies`. With ``objective="value"`` they do not change what is learned.
 
     Returns
     -------
     xarray.Dataset
         What :func:`evaluate_policy` returns, with the policy's parameters, the ``mean_cost`` of each
-        budget and, for a ``Table``, its ``optimality_gap``.
+        budget and, for a ``Table``, its ``optimality_gap``. With a baseline, also ``advantage`` and
+        ``nominal_advantage``.
 
     Examples
     --------
@@ -61,16 +73,28 @@ def learn_policy(
     """
     policy_class = check_policy_class(policy_class)
     constraints = check_constraints(constraints)
-    shift = Shift(context_set, reward_set)
+    shift = Shift(context_set, reward_set, effect_set)
     seed = whole_number(seed, "seed")
+    objective = check_objective(objective, check_baseline(baseline))
+    if effect_set is not None and baseline is None:
+        raise ValueError("effect_set bounds the shift of an advantage, so it needs a baseline too.")
     with recorded_warnings() as warnings:
-        layers = layers_of(log_or_table(data), reward_model, shift)
-        rules = layers.learn(policy_class, constraints, seed)
+        layers = layers_of(log_or_table(data), reward_model, shift, with_effect=baseline is not None)
+        old = None if baseline is None else table_for(baseline, layers.rewards)
+        rules = layers.learn(policy_class, constraints, seed, old if objective == "advantage" else None)
         outcome = layers.learned_outcome(rules, constraints)
-    builder = ResultBuilder.of_layers(layers)
-    builder.add_outcome(outcome)
+        builder = ResultBuilder.of_layers(layers)
+        builder.add_outcome(outcome)
+        attrs = fit_attrs(policy_class, rules[0], constraints, seed)
+        if old is not None:
+            policies: list[Policy] = [rule.probabilities for rule in rules]
+            worst, nominal = layers.advantage(policies, layers.as_function(baseline, old))
+            builder.add("advantage", worst, over=ALL_SWEEPS)
+            builder.add("nominal_advantage", nominal, over=ALL_SWEEPS)
+            attrs |= {"objective": objective, "baseline": policy_name(baseline)}
+            warn_of_thin_baseline(
+                layers.rewards, advantage_weights(outcome.tables - old, -1).mean(axis=(0, 1))
+            )
     builder.add_mean_costs(constraints, outcome.means.action_share)
     builder.add_rules(rules)
-    return builder.dataset(
-        warnings, fit_attrs(policy_class, rules[0], constraints, seed), rules[0].long_names
-    )
+    return builder.dataset(warnings, attrs, rules[0].long_names)

@@ -24,7 +24,7 @@ GIVEN_POLICY = "given"
 # The attributes whose text has a description beside it, and the names of those descriptions.
 DESCRIPTION_ATTRS = {
     name: f"fdro_cvx_{name}"
-    for name in ("uncertainty_set", "context_set", "reward_set", "policy_class", "policy_name")
+    for name in ("uncertainty_set", "context_set", "reward_set", "effect_set", "policy_class", "policy_name")
 }
 # The attributes that are written for the package itself, and are left out of what a command prints.
 INTERNAL_ATTRS = frozenset(

@@ -82,6 +82,7 @@ LONG_NAMES = {
     "fold_nominal_advantage": "gain over the baseline on the fold's held-out rows, with no shift",
     "fold_in_sample_value": "worst-case value of the fold's policy on the rows that it was learned from",
     "reward_radius": "KL radius of the shift of the rewards",
+    "effect_radius": "KL radius within which the actions' rewards move apart",
     "context_radius_upper": "context radius, raised by its sampling error",
     "reward_radius_upper": "reward radius, raised by its sampling error",
     "unseen_share": "share of the target whose contexts the source never had",

@@ -6,6 +6,8 @@ and each of its figures that has no ``context`` is that of the whole log.
 
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import cycle
+from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
@@ -33,7 +35,6 @@ from .._policies.rule import PolicyClass, Rule, rule_of
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer
 from .._rewards.registry import once_per_log, rewards_of
-from .._sets.base import UncertaintySet
 from .ascent import gradient_ascent
 from .kl_passes import Passes
 from .partitions import Partitions
@@ -46,13 +47,20 @@ def _sample_log(log: LogData) -> LogData:
 
 
 def _solved(
-    model: ModelledRewards, reward_set: UncertaintySet, with_best: bool, piece: WeightedContexts
+    model: ModelledRewards, shift: Shift, with_effect: bool, piece: WeightedContexts
 ) -> SolvedContexts:
     """A partition's reward layer. The workers keep it, so it has no multipliers, and the nominal Q only once."""
-    rewards = model.on(piece.contexts, piece.mass)
-    worst = replace(rewards.worst(reward_set), multiplier=None)
-    best = RewardLayer(rewards.best(reward_set).q, worst.nominal_q, None) if with_best else None
-    return SolvedContexts(piece.contexts, piece.mass, worst, best)
+    solved = SolvedContexts.of(model.on(piece.contexts, piece.mass), shift, with_effect)
+
+    def lean(layer: RewardLayer) -> RewardLayer:
+        return RewardLayer(layer.q, solved.worst.nominal_q, None)
+
+    effect = solved.effect and (lean(solved.effect[0]), lean(solved.effect[1]))
+    return SolvedContexts(piece.contexts, piece.mass, lean(solved.worst), effect)
+
+
+def _inner_steps(piece: ContextValues) -> int:
+    return piece.values.shape[1]
 
 
 def _one_cell(piece: ContextValues, version: int) -> tuple[Integers, Batch]:
@@ -73,7 +81,7 @@ class PartitionedLayers(Layers):
         log: LogData,
         reward_model: Any,
         shift: Shift,
-        with_best: bool,
+        with_effect: bool,
     ) -> None:
         if not shift.context_set._is_tilt:
             need = f"The context set {shift.context_set!r} needs a table of all contexts"
@@ -83,7 +91,7 @@ class PartitionedLayers(Layers):
             raise rows.refusal(
                 "The empirical reward model needs a table of all contexts", "Use reward_model='fitted'"
             )
-        super().__init__(rewards, shift, with_best)
+        super().__init__(rewards, shift, with_effect)
         self._contexts = contexts
         self._is_all_sampled = log.store.sample.size == log.store.size
         self.attrs = log.store.sample_attrs(self.attrs | {"rows": log.store.size})
@@ -95,7 +103,7 @@ class PartitionedLayers(Layers):
     def population(self) -> Pieces[SolvedContexts]:
         # Only the model travels to the workers, and not its sample.
         model = self.rewards.on(self.layout.contexts.take(np.arange(1)), np.ones(1))
-        return self._contexts.map(partial(_solved, model, self.shift.reward_set, self.with_best), keep=True)
+        return self._contexts.map(partial(_solved, model, self.shift, self.with_effect), keep=True)
 
     def as_function(self, given: Any, table: Floats) -> Policy:
         if is_logging(given, self.layout.actions):
@@ -105,7 +113,7 @@ class PartitionedLayers(Layers):
         return partial(policy_table, given, actions=self.layout.actions, logging=None)
 
     def worst_means(self, values: Pieces[ContextValues]) -> list[Solution]:
-        shape = len(self.shift.context_steps), len(self.listed.worst.q)
+        shape = len(self.shift.context_steps), values.reduce(_inner_steps, itemgetter(0))
         radius = np.repeat([step.radius for step in self.shift.context_steps], shape[1])
         with progress("Worst-case population"):
             tilt = Passes(cast(Partitions, values), _one_cell, (len(radius), 1)).solve(radius[:, None])
@@ -115,22 +123,29 @@ class PartitionedLayers(Layers):
     def outcome(self, policies: list[Policy], learned: bool = False) -> Outcome:
         sampled = super().outcome(policies, learned)
         with progress("Worst-case population"):
-            values = self.population.map(partial(policy_values, policies), keep=True)
+            values = self.population.map(partial(policy_values, policies, self.shift), keep=True)
             return replace(sampled, means=Means.of(values, self.worst_means(values)))
 
-    def learn(self, policy_class: PolicyClass, constraints: tuple[Any, ...], seed: int) -> list[Rule]:
-        """The rules that are best on the sample. A smooth, unconstrained one then goes on to the best for all rows."""
-        rules = super().learn(policy_class, constraints, seed)
+    def learn(
+        self,
+        policy_class: PolicyClass,
+        constraints: tuple[Any, ...],
+        seed: int,
+        baseline: Floats | None = None,
+    ) -> list[Rule]:
+        """The rules that are best on the sample. A smooth, unconstrained one then climbs on all rows' value."""
+        rules = super().learn(policy_class, constraints, seed, baseline)
         if self._is_all_sampled:
             return rules
         families = [family for rule in rules if (family := policy_class._parametrization(rule))]
-        if constraints or not families:
+        if constraints or baseline is not None or not families:
             self.attrs["notes"] += " The policy was learned from that sample too."
             return rules
-        steps = len(self.listed.worst.q)
         return [
-            gradient_ascent(self.population, number % steps, family, objective)
-            for number, (family, objective) in enumerate(zip(families, self.objectives, strict=True))
+            gradient_ascent(self.population, step, family, objective)
+            for family, objective, (step, _) in zip(
+                families, self.objectives(), cycle(self.shift.inner_steps)
+            )
         ]
 
     def learned_outcome(self, rules: list[Rule], constraints: tuple[Any, ...]) -> Outcome:

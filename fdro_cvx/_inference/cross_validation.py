@@ -3,9 +3,10 @@
 Start with `held_out_result`, which splits the log into `Folds` and runs a learning `Procedure` on each.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,13 @@ from .._data.contexts import Contexts
 from .._data.log import LogData
 from .._data.rows import Rows, in_folds
 from .._factored import context_values
+from .._policies.baseline import check_baseline, check_objective, named_baselines
 from .._policies.budget import check_constraints
-from .._policies.given import policy_name
+from .._policies.given import policy_name, table_for
 from .._policies.layers import Layers, Shift
-from .._policies.results import BOTH_SWEEPS, ResultBuilder
+from .._policies.results import ALL_SWEEPS, ResultBuilder
 from .._policies.rule import Rule, check_policy_class
-from .._rewards.model import Rewards
+from .._rewards.model import PAIR_DIMS, Rewards
 from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_saturation
 from .._worst_case.problem import NO_SHIFT, SetAtRadius
@@ -132,7 +134,7 @@ def warn_of_unseen_levels(folds: Folds, unseen: Array) -> None:
 class Procedure:
     """A way to learn a policy, made of the arguments of ``learn_policy``.
 
-    Lists over the sweeps run through (context step, reward step).
+    Lists over the sweeps run through (context step, inner step).
     """
 
     def __init__(
@@ -143,23 +145,41 @@ class Procedure:
         reward_model: Any,
         constraints: Any,
         seed: int,
+        objective: str = "value",
+        baseline: Any = None,
+        effect_set: Any = None,
     ) -> None:
-        self.shift = Shift(context_set, reward_set)
+        self.shift = Shift(context_set, reward_set, effect_set)
+        self.objective = check_objective(objective, check_baseline(baseline))
+        self.baseline = baseline
         self.seed = whole_number(seed, "seed")
         self.policy_class = check_policy_class(policy_class)
         self.constraints = check_constraints(constraints)
         self.reward_model = reward_model
 
+    def against(self, baseline: Any, rewards: Rewards) -> Self:
+        """This procedure with a baseline that also applies to any part of the log that has these ``rewards``."""
+        layout = rewards.layout
+        procedure = copy(self)
+        procedure.baseline = baseline
+        if not isinstance(baseline, xr.Dataset) and np.ndim(baseline) == 2:
+            # The table may list its contexts by position, which a part of the log numbers differently.
+            coords = layout.coords()
+            procedure.baseline = xr.DataArray(table_for(baseline, rewards), coords, PAIR_DIMS)
+        return procedure
+
     def learn(self, rewards: Rewards, warn: bool = False) -> tuple[list[Rule], Floats]:
         """The rule at each step, and its worst-case and nominal value on the same rows, as (step, 2)."""
-        layers = Layers(rewards, self.shift)
+        for_advantage = self.objective == "advantage"
+        layers = Layers(rewards, self.shift, with_effect=for_advantage)
         layout = rewards.layout
         layer = layers.listed.worst
         if warn:
             warn_of_saturation(rewards, layer, self.shift.reward_set)
-        rules = layers.learn(self.policy_class, self.constraints, self.seed)
+        old = table_for(self.baseline, rewards) if for_advantage else None
+        rules = layers.learn(self.policy_class, self.constraints, self.seed, old)
         values = []
-        for rule, objective in zip(rules, layers.objectives, strict=True):
+        for rule, objective in zip(rules, layers.objectives(), strict=True):
             table = rule.probabilities(layout.contexts)
             nominal = layout.context_probability @ context_values(table, layer.nominal_q)
             values.append([objective(table)[0], nominal])
@@ -183,22 +203,24 @@ def _in_sample_values(fit: xr.Dataset, rewards: Rewards) -> Floats:
 def _held_out(
     intervals: Intervals,
     estimator: Estimator,
-    policy: Contrast,
-    baseline: Contrast,
-    steps: tuple[SetAtRadius, SetAtRadius],
+    contrast: Contrast,
+    context_set: SetAtRadius,
+    reward_set: SetAtRadius,
 ) -> dict[str, Any]:
-    """The held-out figures at one step of the sweeps, in the package's sign."""
+    """The held-out figures of a value or an advantage at one step of the sweeps, in the package's sign."""
+    name = "advantage" if contrast.is_difference else "value"
+    shifted = intervals.at(estimator, contrast, context_set, reward_set, f"the held-out {name}")
+    nominal = estimator.estimate(contrast, NO_SHIFT, NO_SHIFT, None)
     figures: dict[str, Any] = {}
-    for name, contrast in {"value": policy, "advantage": policy - baseline}.items():
-        shifted = intervals.at(estimator, contrast, *steps, f"the held-out {name}")
-        nominal = estimator.estimate(contrast, NO_SHIFT, NO_SHIFT, None)
-        for prefix, estimate in {"": shifted, "nominal_": nominal}.items():
-            figures |= {f"{prefix}{name}": estimate.value, f"fold_{prefix}{name}": estimate.by_fold}
-        prefix = "advantage_" if contrast.is_difference else ""
-        figures[f"{prefix}estimate"] = shifted.corrected
-        ends = sorted([shifted.lower, shifted.upper], reverse=not prefix and estimator.layout.sign < 0)
-        figures |= dict(zip([f"{prefix}lower", f"{prefix}upper"], ends, strict=True))
-    return figures
+    for prefix, estimate in {"": shifted, "nominal_": nominal}.items():
+        figures |= {f"{prefix}{name}": estimate.value, f"fold_{prefix}{name}": estimate.by_fold}
+    prefix = "advantage_" if contrast.is_difference else ""
+    lower, upper = sorted([shifted.lower, shifted.upper], reverse=not prefix and estimator.layout.sign < 0)
+    return figures | {
+        f"{prefix}estimate": shifted.corrected,
+        f"{prefix}lower": lower,
+        f"{prefix}upper": upper,
+    }
 
 
 def held_out_result(
@@ -217,7 +239,10 @@ def held_out_result(
         split = random_folds(log, folds, seed) if by is None else folds_by_column(log, by)
         rewards = rewards_of(log, procedure.reward_model)
         contexts = rewards.layout.contexts
-        old = given_contrast(baseline, rewards)
+        named = named_baselines(baseline, log.actions)
+        baselines = named or {policy_name(baseline): baseline}
+        olds = [given_contrast(each, rewards) for each in baselines.values()]
+        procedure = procedure.against(next(iter(baselines.values())), rewards)
         intervals = Intervals(log, rewards, shift, confidence)
         in_sample = procedure.learn(rewards, warn=True)[1] if fit is None else _in_sample_values(fit, rewards)
         warn_of_absent_actions(split)
@@ -230,22 +255,29 @@ def held_out_result(
             models.append(inference.nuisance_model(part))
         estimator = inference.held_out_estimator(split.rows, models)
         steps = []
-        for number, step in enumerate(product(intervals.context_steps, intervals.reward_steps)):
+        for number, (context_set, inner) in enumerate(product(shift.context_steps, shift.inner_steps)):
             carried = [
-                _extended_table(rules[number], seen, contexts, old.tables[0]) for seen, rules, _ in fits
+                _extended_table(rules[number], seen, contexts, olds[0].tables[0]) for seen, rules, _ in fits
             ]
             tables, unseen = map(np.array, zip(*carried, strict=True))
             warn_of_unseen_levels(split, unseen)
-            figures = _held_out(intervals, estimator, Contrast(tables), old, step)
+            new = Contrast(tables)
+            figures = _held_out(intervals, estimator, new, context_set, intervals.reward_steps[inner[0]])
+            effect_set = intervals.effect_steps[inner[1]]
+            gains = [_held_out(intervals, estimator, new - old, context_set, effect_set) for old in olds]
+            figures |= {name: [gain[name] for gain in gains] for name in gains[0]} if named else gains[0]
             figures["in_sample_value"], figures["in_sample_nominal_value"] = in_sample[number]
             steps.append(figures | {"fold_in_sample_value": [values[number, 0] for *_, values in fits]})
     builder = ResultBuilder.of_shift(rewards, shift)
+    if named:
+        builder.coords["baseline"] = list(named)
     _add_figures(builder, steps, confidence is not None)
     builder.add("fold_size", split.sizes(), ("fold",))
     builder.coords["fold"] = split.labels
     attrs: dict[str, Any] = {
         **procedure.policy_class._attrs("policy_class"),
-        "baseline": policy_name(baseline),
+        "objective": procedure.objective,
+        "baseline": next(iter(baselines)),
         "folds": len(split.names),
         "seed": seed,
     }
@@ -258,7 +290,11 @@ def held_out_result(
 def _add_figures(builder: ResultBuilder, steps: list[dict[str, Any]], intervals: bool) -> None:
     """Add the figures of every step. An advantage is good when it is positive, whatever the user's sign."""
     builder.add_direction()
-    for name, first in steps[0].items():
+    for name in steps[0]:
         if intervals or not name.endswith(("estimate", "lower", "upper")):
-            add = builder.add if "advantage" in name else builder.add_signed
-            add(name, [step[name] for step in steps], ("fold",) * np.ndim(first), over=BOTH_SWEEPS)
+            figures = [step[name] for step in steps]
+            dims = ("fold",) if name.startswith("fold_") else ()
+            if "advantage" in name:
+                builder.add(name, figures, dims, over=(*ALL_SWEEPS, "baseline"))
+            else:
+                builder.add_signed(name, figures, dims, over=ALL_SWEEPS)

@@ -2,6 +2,8 @@
 
 import math
 
+from .break_even import Parting
+
 _GROUP = 0.2
 
 
@@ -68,3 +70,19 @@ def break_even_in_words(radius: float, baseline: str = "the baseline") -> str:
     if math.isinf(radius):
         return f"No shift of the population makes the policy lose to {baseline}."
     return f"The policy beats {baseline} up to a context radius of {radius:.3g}: {radius_in_words(radius)}."
+
+
+def parting_in_words(parting: Parting, reward: str) -> str:
+    """What a break-even effect radius means in the units of the ``reward``, as a sentence."""
+    if parting.radius == 0:
+        return "With no shift at all it gains nothing, so the effect radius is 0."
+    if math.isinf(parting.radius):
+        return "With the population unchanged, no shift among the logged rewards erases the gain."
+    lead = abs(parting.added[0] - parting.given_up[0])
+    digits = max(0, 1 - math.floor(math.log10(lead or 1.0)))
+    new, new_after, old, old_after = (f"{mean:,.{digits}f}" for mean in parting.added + parting.given_up)
+    return (
+        f"With the population unchanged, the gain lasts until the actions move apart by {lead:,.{digits}f} in mean "
+        f"{reward}, at an effect radius of {parting.radius:.3g}: the actions that the policy adds would go "
+        f"from {new} to {new_after}, and those that it replaces from {old} to {old_after}."
+    )

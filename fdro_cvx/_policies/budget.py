@@ -1,6 +1,6 @@
 """Bounds on a policy's mean cost."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,10 +70,15 @@ class Budget:
         cost[places] = [amount for _, amount in self.cost]
         return cost
 
-    def _unmet(self, least: float) -> ValueError:
-        """The error to raise when no policy costs less than ``least``, which is above the limit."""
+    def _unmet(self, least: float, others: Sequence[str] = ()) -> ValueError:
+        """The error to raise when no policy that meets the ``others`` costs less than ``least``."""
+        if not others:
+            return ValueError(
+                f"{self!r} cannot be met: the least possible mean cost is {least:.6g}. Raise the limit."
+            )
         return ValueError(
-            f"{self!r} cannot be met: the least possible mean cost is {least:.6g}. Raise the limit."
+            f"{self!r} cannot be met together with {' and '.join(others)}, under which the least possible "
+            f"mean cost is {least:.6g}. Raise the limit, or loosen what it conflicts with."
         )
 
 
@@ -99,16 +104,17 @@ def scaled_budgets(constraints: tuple[Any, ...], actions: Array) -> tuple[Floats
     """The budgets' costs (budget, action), scaled to [0, 1], and their limits. One that cannot be met is refused."""
     costs = np.zeros((0, len(actions)))
     limits = np.zeros(0)
-    for budget in (item for item in constraints if isinstance(item, Budget)):
-        cost = budget._by_action(actions)
-        least = cost.min()
+    budgets, by_action = budget_costs(constraints, actions)
+    for budget, cost in zip(budgets, by_action, strict=True):
         span = np.ptp(cost) or 1.0
+        if budget.limit < cost.min() - 1e-12 * span:
+            raise budget._unmet(cost.min())
         if len(limits):
             from scipy.optimize import linprog
 
             least = linprog(cost, A_ub=costs, b_ub=limits, A_eq=np.ones((1, len(cost))), b_eq=[1]).fun
-        if budget.limit < least - 1e-12 * span:
-            raise budget._unmet(least)
+            if budget.limit < least - 1e-12 * span:
+                raise budget._unmet(least, [repr(other) for other in budgets[: len(limits)]])
         costs = np.vstack([costs, (cost - cost.min()) / span])
         limits = np.append(limits, np.clip((budget.limit - cost.min()) / span, 0, 2))
     return costs, limits

@@ -1,14 +1,15 @@
 """Both layers of one problem: the worst rewards in every context (Eq. 5), then the worst population (Eq. 7).
 
-Arrays over the sweeps of radii start with the axes (context step, reward step). An axis along which
-nothing varies has length one. Everything here is a plain array in the package's sign, in which higher is
-better. ``results`` turns these into a Dataset.
+Arrays over the sweeps of radii start with the axes (context step, inner step), where the second runs
+through the radii of the rewards and of the effect. An axis along which nothing varies has length one.
+Everything here is a plain array in the package's sign, in which higher is better.
+``results`` turns these into a Dataset.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import product
+from itertools import cycle, product
 from operator import itemgetter
 from typing import Any, Self
 
@@ -26,6 +27,8 @@ from .._rewards.model import RewardLayer, Rewards
 from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
+from .._worst_case.problem import swept_radii
+from .advantage import AdvantageObjective
 from .objective import RobustObjective, context_steps
 from .rule import PolicyClass, Rule
 
@@ -34,34 +37,56 @@ Policy = Callable[[Contexts], Floats]
 
 
 class Shift:
-    """The two checked sets of one problem. ``context_steps`` is the context set at each step of its sweep."""
+    """The checked sets of one problem. ``context_steps`` is the context set at each step of its sweep.
 
-    def __init__(self, context_set: UncertaintySet, reward_set: UncertaintySet) -> None:
+    The ``reward_set`` sets a value, and the ``effect_set`` an advantage. Without one of its own, the
+    effect shifts within the reward set. ``inner_steps`` lists the (reward step, effect step) of every
+    problem that there is at one context step.
+    """
+
+    def __init__(
+        self,
+        context_set: UncertaintySet,
+        reward_set: UncertaintySet,
+        effect_set: UncertaintySet | None = None,
+    ) -> None:
         self.context_set = check_set(context_set, "context_set")
         self.reward_set = check_set(reward_set, "reward_set")
+        self.has_effect_set = effect_set is not None
+        self.effect_set = self.reward_set if effect_set is None else check_set(effect_set, "effect_set")
         self.context_steps = context_steps(context_set)
+        rewards, effects = (range(len(swept_radii(each) or [0])) for each in (reward_set, self.effect_set))
+        self.inner_steps = list(
+            product(rewards, effects) if self.has_effect_set else zip(rewards, effects, strict=True)
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class SolvedContexts:
     """A piece of the population, with the mass and the reward layer of each of its contexts.
 
-    ``best`` is the rewards' best case, which only an advantage needs.
+    ``effect`` is the rewards' worst and best case under the effect set, which only an advantage needs.
     """
 
     contexts: Contexts
     mass: Floats
     worst: RewardLayer
-    best: RewardLayer | None
+    effect: tuple[RewardLayer, RewardLayer] | None
+
+    @classmethod
+    def of(cls, rewards: Rewards, shift: Shift, with_effect: bool) -> Self:
+        """Solve the reward layer of the contexts that some rewards list."""
+        # The best case comes first, since some models refuse it.
+        best = rewards.best(shift.effect_set) if with_effect else None
+        worst = rewards.worst(shift.reward_set)
+        effect = None
+        if best is not None:
+            effect = (rewards.worst(shift.effect_set) if shift.has_effect_set else worst), best
+        return cls(rewards.layout.contexts, rewards.layout.context_probability, worst, effect)
 
     def __sizeof__(self) -> int:
-        layers = [self.worst] if self.best is None else [self.worst, self.best]
-        arrays = [
-            self.mass,
-            self.worst.nominal_q,
-            *self.contexts.columns.values(),
-            *(each.q for each in layers),
-        ]
+        tables = {id(each.q): each.q for each in (self.worst, *(self.effect or ()))}
+        arrays = [self.mass, self.worst.nominal_q, *self.contexts.columns.values(), *tables.values()]
         return sum(array.nbytes for array in arrays)
 
 
@@ -132,24 +157,38 @@ def _expected(table: Floats, q: Floats) -> Floats:
     return values
 
 
-def policy_values(policies: list[Policy], piece: SolvedContexts) -> ContextValues:
+def _cases(policies: list[Policy], steps: list[int], piece: SolvedContexts) -> Iterator[tuple[Floats, slice]]:
+    """Each policy's table on a piece, and the steps of a reward layer that it meets.
+
+    One policy meets every step. Several take the ``steps`` in turn, and start again at each context step.
+    """
+    for policy, step in zip(policies, cycle(steps)):
+        yield policy(piece.contexts), slice(None) if len(policies) == 1 else slice(step, step + 1)
+
+
+def _stacked(
+    piece: SolvedContexts, steps: list[int], values: list[Floats], *sums: list[Any]
+) -> ContextValues:
+    """The values and sums of each of the `_cases`, on the axes of the sweeps."""
+    shape = (1, 1) if len(values) == 1 else (-1, len(steps))
+    stacked = [np.reshape(each, (*shape, *np.shape(each[0]))) for each in sums]
+    return ContextValues(piece.mass, np.reshape(values, (len(stacked[0]), -1, len(piece.mass))), stacked)
+
+
+def policy_values(policies: list[Policy], shift: Shift, piece: SolvedContexts) -> ContextValues:
     """Each context's value under a policy. The sums are its value with no shift of rewards, and the actions' shares.
 
-    One policy serves every step of the sweeps. Several are one for each, with the reward step moving fastest.
+    One policy serves every step of the sweeps. Several are one for each, with the inner step moving fastest.
     """
-    q = piece.worst.q
-    steps = len(piece.worst.q)
+    steps = [reward_step for reward_step, _ in shift.inner_steps]
     values = []
     nominal = []
     shares = []
-    for number, policy in enumerate(policies):
-        table = policy(piece.contexts)
-        values.append(_expected(table, q if len(policies) == 1 else q[number % steps, None]))
+    for table, met in _cases(policies, steps, piece):
+        values.append(_expected(table, piece.worst.q[met]))
         nominal.append(piece.mass @ context_values(table, piece.worst.nominal_q))
         shares.append(piece.mass @ table)
-    shape = (1, 1) if len(policies) == 1 else (-1, steps)
-    sums = [np.reshape(nominal, shape), np.reshape(shares, (*shape, q.shape[-1]))]
-    return ContextValues(piece.mass, np.reshape(values, (-1, steps, len(piece.mass))), sums)
+    return _stacked(piece, steps, values, nominal, shares)
 
 
 def _constant(table: Floats) -> Policy:
@@ -157,14 +196,20 @@ def _constant(table: Floats) -> Policy:
     return lambda contexts: table
 
 
-def _advantages(policy: Policy, baseline: Policy, piece: SolvedContexts) -> ContextValues:
+def _advantages(
+    policies: list[Policy], baseline: Policy, shift: Shift, piece: SolvedContexts
+) -> ContextValues:
     """The least gain on the baseline in each context. The one sum is the gain with no shift of rewards."""
-    assert piece.best is not None
-    new = policy(piece.contexts)
+    assert piece.effect is not None
+    worst, best = piece.effect
     old = baseline(piece.contexts)
-    nominal = context_advantages(new, old, piece.worst.nominal_q, piece.best.nominal_q)
-    values = context_advantages(new, old, piece.worst.q, piece.best.q)
-    return ContextValues(piece.mass, values[None], [piece.mass @ nominal])
+    steps = [effect_step for _, effect_step in shift.inner_steps]
+    values = []
+    nominal = []
+    for new, met in _cases(policies, steps, piece):
+        values.append(context_advantages(new, old, worst.q[met], best.q[met]))
+        nominal.append(piece.mass @ context_advantages(new, old, worst.nominal_q, best.nominal_q))
+    return _stacked(piece, steps, values, nominal)
 
 
 def _sums(piece: ContextValues) -> list[Any]:
@@ -178,31 +223,29 @@ def _nominal_means(values: Pieces[ContextValues]) -> list[Floats]:
 
 
 class Layers:
-    """Values, compares and learns policies under a ``shift``. To compare them it must be made ``with_best``.
+    """Values, compares and learns policies under a ``shift``. To compare them it must be made ``with_effect``.
 
     Here the `population` is one piece, of the contexts that the rewards list. A store that lists only
     a sample of its contexts answers `of_log` with a subclass, whose population is the whole log.
     ``attrs`` are for the result.
     """
 
-    def __init__(self, rewards: Rewards, shift: Shift, with_best: bool = False) -> None:
+    def __init__(self, rewards: Rewards, shift: Shift, with_effect: bool = False) -> None:
         self.rewards = rewards
         self.layout = rewards.layout
         self.shift = shift
-        self.with_best = with_best
+        self.with_effect = with_effect
         self.attrs = dict(rewards.layout.attrs)
 
     @staticmethod
-    def of_log(log: LogData, reward_model: Any, shift: Shift, with_best: bool) -> "Layers":
+    def of_log(log: LogData, reward_model: Any, shift: Shift, with_effect: bool) -> "Layers":
         """The layers of a log under a reward model."""
-        return Layers(rewards_of(log, reward_model), shift, with_best)
+        return Layers(rewards_of(log, reward_model), shift, with_effect)
 
     @cached_property
     def listed(self) -> SolvedContexts:
         """The contexts that a result lists, with their reward layer."""
-        best = self.rewards.best(self.shift.reward_set) if self.with_best else None
-        worst = self.rewards.worst(self.shift.reward_set)
-        return SolvedContexts(self.layout.contexts, self.layout.context_probability, worst, best)
+        return SolvedContexts.of(self.rewards, self.shift, self.with_effect)
 
     @cached_property
     def population(self) -> Pieces[SolvedContexts]:
@@ -230,7 +273,7 @@ class Layers:
         layout = self.layout
         layer = self.listed.worst
         tables = np.array([policy(layout.contexts) for policy in policies])
-        values = policy_values([_constant(table) for table in tables], self.listed)
+        values = policy_values([_constant(table) for table in tables], self.shift, self.listed)
         worst = self._solve_listed(values)
         means = Means.of(OnePiece(values), worst)
         tables = tables.reshape(len(values.values), -1, *layout.shape)
@@ -239,35 +282,64 @@ class Layers:
         population = np.asarray(worst[context_step].probability).reshape(-1, layout.shape[0])[reward_step]
         table = tables[context_step, reward_step] if learned else tables[0, 0]
         thin_share = warn_of_thin_pairs(self.rewards, table, population)
-        warn_of_saturation(self.rewards, layer, self.shift.reward_set, tables)
+        steps = min(tables.shape[1], len(layer.q))
+        by_reward_step = tables.reshape(len(tables), steps, -1, *layout.shape).mean(axis=2)
+        warn_of_saturation(self.rewards, layer, self.shift.reward_set, by_reward_step)
         return Outcome(means, learned, tables, layer, values.values, worst, thin_share)
 
-    def advantage(self, policy: Policy, baseline: Policy) -> tuple[Floats, Floats]:
-        """The least that a policy gains on a baseline when both meet the same shift, and its gain with none."""
-        gains = self.population.map(partial(_advantages, policy, baseline), keep=True)
+    def advantage(self, policies: list[Policy], baseline: Policy) -> tuple[Floats, Floats]:
+        """The least gain on a baseline when both meet the same shift, and the gain with none.
+
+        One policy serves every step of the context set and the effect set. Several are one for each step.
+        """
+        gains = self.population.map(partial(_advantages, policies, baseline, self.shift), keep=True)
         _, nominal = _nominal_means(gains)
         return np.array([step.value for step in self.worst_means(gains)]), nominal
 
-    @cached_property
-    def objectives(self) -> list[RobustObjective]:
-        """What learning maximises on the listed contexts at each step, with the reward step moving fastest."""
-        steps = product(self.shift.context_steps, self.listed.worst.q)
-        return [RobustObjective(self.layout, q, context_set) for context_set, q in steps]
+    def objectives(self, baseline: Floats | None = None) -> list[RobustObjective]:
+        """The guarantee on the listed contexts at each step, or the advantage over a ``baseline``'s table.
 
-    def learn(self, policy_class: PolicyClass, constraints: tuple[Any, ...], seed: int) -> list[Rule]:
+        The inner step moves fastest. Steps that differ only in a radius that does not matter share one object.
+        """
+        objectives = []
+        for context_set in self.shift.context_steps:
+            if baseline is None:
+                values = [RobustObjective(self.layout, q, context_set) for q in self.listed.worst.q]
+                objectives += [values[step] for step, _ in self.shift.inner_steps]
+            else:
+                assert self.listed.effect is not None
+                worst, best = self.listed.effect
+                gains = [
+                    AdvantageObjective(self.layout, q, q_best, baseline, context_set)
+                    for q, q_best in zip(worst.q, best.q, strict=True)
+                ]
+                objectives += [gains[step] for _, step in self.shift.inner_steps]
+        return objectives
+
+    def learn(
+        self,
+        policy_class: PolicyClass,
+        constraints: tuple[Any, ...],
+        seed: int,
+        baseline: Floats | None = None,
+    ) -> list[Rule]:
         """The best rule of a class for each of the `objectives`."""
-        return [
-            policy_class._learn(objective, constraints, np.random.default_rng(seed))
-            for objective in tracked(self.objectives, "Learning at each radius")
-        ]
+        objectives = self.objectives(baseline)
+        rules = {
+            objective: policy_class._learn(objective, constraints, np.random.default_rng(seed))
+            for objective in tracked(list(dict.fromkeys(objectives)), "Learning at each radius")
+        }
+        return [rules[objective] for objective in objectives]
 
     def learned_outcome(self, rules: list[Rule], constraints: tuple[Any, ...]) -> Outcome:
         """The outcome of the rules that `learn` gave. Layers that learn from a sample check the constraints here."""
         return self.outcome([rule.probabilities for rule in rules], learned=True)
 
 
-def layers_of(data: LogData | xr.Dataset, reward_model: Any, shift: Shift, with_best: bool = False) -> Layers:
+def layers_of(
+    data: LogData | xr.Dataset, reward_model: Any, shift: Shift, with_effect: bool = False
+) -> Layers:
     """The layers of a reward table or a log."""
     if isinstance(data, xr.Dataset):
-        return Layers(rewards_of(data, reward_model), shift, with_best)
-    return data.store.adapted(Layers.of_log)(data, reward_model, shift, with_best)
+        return Layers(rewards_of(data, reward_model), shift, with_effect)
+    return data.store.adapted(Layers.of_log)(data, reward_model, shift, with_effect)

@@ -1,12 +1,14 @@
 """What learning maximises: a function of the policy's table, with its gradient."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from .._core.arrays import Floats, Integers
 from .._core.solution import Solution
 from .._factored import context_values, robust_value, value_gradient
+from .._primal.shortfall import Shortfall
 from .._rewards.layout import Layout
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import SetAtRadius, sweep_steps
@@ -39,6 +41,10 @@ class Objective:
         uniform = np.full(self.layout.shape, 1 / self.layout.shape[1])
         return self(uniform)[1] / self.scale / np.maximum(self.layout.context_probability, 1e-300)[:, None]
 
+    def without_randomising(self) -> "Objective":
+        """An objective that equals this one on the policies that take one action for certain in each context."""
+        return self
+
     def for_climbing(self) -> "Objective":
         """What to give a method that needs hundreds of gradients: itself, or a quick surrogate from above."""
         return self
@@ -64,22 +70,43 @@ def context_steps(context_set: UncertaintySet) -> list[SetAtRadius]:
     return sweep_steps(context_set, refuse)
 
 
+def refuse_unsolved(layout: Layout, q: Floats) -> None:
+    """Refuse to learn from a table Q that has a gap."""
+    if np.isnan(q).any():
+        raise ValueError(
+            f"The worst-case reward of {layout.describe(int(np.argmax(np.isnan(q))))} could not be found, so "
+            "no policy can be learned. Loosen the reward set, which may be barely feasible."
+        )
+
+
 class RobustObjective(Objective):
-    """A policy's guarantee V(π) of Eq. 7, given every pair's worst-case reward ``q``."""
+    """A policy's guarantee V(π) of Eq. 7, given every pair's worst-case reward ``q``.
+
+    A subclass may take a ``shortfall`` off each context's value Σₐ π Q.
+    """
 
     is_concave = True
+    shortfall: Shortfall | None = None
 
     def __init__(self, layout: Layout, q: Floats, context_set: SetAtRadius) -> None:
-        if np.isnan(q).any():
-            raise ValueError(
-                f"The worst-case reward of {layout.describe(int(np.argmax(np.isnan(q))))} could not be found, so "
-                "no policy can be learned. Loosen the reward set, which may be barely feasible."
-            )
+        refuse_unsolved(layout, q)
         self.layout = layout
         self.q = q
         self.scale = float(np.ptp(q)) or 1.0
         self.context_set = context_set
         self._nominal = layout.population
+
+    def values(self, policy: Floats) -> Floats:
+        """The value of each context under a (context, action) table."""
+        return context_values(policy, self.q)
+
+    def slopes(self, policy: Floats) -> Floats:
+        """The gradient of each context's value in that context's probabilities."""
+        return self.q if self.shortfall is None else self.q + self.shortfall.slopes(policy)
+
+    def best_in_each_context(self) -> Floats:
+        """The table that is best in every context, and so whatever the population."""
+        return np.eye(self.layout.shape[1])[self.q.argmax(axis=1)]
 
     def worst(self, values: Floats) -> Solution:
         """The worst-case contexts for the given values of the contexts."""
@@ -93,8 +120,8 @@ class RobustObjective(Objective):
         return float(solution.value[0]), solution.probability
 
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
-        value, population = self.population(context_values(policy, self.q))
-        return value, value_gradient(population, self.q)
+        value, population = self.population(self.values(policy))
+        return value, value_gradient(population, self.slopes(policy))
 
     def as_guarantee(self) -> "RobustObjective":
         return self
@@ -102,13 +129,16 @@ class RobustObjective(Objective):
     def action_values(self) -> Floats:
         return self.q
 
+    def _on(self, layout: Layout, contexts: Integers) -> Self:
+        return type(self)(layout, self.q[contexts], self.context_set)
+
     def on_sample(self, contexts: Integers) -> Objective | None:
         if not self.context_set.uncertainty_set._can_pool:
             return None
         drawn = self.layout.contexts.take(contexts)
         even = np.full(len(contexts), 1 / len(contexts))
         layout = replace(self.layout, contexts=drawn, context_probability=even, index=None)
-        sample = RobustObjective(layout, self.q[contexts], self.context_set)
+        sample = self._on(layout, contexts)
         sample.scale = self.scale
         return sample
 
@@ -132,14 +162,15 @@ class _KnownPopulations(Objective):
         self.populations = exact.population(exact.q.mean(axis=1))[1][None]
 
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
-        means = self.populations @ context_values(policy, self.exact.q)
+        means = self.populations @ self.exact.values(policy)
         width = self._SOFTNESS * self.scale
         weights = np.exp((means.min() - means) / width)
         population = weights @ self.populations / weights.sum()
-        return means.min() - width * np.log(weights.sum()), value_gradient(population, self.exact.q)
+        gradient = value_gradient(population, self.exact.slopes(policy))
+        return means.min() - width * np.log(weights.sum()), gradient
 
     def tighten(self, policy: Floats) -> float:
         surrogate_value = self(policy)[0]
-        value, population = self.exact.population(context_values(policy, self.exact.q))
+        value, population = self.exact.population(self.exact.values(policy))
         self.populations = np.vstack([self.populations, population])
         return surrogate_value - value

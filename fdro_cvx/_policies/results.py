@@ -23,6 +23,13 @@ Dims = tuple[str, ...]
 CONTEXT_SWEEP = ("context_radius",)
 REWARD_SWEEP = ("reward_radius",)
 BOTH_SWEEPS = CONTEXT_SWEEP + REWARD_SWEEP
+# What was learned has a step for every combination of radii.
+ALL_SWEEPS = (*BOTH_SWEEPS, "effect_radius")
+
+
+def advantage_sweeps(shift: Shift) -> Dims:
+    """The sweeps along which a given policy's advantage varies."""
+    return (*CONTEXT_SWEEP, "effect_radius") if shift.has_effect_set else BOTH_SWEEPS
 
 
 def _loss(before: Floats, after: Floats, scale: float) -> Floats:
@@ -45,12 +52,17 @@ class ResultBuilder:
         reward_model: str | None = None,
         context_set: UncertaintySet | None = None,
         reward_set: UncertaintySet | None = None,
+        effect_set: UncertaintySet | None = None,
     ) -> None:
         self.layout = layout
         self.variables: dict[str, tuple[Dims, Any]] = {}
         self.coords: dict[str, Any] = {}
         self.attrs: dict[str, Any] = {"method": method}
-        for layer, uncertainty_set in (("context", context_set), ("reward", reward_set)):
+        for layer, uncertainty_set in {
+            "context": context_set,
+            "reward": reward_set,
+            "effect": effect_set,
+        }.items():
             if uncertainty_set is not None:
                 self.attrs |= uncertainty_set._attrs(f"{layer}_set")
                 if radii := swept_radii(uncertainty_set):
@@ -62,7 +74,8 @@ class ResultBuilder:
     @classmethod
     def of_shift(cls, rewards: Rewards, shift: Shift, method: str = "Factored DRO") -> Self:
         """The builder of a result in which both the population and the rewards shift."""
-        return cls(rewards.layout, method, rewards.name, shift.context_set, shift.reward_set)
+        effect_set = shift.effect_set if shift.has_effect_set else None
+        return cls(rewards.layout, method, rewards.name, shift.context_set, shift.reward_set, effect_set)
 
     @classmethod
     def of_layers(cls, layers: Layers) -> Self:
@@ -99,34 +112,34 @@ class ResultBuilder:
         if layer.multiplier is not None:
             self.add("reward_multiplier", layer.multiplier, PAIR_DIMS, over=REWARD_SWEEP)
 
-    def add_population(self, worst: Sequence[Solution]) -> None:
+    def add_population(self, worst: Sequence[Solution], over: Dims = BOTH_SWEEPS) -> None:
         """Add the population with and without shift, and any prices, from the worst case at each context step."""
         shifted = np.array([step.probability for step in worst]).reshape(-1, self.layout.shape[0])
-        self.add("context_probability", shifted, ("context",), over=BOTH_SWEEPS)
+        self.add("context_probability", shifted, ("context",), over=over)
         self.add("nominal_context_probability", self.layout.context_probability.copy(), ("context",))
         if keys := list(worst[0].prices):
             prices = np.array([[step.prices[key] for key in keys] for step in worst]).swapaxes(1, 2)
-            self.add_signed("context_shadow_price", prices, ("constraint",), over=BOTH_SWEEPS)
+            self.add_signed("context_shadow_price", prices, ("constraint",), over=over)
             self.coords["constraint"] = price_names(keys)
 
-    def add_context_multiplier(self, worst: Sequence[Solution]) -> None:
+    def add_context_multiplier(self, worst: Sequence[Solution], over: Dims = BOTH_SWEEPS) -> None:
         """Add the multiplier of the worst case at each context step, if the context set has exactly one ball."""
         if worst[0].multiplier is not None:
-            self.add("context_multiplier", [step.multiplier for step in worst], over=BOTH_SWEEPS)
+            self.add("context_multiplier", [step.multiplier for step in worst], over=over)
 
     def add_outcome(self, outcome: Outcome) -> None:
         """Add a policy with its values, and both layers of its worst case."""
         # A given policy is the same at every step, so it has no sweep, and its rewards have only their own.
-        policy_sweeps = BOTH_SWEEPS if outcome.learned else ()
-        reward_sweeps = BOTH_SWEEPS if outcome.learned else REWARD_SWEEP
+        policy_sweeps = ALL_SWEEPS if outcome.learned else ()
+        reward_sweeps = ALL_SWEEPS if outcome.learned else REWARD_SWEEP
         means = outcome.means
         scale = float(np.nanmax(np.abs(outcome.reward_layer.q)))
-        self.add_signed("value", means.value, over=BOTH_SWEEPS)
+        self.add_signed("value", means.value, over=ALL_SWEEPS)
         self.add_signed("nominal_value", means.nominal, over=policy_sweeps)
         self.add("reward_loss", _loss(means.nominal, means.rewards_shifted, scale), over=reward_sweeps)
-        self.add("context_loss", _loss(means.rewards_shifted, means.value, scale), over=BOTH_SWEEPS)
-        self.add_context_multiplier(means.worst)
-        self.add_population(outcome.listed_worst)
+        self.add("context_loss", _loss(means.rewards_shifted, means.value, scale), over=ALL_SWEEPS)
+        self.add_context_multiplier(means.worst, ALL_SWEEPS)
+        self.add_population(outcome.listed_worst, ALL_SWEEPS)
         self.add_signed("context_value", outcome.context_values, ("context",), over=reward_sweeps)
         self.add("policy", outcome.tables, PAIR_DIMS, over=policy_sweeps)
         self.add_reward_layer(outcome.reward_layer)
@@ -136,14 +149,14 @@ class ResultBuilder:
         """Add what the policy of each step spends on each budget, if there are budgets."""
         budgets, costs = budget_costs(constraints, self.layout.actions)
         if budgets:
-            self.add("mean_cost", action_share @ costs.T, ("budget",), over=BOTH_SWEEPS)
+            self.add("mean_cost", action_share @ costs.T, ("budget",), over=ALL_SWEEPS)
             self.coords["budget"] = [repr(budget) for budget in budgets]
 
     def add_rules(self, rules: list[Rule]) -> None:
         """Add the parameters of the rule that was learned at each step."""
         steps = [rule.variables() for rule in rules]
         for name, (dims, _) in steps[0].items():
-            self.add(name, [step[name][1] for step in steps], dims, over=BOTH_SWEEPS)
+            self.add(name, [step[name][1] for step in steps], dims, over=ALL_SWEEPS)
         self.coords |= rules[0].coords()
 
     def dataset(

@@ -179,7 +179,7 @@ def check_policy_class(candidate: Any) -> PolicyClass:
 
 def refuse_sweep(policy: xr.DataArray) -> None:
     """Refuse the policies of a sweep, which has one for each radius, and show how to choose one."""
-    if dims := [dim for dim in ("context_radius", "reward_radius") if dim in policy.dims]:
+    if dims := [dim for dim in ("context_radius", "reward_radius", "effect_radius") if dim in policy.dims]:
         choice = ", ".join(f"{dim}={policy[dim].values[0]:g}" for dim in dims)
         raise ValueError(f"This fit holds one policy for each radius. Choose one, as in fit.sel({choice}).")
 

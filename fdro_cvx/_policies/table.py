@@ -7,7 +7,7 @@ Frank-Wolfe through a series of those programs.
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -20,7 +20,6 @@ from .._core.descriptions import TABLE_RULE
 from .._core.errors import AccuracyWarning, warn
 from .._core.progress import progress
 from .._data.contexts import Contexts
-from .._factored import context_values
 from .._primal.region import FEASIBILITY
 from .._rewards.layout import Layout
 from .._sets.base import function_name
@@ -33,7 +32,7 @@ from .rule import PolicyClass, Rule
 
 if TYPE_CHECKING:
     from .._primal.conic_form import ConicForm
-    from .._primal.table import Candidate
+    from .._primal.table import Candidate, Plane
 
 # The convex programs stop at this gap, as a share of the range of Q.
 _AIM = TOLERANCE / 10
@@ -173,15 +172,18 @@ def _conic_form(layout: Layout, level: Integers, constraints: tuple[Any, ...]) -
     form = form_with(len(spending))
     if not written or least_cost(form, None, table.shape) <= FEASIBILITY:
         return form
+    budgets = [item for item in constraints if isinstance(item, Budget)]
+    names = [function_name(item) for item in constraints if not isinstance(item, Budget)]
     if least_cost(form_with(0), None, table.shape) <= FEASIBILITY:
-        for count, budget in enumerate(item for item in constraints if isinstance(item, Budget)):
+        for count, budget in enumerate(budgets):
             least = least_cost(form_with(count), np.outer(share, costs[count]).ravel(), table.shape)
             if least > ceilings[count]:
                 cost = budget._by_action(layout.actions)
-                raise budget._unmet(cost.min() + np.ptp(cost) * least)
-    names = ", ".join(function_name(item) for item in constraints if not isinstance(item, Budget))
+                others = [*(f"the constraint {name}" for name in names), *map(repr, budgets[:count])]
+                raise budget._unmet(cost.min() + np.ptp(cost) * least, others)
     raise ValueError(
-        f"No table meets the constraints of {names}. Loosen one, or let the table see the columns they read."
+        f"No table meets the constraints of {', '.join(names)}. Loosen one, or let the table see the columns "
+        "they read."
     )
 
 
@@ -193,20 +195,27 @@ class _ProgramSearch:
 
         self.objective = objective
         self.level = level
-        self.q = (objective.q - objective.q.min()) / objective.scale
-        self.program = TableProgram(self.q, level, form)
+        self.least = objective.q.min()
+        self.q = (objective.q - self.least) / objective.scale
+        if shortfall := objective.shortfall:
+            shortfall = replace(shortfall, price=shortfall.price / objective.scale)
+        self.program = TableProgram(self.q, level, form, shortfall)
         self.table: Floats | None = None
         self.value = -np.inf
         self.ceiling = np.inf
-        self.populations: list[Floats] = []
+        self.planes: list[Plane] = []
+        # The worst population of the table that was evaluated last.
+        self.population = objective.layout.context_probability
         # This also refuses an empty context set, by name.
         self.evaluate(np.full(self.program.shape, 1 / self.q.shape[1]))
 
     def evaluate(self, table: Floats) -> float:
-        """A table's guarantee, or a bound on it from below. Its worst population is kept for the cutting planes."""
-        worst = self.objective.worst(context_values(table[self.level], self.q))
+        """A table's guarantee, or a bound on it from below. Its tangent is kept for the cutting planes."""
+        values = (self.objective.values(table[self.level]) - self.least) / self.objective.scale
+        worst = self.objective.worst(values)
         if worst.probability is not None and not np.isnan(worst.value[0]):
-            self.populations.append(worst.probability)
+            self.population = worst.probability
+            self.planes.append(self.program.tangent(table, worst.probability))
         return float(worst.value[0] if worst.bound is None else worst.bound[0])
 
     def consider(self, candidate: "Candidate", slack: float = 0.0) -> None:
@@ -219,12 +228,12 @@ class _ProgramSearch:
     def whole(self, formulation: Any, blend: float = 0.0) -> "Candidate":
         """Solve one convex program over the whole context set, with this ``blend`` of the nominal value."""
         problem = self.objective.context_set.on(self.objective.layout.population)
-        guess = self.populations[-1] if self.populations else None
+        guess = self.population if self.planes else None
         return self.program.over_set(problem.batch, problem.regions(), formulation, guess, blend)
 
     def cut(self) -> "Candidate":
-        """Solve the linear program over the worst populations found so far, which is one round of cutting planes."""
-        return self.program.over_mixtures(np.array(self.populations))
+        """Solve the linear program over the tangents found so far, which is one round of cutting planes."""
+        return self.program.over_mixtures(self.planes)
 
     def run(self) -> None:
         """One convex program nearly always closes the gap. If not, try its other forms, then cutting planes."""
@@ -242,7 +251,7 @@ class _ProgramSearch:
         # The worst case may ignore a level, whose rule is then arbitrary. The nominal value settles it.
         nominal = self.objective.layout.context_probability
         if (
-            np.bincount(self.level, self.populations[-1]) < 1e-4 * np.bincount(self.level, nominal)
+            np.bincount(self.level, self.population) < 1e-4 * np.bincount(self.level, nominal)
         ).any() and whole:
             self.consider(self.whole(LADDER[0], blend=1e-3), slack=_AIM / 10)
 
@@ -256,8 +265,7 @@ def _by_program(
     """
     actions = objective.q.shape[1]
     if level.max() + 1 == len(level) and not constraints:
-        # With a rule for each context, the best action is best whatever the population.
-        return np.eye(actions)[objective.q.argmax(axis=1)[np.argsort(level)]], 0.0
+        return objective.best_in_each_context()[np.argsort(level)], 0.0
     remedy = "Give the table fewer or coarser columns, or use Softmax."
     limits.refuse_above(
         limits.TABLE_ENTRIES, int(level.max() + 1) * actions, "entries in a table's program", remedy

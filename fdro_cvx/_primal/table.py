@@ -9,6 +9,9 @@ the saddle point is the single minimisation
 
 over p in the context set, where G(p) sums p Q over each level. The policy is the multiplier of the
 inequality, and any feasible (p, z) bounds the value of every policy from above.
+
+With a `Shortfall`, the adversary also chooses the mass 0 ≤ m(x, a) ≤ p(x) that is charged for it. That adds
+m × price to G, and takes Σ m × price × baseline off the objective, so the program stays as convex as it was.
 """
 
 from collections.abc import Sequence
@@ -25,6 +28,7 @@ from .decision import Formulation
 from .program import LADDER, Program, run
 from .proof import checked
 from .region import Region
+from .shortfall import Shortfall
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,14 @@ class Candidate:
 
     table: Floats | None = None
     ceiling: float = np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """One move of the adversary. It holds every flattened table π to a value of at most gains·π − charge."""
+
+    gains: Any
+    charge: Any
 
 
 def _scaled(form: ConicForm, formulation: Formulation) -> Scaled:
@@ -63,21 +75,45 @@ def least_cost(form: ConicForm, cost: Array | None, shape: tuple[int, int]) -> f
 class TableProgram:
     """``q`` is (context, action) on [0, 1], and ``form`` constrains the flattened (level, action) table."""
 
-    def __init__(self, q: Floats, level: Integers, form: ConicForm | None) -> None:
+    def __init__(
+        self, q: Floats, level: Integers, form: ConicForm | None, shortfall: Shortfall | None = None
+    ) -> None:
         self.form = form
         self.shape = (int(level.max()) + 1, q.shape[1])
         rows = (level[:, None] * q.shape[1] + np.arange(q.shape[1])).ravel()
         places = (rows, np.repeat(np.arange(len(q)), q.shape[1]))
         self.gains = sparse.csr_array((q.ravel(), places), shape=(self.shape[0] * self.shape[1], len(q)))
+        shortfall = shortfall or Shortfall(np.zeros(q.shape), np.zeros(q.shape))
+        # The pairs that can fall short, with their contexts, their entries in the table, and their baselines.
+        pairs = np.flatnonzero(shortfall.price)
+        self._contexts = pairs // q.shape[1]
+        self._entries = rows[pairs]
+        self._baseline = shortfall.baseline.ravel()[pairs]
+        self._price = shortfall.price.ravel()[pairs]
+        places = (self._entries, np.arange(len(pairs)))
+        self._prices = sparse.csr_array((self._price, places), shape=(self.gains.shape[0], len(pairs)))
 
-    def _pose(self, gains: Any, formulation: Formulation) -> tuple[Any, list[Any]]:
+    def _plane(self, population: Any, charged: Any) -> Plane:
+        """The plane of a population, of which the mass ``charged`` pays each shortfall. Both may be variables."""
+        if not len(self._price):
+            return Plane(self.gains @ population, 0.0)
+        return Plane(
+            self.gains @ population + self._prices @ charged, (self._price * self._baseline) @ charged
+        )
+
+    def tangent(self, table: Floats, population: Floats) -> Plane:
+        """The plane that touches the objective at a table, given the worst population there."""
+        falls_short = table.ravel()[self._entries] < self._baseline
+        return self._plane(population, population[self._contexts] * falls_short)
+
+    def _pose(self, plane: Plane, formulation: Formulation) -> tuple[Any, list[Any]]:
         """The objective and constraints, scaled so that a level's gains are near one."""
         form = self.form
         levels, actions = self.shape
         best = cp.Variable(levels)
-        objective = cp.sum(best)
+        objective = cp.sum(best) - levels * plane.charge
         constraints = []
-        gains = levels * gains
+        gains = levels * plane.gains
         if form is not None:
             self._z, self._scaled = cp.Variable(len(form.b)), (scaled := _scaled(form, formulation))
             objective = objective + scaled.b @ self._z
@@ -99,15 +135,15 @@ class TableProgram:
                 return point[: table.size].reshape(self.shape)
         return None
 
-    def _candidate(self, population: Floats, breach_cost: float) -> Candidate:
+    def _candidate(self, plane: Plane, breach_cost: float) -> Candidate:
         form = self.form
         levels = self.shape[0]
         raw = np.maximum(self._choice.dual_value, 0).reshape(self.shape) * levels
         if not (np.isfinite(raw).all() and raw.any(axis=1).all()):
             return Candidate()
         extra = np.zeros(0)
-        gains = self.gains @ population
-        paid = breach_cost
+        gains = plane.gains
+        paid = breach_cost - plane.charge
         if form is not None:
             size = self._scaled.extra_size
             extra = -levels * size * np.ravel(self._balance[0].dual_value) if self._balance else extra
@@ -127,20 +163,33 @@ class TableProgram:
     ) -> Candidate:
         """Solve over the context set. ``blend`` is the weight of the nominal value in the objective."""
         program = Program(batch, regions, formulation, guess)
-        gains = (1 - blend) * self.gains @ program.decision.p + blend * (self.gains @ batch.nominal)
-        objective, constraints = self._pose(gains, formulation)
+        population = (1 - blend) * program.decision.p + blend * batch.nominal
+        # In units of the nominal mass, which keeps the variables near one.
+        unit = np.maximum(batch.nominal, 1e-6 / len(batch.nominal))[self._contexts]
+        charged = cp.Variable(len(unit), nonneg=True) if len(unit) else None
+        plane = self._plane(population, None if charged is None else cp.multiply(unit, charged))
+        objective, constraints = self._pose(plane, formulation)
+        if charged is not None:
+            constraints.append(charged <= population[self._contexts] / unit)
         program.solve(objective, cp.CLARABEL, constraints)
         if not program.has_point:
             return Candidate()
         found = checked(batch, regions, program.decision.solved())
-        return self._candidate(found.probability, found.breach_cost[0] if found.is_feasible[0] else np.inf)
+        mass = (
+            None if charged is None else np.clip(unit * charged.value, 0, found.probability[self._contexts])
+        )
+        breach_cost = found.breach_cost[0] if found.is_feasible[0] else np.inf
+        return self._candidate(self._plane(found.probability, mass), breach_cost)
 
-    def over_mixtures(self, populations: Floats) -> Candidate:
-        """Solve over the mixtures of populations that are known to be in the set: a much smaller program."""
-        mixture = cp.Variable(len(populations))
-        objective, constraints = self._pose((self.gains @ populations.T) @ mixture, LADDER[0])
+    def over_mixtures(self, planes: list[Plane]) -> Candidate:
+        """Solve over the mixtures of some planes that are known to be valid: a much smaller program."""
+        gains = np.column_stack([plane.gains for plane in planes])
+        charges = np.array([plane.charge for plane in planes])
+        mixture = cp.Variable(len(planes))
+        objective, constraints = self._pose(Plane(gains @ mixture, charges @ mixture), LADDER[0])
         problem = cp.Problem(cp.Minimize(objective), [*constraints, mixture >= 0, cp.sum(mixture) == 1])
         if run(problem, cp.CLARABEL, LADDER[0]) not in cp.settings.SOLUTION_PRESENT:
             return Candidate()
         weights = np.maximum(mixture.value, 0)
-        return self._candidate(weights @ populations / weights.sum(), 0.0)
+        weights /= weights.sum()
+        return self._candidate(Plane(gains @ weights, charges @ weights), 0.0)

@@ -35,16 +35,18 @@ SIGNATURES = {
     "worst_rewards": "data, *, reward_set, reward_model='auto'",
     "Taylor": "order=5, regressor=None",
     "evaluate_policy": f"data, policy, {SHIFT}, confidence=None",
-    "learn_policy": f"data, policy_class={fd.Softmax()}, {SHIFT}, constraints=(), seed=0",
+    "learn_policy": f"data, policy_class={fd.Softmax()}, {SHIFT}, constraints=(), seed=0, objective='value', "
+    "baseline=None, effect_set=None",
     "certify_policy": f"data, policy, {SHIFT}, tolerance=1e-06, method='auto', solver=None",
     "action_probabilities": "fit, frame",
     "Softmax": "columns=None, *, penalty=0.0001, restarts=8",
     "Table": "columns=None",
     "Tree": "columns=None, *, max_depth=2, min_leaf_share=0.01",
     "Budget": "cost, limit",
-    "compare_policies": "log, policies, *, baseline, context_set, reward_set, confidence=0.95, reward_model='auto'",
+    "compare_policies": "log, policies, *, baseline, context_set, reward_set, confidence=0.95, reward_model='auto', "
+    "effect_set=None",
     "cross_validate": "log, policy_class, *, context_set, reward_set, folds=5, by=None, baseline='logging', "
-    "confidence=0.95, reward_model='auto', constraints=(), seed=0",
+    "confidence=0.95, reward_model='auto', constraints=(), seed=0, objective='value', effect_set=None",
     "calibrate_radii": "log, target=None, *, by=None, policy=None, confidence=0.95",
     "break_even_radius": "data, policy, *, baseline, reward_set, reward_model='auto'",
     "diagnose": "log, policy=None, *, reward_set=None, reward_model='auto'",

@@ -148,7 +148,10 @@ def check_confidence(confidence: Any) -> float | None:
 
 
 class Intervals:
-    """Intervals under one pair of sets. Where there can be none, it warns once and gives NaN."""
+    """Intervals under one shift. Where there can be none, it warns once and gives NaN.
+
+    A value's rewards shift within the reward set, and those of a difference within the effect set.
+    """
 
     def __init__(
         self,
@@ -157,33 +160,42 @@ class Intervals:
         shift: Shift,
         confidence: float | None,
     ) -> None:
-        self.confidence = confidence
         self.context_steps = shift.context_steps
         self.reward_steps = rewards.steps(shift.reward_set)
-        self.shape = len(self.context_steps), len(self.reward_steps)
+        self.effect_steps = rewards.steps(shift.effect_set) if shift.has_effect_set else self.reward_steps
+        # The confidence of a value's interval and of an advantage's, each None if there can be no such interval.
+        self._value_confidence = None
+        self._advantage_confidence = None
         if confidence is None:
             return
         if isinstance(data, xr.Dataset):
             reason = "a reward table does not hold the rows. Pass the BanditLog, or confidence=None"
-            self._refuse(reason, AccuracyWarning)
+            warn(f"There is no confidence interval, because {reason}.", AccuracyWarning)
             return
         self._inference = inference_for(rewards, data)
-        if obstacle := unsupported(shift.context_set, shift.reward_set) or self._inference.obstacle(
-            shift.reward_set
-        ):
-            self._refuse(obstacle, AccuracyWarning)
-        elif (units := self._inference.units()) < _LEAST_UNITS:
-            self._refuse(
-                f"{_LEAST_UNITS} {data.unit_name} are needed, and the log has {units}", CoverageWarning
-            )
-        elif np.ptp(data.store.ends) == 0:
-            self._refuse(
-                "every logged reward is the same, so the log shows no noise to measure", CoverageWarning
-            )
+        of_value = self._obstacle(data, shift.context_set, shift.reward_set)
+        of_advantage = self._obstacle(data, shift.context_set, shift.effect_set)
+        self._value_confidence = None if of_value else confidence
+        self._advantage_confidence = None if of_advantage else confidence
+        obstacles = {" for the value": of_value, " for the advantage": of_advantage}
+        for what, obstacle in ({"": of_value} if of_value == of_advantage else obstacles).items():
+            if obstacle:
+                warn(f"There is no confidence interval{what}, because {obstacle[0]}.", obstacle[1])
 
-    def _refuse(self, reason: str, category: type[Warning]) -> None:
-        warn(f"There is no confidence interval, because {reason}.", category)
-        self.confidence = None
+    def _obstacle(
+        self, log: LogData, context_set: UncertaintySet, reward_set: UncertaintySet
+    ) -> tuple[str, type[Warning]] | None:
+        """Why there can be no interval under these sets, with the kind of warning that says so."""
+        if reason := unsupported(context_set, reward_set) or self._inference.obstacle(reward_set):
+            return reason, AccuracyWarning
+        if (units := self._inference.units()) < _LEAST_UNITS:
+            return f"{_LEAST_UNITS} {log.unit_name} are needed, and the log has {units}", CoverageWarning
+        if np.ptp(log.store.ends) == 0:
+            return "every logged reward is the same, so the log shows no noise to measure", CoverageWarning
+        return None
+
+    def _confidence(self, contrast: Contrast) -> float | None:
+        return self._advantage_confidence if contrast.is_difference else self._value_confidence
 
     @cached_property
     def _estimator(self) -> Estimator:
@@ -193,20 +205,20 @@ class Intervals:
         self, estimator: Estimator, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius, what: str
     ) -> Estimate:
         """One estimate, with a warning that names ``what`` if its rows are too few."""
-        estimate = estimator.estimate(contrast, contexts, rewards, self.confidence)
+        estimate = estimator.estimate(contrast, contexts, rewards, self._confidence(contrast))
         if estimate.obstacle:
             warn(f"There is no confidence interval for {what}, because {estimate.obstacle}.", CoverageWarning)
         return estimate
 
     def of(self, contrast: Contrast, what: str) -> Floats:
         """The corrected estimate and the two ends, each as (context step, reward step) in the package's sign."""
-        if self.confidence is None:
-            return np.full((3, *self.shape), np.nan)
-        steps = tracked(list(product(self.context_steps, self.reward_steps)), "Confidence intervals")
+        reward_steps = self.effect_steps if contrast.is_difference else self.reward_steps
+        shape = 3, len(self.context_steps), len(reward_steps)
+        if self._confidence(contrast) is None:
+            return np.full(shape, np.nan)
+        steps = tracked(list(product(self.context_steps, reward_steps)), "Confidence intervals")
         found = [self.at(self._estimator, contrast, *step, what) for step in steps]
-        return np.array([[each.corrected, each.lower, each.upper] for each in found]).T.reshape(
-            3, *self.shape
-        )
+        return np.array([[each.corrected, each.lower, each.upper] for each in found]).T.reshape(shape)
 
 
 def given_contrast(policy: Any, rewards: Rewards) -> Contrast:

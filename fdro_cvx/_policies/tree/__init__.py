@@ -80,6 +80,8 @@ class Tree(PolicyClass):
         share = layout.context_probability
         columns = [BinnedColumn.of(contexts, name, share) for name in contexts.columns]
         budgets = scaled_budgets(constraints, layout.actions)
-        tree = Search(objective, columns, budgets, self.min_leaf_share).best(self.max_depth)
+        tree = Search(objective.without_randomising(), columns, budgets, self.min_leaf_share).best(
+            self.max_depth
+        )
         root = as_node(tree, np.arange(contexts.size), share, layout.actions)
         return TreeRule(root, layout.actions, list(contexts.columns))
