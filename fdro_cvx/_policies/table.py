@@ -37,9 +37,13 @@ if TYPE_CHECKING:
 # The convex programs stop at this gap, as a share of the range of Q.
 _AIM = TOLERANCE / 10
 _MOST_CUTS = 200
+# Tangents are also taken at these shares of the way from the best table to the latest.
+_STEADYING_SHARES = (0.3, 0.1)
 # With this many contexts, and few levels, cutting planes are much quicker than the whole program.
 _MANY_CONTEXTS = 3_000
 _FEW_ENTRIES = 300
+# With a shortfall the best table is seldom a vertex, and cutting planes need far more rounds for each entry.
+_FEW_ENTRIES_WITH_SHORTFALL = 30
 
 _FRANK_WOLFE_STEPS = 100
 # Frank-Wolfe stops at the first of these gains, and warns above the second. Both are shares of the scale.
@@ -233,17 +237,25 @@ class _ProgramSearch:
 
     def cut(self) -> "Candidate":
         """Solve the linear program over the tangents found so far, which is one round of cutting planes."""
-        return self.program.over_mixtures(self.planes)
+        candidate = self.program.over_mixtures(self.planes)
+        if candidate.table is not None and self.table is not None and self.objective.shortfall:
+            # A shortfall has a kink for every context, and plain cutting planes zigzag among them.
+            for share in _STEADYING_SHARES:
+                self.consider(replace(candidate, table=self.table + share * (candidate.table - self.table)))
+        return candidate
 
     def run(self) -> None:
         """One convex program nearly always closes the gap. If not, try its other forms, then cutting planes."""
         from .._primal.program import LADDER
 
         entries = len(self.q) ** (2 if self.objective.context_set.uncertainty_set._is_pairwise else 1)
+        if shortfall := self.objective.shortfall:
+            entries += np.count_nonzero(shortfall.price)
         whole: list[Callable[[], Candidate]] = [partial(self.whole, formulation) for formulation in LADDER]
         whole = whole if entries <= limits.PRIMAL_ATOMS else []
         cuts = [self.cut] * _MOST_CUTS
-        is_large = entries > _MANY_CONTEXTS and np.prod(self.program.shape) <= _FEW_ENTRIES
+        few = _FEW_ENTRIES_WITH_SHORTFALL if shortfall else _FEW_ENTRIES
+        is_large = entries > _MANY_CONTEXTS and np.prod(self.program.shape) <= few
         for attempt in cuts + whole if is_large else whole + cuts:
             self.consider(attempt())
             if self.ceiling - self.value <= _AIM:
