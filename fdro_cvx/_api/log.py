@@ -163,6 +163,13 @@ class BanditLog:
     def __len__(self) -> int:
         return self._data.store.size
 
+    def _column_kinds(self) -> str:
+        """One sentence on how each context column was understood, or "" if there is none."""
+        kinds = [f"{name} as {kind}" for name, kind in self._data.column_kinds.items()]
+        if not kinds:
+            return ""
+        return f"Read {' and '.join(filter(None, [', '.join(kinds[:-1]), kinds[-1]]))}."
+
     def __repr__(self) -> str:
         data = self._data
         store = data.store

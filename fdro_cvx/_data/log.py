@@ -88,6 +88,18 @@ class LogData:
         return self.contexts if self.store.lists_contexts else self.store.sample.contexts
 
     @property
+    def column_kinds(self) -> dict[str, str]:
+        """How each context column was understood: as "numbers", as "dates" or as, say, "labels (3)"."""
+        contexts = self.known_contexts
+        kinds = {}
+        for name, column in contexts.columns.items():
+            if name in contexts.numeric:
+                kinds[name] = "dates" if column.dtype.kind == "M" else "numbers"
+            else:
+                kinds[name] = f"labels ({len(pd.unique(column)):,})"
+        return kinds
+
+    @property
     def sign(self) -> float:
         """The factor that turns the rewards so that higher is better."""
         return 1.0 if self.higher_is_better else -1.0
