@@ -6,11 +6,12 @@ import numpy as np
 import xarray as xr
 
 from .._core.checks import number, suggestion
-from .._core.errors import recorded_warnings
+from .._core.errors import AccuracyWarning, recorded_warnings, warn
 from .._policies.given import policy_attrs, table_for
 from .._policies.layers import Shift
 from .._policies.proof import PolicyProof, prove_policy
 from .._policies.results import BOTH_SWEEPS, CONTEXT_SWEEP, REWARD_SWEEP, ResultBuilder
+from .._policies.stored_value import stored_value_mismatch
 from .._rewards.model import PAIR_DIMS, ProofMethod
 from .._rewards.registry import rewards_of
 from .._sets.base import UncertaintySet
@@ -77,7 +78,8 @@ def certify_policy(
     ``primal_value`` is the policy's mean under one population and one reward distribution for each
     pair, all checked to be feasible. ``dual_value`` is the context layer's bound on the reward
     layer's bounds. The true value lies between them. This proves the optimisation, and says
-    nothing of sampling error or of the reward model.
+    nothing of sampling error or of the reward model. If the policy is a fit that holds another ``value``
+    for the same sets, a warning says so.
 
     Parameters
     ----------
@@ -137,4 +139,8 @@ def certify_policy(
         "dual_pairs": int(proof.pairs.by_dual.any(axis=0).sum()),
         "cone_contexts": int(all(step.by_cones.all() for step in proof.contexts)),
     }
-    return builder.dataset(warnings, attrs)
+    certificate = builder.dataset(warnings, attrs)
+    if mismatch := stored_value_mismatch(policy, certificate):
+        warn(mismatch, AccuracyWarning)
+        certificate.attrs["warnings"] = "\n".join([*warnings, mismatch])
+    return certificate

@@ -2,11 +2,8 @@
 
 import atexit
 import gc
-import os
-import sys
-import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -22,14 +19,16 @@ from .options import (
     option,
     with_groups,
 )
-from .terminal import tell
+from .process import FAILED_CHECK, Commands, run
 
-_FAILED_CERTIFICATE = 1
-_BAD_INPUT = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
-    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+    cls=Commands,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
 )
 
 
@@ -54,7 +53,7 @@ def demo(seed: Annotated[int, option("For the simulated log.", "N")] = 0, json: 
     from .demo import run_demo
 
     if not run_demo(seed, json):
-        raise typer.Exit(_FAILED_CERTIFICATE)
+        raise typer.Exit(FAILED_CHECK)
 
 
 @app.command()
@@ -72,7 +71,7 @@ def evaluate(
     from .commands import run_evaluate
 
     if not run_evaluate(log, shift, policy, output, confidence):
-        raise typer.Exit(_FAILED_CERTIFICATE)
+        raise typer.Exit(FAILED_CHECK)
 
 
 @app.command()
@@ -88,7 +87,7 @@ def learn(
     from .commands import run_learn
 
     if not run_learn(log, shift, learning, output, folds):
-        raise typer.Exit(_FAILED_CERTIFICATE)
+        raise typer.Exit(FAILED_CHECK)
 
 
 @app.command()
@@ -104,7 +103,7 @@ def verify(
     from .commands import run_verify
 
     if not run_verify(log, shift, policy, tolerance, json):
-        raise typer.Exit(_FAILED_CERTIFICATE)
+        raise typer.Exit(FAILED_CHECK)
 
 
 @app.command()
@@ -149,24 +148,6 @@ def _reduce_garbage_collection() -> None:
 
 
 def main() -> None:
-    """Run a command. Bad input gives one message and the exit status 2."""
+    """Run the command line."""
     _reduce_garbage_collection()
-    shown: set[str] = set()
-
-    def show_once(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in shown:
-            shown.add(str(message))
-            tell("warning", message)
-
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = show_once
-        try:
-            app(prog_name="fdro")
-        except (ValueError, TypeError, OSError, ImportError) as error:
-            if os.environ.get("FDRO_TRACEBACK"):
-                raise
-            tell("error", error)
-            sys.exit(_BAD_INPUT)
+    run(app)

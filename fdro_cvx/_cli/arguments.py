@@ -2,6 +2,7 @@
 
 import csv
 import math
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import fields
@@ -13,13 +14,15 @@ from .._api.read_log import read_log
 from .._core.checks import listed, number, suggestion
 from .._data.columns import match
 from .._data.frames import find_columns
+from .._data.reading.folder import _find_files, is_folder_or_glob
 from .._data.reading.read import read_table
 from .._policies.budget import Budget
 from .._policies.given import is_logging, policy_table
 from .._policies.rule import PolicyClass
 from .._policies.softmax import Softmax
 from .._policies.table import Table
-from .._saved.netcdf import load, writable
+from .._saved.netcdf import load
+from .._saved.writing import writable
 from .._sets.base import UncertaintySet
 from .._sets.group_shift import GroupShift
 from .._sets.kl import KLBall
@@ -29,9 +32,13 @@ from .options import ClassOptions, FileOptions, LogOptions, PolicyClassName, Shi
 from .terminal import tell
 
 
-def names(text: str) -> list[str]:
-    """Comma-separated names. One that holds a comma goes in double quotes."""
-    return [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row if name.strip()]
+def names(texts: list[str] | None) -> list[str]:
+    """The comma-separated names in every use of a flag. One that holds a comma goes in double quotes."""
+    found: list[str] = []
+    for text in texts or []:
+        given = [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row]
+        found += [name for name in given if name and name not in found]
+    return found
 
 
 def _context_columns(log: BanditLog, wanted: list[str], flag: str) -> list[str]:
@@ -112,7 +119,7 @@ def open_log(options: LogOptions, path: Path | None = None) -> BanditLog:
         simulated = _simulated_rows(options, path or options.log)
         shared["categorical"] = [name for name in shared["categorical"] if name not in names(options.classes)]
         return BanditLog(simulated, action="action", reward="reward", propensity="propensity", **shared)
-    if options.classes or not (options.action and options.reward):
+    if names(options.classes) or not (options.action and options.reward):
         raise ValueError(
             "Name the log's columns with --action and --reward, or a classification set's with --classes alone."
         )
@@ -130,23 +137,45 @@ def _cluster(options: LogOptions) -> AbstractContextManager[None]:
 
 @contextmanager
 def opened(options: LogOptions) -> Iterator[BanditLog]:
-    """Open the log and print its notes. Any cluster that it needs stays connected until the block ends."""
+    """Open the log and print its notes. Any cluster that it needs stays connected until the block ends.
+
+    How the columns were understood is said at the end, so that bad input gets a single message.
+    """
     with _cluster(options):
         log = open_log(options)
         for note in log_data(log).notes:
             tell("note", note)
         yield log
+    if kinds := log._column_kinds():
+        tell("note", kinds)
+
+
+def _files_of(given: Path | str) -> list[Path]:
+    """The files that an input names. Text may be an action's label, so only a path is taken for a folder or a glob."""
+    if isinstance(given, Path) and is_folder_or_glob(given):
+        return _find_files(str(given))[1]
+    return [Path(os.path.expanduser(given))]
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    """Whether two paths lead to one file, also on a disk that ignores letter case."""
+    if os.path.exists(first) and os.path.exists(second):
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    taken = {Path(path).expanduser().resolve() for path in inputs}
+    if not any(outputs):
+        return
+    taken = [file for given in inputs for file in _files_of(given)]
     for path in filter(None, outputs):
-        if (target := writable(path)) in taken:
+        target = writable(path)
+        if any(_is_same_file(target, file) for file in taken):
             raise ValueError(
                 f"{str(path)!r} would be overwritten, but this command needs it. Choose another name."
             )
-        taken.add(target)
+        taken.append(target)
 
 
 def _mean(text: str, log: BanditLog) -> Moment:

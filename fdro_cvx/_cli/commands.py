@@ -17,7 +17,10 @@ from .._api.learn import learn_policy
 from .._api.log import BanditLog, log_data
 from .._core.checks import whole_number
 from .._core.errors import ThinPairsWarning
+from .._core.origin import is_same_log
+from .._data.contexts import Contexts
 from .._inference.cross_validation import Procedure, held_out_result
+from .._policies.stored_value import stored_value_mismatch
 from .._saved.netcdf import save
 from . import arguments, views
 from .options import ClassOptions, LogOptions, OutputOptions, ShiftOptions
@@ -91,7 +94,7 @@ def _finish(
     result = result.assign_attrs(warnings="\n".join([result.attrs.get("warnings", ""), *if_possible.missed]))
     write_report(result, output.report, certificate=proof, break_even=break_even, command=command, **parts)
     tell("note", f"Wrote the report to {output.report}.")
-    return proof is None or bool(proof["certified"])
+    return proof is None or (bool(proof["certified"]) and not _is_refuted(policy, proof))
 
 
 def _save(result: xr.Dataset, output: OutputOptions) -> None:
@@ -148,14 +151,28 @@ def run_learn(
         return _finish(fit, log, fit, baseline, shift, output, if_possible, held_out=held_out)
 
 
+def _is_refuted(policy: Any, proof: xr.Dataset) -> bool:
+    """Whether the policy is a fit to this very problem, and holds another value than the one that is proved."""
+    return (
+        bool(stored_value_mismatch(policy, proof))
+        and is_same_log(policy, proof)
+        and policy.attrs.get("reward_model") == proof.attrs["reward_model"]
+        and set(Contexts.from_coords(policy).columns) == set(Contexts.from_coords(proof).columns)
+    )
+
+
 def run_verify(source: LogOptions, options: ShiftOptions, name: str, tolerance: float, as_json: bool) -> bool:
-    """Print the certificate of a policy's value."""
+    """Print the certificate of a policy's value. It fails too if it refutes the value that a saved fit holds."""
     with arguments.opened(source) as log:
         shift = arguments.shift_arguments(options, log)
         policy = arguments.policy_argument(name, log)
         proof = certify_policy(log, policy, tolerance=tolerance, **shift)
+    is_refuted = _is_refuted(policy, proof)
+    certified = bool(proof["certified"]) and not is_refuted
     if as_json:
-        say_json(summary_of(proof) | {"largest_reward_gap": proof["reward_gap"].max(skipna=False).item()})
+        largest_gap = proof["reward_gap"].max(skipna=False).item()
+        say_json(summary_of(proof) | {"certified": certified, "largest_reward_gap": largest_gap})
     else:
-        say(views.certificate_text(proof))
-    return bool(proof["certified"])
+        *lines, verdict = views.certificate_text(proof)
+        say([*lines, "NOT certified: the fit holds another value." if is_refuted else verdict])
+    return certified

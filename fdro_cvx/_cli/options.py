@@ -1,7 +1,8 @@
 """The groups of options that commands share. Nothing here loads a heavy library."""
 
 import inspect
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
 from functools import wraps
@@ -52,14 +53,15 @@ class LogOptions(FileOptions):
         Path,
         Argument(metavar="LOG", help="A CSV, TSV, Parquet, JSON Lines or xlsx file, or a folder of parts."),
     ]
-    context: Annotated[str, option("The columns known before the action, or '' for none.", "A,B")]
+    context: Annotated[list[str], option("The columns known before the action, or '' for none.", "A,B")]
     action: Annotated[str | None, option("The column of actions taken.", "COLUMN")] = None
     reward: Annotated[
         str | None, option("The column of rewards: numbers, yes/no or true/false.", "COLUMN")
     ] = None
     classes: Annotated[
-        str, option("Instead of both, class columns: simulate a log of one random guess for each row.", "A,B")
-    ] = ""
+        list[str] | None,
+        option("Instead of both, class columns: simulate a log of one random guess for each row.", "A,B"),
+    ] = None
     propensity: Annotated[str | None, option("The chance that the logged action had.", "COLUMN")] = None
     count: Annotated[str | None, option("How many identical rows each row stands for.", "COLUMN")] = None
     weight: Annotated[str | None, option("A survey weight.", "COLUMN")] = None
@@ -68,7 +70,7 @@ class LogOptions(FileOptions):
         list[str] | None, option("A cost that makes an action's reward worse. Repeatable.", "ACTION=COST")
     ] = None
     lower_is_better: Annotated[bool, option("The reward is a loss.", None, "--lower-is-better")] = False
-    categorical: Annotated[str, option("Columns whose numbers are labels.", "A,B")] = ""
+    categorical: Annotated[list[str] | None, option("Columns whose numbers are labels.", "A,B")] = None
     drop_missing: Annotated[
         bool, option("Leave out rows with no reward or action.", None, "--drop-missing")
     ] = False
@@ -93,7 +95,9 @@ class ShiftOptions:
     ratio: Annotated[
         str | None, option("Bounds on how much any context may shrink or grow: 0.5:2 or :2.", "LOW:HIGH")
     ] = None
-    group_shift: Annotated[str, option("Only the shares of these columns' levels move.", "A,B")] = ""
+    group_shift: Annotated[
+        list[str] | None, option("Only the shares of these columns' levels move.", "A,B")
+    ] = None
     reward_model: Annotated[RewardModelName, option("How the rewards are estimated.")] = RewardModelName.auto
 
 
@@ -103,7 +107,8 @@ class ClassOptions:
 
     policy_class: Annotated[PolicyClassName, option("The kind of policy.")] = PolicyClassName.softmax
     policy_columns: Annotated[
-        str | None, option("The columns that the policy may see: by default all, or '' for none.", "A,B")
+        list[str] | None,
+        option("The columns that the policy may see: by default all, or '' for none.", "A,B"),
     ] = None
     max_depth: Annotated[int | None, option("The depth of a tree. By default 2.", "N")] = None
     budget: Annotated[float | None, option("The largest mean cost for each person.", "LIMIT")] = None
@@ -124,6 +129,25 @@ class OutputOptions:
         "logging"
     )
     json: Json = False
+
+
+def overridden_options(parameters: Iterable[Any], words: Iterable[str]) -> list[str]:
+    """A sentence for each option that takes one value, and to which a command's ``words`` give several.
+
+    Typer keeps the last. That is no error, since a script may add its caller's options after its own defaults.
+    """
+    options = {flag: each for each in parameters for flag in each.opts if flag.startswith("--")}
+    given = defaultdict(list)
+    remaining = iter(words)
+    for word in remaining:
+        flag, equals, value = word.partition("=")
+        if flag in options and not options[flag].is_flag:
+            given[flag].append(value if equals else next(remaining, ""))
+    return [
+        f"{flag} takes one value, but was given {' and '.join(map(repr, values))}. Only the last was used."
+        for flag, values in given.items()
+        if len(set(values)) > 1 and not options[flag].multiple
+    ]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

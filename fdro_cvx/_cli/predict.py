@@ -14,7 +14,8 @@ from .._data.reading.formulas import escape_formulas
 from .._data.reading.read import FORMATS, open_table, parsed_columns, written_columns
 from .._data.reading.tables import ReadOptions
 from .._policies.rule import numeric_columns, rule_of
-from .._saved.netcdf import load, replacing
+from .._saved.netcdf import load
+from .._saved.writing import replacing
 from .arguments import check_outputs, file_options
 from .options import FileOptions
 from .terminal import say

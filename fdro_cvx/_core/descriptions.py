@@ -7,7 +7,10 @@ an attribute with the prefix ``fdro_cvx_`` holds the same as JSON, for the repor
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any, NamedTuple, SupportsFloat
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 # The name under which the rule of a policy's result is registered.
 RULE_ATTR = "fdro_cvx_rule"
@@ -17,6 +20,8 @@ THIN_SHARE_ATTR = "fdro_cvx_thin_share"
 REWARD_SOURCE_ATTR = "fdro_cvx_reward_source"
 # Whether each pair of a reward table lists every reward of the log that the table came from.
 ALL_REWARDS_ATTR = "fdro_cvx_lists_all_rewards"
+# A summary of the log that a result came from.
+LOG_ATTR = "fdro_cvx_log"
 # The name of the rule that looks contexts up in the variable ``policy``, which every policy's result holds.
 TABLE_RULE = "table"
 # The kind of a policy that the user wrote down, and that no policy class learned.
@@ -28,7 +33,7 @@ DESCRIPTION_ATTRS = {
 }
 # The attributes that are written for the package itself, and are left out of what a command prints.
 INTERNAL_ATTRS = frozenset(
-    {RULE_ATTR, ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()}
+    {RULE_ATTR, LOG_ATTR, ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()}
 )
 
 
@@ -96,3 +101,16 @@ def read_descriptions(attrs: Mapping[Any, Any], name: str) -> list[Description]:
     """
     descriptions = [Description(**entry) for entry in json.loads(attrs.get(DESCRIPTION_ATTRS[name], "[]"))]
     return descriptions if name in attrs and joined_text(descriptions) == str(attrs[name]) else []
+
+
+def set_members(result: "xr.Dataset", layer: str) -> list[Description]:
+    """The members of a result's ``context`` or ``reward`` set. At one step of a sweep, a ball has that radius."""
+    members = read_descriptions(result.attrs, f"{layer}_set")
+    if (radius := result.coords.get(f"{layer}_radius")) is None:
+        return members
+    return [member.at_radius(radius) for member in members]
+
+
+def set_text(result: "xr.Dataset", layer: str) -> str:
+    """A result's ``context`` or ``reward`` set as it would be written in Python, at one step of any sweep."""
+    return joined_text(set_members(result, layer))

@@ -131,7 +131,7 @@ def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, caveat: str)
     reason = (
         f"{subject} does {gain('advantage')} than {baseline_name(part)} under the shift that is least kind to it"
         f"{_in_brackets(parts, part, 'advantage_')}, and {gain('nominal_advantage')} with no shift."
-        f"{parts.other_shift(part)}"
+        f"{parts.other_shift(part)}{parts.other_rows(part)}"
     )
     if not parts.interval(part, "advantage_"):
         return Answer("doubtful", "Not proven.", f"{reason} With no interval, this may be chance.{caveat}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from .._saved.netcdf import replacing
+from .._saved.writing import replacing
 from .parts import Parts
 
 
@@ -60,7 +60,8 @@ def write_report(
         The file, usually ending in ``.html``. If writing fails, any file already there is left whole.
     certificate, comparison, held_out, diagnosis, break_even
         Results of :func:`certify_policy`, :func:`compare_policies`, :func:`cross_validate`,
-        :func:`diagnose` and :func:`break_even_radius`, for the same policy.
+        :func:`diagnose` and :func:`break_even_radius`, for the same policy, log and outcome. Only
+        ``comparison`` and ``break_even`` may come from another log, such as a test set, and the page says so.
     command
         The command or code that made the result, to be shown as it is.
 

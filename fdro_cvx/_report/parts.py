@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from .._core.descriptions import GIVEN_POLICY, Description, joined_text, read_descriptions
+from .._core.descriptions import GIVEN_POLICY, read_descriptions, set_text
+from .._core.origin import other_log, other_outcome
 from .._inference.diagnosis import Finding, findings
 from .._saved.format_1 import migrated
 from ..plots._canvas import digits_for, number_text
@@ -21,6 +22,8 @@ _SOURCES = {
     "diagnosis": ("diagnose", {"informative_rows"}),
     "break_even": ("break_even_radius", {"context_advantage"}),
 }
+# The parts that also say something of the policy if they come from other rows, such as a test set.
+_FROM_ANY_LOG = ("comparison", "break_even")
 
 
 def _check(name: str, given: Any) -> None:
@@ -47,25 +50,21 @@ def _check(name: str, given: Any) -> None:
         raise ValueError("result must keep all its contexts and actions. Select only radii from it.")
 
 
+def _check_origin(name: str, part: xr.Dataset, result: xr.Dataset) -> None:
+    """Refuse a part that describes another outcome than the result does, or must describe the same log and does not."""
+    remedy = f"Call {_SOURCES[name][0]} on the log that the result came from."
+    if difference := other_outcome(result, part):
+        raise ValueError(f"{name} is for another outcome than the result: {difference}. {remedy}")
+    if name not in _FROM_ANY_LOG and (difference := other_log(result, part)):
+        raise ValueError(f"{name} comes from another log than the result: {difference}. {remedy}")
+
+
 def _at_radii_of(result: xr.Dataset, part: xr.Dataset) -> xr.Dataset:
     """A part at the result's radii, where its sweep has them, and otherwise at its own largest."""
     shared = [dim for dim in SWEEPS if dim in result.coords and dim in part.dims]
     return at_largest_radii(
         part.sel({dim: result[dim].item() for dim in shared if result[dim].item() in part.indexes[dim]})
     )
-
-
-def set_members(result: xr.Dataset, layer: str) -> list[Description]:
-    """The members of a result's ``context`` or ``reward`` set. At one step of a sweep, a ball has that radius."""
-    members = read_descriptions(result.attrs, f"{layer}_set")
-    if (radius := result.coords.get(f"{layer}_radius")) is None:
-        return members
-    return [member.at_radius(radius) for member in members]
-
-
-def set_text(result: xr.Dataset, layer: str) -> str:
-    """A result's ``context`` or ``reward`` set as it would be written in Python, at one step of any sweep."""
-    return joined_text(set_members(result, layer))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +85,11 @@ class Parts:
 
     @classmethod
     def checked(cls, result: Any, **optional: Any) -> Self:
-        """The parts, if each is the kind of result that its name asks for."""
+        """The parts, if each is the kind of result that its name asks for, and belongs with the result."""
         whole = {"result": result} | {name: part for name, part in optional.items() if part is not None}
         for name, part in whole.items():
             _check(name, part)
+            _check_origin(name, part, result)
         if "q_value" not in result and (extra := {"certificate", "held_out"} & set(whole)):
             raise ValueError(
                 f"{min(extra)} describes a guarantee, which a baseline's result does not have. Leave it out, or "
@@ -149,6 +149,11 @@ class Parts:
         if write(ends[0]) == write(ends[1]) and ends[1] - ends[0] > 1e-9 * self.scale:
             return " to ".join(number_text(end, digits_for(ends)) for end in ends)
         return f"{write(ends[0])} to {write(ends[1])}"
+
+    def other_rows(self, part: xr.Dataset) -> str:
+        """A sentence that says that the part comes from another log than the result, or nothing if it does not."""
+        difference = other_log(self.result, part)
+        return f" This was computed on another log: {difference}." if difference else ""
 
     def other_shift(self, part: xr.Dataset) -> str:
         """A sentence that names the part's sets where they are not the result's, or nothing if they agree."""

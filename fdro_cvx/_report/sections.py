@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._core.descriptions import Description
+from .._core.descriptions import Description, set_members, set_text
 from .._inference.radius_words import break_even_in_words, radius_in_words, reward_radius_in_words
 from .._sets.base import UncertaintySet
 from ..plots._canvas import higher_is_better
 from .answers import baseline_name, confidence_name
-from .parts import Parts, set_members, set_text
+from .parts import Parts
 from .summary import SWEEPS, action_name, action_shares
 
 Table = list[list[str]]
@@ -127,7 +127,9 @@ def _break_even(parts: Parts) -> str:
     optimism = (
         ", and is optimistic if the policy was learned from the same rows" if parts.learned_somewhere else ""
     )
-    return f"{text} This leaves out sampling error{optimism}.{parts.other_shift(part)}"
+    return (
+        f"{text} This leaves out sampling error{optimism}.{parts.other_shift(part)}{parts.other_rows(part)}"
+    )
 
 
 def _lines(parts: Parts, attribute: str) -> list[str]:
@@ -148,6 +150,7 @@ def sections(parts: Parts) -> dict[str, Any]:
     """What the template needs below the first answers. A table's first row is its header."""
     result = parts.result
     whole = parts.whole["result"]
+    comparison = parts.comparison
     diagnosed = [finding.text for finding in parts.findings]
     return {
         "higher_is_better": higher_is_better(result),
@@ -160,7 +163,9 @@ def sections(parts: Parts) -> dict[str, Any]:
         "sweep": _sweep(parts),
         "assumptions": _assumptions(result) if parts.has_guarantee else [],
         "comparison": _comparison(parts),
-        "comparison_shift": "" if parts.comparison is None else parts.other_shift(parts.comparison),
+        "comparison_shift": ""
+        if comparison is None
+        else parts.other_shift(comparison) + parts.other_rows(comparison),
         "break_even": _break_even(parts),
         "warnings": list(dict.fromkeys(diagnosed + _lines(parts, "warnings"))),
         "notes": _lines(parts, "notes"),

@@ -8,14 +8,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.arrays import Array, Batch, Floats, Integers, totals
 from .._core.checks import listed, shown, suggestion
+from .._core.origin import MEAN_DECIMALS, LogSummary
 from .._core.results import coordinate_names
 from .._data.columns import match
 from .._data.contexts import Contexts
 from .._data.log import LogData
 from .._sets.support import Column, Supports
 from .._worst_case.alignment import as_floats
+
+
+def _summary(log: LogData) -> LogSummary:
+    """The figures by which results from this log are known. They need no pass over the rows."""
+    cells = log.cells
+    actions = len(log.actions)
+    order = np.argsort([str(action) for action in log.actions])
+    ends = log.store.ends + 0.0
+    means = []
+    if cells.outcomes is not None:
+        mass = cells.mass.ravel()[cells.logged]
+        pair_means = cells.rewards.mean(cells.rewards.values / (np.abs(ends).max() or 1.0))
+        total = totals(cells.logged % actions, mass * pair_means, actions)
+        by_action = np.divide(total, cells.mass.sum(axis=0), out=np.zeros(actions), where=total != 0)
+        means = (by_action[order].round(MEAN_DECIMALS) + 0.0).tolist()
+    rows = [round(size) for size in cells.size.sum(axis=0)[order]]
+    return LogSummary(rows, log.cost[order].tolist(), ends.tolist(), means)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +59,7 @@ class Layout:
             "action_column": log.roles.single["action"],
             "reward_column": log.roles.single["reward"],
             "rows": round(log.cells.size.sum()),
+            **_summary(log).attrs(),
         }
         attrs |= {"notes": "\n".join(log.notes)} if log.notes else {}
         return cls(log.contexts, log.actions, mass / mass.sum(), log.sign, attrs=attrs)

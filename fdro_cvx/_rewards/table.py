@@ -10,7 +10,7 @@ import xarray as xr
 from .._core import limits
 from .._core.arrays import Array, Batch, Floats
 from .._core.checks import listed, shown, suggestion
-from .._core.descriptions import ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR
+from .._core.descriptions import ALL_REWARDS_ATTR, LOG_ATTR, REWARD_SOURCE_ATTR
 from .._data.contexts import Contexts, has_labels
 from .._sets.base import UncertaintySet
 from .._sets.support import Column
@@ -21,7 +21,7 @@ from .support import warn_of_missing_rewards
 
 DIMS = ("context", "action", "outcome")
 _VARIABLES = {"reward": DIMS, "nominal_reward_probability": DIMS, "nominal_context_probability": DIMS[:1]}
-_CARRIED_ATTRS = ("action_column", "reward_column", "rows", "notes")
+_CARRIED_ATTRS = ("action_column", "reward_column", "rows", "notes", LOG_ATTR)
 
 
 def refuse_large_table(entries: int) -> None:

@@ -1,11 +1,8 @@
-"""Results as netCDF files, and the safe replacement of any file that the package writes."""
+"""Results as netCDF files."""
 
+import io
 import json
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,34 +10,11 @@ import numpy as np
 import xarray as xr
 
 from .format_1 import migrated
+from .writing import replacing
 
 FORMAT_VERSION = 2
 _VERSION_KEY = "fdro_cvx_format"
 _LAYOUT_KEY = "fdro_cvx_layout"
-
-
-def writable(path: str | os.PathLike[str]) -> Path:
-    """The full path, if a file can be put there."""
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {str(path)!r}: its folder does not exist.")
-    if target.exists() and not target.is_file():
-        raise ValueError(f"Cannot write {str(path)!r}: it is not a regular file. Give a file name.")
-    return target
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary file, which replaces ``path`` only if the block that writes it ends without an error."""
-    target = writable(path)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".fdro-") as folder:
-        draft = Path(folder) / target.name
-        yield draft
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
 
 
 def _storable(variable: xr.Variable, name: Any) -> xr.Variable:
@@ -64,6 +38,17 @@ def _safe_names(result: xr.Dataset) -> dict[Any, str]:
     names = dict.fromkeys([*result.variables, *result.dims])
     odd = [name for name in names if not (isinstance(name, str) and name.isidentifier() and name[0] != "_")]
     return {name: f"fdro_cvx_name_{index}" for index, name in enumerate(odd)}
+
+
+def _as_netcdf(stored: xr.Dataset) -> memoryview:
+    """The bytes of a netCDF file. They are made in memory, since HDF5 crashes the process if a write to disk fails."""
+    import h5netcdf
+
+    content = io.BytesIO()
+    # to_netcdf would import dask.distributed, only to choose a lock for a file that nobody else knows of.
+    with h5netcdf.File(content, "w", decode_vlen_strings=True) as file:
+        stored.dump_to_store(xr.backends.H5NetCDFStore(file, mode="w", lock=False))
+    return content.getbuffer()
 
 
 def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
@@ -109,9 +94,8 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     ]
     layout = {"names": {safe: name for name, safe in names.items()}, "nested": nested}
     attrs = {**flat.attrs, _VERSION_KEY: FORMAT_VERSION, _LAYOUT_KEY: json.dumps(layout)}
-    # to_netcdf would import dask.distributed, only to choose a lock for a file that nobody else knows of.
-    with replacing(path) as draft, xr.backends.H5NetCDFStore.open(str(draft), "w", lock=False) as store:
-        xr.Dataset(parts[0], parts[1], attrs).rename(names).dump_to_store(store)
+    with replacing(path) as draft:
+        draft.write_bytes(_as_netcdf(xr.Dataset(parts[0], parts[1], attrs).rename(names)))
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:

@@ -98,17 +98,17 @@ SUBPACKAGES = {"baselines", "datasets", "interop", "plots"}
 # A flag is followed by its default, by ... if it may be repeated, or by ! if it is required.
 FILE_FLAGS = "--sep --decimal --encoding=utf-8 --skiprows=0 --sheet"
 LOG_FLAGS = (
-    "log! --context! --action --reward --classes --propensity --count --weight --cluster --action-cost... "
-    f"--lower-is-better --categorical --drop-missing --scheduler --workers --json {FILE_FLAGS}"
+    "log! --context! --action --reward --classes... --propensity --count --weight --cluster --action-cost... "
+    f"--lower-is-better --categorical... --drop-missing --scheduler --workers --json {FILE_FLAGS}"
 )
 SHIFT_FLAGS = (
-    "--context-radius! --reward-radius! --mean... --share... --ratio --group-shift --reward-model=auto"
+    "--context-radius! --reward-radius! --mean... --share... --ratio --group-shift... --reward-model=auto"
 )
 OUTPUT_FLAGS = "--out --report --baseline=logging"
 COMMANDS = {
     "demo": "--seed=0 --json",
     "evaluate": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy! --confidence",
-    "learn": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy-class=softmax --policy-columns --max-depth "
+    "learn": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy-class=softmax --policy-columns... --max-depth "
     "--budget --budget-cost... --seed=0 --folds=5",
     "verify": f"{LOG_FLAGS} {SHIFT_FLAGS} --policy! --tolerance=1e-06",
     "predict": f"fit! rows! --seed --out {FILE_FLAGS}",
