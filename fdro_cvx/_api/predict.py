@@ -9,7 +9,7 @@ import xarray as xr
 from .._core.results import LONG_NAMES
 from .._data.contexts import Contexts
 from .._data.frames import as_frame
-from .._policies.rule import numeric_columns, rule_of
+from .._policies.rule import LEARNED_ON, date_columns, numeric_columns, rule_of
 
 
 def action_probabilities(fit: xr.Dataset, frame: Any) -> xr.DataArray:
@@ -20,7 +20,8 @@ def action_probabilities(fit: xr.Dataset, frame: Any) -> xr.DataArray:
     fit
         A result of :func:`learn_policy`, or one read by :func:`load`.
     frame
-        A pandas, Polars or Arrow table with the columns that the policy looks at.
+        A pandas, Polars or Arrow table with the columns that the policy looks at. A column that held
+        dates must hold dates or ISO text, and one that held numbers must not.
 
     Returns
     -------
@@ -40,7 +41,8 @@ def action_probabilities(fit: xr.Dataset, frame: Any) -> xr.DataArray:
     frame = as_frame(frame)
     table = np.empty((0, fit.sizes["action"]))
     if len(frame):
-        table = rule.probabilities(Contexts.like(frame, rule.columns, numeric_columns(fit)))
+        contexts = Contexts.like(frame, rule.columns, numeric_columns(fit), date_columns(fit), LEARNED_ON)
+        table = rule.probabilities(contexts)
     index = frame.index.to_flat_index() if isinstance(frame.index, pd.MultiIndex) else frame.index
     coords = {"row": xr.Variable("row", index.rename("row")), "action": fit["action"].values}
     return xr.DataArray(table, coords, ("row", "action"), "policy", {"long_name": LONG_NAMES["policy"]})

@@ -1,6 +1,6 @@
 """A table of contexts, and its form as coordinates of a result."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,10 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from .._core.arrays import Array, Integers
-from .._core.checks import shown, suggestion
+from .._core.checks import listed, shown, suggestion
 from .._core.results import coordinate_names
 from .codes import combine
-from .columns import MISSING, factorize, is_numeric, kind, match, standard
+from .columns import ISO_DATE, MISSING, factorize, is_numeric, kind, match, standard
 from .frames import as_frame, find_columns, first_row, pick
 from .reading.text import Texts, measurement
 
@@ -26,6 +26,41 @@ def _refuse_infinite(column: pd.Series, values: Array, context: Integers | slice
             f"Column {column.name!r} must hold finite numbers; {first_row(column, infinite[context])}. "
             "Cap it, or leave it empty if it is missing."
         )
+
+
+def _as_dates(column: pd.Series, origin: str) -> pd.Series:
+    """A column that must hold dates, since it did in ``origin``. ISO text is read, and anything else is refused."""
+    if kind(column) == "M":
+        return column
+    texts = Texts.of(column)
+    written = texts.values.to_numpy(zero_copy_only=False)
+    iso = np.where(texts.matches(ISO_DATE), written, None)
+    moments = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce").tz_localize(None)
+    if (other := moments.isna() & ~texts.gap).any():
+        raise ValueError(
+            f"Column {column.name!r} held dates in {origin}, but here it holds {listed(written[other][:3])}. "
+            "Give dates, or text such as 2024-01-31. Convert Excel's serial days or Unix seconds first."
+        )
+    return texts.decode(moments.to_numpy())
+
+
+def _read_as(column: pd.Series, numeric: bool, dates: Collection[str] | None, origin: str) -> Array:
+    """A column in standard form, as the dates, numbers or labels that it held in ``origin``."""
+    if dates is not None and column.name in dates:
+        column = _as_dates(column, origin)
+    elif numeric:
+        if kind(column) == "O":
+            column = measurement(Texts.of(column))
+        if dates is not None and kind(column) == "M":
+            if column.notna().any():
+                raise ValueError(
+                    f"Column {column.name!r} held numbers in {origin}, but here it holds dates. "
+                    "Convert them to the same numbers."
+                )
+            column = pd.Series(np.nan, column.index, name=column.name)
+    values = standard(column, not numeric)
+    _refuse_infinite(column, values, slice(None), numeric)
+    return values
 
 
 def has_labels(labelled: xr.Dataset | xr.DataArray) -> bool:
@@ -70,18 +105,23 @@ class Contexts:
         return cls(columns, numeric, len(example), {n: k for n, k in kinds.items() if k != "O"}), context
 
     @classmethod
-    def like(cls, frame: Any, names: Iterable[str], numeric: Iterable[str]) -> Self:
-        """One context for each row of a user's frame, from the named columns, read as a log's are."""
+    def like(
+        cls,
+        frame: Any,
+        names: Iterable[str],
+        numeric: Iterable[str],
+        dates: Collection[str] | None = None,
+        origin: str = "the log",
+    ) -> Self:
+        """One context for each row of a user's frame, from the named columns, read as a log's are.
+
+        If ``dates`` is given, those columns must hold dates, and the other ``numeric`` ones must not.
+        ``origin`` says where they did so, for the message.
+        """
         frame = as_frame(frame)
         frame = pick(frame, find_columns(frame.columns, names))
         numeric = frozenset(numeric) & set(frame.columns)
-        columns = {}
-        for name in frame:
-            column = frame[name]
-            if name in numeric and kind(column) == "O":
-                column = measurement(Texts.of(column))
-            columns[name] = standard(column, name not in numeric)
-            _refuse_infinite(column, columns[name], slice(None), name in numeric)
+        columns = {name: _read_as(frame[name], name in numeric, dates, origin) for name in frame}
         return cls(columns, numeric, len(frame))
 
     @classmethod
@@ -104,6 +144,30 @@ class Contexts:
                 spelled[column] = str(coord.attrs["spelled"])
             columns[column] = standard(series, column not in numeric)
         return cls(columns, frozenset(numeric), labelled.sizes["context"], spelled)
+
+    @property
+    def dates(self) -> frozenset[str]:
+        """The columns that hold dates, whether as numbers or as labels."""
+        return frozenset(
+            name for name, column in self.columns.items() if self.spelled.get(name, column.dtype.kind) == "M"
+        )
+
+    def with_dates(self, numeric: Collection[str], dates: Collection[str], origin: str) -> Self:
+        """These contexts with dates in just the columns that held them in ``origin``, or else a refusal.
+
+        ``numeric`` and ``dates`` describe the columns there, as for `like`.
+        """
+        columns = dict(self.columns)
+        for name in columns:
+            if name in dates or (name in numeric and name in self.dates):
+                column = pd.Series(self.as_given(name), name=name)
+                columns[name] = _read_as(column, name in numeric, dates, origin)
+        spelled = {
+            name: self.spelled[name]
+            for name in self.spelled.keys() & columns
+            if columns[name].dtype == object
+        }
+        return replace(self, columns=columns, spelled=spelled)
 
     def coords(self) -> dict[str, Any]:
         """The coordinates of a result along ``context``."""

@@ -1,6 +1,6 @@
 """Context columns as numeric features, in a form that a saved fit can carry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -10,16 +10,18 @@ from .._core.arrays import Array, Floats
 from .._core.checks import listed, shown
 from .columns import MISSING, label, match
 from .contexts import Contexts
+from .tails import Tails
 
 
 @dataclass(frozen=True)
 class Feature:
-    """``(number − center) / scale`` if ``scale`` is positive, else 1 where the column equals ``level``."""
+    """``(tails(number) − center) / scale`` if ``scale`` is positive, else 1 where the column equals ``level``."""
 
     column: str
     level: str = ""
     center: float = 0.0
     scale: float = 0.0
+    tails: Tails = field(default_factory=Tails)
 
 
 def as_numbers(name: str, column: Array) -> Floats:
@@ -34,9 +36,23 @@ def as_numbers(name: str, column: Array) -> Floats:
     return numbers
 
 
+def _standardised(name: str, numbers: Floats, weight: Floats) -> Feature:
+    """The feature of a column of numbers that has mean 0 and variance 1, once its tails are drawn in."""
+    numbers = numbers[weight > 0] if weight.any() else numbers[:1]
+    values, index = np.unique(numbers, return_inverse=True)
+    if len(values) < 2:
+        return Feature(name, "", float(values.sum()), 1.0)
+    mass = np.bincount(index, weight[weight > 0])
+    tails = Tails.fit(values, mass)
+    values = tails(values)
+    center = np.average(values, weights=mass)
+    scale = np.sqrt(np.average((values - center) ** 2, weights=mass)) or 1.0
+    return Feature(name, "", float(center), float(scale), tails)
+
+
 @dataclass(frozen=True)
 class Encoder:
-    """One indicator for each label, and standardised numbers with an indicator for gaps."""
+    """One indicator for each label, and standardised numbers with short tails and an indicator for gaps."""
 
     features: tuple[Feature, ...]
 
@@ -50,14 +66,7 @@ class Encoder:
                 continue
             numbers = as_numbers(name, column)
             known = ~np.isnan(numbers)
-            center = 0.0
-            scale = 1.0
-            if weight[known].any() and np.ptp(numbers[known]) > 0:
-                center = np.average(numbers[known], weights=weight[known])
-                scale = np.sqrt(np.average((numbers[known] - center) ** 2, weights=weight[known])) or 1.0
-            elif known.any():
-                center = numbers[known][0]
-            features.append(Feature(name, "", float(center), float(scale)))
+            features.append(_standardised(name, numbers[known], weight[known]))
             if not known.all():
                 features.append(Feature(name, MISSING))
         return cls(tuple(features))
@@ -75,7 +84,7 @@ class Encoder:
             first = self.features[places[0]]
             column = contexts.columns[name]
             if first.scale:
-                numbers = (as_numbers(name, column) - first.center) / first.scale
+                numbers = (first.tails(as_numbers(name, column)) - first.center) / first.scale
                 gaps = np.isnan(numbers)
                 if gaps.any() and len(places) == 1:
                     raise ValueError(

@@ -23,7 +23,7 @@ from .._rewards.layout import action_places, as_labels, by_pair
 from .._rewards.model import Rewards
 from .._saved.format_1 import migrated
 from .._worst_case.alignment import as_floats
-from .rule import refuse_sweep, rule_of
+from .rule import LEARNED_ON, date_columns, numeric_columns, refuse_sweep, rule_of
 
 _SUM_TOLERANCE = 1e-6
 
@@ -77,7 +77,10 @@ def _unchecked_table(policy: Any, contexts: Contexts, actions: Array, logging: A
     """The table of a policy in any of its forms, before its rows are checked to be probabilities."""
     if isinstance(policy, xr.Dataset):
         rule = rule_of(policy)
-        table = rule.probabilities(contexts.select(rule.columns, "The policy"))
+        visible = contexts.select(rule.columns, "The policy")
+        table = rule.probabilities(
+            visible.with_dates(numeric_columns(policy), date_columns(policy), LEARNED_ON)
+        )
         return _on_actions(table, policy["action"].values, actions)
     if isinstance(policy, dict | pd.Series):
         policy = xr.DataArray(list(dict(policy).values()), coords={"action": list(policy.keys())})

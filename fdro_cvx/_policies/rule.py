@@ -24,6 +24,9 @@ from .._sets.base import function_name
 from .budget import Budget
 from .objective import Objective
 
+# How a message names the place where a column's type was settled.
+LEARNED_ON = "the log that the policy was learned on"
+
 _registered: dict[str, type["Rule"]] = {}
 
 
@@ -213,6 +216,15 @@ def rule_of(fit: Any) -> Rule:
 def numeric_columns(fit: xr.Dataset) -> list[str]:
     """The context columns that a fit takes as numbers, and not as labels."""
     return [coord.attrs["column"] for coord in fit.coords.values() if coord.attrs.get("kind") == "number"]
+
+
+def date_columns(fit: xr.Dataset) -> list[str]:
+    """The context columns that held dates when a fit was learned. Its coordinates keep that type."""
+    return [
+        coord.attrs["column"]
+        for coord in fit.coords.values()
+        if "column" in coord.attrs and coord.attrs.get("spelled", coord.dtype.kind) == "M"
+    ]
 
 
 def fit_attrs(

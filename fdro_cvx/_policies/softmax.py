@@ -4,8 +4,8 @@ The ascent has several starts and stays within any budgets. Every start gets a s
 called screening here. The best of them is then continued until it converges.
 """
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,12 +17,20 @@ from .._core.checks import number, whole_number
 from .._core.progress import progress
 from .._data.contexts import Contexts
 from .._data.encoding import Encoder, Feature
+from .._data.tails import Tails
 from .._factored import context_values
 from .budget import Budget, scaled_budgets
 from .objective import Objective
 from .rule import Parametrization, PolicyClass, Rule
 
 _FEATURE_FIELDS = {"column": object, "level": object, "center": float, "scale": float}
+# The coordinates of a fit that hold a feature's `Tails`, and what each means.
+_TAIL_FIELDS = {
+    "lower": "least value of the column: a smaller one counts as this",
+    "upper": "greatest value of the column: a larger one counts as this",
+    "origin": "value around which the column is not compressed",
+    "width": "if finite, the clipped value x becomes origin + width * asinh((x - origin) / width)",
+}
 
 # Screening uses at least this penalty. It also holds the intercepts, which would otherwise run to a
 # constant policy, where the gradient vanishes.
@@ -44,8 +52,9 @@ _BUDGET_TOLERANCE = 1e-11
 class Softmax(PolicyClass):
     """π(a | x) ∝ exp(intercept[a] + features(x) · coefficient[a]), found by gradient ascent.
 
-    A label column gives one feature for each level, and a numeric column is standardised. The
-    problem is not concave, so the result is the best of several starts and may be a local optimum.
+    A label column gives one feature for each level, and a numeric column is standardised, after
+    its outliers are clipped and any long tail is compressed. The problem is not concave, so the
+    result is the best of several starts and may be a local optimum.
 
     Parameters
     ----------
@@ -130,21 +139,28 @@ class SoftmaxRule(Rule, name="softmax"):
         }
 
     def coords(self) -> dict[str, Any]:
-        return {
-            f"feature_{name}": (
-                "softmax_feature",
-                np.array([getattr(f, name) for f in self.encoder.features], kind),
-            )
-            for name, kind in _FEATURE_FIELDS.items()
-        }
+        features = self.encoder.features
+        coords: dict[str, Any] = {}
+        for name, kind in _FEATURE_FIELDS.items():
+            values = np.array([getattr(feature, name) for feature in features], kind)
+            coords[f"feature_{name}"] = ("softmax_feature", values)
+        for name, meaning in _TAIL_FIELDS.items():
+            values = np.array([getattr(feature.tails, name) for feature in features], float)
+            coords[f"feature_{name}"] = ("softmax_feature", values, {"long_name": meaning})
+        return coords
 
     @classmethod
     def from_fit(cls, fit: xr.Dataset) -> Self:
-        fields = zip(*(fit[f"feature_{name}"].values.tolist() for name in _FEATURE_FIELDS), strict=True)
+        def rows(names: Iterable[str]) -> Iterator[tuple[Any, ...]]:
+            return zip(*(fit[f"feature_{name}"].values.tolist() for name in names), strict=True)
+
+        features = [Feature(*row) for row in rows(_FEATURE_FIELDS)]
+        # A fit of format 1 has no such coordinates, and takes its numbers as they are.
+        if any(f"feature_{name}" in fit["softmax_feature"].coords for name in _TAIL_FIELDS):
+            tails = (Tails(*row) for row in rows(_TAIL_FIELDS))
+            features = [replace(feature, tails=each) for feature, each in zip(features, tails, strict=True)]
         coefficient = fit["softmax_coefficient"].transpose("softmax_feature", "action").values
-        return cls(
-            Encoder(tuple(Feature(*field) for field in fields)), coefficient, fit["softmax_intercept"].values
-        )
+        return cls(Encoder(tuple(features)), coefficient, fit["softmax_intercept"].values)
 
 
 class _SoftmaxWeights(Parametrization):

@@ -65,7 +65,8 @@ def _of_frame(log: LogData, frame: Any) -> tuple[Rows, Contexts]:
     rows = Rows(np.arange(len(frame)), np.zeros(len(frame), dtype=np.int64), np.zeros(len(frame)), **roles)
     if not rows.mass.any():
         raise ValueError("The target is empty: it has no rows. Check the export or the filter that made it.")
-    return rows.take(rows.mass > 0), Contexts.like(frame, log.roles.context, log.contexts.numeric)
+    contexts = Contexts.like(frame, log.roles.context, log.contexts.numeric, log.contexts.dates)
+    return rows.take(rows.mass > 0), contexts
 
 
 def target_of(log: LogData, target: Any) -> tuple[Rows, Contexts]:
@@ -84,16 +85,8 @@ def target_of(log: LogData, target: Any) -> tuple[Rows, Contexts]:
             f"The target has the actions {listed(target.actions[places < 0])}, but the first log has only "
             f"{listed(log.actions)}. Rename them, or leave their rows out."
         )
-    return replace(target.rows, action=places[target.rows.action]), target.contexts
-
-
-def _refuse_other_kinds(logged: Contexts, other: Contexts) -> None:
-    for name in logged.numeric:
-        known = other.columns[name][pd.notna(other.columns[name])]
-        if len(known) and (logged.columns[name].dtype.kind == "M") != (known.dtype.kind == "M"):
-            raise ValueError(
-                f"Column {name!r} holds dates in only one of the log and the target. Convert it."
-            )
+    contexts = target.contexts.with_dates(log.contexts.numeric, log.contexts.dates, "the first log")
+    return replace(target.rows, action=places[target.rows.action]), contexts
 
 
 def _joined(logged: Contexts, other: Contexts) -> tuple[Contexts, Integers, Array]:
@@ -130,7 +123,6 @@ def _scaled(rows: Rows) -> Rows:
 
 def paired(source: Rows, logged: Contexts, target: Rows, other: Contexts, name: str) -> Samples:
     """Match the target's contexts to the source's. Numbers are covered within the range of a continuous log."""
-    _refuse_other_kinds(logged, other)
     if logged.continuous():
         contexts, places, new = _joined(logged, other)
     else:

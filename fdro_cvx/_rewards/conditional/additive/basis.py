@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 
 from ...._core.arrays import Floats
+from ...._data.tails import Tails
 
 # A column with more categories than this gets a random effect in place of indicators.
 MOST_INDICATORS = 32
 _KNOTS = 128
 _COSINES = 14
+_COMMON_OUTLIERS = 0.005
 
 
 class Kind(Enum):
@@ -92,9 +94,10 @@ class CategoricalAxis:
 
 @dataclass(frozen=True, eq=False)
 class NumericAxis:
-    """A column of numbers, whose increasing knots are the ``points``."""
+    """A column of numbers, whose increasing knots are the ``points``. Its line is straight in ``tails(number)``."""
 
     points: Floats
+    tails: Tails
     categorical = False
     high_cardinality = False
 
@@ -108,11 +111,12 @@ class NumericAxis:
         else:
             points, index = np.unique(column[known], return_inverse=True)
             mass = np.bincount(index, weight[known])
+        tails = Tails.fit(points, mass)
         if len(points) > _KNOTS:
             below = np.cumsum(mass)
             inner = np.searchsorted(below, np.linspace(0, below[-1], _KNOTS)[1:-1])
             points = points[np.unique(np.r_[0, inner, len(points) - 1])]
-        return cls(points)
+        return cls(points, tails)
 
     def position(self, column: Floats) -> Floats:
         """Each number's place among the knots, or −1 if it is missing. Beyond the ends it is the nearer end."""
@@ -121,13 +125,18 @@ class NumericAxis:
         return np.where(np.isnan(column), -1.0, np.interp(column, self.points, np.arange(len(self.points))))
 
     def tables(self, share: Floats) -> dict[Kind, Floats]:
-        """An indicator of missing numbers, a line and cosines, centred under each position's ``share``."""
+        """Indicators of gaps and of outliers, a line and cosines, centred under each position's ``share``."""
         size = len(self.points)
         tables = {}
-        if size and share[-1] > 0:
-            tables[Kind.INDICATORS] = 2 * (np.eye(size + 1)[:, -1:] - share[-1])
+        # Outliers that are common are codes such as −999, whose rows need not resemble the nearest numbers'.
+        outlying = np.append((self.points < self.tails.lower) | (self.points > self.tails.upper), False)
+        marks = [np.arange(size + 1) == size] if size and share[-1] > 0 else []
+        marks += [outlying] if share @ outlying >= _COMMON_OUTLIERS else []
+        if marks:
+            tables[Kind.INDICATORS] = np.column_stack([2 * (mark - share @ mark) for mark in marks])
         if size > 1:
-            smooth = np.pad(_orthonormal(self.points, share[:size] / share[:size].sum()), ((0, 1), (0, 0)))
+            smooth = _orthonormal(self.tails(self.points), share[:size] / share[:size].sum())
+            smooth = np.pad(smooth, ((0, 1), (0, 0)))
             # A component has one prior variance, so scaling down a higher frequency shrinks it more.
             smooth[:, 1:] *= 2 / np.arange(2, smooth.shape[1] + 1)
             tables[Kind.LINEAR] = smooth[:, :1]
