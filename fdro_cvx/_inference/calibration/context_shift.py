@@ -10,11 +10,14 @@ from ..._core.arrays import Floats, Integers
 from ..._data.encoding import as_numbers
 from ..._data.rows import Rows, in_folds
 from ..._rewards.fitted import predicted_moments
-from .divergence import Divergence, divergence, quantile_bins, variance
+from .divergence import Divergence, Estimate, Largest, divergence, quantile_bins, side_of_majority, variance
+from .mean_shift import MeanShift, MeanShifts
 from .samples import Samples
 
 FOLDS = 3
 _MOST_BINS = 30
+# The first and the last bin of a column are each divided into at most so many.
+_MOST_TAIL_BINS = 5
 # Counts are trusted where the smaller side can expect this many rows.
 _RARE_ROWS = 3
 _MOST_RARE_SHARE = 0.1
@@ -33,21 +36,51 @@ def _rare_pooled(samples: Samples, code: Integers) -> tuple[Integers, float]:
     return np.where(rare[code], len(share), code), float(share[rare].sum())
 
 
+def _bins(samples: Samples) -> int:
+    """How many quantile bins the rows have room for."""
+    return int(np.clip(_smaller_side(samples) // 10, 2, _MOST_BINS))
+
+
 def _binned(samples: Samples, values: Floats) -> Divergence:
     """The divergence of a number that every row has, from its quantile bins."""
-    bins = int(np.clip(_smaller_side(samples) // 10, 2, _MOST_BINS))
-    return divergence(samples.source, samples.target, quantile_bins(values, samples.balanced, bins))
+    return divergence(samples.source, samples.target, quantile_bins(values, samples.balanced, _bins(samples)))
 
 
-def column_shifts(samples: Samples) -> list[Divergence]:
+def _finely_binned(samples: Samples, values: Floats) -> Divergence:
+    """The divergence of a number from bins of its tails, or of all but the value that most rows have."""
+    mass = samples.balanced
+    group = side_of_majority(values, mass)
+    most = _MOST_BINS
+    if group is None:
+        bins = _bins(samples)
+        code = quantile_bins(values, mass, bins)
+        group = np.where(code == 0, 0, np.where(code >= bins - 1, 2, 1))
+        most = _MOST_TAIL_BINS
+    room = np.clip(np.bincount(group, mass) * _smaller_side(samples) // 20, 1, most).astype(np.int64)
+    code = quantile_bins(values, mass, room[group], group) + (most + 1) * group
+    return divergence(samples.source, samples.target, code)
+
+
+def _mean_moved(samples: Samples, values: Floats) -> MeanShift:
+    """The move of a number's mean, in whichever direction it went. A gap counts as the median."""
+    values = np.where(np.isnan(values), np.nanmedian(values), values)
+    cell = np.zeros(len(values), dtype=np.int64)
+    move = MeanShifts(samples.source, samples.target, values, cell, 1).mean(np.ones(1))
+    return replace(move, root=abs(move.root))
+
+
+def column_shifts(samples: Samples) -> list[Estimate]:
     """The divergence of each column on its own."""
     contexts = samples.contexts
     context = samples.both("context")
-    found = []
+    found: list[Estimate] = []
     continuous = contexts.continuous()
     for name, column in contexts.columns.items():
         if name in continuous:
-            found.append(_binned(samples, as_numbers(name, column)[context]))
+            values = as_numbers(name, column)[context]
+            found.append(
+                Largest(*(measure(samples, values) for measure in (_binned, _finely_binned, _mean_moved)))
+            )
         else:
             code = pd.factorize(column, use_na_sentinel=False)[0][context]
             found.append(divergence(samples.source, samples.target, _rare_pooled(samples, code)[0]))
@@ -90,7 +123,7 @@ def _classified(samples: Samples) -> list[Divergence]:
     return [_binned(samples, score), Divergence(float(mean - normaliser), noise)]
 
 
-def context_shift(samples: Samples, columns: list[Divergence]) -> tuple[list[Divergence], str]:
+def context_shift(samples: Samples, columns: list[Estimate]) -> tuple[list[Estimate], str]:
     """Estimates of the contexts' divergence, and the name of their method. Where there are several, each runs low."""
     if samples.contexts.continuous():
         found = columns

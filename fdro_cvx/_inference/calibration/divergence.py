@@ -1,12 +1,37 @@
 """The KL divergence of one sample from another, without the plug-in's upward bias."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
 from scipy.special import digamma
 
 from ..._core.arrays import Array, Floats, Integers, totals
 from ..._data.rows import Rows, kish_size
+
+
+class Estimate(Protocol):
+    """An estimate of a KL radius."""
+
+    @property
+    def value(self) -> float:
+        """The estimate itself."""
+
+    def upper(self, z: float) -> float:
+        """The estimate, raised by ``z`` standard errors."""
+
+
+class Largest:
+    """The largest of several estimates, each of which can miss a part of a shift. It is NaN if one is."""
+
+    def __init__(self, *estimates: Estimate) -> None:
+        self.estimates = estimates
+        self.value = float(np.max([estimate.value for estimate in estimates]))
+
+    def upper(self, z: float) -> float:
+        """The largest of the estimates, each raised by ``z`` of its own standard errors."""
+        return float(np.max([estimate.upper(z) for estimate in self.estimates]))
 
 
 @dataclass(frozen=True)
@@ -44,6 +69,19 @@ def quantile_bins(values: Floats, mass: Floats, bins: Array | int, group: Intege
     code = np.empty(len(values), dtype=np.int64)
     code[order] = np.where(np.isinf(ordered), number, np.clip(rank * number, 0, number - 1))
     return code
+
+
+def side_of_majority(values: Floats, mass: Floats) -> Integers | None:
+    """0, 1 or 2 for a value below, at or above the one that holds most of the mass. None if no value does.
+
+    Where most rows are zero, as in revenue, bins of equal mass would put all the others together.
+    """
+    code, distinct = pd.factorize(values, use_na_sentinel=False)
+    total = np.bincount(code, mass)
+    if total.max() <= total.sum() / 2:
+        return None
+    commonest = total.argmax()
+    return np.where(code == commonest, 1, np.where(values < distinct[commonest], 0, 2))
 
 
 class _Side:

@@ -21,7 +21,7 @@ from ..._policies.given import policy_table
 from ..._rewards.logging_policy import estimate_logging_policy
 from ..radius_words import radius_in_words, reward_radius_in_words
 from .context_shift import column_shifts, context_shift
-from .reward_shift import reward_shift
+from .reward_shift import RewardShift, reward_shift
 from .samples import Samples, paired
 
 _LEAST_ROWS = 30
@@ -92,8 +92,9 @@ def _policy_on(samples: Samples, policy: Any, actions: Array) -> Floats:
     return policy_table(policy, contexts, actions, logging)
 
 
-def _rewards_are_covered(samples: Samples, log: LogData, uncovered: Floats, has_policy: bool) -> bool:
+def _rewards_are_covered(samples: Samples, log: LogData, shift: RewardShift, has_policy: bool) -> bool:
     """Warn of what no comparison of rewards can see, and say whether an upper radius still means something."""
+    uncovered = shift.uncovered
     sign = log.sign
     source = samples.source
     target = samples.target
@@ -102,6 +103,14 @@ def _rewards_are_covered(samples: Samples, log: LogData, uncovered: Floats, has_
         warn(
             f"{percent(worse)} of the rewards of {samples.name} are worse than any in the source. No KL ball "
             "reaches them, so the upper reward radius is infinite. Check their units, or use a WassersteinBall.",
+            CoverageWarning,
+        )
+    elif beyond := shift.out_of_reach[0] if has_policy else any(shift.out_of_reach):
+        whose = "the policy" if has_policy else f"the actions {listed(log.actions[shift.out_of_reach[1:]])}"
+        warn(
+            f"The mean reward of {whose} in {samples.name} is worse than the worst rewards of the source in the "
+            "same contexts. No KL ball reaches it, so the upper reward radius is infinite. Check the units, "
+            "use more data, or use a WassersteinBall.",
             CoverageWarning,
         )
     absent = (
@@ -140,8 +149,8 @@ def estimated_radii(
     }
     if not has_rewards:
         return found
-    shift = reward_shift(samples, _policy_on(samples, policy, log.actions))
-    is_sound &= _rewards_are_covered(samples, log, shift.uncovered, policy is not None)
+    shift = reward_shift(samples, _policy_on(samples, policy, log.actions), log.sign)
+    is_sound &= _rewards_are_covered(samples, log, shift, policy is not None)
     bounded = [shift.whole, *(shift.by_action if policy is None else [])]
     return found | {
         "reward_radius": np.maximum(shift.whole.value, 0.0),

@@ -13,10 +13,12 @@ from ..._data.store import MOST_OUTCOMES
 from ..._rewards.conditional.atoms import point_masses
 from ..._rewards.fitted import predicted_moments
 from .context_shift import folded
-from .divergence import Divergence, Divergences, quantile_bins
+from .divergence import Divergences, Estimate, Largest, quantile_bins, side_of_majority
+from .mean_shift import MeanShifts
 from .samples import Samples
 
 _DECILES = 10
+_MOST_BINS = 20
 _LEAST_ROWS = 5
 _MOST_THIN_SHARE = 0.2
 _MOST_CHANGES = 8
@@ -25,10 +27,15 @@ _MOST_MEANS = 5
 
 @dataclass(frozen=True, eq=False)
 class RewardShift:
-    """The divergence for the policy and for each action, and each action's share of decisions without rows."""
+    """The divergence for the policy and for each action, and each action's share of decisions without rows.
 
-    whole: Divergence
-    by_action: list[Divergence]
+    ``out_of_reach`` says whether the mean reward fell further than any radius allows: first for the
+    policy, and then for each action.
+    """
+
+    whole: Estimate
+    by_action: list[Estimate]
+    out_of_reach: list[bool]
     uncovered: Floats
     method: str
 
@@ -91,8 +98,23 @@ def _strata(samples: Samples, room: Floats, is_smooth: bool) -> tuple[Samples, I
     return samples, stratum, (reward - mean[taken]) / deviation[taken] if is_smooth else reward
 
 
-def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
-    """The cells' divergences, weighted by the target's share of each context times the policy."""
+def _bins(samples: Samples, values: Floats, cell: Integers, cells: int) -> Integers:
+    """Each value's bin within its cell. A value that most rows have gets one, and the rest get their own."""
+    mass = samples.both("mass")
+    side = side_of_majority(values, mass)
+    group = cell if side is None else 3 * cell + side
+    fewest = 2 if side is None else 1
+    bins = np.clip(_rows(samples, group, 3 * cells) // 10, fewest, _MOST_BINS).astype(np.int64)
+    code = quantile_bins(values, mass, bins[group], group)
+    return code if side is None else code + _MOST_BINS * side
+
+
+def reward_shift(samples: Samples, policy: Floats, sign: float) -> RewardShift:
+    """The cells' divergences, weighted by the target's share of each context times the policy.
+
+    None is less than the radius that moves the cells' weighted mean as far as it moved. Rewards times
+    ``sign`` are better when higher.
+    """
     actions = policy.shape[1]
     split = len(samples.source)
     distinct, index = np.unique(samples.both("reward"), return_inverse=True)
@@ -121,21 +143,23 @@ def reward_shift(samples: Samples, policy: Floats) -> RewardShift:
         chance = policy[samples.target.context]
     cell = stratum * actions + samples.both("action")
     cells = (max(stratum.max(), targets.max()) + 1) * actions
-    outcome: Integers
-    if len(distinct) <= _DECILES:
-        outcome = np.searchsorted(distinct, values)
-    else:
-        bins = np.clip(_rows(samples, cell, cells) // 10, 2, 2 * _DECILES).astype(np.int64)
-        outcome = quantile_bins(values, samples.both("mass"), bins[cell], cell)
+    is_few = len(distinct) <= _DECILES
+    outcome = np.searchsorted(distinct, values) if is_few else _bins(samples, values, cell, cells)
     found = Divergences(samples.source, samples.target, cell, outcome, cells)
     wanted = (targets * actions + np.arange(actions)).ravel()
     covered = found.rows >= _LEAST_ROWS
     weight = np.bincount(wanted, (mass[:, None] * chance).ravel(), cells) / mass.sum()
-    population = np.bincount(wanted, np.repeat(mass, actions), cells)
+    population = np.bincount(wanted, np.repeat(mass, actions), cells).astype(float)
     action = np.arange(cells) % actions
+    means = MeanShifts(samples.source, samples.target, sign * values, cell, cells)
+    moves = [means.mean(weight * covered), *means.by_group(population * covered, action, actions)]
     return RewardShift(
-        found.mean(weight * covered),
-        [found.mean(population * covered * (action == each)) for each in range(actions)],
+        Largest(found.mean(weight * covered), moves[0]),
+        [
+            Largest(found.mean(population * covered * (action == each)), move)
+            for each, move in enumerate(moves[1:])
+        ],
+        [move.out_of_reach for move in moves],
         np.bincount(action, weight * ~covered).astype(float),
         "model" if pairs is None else "counts",
     )
