@@ -1,5 +1,6 @@
 """The public log of (context, action, reward), and the choice of the store for its rows."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import FrozenInstanceError, replace
 from typing import Any, NoReturn
@@ -15,6 +16,8 @@ from .._data.columns import match
 from .._data.frames import counted
 from .._data.log import LogData
 from .._data.roles import Roles
+
+_MOST_KINDS_LISTED = 12
 
 
 def _costs(action_cost: Any, actions: Array) -> Floats:
@@ -49,6 +52,18 @@ def _read(frame: Any, roles: Roles, drop_missing: bool) -> LogData:
 
         return read_dask_frame(frame, roles, drop_missing)
     return read_frame(frame, roles, drop_missing)
+
+
+def _kinds_in_words(data: LogData) -> str:
+    """Words such as ``age as numbers and city as labels (3)``. Of many columns, the commonest kind is counted."""
+    kinds = data.column_kinds
+    rest = []
+    if len(kinds) > _MOST_KINDS_LISTED:
+        ((usual, times),) = Counter(kind.split()[0] for kind in kinds.values()).most_common(1)
+        kinds = {name: kind for name, kind in kinds.items() if not kind.startswith(usual)}
+        rest = [f"{'the other' if kinds else 'all'} {times:,} columns as {usual}"]
+    words = [f"{name if name.isprintable() else repr(name)} as {kind}" for name, kind in kinds.items()] + rest
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 class BanditLog:
@@ -104,6 +119,7 @@ class BanditLog:
       context  'area' (2 distinct)
       action   'sent': 'mail', 'none'
       reward   'voted', from 0 to 1, higher is better
+      Read area as labels (2).
       Context column 'area' is missing in 1 row, kept as its own level.
     """
 
@@ -165,10 +181,7 @@ class BanditLog:
 
     def _column_kinds(self) -> str:
         """One sentence on how each context column was understood, or "" if there is none."""
-        kinds = [f"{name} as {kind}" for name, kind in self._data.column_kinds.items()]
-        if not kinds:
-            return ""
-        return f"Read {' and '.join(filter(None, [', '.join(kinds[:-1]), kinds[-1]]))}."
+        return f"Read {kinds}." if (kinds := _kinds_in_words(self._data)) else ""
 
     def __repr__(self) -> str:
         data = self._data
@@ -189,8 +202,12 @@ class BanditLog:
             lines["held"] = store.held
         total = f", which stand for {store.total_count:,.0f}" if "count" in lines else ""
         width = max(map(len, lines))
-        body = [*(f"{role:{width}}  {text}" for role, text in lines.items()), *data.notes]
-        return "\n  ".join([f"BanditLog of {counted(len(self), 'row')}{total}", *body])
+        body = [
+            *(f"{role:{width}}  {text}" for role, text in lines.items()),
+            self._column_kinds(),
+            *data.notes,
+        ]
+        return "\n  ".join([f"BanditLog of {counted(len(self), 'row')}{total}", *filter(None, body)])
 
 
 def log_data(log: Any, name: str = "log") -> LogData:

@@ -34,8 +34,9 @@ def read_log(
 ) -> BanditLog:
     """Read a log from a CSV, TSV, Parquet, JSON Lines or xlsx file.
 
-    Where a file has two readings, such as a reward of ``1,200``, the error names the row and the
-    option that settles it. Rows are numbered as in a spreadsheet, from 1 at the top of the file.
+    The header is the first row that holds the named columns. Where a file has two readings, such as a
+    lone reward of ``1,200`` or date of ``01/02/2024``, the error names the row and the remedy.
+    Rows are numbered as in a spreadsheet, from 1 at the top of the file.
 
     Parameters
     ----------
@@ -55,9 +56,10 @@ def read_log(
     encoding : str
         The text encoding, such as "cp1252". It is never guessed.
     skiprows : int
-        The number of rows above the header.
+        The number of rows at the top to pass over before the header is looked for.
     sheet : str or int, optional
-        The sheet of a workbook, by name or by position from 0. By default the first.
+        The sheet of a workbook, by name or by position from 0. By default the first that has the
+        named columns.
 
     Returns
     -------
@@ -75,6 +77,7 @@ def read_log(
       context  'postcode' (1 distinct)
       action   'offer': 'Coupon', 'None'
       reward   'spend', from 0 to 12.5, higher is better
+      Read postcode as labels (1).
     """
     options = ReadOptions.of(sep, decimal, encoding, skiprows, sheet)
     if is_folder_or_glob(path):

@@ -14,7 +14,7 @@ from .._api.read_log import read_log
 from .._core.checks import listed, number, suggestion
 from .._data.columns import match
 from .._data.frames import find_columns
-from .._data.reading.folder import _find_files, is_folder_or_glob
+from .._data.reading.folder import find_files, is_folder_or_glob
 from .._data.reading.read import read_table
 from .._policies.budget import Budget
 from .._policies.given import is_logging, policy_table
@@ -153,7 +153,7 @@ def opened(options: LogOptions) -> Iterator[BanditLog]:
 def _files_of(given: Path | str) -> list[Path]:
     """The files that an input names. Text may be an action's label, so only a path is taken for a folder or a glob."""
     if isinstance(given, Path) and is_folder_or_glob(given):
-        return _find_files(str(given))[1]
+        return find_files(str(given))[1]
     return [Path(os.path.expanduser(given))]
 
 

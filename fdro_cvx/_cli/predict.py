@@ -18,7 +18,7 @@ from .._saved.netcdf import load
 from .._saved.writing import replacing
 from .arguments import check_outputs, file_options
 from .options import FileOptions
-from .terminal import say
+from .terminal import say, tell
 
 
 def _unused(name: str, taken: Any) -> str:
@@ -43,9 +43,11 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: ReadOpti
     columns = rule_of(fit).columns
     labels = [name for name in columns if name not in numeric_columns(fit)]
     with progress("Reading the table"):
-        source = open_table(rows, options)
+        source = open_table(rows, options, list(columns))
         table = written_columns(source).reset_index(drop=True)
         frame = parsed_columns(source, columns, labels)
+    for note in source.notes:
+        tell("note", note)
     probability = action_probabilities(fit, frame).values
     actions = fit["action"].values
     added = {f"probability_{action}": probability[:, place] for place, action in enumerate(actions)}

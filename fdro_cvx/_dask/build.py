@@ -1,5 +1,6 @@
 """A log from partitions, in the smallest store that can hold it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -12,11 +13,12 @@ from .._core.arrays import totals
 from .._core.progress import progress
 from .._data.build import NO_ROWS, Repeats, checked_log
 from .._data.log import LogData, Source
-from .._data.reading.folder import Folder
+from .._data.reading.folder import Folder, MarksNeededError
 from .._data.reading.tables import ReadOptions
 from .._data.roles import Roles
 from .cluster import require
 from .origin import FolderOrigin, FrameOrigin, Origin
+from .partitions import Partitions, task
 from .rows import Coder, Part, PartitionedRows, add_up
 from .sampling import read_population
 from .store import ListedStore, PopulationStore
@@ -104,4 +106,9 @@ def read_dask_frame(frame: Any, roles: Roles, drop_missing: bool) -> LogData:
 def read_folder(path: str | PathLike[str], options: ReadOptions, roles: Roles, drop_missing: bool) -> LogData:
     """The log of the files in a folder, or of those that a glob names."""
     require()
-    return _Reading(FolderOrigin(Folder(path, options)), roles, drop_missing).log()
+    folder = Folder(path, options, roles)
+    with suppress(MarksNeededError):
+        return _Reading(FolderOrigin(folder), roles, drop_missing).log()
+    shown = Partitions([task(read) for read in folder.mark_readers(roles)]).collect()
+    folder.marks = frozenset().union(*shown)
+    return _Reading(FolderOrigin(folder), roles, drop_missing).log()

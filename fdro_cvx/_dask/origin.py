@@ -1,19 +1,31 @@
 """The two origins of a log's partitions: a Dask DataFrame, and a folder of files."""
 
+import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from .._data.reading.folder import Folder
+from .._data.reading.folder import Folder, find_files, is_folder_or_glob
 from .._data.reading.text import Notation
+from .._data.reading.versioned import refuse_versioned_tables
 from .._data.roles import Roles
 from .partitions import Partitions, task
 
 
 def _renamed(names: Mapping[str, Any], frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: frame[column] for name, column in names.items()}, frame.index, copy=False)
+
+
+def _refuse_versioned_sources(frame: Any) -> None:
+    """Refuse a frame that `read_parquet` made from the folder of a Delta table or the like.
+
+    A list of files is not refused, since that is how a table's own library names its current ones.
+    """
+    for step in frame.expr.walk() if hasattr(frame, "expr") else ():
+        if type(step).__name__.startswith("ReadParquet") and is_folder_or_glob(step.path):
+            refuse_versioned_tables(find_files(os.fspath(step.path))[1])
 
 
 class Origin:
@@ -45,6 +57,7 @@ class FrameOrigin(Origin):
     """A Dask DataFrame."""
 
     def __init__(self, frame: Any) -> None:
+        _refuse_versioned_sources(frame)
         self._frame = frame
         self.header = list(frame.columns)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._core.arrays import Array, Batch, Floats, Integers
 from .._core.pieces import added
 from .._data.codes import code_type
-from .._data.columns import factorize, kind
+from .._data.columns import factorize, kind, loses_digits
 from .._data.reading.text import Texts
 from .._data.roles import QUANTITIES, Roles, role_floats
 from .._data.rows import Rows
@@ -28,7 +28,7 @@ _ROWS = 1_000_000
 
 def _cluster_keys(column: pd.Series, from_file: bool) -> Integers:
     """63 bits for each label, whichever type its partition gave it. In a text file, 12.0 is 12."""
-    if kind(column) == "O":
+    if kind(column) == "O" or loses_digits(column):
         texts = Texts.of(column)
         codes = texts.codes
         labels = pc.utf8_normalize(texts.values, "NFC")

@@ -17,7 +17,7 @@ from .._data.build import checked_log
 from .._data.columns import distinct, gaps, match
 from .._data.contexts import Contexts
 from .._data.log import NO_SOURCE, LogData
-from .._data.reading.text import Notation, Texts, quantity
+from .._data.reading.text import Notation, Texts, measurement
 from .._data.rows import Rows
 from .._data.store import MemoryStore
 from .origin import Origin
@@ -90,9 +90,7 @@ class _ContextReader:
         """The reader that gives these contexts."""
         numbers = {name: contexts.columns[name] for name in contexts.numeric}
         levels = {name: pd.unique(column) for name, column in contexts.columns.items() if name not in numbers}
-        notations = {
-            name: notations[name] for name in numbers if name in notations and numbers[name].dtype.kind != "M"
-        }
+        notations = {name: notations[name] for name in numbers if name in notations}
         return cls(
             coder, levels, {name: bool(gaps(column).any()) for name, column in numbers.items()}, notations
         )
@@ -100,7 +98,7 @@ class _ContextReader:
     def _numbers(self, frame: pd.DataFrame) -> dict[str, Array]:
         columns = {name: frame[name] for name in self.has_gaps}
         columns |= {
-            name: quantity(Texts.of(frame[name]), notation) for name, notation in self.notations.items()
+            name: measurement(Texts.of(frame[name]), notation) for name, notation in self.notations.items()
         }
         return Contexts.like(pd.DataFrame(columns, copy=False), columns, columns).columns
 

@@ -10,7 +10,7 @@ import pandas as pd
 from .._core import limits
 from .._core.arrays import Floats
 from .codes import renumber
-from .column_checks import check_actions, check_context, missing_notes
+from .column_checks import check_actions, check_context, check_digits, missing_notes
 from .columns import factorize
 from .contexts import Contexts
 from .frames import as_frame, pick
@@ -83,6 +83,8 @@ def checked_log(
     notes += check_actions(frame[action], actions, rows, action in marked, copies)
     for name in roles.context:
         notes += check_context(frame[name], contexts, rows, name in marked, copies)
+    if cluster := roles.single.get("cluster"):
+        notes += check_digits(cluster, frame[cluster].to_numpy()) if frame[cluster].dtype.kind == "f" else []
     _refuse_wide(contexts, action, len(actions))
     notes += missing_notes(contexts, rows)
     store = MemoryStore(rows, contexts, len(actions), None if copies is None else int(copies.sum()))

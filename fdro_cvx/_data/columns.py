@@ -4,10 +4,12 @@ A standard column is a NumPy array of integers, floats (NaN if missing), boolean
 (NaT if missing) or text. All of these survive a netCDF file unchanged.
 """
 
+import ast
 import datetime
 import re
 import unicodedata
 from collections.abc import Hashable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -39,8 +41,20 @@ _KIND_OF_CONTENT = {
 }
 
 
+def decoded(value: bytes) -> str:
+    """The text of a label that is stored as bytes, or Python's spelling of bytes that are not UTF-8."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return str(value)
+
+
 def label(value: Any) -> str:
     """The text by which a value is matched, so that 1, 1.0 and "1" are one label."""
+    if isinstance(value, bytes):
+        # A binary ID may hold bytes that look like padding, and it must keep them.
+        text = decoded(value)
+        value = text if text.rstrip("\0").isprintable() else str(value)
     if isinstance(value, str):
         # NUL pads fixed-width exports, and netCDF cannot store it.
         return unicodedata.normalize("NFC", str(value).replace("\0", "").strip()) or MISSING
@@ -59,6 +73,11 @@ def _meaning(text: str) -> Hashable:
         return Decimal(text)
     if text.lower() in ("true", "false"):
         return Decimal(text.lower() == "true")
+    if text.startswith(("b'", 'b"')):
+        # A saved fit may spell a label that was stored as bytes as Python does.
+        with suppress(SyntaxError, ValueError):
+            if isinstance(stored := ast.literal_eval(text), bytes) and (name := label(stored)) != text:
+                return _meaning(name)
     if re.fullmatch(ISO_DATE, text):
         moment = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
         return text if pd.isna(moment) else moment
@@ -97,7 +116,7 @@ def match(levels: Array, values: Any) -> Integers:
         return _match_numbers(levels, column.to_numpy())
     codes, uniques = pd.factorize(column, use_na_sentinel=False)
     known = [label(level) for level in levels]
-    texts = [label(value) for value in np.asarray(uniques)]
+    texts = [label(value) for value in np.asarray(uniques, object if column.dtype.kind in "iuO" else None)]
     places = {level: place for place, level in enumerate(known)}
     found = np.array([places.get(text, -1) for text in texts], dtype=np.int64)
     if len(unknown := np.flatnonzero(found < 0)):
@@ -117,6 +136,14 @@ def kind(column: pd.Series) -> str:
 def is_numeric(column: pd.Series) -> bool:
     """Whether the column's type has an order and distances: numbers and dates, but not booleans."""
     return kind(column) in "iufMm"
+
+
+def loses_digits(column: pd.Series) -> bool:
+    """Whether the column holds whole numbers above 2⁵³ that its standard form would round to floats."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(column.cat.categories, dtype=object)
+    exact = column.dtype.kind == "O" or (column.dtype.kind in "iu" and column.hasnans)
+    return exact and kind(column) in "iuf" and bool((column.dropna().astype(float).abs() >= 2**53).any())
 
 
 def gaps(column: Array) -> Array:
@@ -197,12 +224,19 @@ def distinct(column: pd.Series) -> tuple[Integers, pd.Series]:
     return codes, column.iloc[example]
 
 
+def _fit_integers(values: pd.Series) -> bool:
+    """Whether the values that are not missing fit one of NumPy's types of integer."""
+    return values.dropna().infer_objects().dtype.kind in "iu"
+
+
 def _levels(values: pd.Series, categorical: bool) -> tuple[Integers, Array]:
     """The level of each distinct value, and the levels. Values that differ only in spaces share one."""
     ordered = isinstance(values.dtype, pd.CategoricalDtype)
     if ordered:
-        values = values.astype(object)
-    letter = kind(values)
+        # By way of objects, so that a gap does not turn integers into floats.
+        categories = np.append(values.cat.categories.to_numpy(object), [np.nan])
+        values = pd.Series(categories[values.array.codes], name=values.name, dtype=object)
+    letter = "O" if categorical and loses_digits(values) and not _fit_integers(values) else kind(values)
     if letter != "O" and not (values.hasnans and (categorical or letter == "b")):
         levels, place = np.unique(_numbers(values), return_inverse=True)
         return place, levels

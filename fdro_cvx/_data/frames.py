@@ -32,12 +32,22 @@ def _from_arrow(table: pa.Table) -> pd.DataFrame:
     return frame
 
 
+def _exact(column: Any) -> Any:
+    """A list of integers with gaps as objects if, as floats, they would lose digits. Else the column itself."""
+    long = (
+        isinstance(column, list)
+        and any(each is None for each in column)
+        and any(type(each) is int and abs(each) > 2**53 for each in column)
+    )
+    return np.array(column, dtype=object) if long else column
+
+
 def as_frame(frame: Any) -> pd.DataFrame:
     """A pandas frame from a pandas or Polars frame, an Arrow table or a dict of columns."""
     if isinstance(frame, pd.DataFrame):
         return frame
     if isinstance(frame, Mapping):
-        return pd.DataFrame(frame)
+        return pd.DataFrame({name: _exact(column) for name, column in frame.items()})
     if hasattr(frame, "columns") and hasattr(frame, "to_arrow"):
         frame = frame.to_arrow()
     if isinstance(frame, pa.Table | pa.RecordBatch):

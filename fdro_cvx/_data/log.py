@@ -10,7 +10,7 @@ import pandas as pd
 from .._core.arrays import Array, Floats
 from .codes import renumber
 from .column_checks import missing_notes
-from .columns import is_numeric, standard
+from .columns import is_numeric, loses_digits, standard
 from .contexts import Contexts
 from .frames import candidates, find_columns
 from .roles import Roles
@@ -124,7 +124,7 @@ class LogData:
             marked = any(place in candidates(source.header, other) for other in self.roles.categorical)
             column = source.load(place, marked)
             column = column if source.kept is None else column.iloc[source.kept]
-            values = standard(column, marked or not is_numeric(column))
+            values = standard(column, marked or not is_numeric(column) or loses_digits(column))
         return pd.Series(values, name=name, dtype=values.dtype, copy=False)
 
     def with_store(self, store: Store) -> Self:

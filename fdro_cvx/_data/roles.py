@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._core.arrays import Array, Floats
 from .._core.checks import column_names, shown
-from .columns import factorize, gaps, kind
+from .columns import factorize, gaps, kind, loses_digits
 from .frames import counted, find_columns, first_row, option
 from .reading.text import Notation, Texts, quantity
 
@@ -128,7 +128,8 @@ def checked_columns(
         if role in QUANTITIES:
             columns[role] = role_floats(frame[name], role)
         else:
-            columns[role], levels[role] = factorize(frame[name], role == "action", narrow=True)
+            as_labels = role == "action" or loses_digits(frame[name])
+            columns[role], levels[role] = factorize(frame[name], as_labels, narrow=True)
     kept: Any = True
     notes = []
     for role in ("count", "weight"):
@@ -141,6 +142,8 @@ def checked_columns(
         rows = f"{many(missing)} with no {role} in column {roles.single[role]!r}"
         first = f"the first is row {shown(frame.index[np.argmax(missing)])}"
         if not drop_missing:
+            if len(missing) > 2 and not missing[:-1].any():
+                first += ", the last, which may be a row of totals"
             raise ValueError(
                 f"The log has {rows}; {first}. Fill them in, or pass {option('drop_missing', True)} to "
                 "leave such rows out."

@@ -70,6 +70,7 @@ def from_open_bandit(feedback: Mapping[str, Any], *, categorical: Iterable[str] 
       context  'context_0' (2 distinct)
       action   'action': 0, 1
       reward   'reward', from 0 to 1, higher is better
+      Read context_0 as numbers.
     """
     entries = _entries(feedback, ["action", "reward"], ["pscore", "context", "position"])
     contexts = _contexts(entries, len(entries["action"]))

@@ -169,6 +169,7 @@ def read_vowpal_wabbit(
       action      'action': 1, 2
       reward      'reward', from -2 to -0.5, higher is better
       propensity  'propensity'
+      Read user^age as numbers and user^new as numbers.
     """
     with progress("Reading the log"):
         labels, features = _parse(File(path), encoding)

@@ -26,6 +26,10 @@ from .tables import ROWS_SEARCHED, ReadOptions, Table
 from .text import TEXT
 
 _SEPARATORS = ",;\t|"
+# Excel takes the separator from a first line such as sep=;
+_SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\s*', re.IGNORECASE)
+# The line that closes a table which was copied with its Markdown code fence.
+_CLOSING_FENCE = re.compile("^```\n", re.MULTILINE)
 # Text is split in blocks of this many characters, so that only the wanted columns are ever held whole.
 _BLOCK_LENGTH = 1 << 22
 # A row of more characters than this is taken for an unclosed quotation mark.
@@ -43,6 +47,24 @@ def _sniff_separator(line: str) -> str:
         return sniffer.sniff(unquoted, _SEPARATORS).delimiter
     except csv.Error:
         return ","
+
+
+def _is_blank(line: str) -> bool:
+    return not line.strip(f' \n"{_SEPARATORS}')
+
+
+def _is_spaced(line: str, sep: str) -> bool:
+    """Say whether a header line has spaces after its separators, which then belong to no field."""
+    return sep == " " or f"{sep} " in line
+
+
+def _first_fields(lines: list[str], sep: str | None) -> list[str]:
+    """Split the row with which these lines begin. One whose quotation mark is not closed has no fields."""
+    sep = sep or _sniff_separator(lines[0])
+    try:
+        return next(csv.reader(lines, delimiter=sep, skipinitialspace=_is_spaced(lines[0], sep)))
+    except csv.Error:
+        return []
 
 
 def _skip_initial_spaces(text: str, sep: str) -> str:
@@ -130,29 +152,40 @@ def _split_block(text: str, sep: str, width: int, rows_above: int) -> tuple[list
 class DelimitedTable(Table):
     """A text file with a separator between its fields. A row shorter than the header ends in empty fields."""
 
-    def __init__(self, file: File, options: ReadOptions) -> None:
-        super().__init__(file, options)
+    def __init__(self, file: File, options: ReadOptions, names: Sequence[str]) -> None:
+        super().__init__(file, options, names)
         with file.text(options.encoding) as stream:
-            self._header_row, line = self._find_header(stream)
-            self._sep = options.sep or _sniff_separator(line)
-            self._spaced = self._sep == " " or f"{self._sep} " in line
+            first_row, lines, sep = self._top_lines(stream)
+            place = self._header_place(_first_fields(lines[start:], sep) for start in range(len(lines)))
+            self._header_row = first_row + place
+            self._sep = sep or _sniff_separator(lines[place])
+            self._spaced = _is_spaced(lines[place], self._sep)
+            self._fenced = any(line.startswith("```") for line in lines[:place])
             # Arrow must be told the number of fields, so the csv module splits this one row.
-            reader = csv.reader(chain([line], stream), delimiter=self._sep, skipinitialspace=self._spaced)
+            reader = csv.reader(
+                chain(lines[place:], stream), delimiter=self._sep, skipinitialspace=self._spaced
+            )
             try:
-                names = next(reader)
+                header = next(reader)
             except csv.Error:
                 raise self._unclosed_quote_error(self._header_row) from None
         self._lines_above_body = self._header_row - 1 + reader.line_num
-        self.header = unescape_formulas(pd.Series(names, dtype=TEXT)).tolist()
+        self.header = unescape_formulas(pd.Series(header, dtype=TEXT)).tolist()
+        if place:
+            self._note_header(self._header_row)
 
-    def _find_header(self, stream: IO[str]) -> tuple[int, str]:
-        """Give the number and the text of the first line, below the skipped ones, that is not blank."""
-        for number, line in islice(enumerate(stream, 1), self.options.skiprows, None):
+    def _top_lines(self, stream: IO[str]) -> tuple[int, list[str], str | None]:
+        """Give the lines that may be the header, after the number of the first, and any stated separator."""
+        sep = self.options.sep
+        numbered = islice(enumerate(stream, 1), self.options.skiprows, None)
+        for number, line in numbered:
             line = line.lstrip("\ufeff")
             if "\0" in line:
                 raise self.file.encoding_error(self.options.encoding)
-            if line.strip(f' \n"{_SEPARATORS}'):
-                return number, line
+            if stated := _SEP_LINE.fullmatch(line):
+                sep = sep or stated[1]
+            elif not _is_blank(line):
+                return number, [line, *islice(stream, ROWS_SEARCHED - 1)], sep
         raise self._empty_error()
 
     def _blocks(self, stream: IO[str]) -> Iterator[list[_Rows]]:
@@ -168,6 +201,8 @@ class DelimitedTable(Table):
             if at_end and not unfinished:
                 return
             text = unfinished + (more or "\n")
+            if self._fenced:
+                text = _CLOSING_FENCE.sub("\n", text)
             if self._spaced:
                 text = _skip_initial_spaces(text, self._sep)
             groups, unfinished = _split_block(text, self._sep, len(self.header), last_row)
@@ -213,12 +248,7 @@ class DelimitedTable(Table):
         # Semicolons separate the fields where commas mark decimals, but they do so elsewhere too.
         return {",": None, ";": ""}.get(self._sep, ".")
 
-    def _why_absent(self, names: Sequence[str]) -> str:
-        with self.file.text(self.options.encoding) as stream:
-            lines = [line.replace('"', "") for line in islice(stream, self._header_row + ROWS_SEARCHED)]
-        top_rows = (line.split(self.options.sep or _sniff_separator(line)) for line in lines)
-        if suggestion := self._suggest_skiprows(top_rows, names):
-            return suggestion
+    def _why_absent(self) -> str:
         if len(self.header) == 1:
             return f"The header has no {self._sep!r} in it: name the separator with sep (--sep)."
         return ""

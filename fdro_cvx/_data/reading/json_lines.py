@@ -5,6 +5,7 @@ and a string on another, and rounds long integer codes to floats.
 """
 
 import json
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -21,8 +22,10 @@ _RECORDS_AT_ONCE = 1 << 16
 class JsonLinesTable(Table):
     """A file with one JSON object on each line, which is held in memory as text. Each key is a column."""
 
-    def __init__(self, file: File, options: ReadOptions) -> None:
-        super().__init__(file, options)
+    typed_cells = True
+
+    def __init__(self, file: File, options: ReadOptions, names: Sequence[str]) -> None:
+        super().__init__(file, options, names)
         batches = []
         with file.text(options.encoding) as stream:
             lines = islice(enumerate(stream, 1), options.skiprows, None)

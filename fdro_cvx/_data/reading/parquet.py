@@ -1,6 +1,6 @@
 """Parquet files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -28,12 +28,14 @@ class ParquetTable(Table):
     stores_types = True
     refused_options = ("sheet", "skiprows")
 
-    def __init__(self, file: File, options: ReadOptions) -> None:
-        super().__init__(file, options)
+    def __init__(self, file: File, options: ReadOptions, names: Sequence[str]) -> None:
+        super().__init__(file, options, names)
         with file.open(seekable=True) as stream:
             parquet = pq.ParquetFile(stream)
             self.header = parquet.schema_arrow.names
             self._group_sizes = _group_sizes(parquet.metadata)
+        if not self.header:
+            raise self._empty_error()
         refuse_long(sum(self._group_sizes))
 
     @staticmethod

@@ -1,6 +1,6 @@
 """Read a log or a plain table from one file, in the format of its extension, with a parser for each role."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -35,12 +35,12 @@ FORMATS: dict[str, type[Table]] = {
 _UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers")
 
 
-def open_table(path: str | PathLike[str], options: ReadOptions) -> Table:
-    """Open a file in the format that its extension names, and read its header."""
+def open_table(path: str | PathLike[str], options: ReadOptions, names: Sequence[str] = ()) -> Table:
+    """Open a file in the format that its extension names, and find the header that has the named columns."""
     file = File(path)
     if file.suffix in _UNREADABLE:
         raise ValueError(f"{file.suffix} files cannot be read. Save {file.name!r} as .xlsx or .csv.")
-    return FORMATS.get(file.suffix, DelimitedTable)(file, options)
+    return FORMATS.get(file.suffix, DelimitedTable)(file, options, names)
 
 
 def quantity_parsers(roles: Roles) -> dict[str, Parser]:
@@ -71,7 +71,7 @@ def column_parsers(roles: Roles, marked: set[str]) -> dict[str, Parser]:
 def read_file(path: str | PathLike[str], options: ReadOptions, roles: Roles, drop_missing: bool) -> LogData:
     """The log in one file. Its notes begin with those of the file's reader."""
     with progress("Reading the log"):
-        table = open_table(path, options)
+        table = open_table(path, options, roles.names)
         places, marked = roles.find(table.header, table.hint(roles.names))
         frame = table.parse(table.read(places), column_parsers(roles, marked))
         source = Source(table.header, roles.rebuilt(places), partial(_unused_column, table))
@@ -127,9 +127,11 @@ def read_table(
     """Read every row of a file but the blank ones, in order, with the ``options`` of `read_log`.
 
     ``columns`` (default: all) are parsed, and ``categorical`` ones are labels. With ``as_text``, the
-    whole table comes as it was written instead. The rows are the same either way, numbered from 0.
+    whole table comes as it was written instead. The rows are the same either way, numbered from 0,
+    and the header is the first row that holds the ``columns``.
     """
+    columns = None if columns is None else column_names(columns, "columns")
     with progress("Reading the table"):
-        table = open_table(path, ReadOptions.of(**options))
+        table = open_table(path, ReadOptions.of(**options), columns or ())
         frame = written_columns(table) if as_text else parsed_columns(table, columns, categorical)
     return frame.reset_index(drop=True)

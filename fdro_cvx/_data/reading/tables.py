@@ -10,12 +10,22 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from ..._core.checks import whole_number
-from ..frames import candidates, option
+from ..columns import decoded
+from ..frames import candidates, counted
 from .files import File
 from .text import TEXT, Notation, Parser, Texts, infer_notations
 
-# How far below the top a header is looked for, to word a message.
-ROWS_SEARCHED = 50
+# The header is looked for among this many rows, from the first that is not blank.
+ROWS_SEARCHED = 200
+
+
+class EmptyFileError(ValueError):
+    """A file that has not even a header, which is no fault in one part of a folder."""
+
+
+def names_held(row: Sequence[str], names: Sequence[str]) -> int:
+    """Count the named columns that a row would have if it were the header."""
+    return sum(bool(candidates(row, name)) for name in names)
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,8 @@ def to_text(frame: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
     def spell(value: Any) -> str:
         if isinstance(value, str):
             return value
+        if isinstance(value, bytes):
+            return decoded(value)
         if pd.isna(value) is True:
             return ""
         return str(value).replace(".", decimal) if decimal and isinstance(value, float) else str(value)
@@ -68,6 +80,8 @@ def to_text(frame: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
 
 class Table(ABC):
     """A table in a file. Each format is a subclass, which finds the header when it is made.
+
+    ``names`` are the columns that the user asked for. They tell the header from any rows above it.
 
     Columns are read as text, unless the format stores types. A frame's index holds the numbers that
     an editor or a spreadsheet gives the rows, from 1 at the top of the file. Blank rows are left out.
@@ -81,19 +95,35 @@ class Table(ABC):
     """
 
     stores_types: ClassVar[bool] = False
+    # Whether single cells can be stored as numbers, and are then written with a point when read as text.
+    typed_cells: ClassVar[bool] = False
     # These options of `read_log` mean nothing for the format, and are refused.
     refused_options: ClassVar[tuple[str, ...]] = ("sheet",)
 
     header: list[str]
     notes: tuple[str, ...] = ()
 
-    def __init__(self, file: File, options: ReadOptions) -> None:
+    def __init__(self, file: File, options: ReadOptions, names: Sequence[str]) -> None:
         given = {"sheet": options.sheet is not None, "skiprows": options.skiprows > 0}
         for name in self.refused_options:
             if given[name]:
                 raise ValueError(f"{name} (--{name}) does not apply to {file.name!r}. Leave it out.")
         self.file = file
         self.options = options
+        self.names = names
+
+    def _header_place(self, top_rows: Iterable[Sequence[str]]) -> int:
+        """Find the first row that holds all the named columns, or else the first that holds the most."""
+        held = []
+        for row in top_rows:
+            held.append(names_held(row, self.names))
+            if held[-1] == len(self.names):
+                break
+        return held.index(max(held))
+
+    def _note_header(self, row: int) -> None:
+        """Say in the notes that the header is this row, since something that is not blank stands above it."""
+        self.notes += (f"The header is row {row}; left out {counted(row - 1, 'row')} above it.",)
 
     @staticmethod
     def split(path: Path) -> Sequence[range | None]:
@@ -120,39 +150,27 @@ class Table(ABC):
         """Give columns that `read` gave as text, with "" for a missing value."""
         return frame
 
-    def notations(self, columns: Mapping[str, Texts]) -> dict[str, Notation]:
-        """Say how each column of text writes its numbers."""
+    def notations(
+        self, columns: Mapping[str, Texts], elsewhere: frozenset[str] = frozenset()
+    ) -> dict[str, Notation]:
+        """Say how each column of text writes its numbers, given any decimal marks that other files show."""
         if self.options.decimal:
-            return dict.fromkeys(columns, Notation(self.options.decimal, stated=True))
-        if (default := self._default_decimal()) is None:
-            return dict.fromkeys(columns, Notation())
-        return dict(zip(columns, infer_notations(columns.values(), default), strict=True))
+            return dict.fromkeys(columns, Notation(self.options.decimal, grouped=True))
+        return infer_notations(columns, self._default_decimal(), elsewhere, typed_cells=self.typed_cells)
 
     def _default_decimal(self) -> str | None:
-        """The decimal mark where no number shows it: "" if it is unknown, and None if it is always a point."""
+        """The decimal mark where no number shows it: "" if it is unknown, and None if commas are unusual."""
         return None
 
     def hint(self, names: Sequence[str]) -> str:
         """Say why some of these columns may be absent from the header. If none is, say nothing."""
-        return "" if all(candidates(self.header, name) for name in names) else self._why_absent(names)
+        return "" if all(candidates(self.header, name) for name in names) else self._why_absent()
 
-    def _why_absent(self, names: Sequence[str]) -> str:
-        """Name the option that may bring these columns into the header, if the format has one."""
+    def _why_absent(self) -> str:
+        """Name the option that may bring the named columns into the header, if the format has one."""
         return ""
 
-    def _suggest_skiprows(self, top_rows: Iterable[Sequence[str]], names: Sequence[str]) -> str:
-        """Name the row at the top of the file that holds more of the names than the header, if one does."""
-
-        def held(row: Sequence[str]) -> int:
-            return sum(bool(candidates(row, name)) for name in names)
-
-        scores = [held(row) for row in top_rows]
-        if max(scores, default=0) <= held(self.header):
-            return ""
-        above = scores.index(max(scores))
-        return f"The header seems to be row {above + 1}: pass {option('skiprows', above)}."
-
-    def _empty_error(self) -> ValueError:
+    def _empty_error(self) -> EmptyFileError:
         below = f" below row {self.options.skiprows}" if self.options.skiprows else ""
         message = f"{self.file.name!r} is empty{below}. Check the export that made it."
-        return ValueError(" ".join([message, *self.notes]))
+        return EmptyFileError(" ".join([message, *self.notes]))

@@ -1,7 +1,7 @@
 """Numbers, truth values and dates from text, with a refusal where text has two readings."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,15 +13,25 @@ import pyarrow.compute as pc
 from ..._core.arrays import Array, Floats, Integers
 from ..columns import GAP_WORDS, ISO_DATE, arrow_text, distinct, label
 from ..frames import first_row, option
+from .dates import WRITTEN_DATE, WrittenDates
 
 TEXT = pd.StringDtype("pyarrow")
 _TRUE = "yes|true|y|t"
 _FALSE = "no|false|n|f"
 # If this many rows at the top of a column all differ, its equal values are not merged.
 _SAMPLE = 1000
-_SPACE = "[ '\u00a0\u202f]"
-# Digits that a number would not keep: a leading zero, or more of them than a float holds.
-CODE = r"0\d+|\d{16,}"
+_THOUSANDS_MARKS = ("[ \u00a0\u2009\u202f]", "['\u2019]")
+# More digits than a float holds.
+_LONG = r"[-+]?\d{16,}(?:[.,]0*)?"
+PADDED = r"0\d+"
+# Digits that a number would not keep.
+CODE = f"{PADDED}|{_LONG}"
+# A number whose one mark may set apart either decimals or thousands.
+_TWO_READINGS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+# Accountants write a negative number in brackets, or with its sign last. But 12.- is a round price.
+_ACCOUNTANTS = r"\(([\d.,].*)\)|(\d|[\d.,].*\d)-"
+# A column with more distinct values than this is no short list of codes or grades.
+_MOST_CODES = 20
 
 
 def number_pattern(mark: str) -> str:
@@ -31,24 +41,65 @@ def number_pattern(mark: str) -> str:
 
 
 def _grouped_pattern(mark: str) -> str:
-    """Make the pattern of numbers with this decimal mark whose thousands are set apart."""
-    other = "," if mark == "." else r"\."
-    return rf"[-+]?[1-9]\d{{0,2}}(?:(?:{other}|{_SPACE})\d{{3}})+(?:[{mark}]\d*)?"
+    """Make the pattern of numbers with this decimal mark, if any, whose thousands are set apart."""
+    others = {".": [","], ",": [r"\."], "": []}[mark]
+    groups = [rf"\d{{0,2}}(?:{other}\d{{3}})+" for other in (*others, *_THOUSANDS_MARKS)]
+    if mark == ".":
+        groups.append(r"\d?(?:,\d\d)+,\d{3}")  # India writes 12,34,567.
+    decimals = rf"(?:[{mark}]\d*)?" if mark else ""
+    return rf"[-+]?[1-9](?:{'|'.join(groups)}){decimals}"
 
 
-_ANY_NUMBER = "|".join(pattern(mark) for pattern in (number_pattern, _grouped_pattern) for mark in ".,")
+_NUMBER = {mark: f"{number_pattern(mark)}|{_grouped_pattern(mark)}" for mark in ".,"}
+_ANY_NUMBER = "|".join(_NUMBER.values())
 
 
 @dataclass(frozen=True)
 class Notation:
-    """How a column writes its numbers.
+    """How a column writes its numbers and dates.
 
-    ``mark`` is the decimal mark, or "" if it is unknown. Thousands may be set apart, as in 1,234.5,
-    only if the user ``stated`` the mark.
+    Attributes
+    ----------
+    mark
+        The decimal mark, or "" if it is unknown.
+    grouped
+        Whether the mark is so sure that the other one may set thousands apart, as in 1,234.
+    of_labels
+        The notation in which labels count as numbers, if it is stricter than this one.
+    date_formats
+        The formats that fit the column's dates, if those are not in ISO form.
     """
 
     mark: str = "."
-    stated: bool = False
+    grouped: bool = False
+    of_labels: "Notation | None" = None
+    date_formats: tuple[str, ...] = ()
+
+
+def _matches(values: pa.Array, pattern: str) -> Array:
+    found = pc.match_substring_regex(values, f"^(?:{pattern})$", ignore_case=True)
+    return found.to_numpy(zero_copy_only=False)
+
+
+def _plain_signs(values: pa.Array) -> pa.Array:
+    """Write full-width digits as plain ones, and each way to mark a negative number as a leading hyphen."""
+    wide = _matches(values, ".*[\uff10-\uff19].*")
+    if wide.any():
+        values = pc.if_else(wide, pc.utf8_normalize(values, "NFKC"), values)
+    values = pc.replace_substring_regex(values, "^[\u2212\u2013]", "-")
+    return pc.replace_substring_regex(values, f"^(?:{_ACCOUNTANTS})$", r"-\1\2")
+
+
+def _shown_mark(values: pa.Array) -> str:
+    """Find the decimal mark without which some of these numbers could not be read, or else ""."""
+    if not _matches(values, ".*[.,].*").any():
+        return ""
+    values = _plain_signs(values)
+    point = _matches(values, _NUMBER["."])
+    comma = _matches(values, _NUMBER[","])
+    if (point | comma).mean() <= 0.5:
+        return ""
+    return "." if (point & ~comma).any() else "," if (comma & ~point).any() else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +134,7 @@ class Texts:
 
     def matches(self, pattern: str) -> Array:
         """Mark the values that are wholly of this pattern, in any letter case."""
-        found = pc.match_substring_regex(self.values, f"^(?:{pattern})$", ignore_case=True)
-        return found.to_numpy(zero_copy_only=False)
+        return _matches(self.values, pattern)
 
     @cached_property
     def gap(self) -> Array:
@@ -102,22 +152,45 @@ class Texts:
         """Make a column in which each row has its value's entry of ``per_value``."""
         return pd.Series(per_value.take(self.codes), self.column.index, name=self.column.name, copy=False)
 
-    def shows_decimal(self, mark: str) -> bool:
-        """Say whether these are numbers in which ``mark`` can be nothing but the decimal mark."""
-        marked = self.matches(f".*[{mark}].*") & ~self.gap
-        if not marked.any() or (self.matches(_ANY_NUMBER) | self.gap).mean() <= 0.5:
-            return False
-        thousands = self.matches(_grouped_pattern("," if mark == "." else "."))
-        return bool((marked & self.matches(number_pattern(mark)) & ~thousands).any())
+    def _known(self, stop: int | None = None) -> pa.Array:
+        """Give the values that are not missing, among all or among the first few."""
+        gap = self.gap[:stop]
+        return self.values[:stop].filter(~gap) if gap.any() else self.values[:stop]
 
-    def numbers(self, notation: Notation) -> tuple[Floats, Array]:
-        """Give each value as a number or NaN, and mark the values that are neither a number nor missing."""
+    @cached_property
+    def shown_mark(self) -> str:
+        """The decimal mark that these numbers show beyond doubt, or "". The first few usually settle it."""
+        return _shown_mark(self._known(_SAMPLE)) or _shown_mark(self._known())
+
+    @property
+    def has_two_readings(self) -> bool:
+        """Whether some number here, such as 1.234, depends on a decimal mark that no other one shows."""
+        return not self.shown_mark and bool(_matches(_plain_signs(self.values), _TWO_READINGS).any())
+
+    @cached_property
+    def written_dates(self) -> WrittenDates | None:
+        """The values that are not missing, if all look like dates and not all are in ISO form."""
+        if self.gap.all() or not _matches(self._known(_SAMPLE), WRITTEN_DATE).all():
+            return None
+        known = self._known()
+        if _matches(known, ISO_DATE).all() or not _matches(known, WRITTEN_DATE).all():
+            return None
+        return WrittenDates(known)
+
+    def numbers(self, notation: Notation, *, plain: bool = False) -> tuple[Floats, Array]:
+        """Give each value as a number or NaN, and mark the values that are neither a number nor missing.
+
+        A ``plain`` number has no sign but a leading one, and thousands apart only if the notation says so.
+        """
         mark = notation.mark
         values = self.values
         valid = self.matches(number_pattern(mark))
-        if notation.stated and (grouped := self.matches(_grouped_pattern(mark))).any():
-            values = pc.if_else(grouped, pc.replace_substring_regex(values, rf"[^-\d{mark}]", ""), values)
-            valid = valid | grouped
+        if not (valid | self.gap).all():
+            values = values if plain else _plain_signs(values)
+            if notation.grouped or not plain:
+                grouped = _matches(values, _grouped_pattern(mark if notation.grouped else ""))
+                values = pc.if_else(grouped, pc.replace_substring_regex(values, rf"[^-\d{mark}]", ""), values)
+            valid = _matches(values, number_pattern(mark))
         if mark == ",":
             values = pc.replace_substring(values, ",", ".")
         numbers = np.full(len(values), np.nan)
@@ -129,15 +202,33 @@ class Texts:
 Parser = Callable[[Texts, Notation], pd.Series]
 
 
-def infer_notations(columns: Iterable[Texts], default: str) -> list[Notation]:
+def infer_notations(
+    columns: Mapping[str, Texts], default: str | None, elsewhere: frozenset[str], *, typed_cells: bool
+) -> dict[str, Notation]:
     """Find each column's decimal mark: the one it shows, or else the one that the others agree on.
 
-    If no column shows a mark, all get ``default``.
+    If no column shows a mark, all get the one shown ``elsewhere`` in the log, or else the ``default``.
+    A default of None is a point, and keeps labels such as 1,2 from counting as numbers. Where there are
+    ``typed_cells``, their points say nothing of how another column's text is written.
     """
-    shown = [next((mark for mark in ".," if texts.shows_decimal(mark)), "") for texts in columns]
-    marks = (set(shown) - {""}) or {default}
-    shared = marks.pop() if len(marks) == 1 else ""
-    return [Notation(mark or shared) for mark in shown]
+    shown = ({texts.shown_mark for texts in columns.values()} - {""}) or set(elsewhere)
+    usual = "." if default is None else default
+    shared = usual if not shown else min(shown) if len(shown) == 1 else ""
+    # Where points are usual, commas in another column are too little to make 1.234 a whole number.
+    sure = len(shown) == 1 and usual in ("", shared) and not typed_cells
+    notations = {}
+    for name, texts in columns.items():
+        mark = texts.shown_mark or shared
+        of_labels = Notation("." if default is None else mark)
+        notations[name] = Notation(mark, sure or bool(texts.shown_mark), of_labels)
+    return notations
+
+
+def with_date_formats(texts: Texts, notation: Notation) -> Notation:
+    """Add to a column's notation the formats that fit its dates, so that other rows can be read alike."""
+    if notation.date_formats or texts.written_dates is None:
+        return notation
+    return replace(notation, date_formats=texts.written_dates.formats())
 
 
 def _not_a_number(texts: Texts, invalid: Array, otherwise: str = "") -> ValueError:
@@ -176,8 +267,34 @@ def quantity(texts: Texts, notation: Notation, *, words: bool = False) -> pd.Ser
     return texts.decode(numbers)
 
 
-def _dates(texts: Texts) -> pd.Series | None:
-    """Parse a column of ISO dates as moments in UTC, or give None if some value is not such a date."""
+def _written_dates(texts: Texts, dates: WrittenDates, formats: tuple[str, ...]) -> pd.Series:
+    """Parse dates in the format that fits them all. Refuse them if none does, or if two give different days."""
+
+    def refuse(faulty: Array, problem: str) -> None:
+        if faulty.any():
+            marked = ~texts.gap
+            marked[marked] = faulty
+            name = texts.column.name
+            raise ValueError(
+                f"Column {name!r} seems to hold dates, but {texts.first_row(marked)}, which {problem}. Write "
+                "dates as year-month-day, such as 2024-01-31. If they are labels as they stand, pass "
+                f"{option('categorical', [name])}."
+            )
+
+    refuse(dates.misfits(formats), "is no date in the format of the others")
+    refuse(dates.differ(formats), "can be read with the day, the month or the year first")
+    refuse(dates.lack_century(formats[0]), "does not say its century")
+    known = dates.moments(formats[0])
+    refuse(np.isnat(known), "has no valid time of day")
+    moments = np.full(len(texts.values), "NaT", known.dtype)
+    moments[~texts.gap] = known
+    return texts.decode(moments)
+
+
+def _dates(texts: Texts, notation: Notation) -> pd.Series | None:
+    """Parse a column of dates as moments in UTC, or give None if some value does not look like a date."""
+    if texts.written_dates is not None:
+        return _written_dates(texts, texts.written_dates, with_date_formats(texts, notation).date_formats)
     if not (texts.matches(ISO_DATE) | texts.gap).all():
         return None
     written = np.where(texts.gap, None, texts.values.to_numpy(zero_copy_only=False))
@@ -185,10 +302,36 @@ def _dates(texts: Texts) -> pd.Series | None:
     return None if (moments.isna() & ~texts.gap).any() else texts.decode(moments.to_numpy())
 
 
-def measurement(texts: Texts) -> pd.Series:
-    """Parse a column that must hold numbers or dates."""
-    dates = None if texts.gap.all() else _dates(texts)
-    return quantity(texts, Notation()) if dates is None else dates
+def measurement(texts: Texts, notation: Notation | None = None) -> pd.Series:
+    """Parse a column that must hold numbers or dates. By default its decimal mark is a point."""
+    notation = notation or Notation()
+    dates = None if texts.gap.all() else _dates(texts, notation)
+    if dates is not None:
+        return dates
+    if (date := texts.matches(f"{ISO_DATE}|{WRITTEN_DATE}")).sum() > (~texts.gap).sum() / 2:
+        stray = ~date & ~texts.gap
+        raise ValueError(
+            f"Column {texts.column.name!r} must hold valid dates; {texts.first_row(stray if stray.any() else date)}. "
+            "Write dates as year-month-day, and leave missing ones empty."
+        )
+    return quantity(texts, notation)
+
+
+def _are_codes(texts: Texts) -> bool:
+    """Say whether digits are codes, such as 02134, and not numbers of which one was typed as 07."""
+    if not (code := texts.matches(CODE)).any():
+        return False
+    if (code & ~texts.matches(r"0\d")).any():
+        return True
+    lone = code.sum() == 1 and len(texts.values) > _MOST_CODES
+    return not (lone or texts.matches("[1-9]").any())
+
+
+def _are_grades(texts: Texts) -> bool:
+    """Say whether values such as (1), 2- or (0,5) are more likely labels than negative numbers."""
+    if len(texts.values) > _MOST_CODES or not (signed := texts.matches(_ACCOUNTANTS)).any():
+        return False
+    return not texts.shown_mark or bool((signed | texts.gap).all())
 
 
 def _respelled(texts: Texts, numbers: Floats) -> bool:
@@ -211,9 +354,12 @@ def infer_type(
     gap = texts.gap
     if (gap.all() or not gap_words) and (gap & ~texts.matches("")).any():
         return texts.column
-    numbers, invalid = texts.numbers(notation)
+    if labels:
+        numbers, invalid = texts.numbers(notation.of_labels or notation, plain=True)
+    else:
+        numbers, invalid = texts.numbers(notation, plain=_are_grades(texts))
     if not invalid.any():
-        if texts.matches(CODE).any() or (labels and _respelled(texts, numbers)):
+        if (texts.matches(CODE).any() or _respelled(texts, numbers)) if labels else _are_codes(texts):
             return texts.column
         whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
         return texts.decode(numbers.astype(np.int64) if whole else numbers)
@@ -222,7 +368,7 @@ def infer_type(
         raise _not_a_number(texts, invalid, remedy)
     if (texts.matches("true|false") | gap).all():
         return texts.decode(pd.arrays.BooleanArray(texts.matches("true"), gap))
-    dates = None if labels else _dates(texts)
+    dates = None if labels else _dates(texts, notation)
     return texts.column if dates is None else dates
 
 

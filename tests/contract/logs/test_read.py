@@ -92,6 +92,19 @@ ORDINARY = {
     "words for gaps": CLEAN.replace("h,,", "h,N/A,"),
     "spreadsheet truth values": CLEAN.replace("true,M", "TRUE,M"),
     "exponents": CLEAN.replace("-1200", "-1.2E+03").replace("1.5", "+1.5"),
+    "a title": 'Offers; by "region\n\n' + CLEAN,
+    "metadata that names a column": "# Sorted by,age\n# Rows,3\n" + CLEAN,
+    "group names above the header": "Person,,,,,Offer,,\n" + CLEAN,
+    "a code fence": f"```csv\n{CLEAN}```",
+    "Excel's sep line": "\ufeffsep=~\r\n" + CLEAN.replace(",", "~"),
+    "a title and semicolons": "Offers, by region\n" + CLEAN.replace(",", ";").replace(".", ","),
+    "thousands commas": CLEAN.replace("-1200", '"-1,200"'),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("-1200", "-1.200"),
+    "thousands spaces": CLEAN.replace("-1200", "-1\u202f200.0"),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("0.25", '"0,25"'),
+    "a negative in brackets": CLEAN.replace("-1200", "(1200)"),
+    "a typographic minus": CLEAN.replace("-1200", "\u22121200"),
+    "day first": re.sub(r"2024-(..)-(..)", r"\2/\1/2024", CLEAN),
 }
 
 
@@ -134,20 +147,18 @@ def test_the_name_inside_an_archive_gives_the_format(write, assert_clean):
     assert_clean(fd.read_log(write(written("to_parquet", compression="gzip"), "a.parquet.gz"), **ROLES))
 
 
-GERMAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
 @pytest.mark.parametrize(
     ("content", "message", "options"),
     [
-        ("Offers, by region\n\n" + CLEAN, r"header seems to be row 3.*--skiprows 2", {"skiprows": 2}),
-        ("sep=;\n" + GERMAN, "skiprows=1", {"skiprows": 1}),
+        ("title\n" * 300 + CLEAN, "no column 'region'", {"skiprows": 300}),
         (CLEAN.encode("cp1252"), "not utf-8 text.*--encoding cp1252", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
         (CLEAN.replace(",", "~"), "--sep", {"sep": "~"}),
-        (CLEAN.replace("-1200", '"-1,200"'), "row 4 holds '-1,200'.*--decimal", {"decimal": "."}),
-        (GERMAN.replace("-1200", "-1.200"), "row 4 holds '-1.200'.*--decimal", {"decimal": ","}),
-        (GERMAN.replace("-1200", "-1\u00a0200,0"), "row 4.*--decimal", {"decimal": ","}),
+        (
+            CLEAN.replace("31", '"31,000"').replace("1.5", "15e-1").replace("0.25", "25e-2"),
+            "row 2 holds '31,000'.*--decimal.*--categorical age",
+            {"decimal": ","},
+        ),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, options, write, assert_clean):
@@ -169,11 +180,17 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
         (CLEAN.replace("1.5", "1,500,000"), "log.csv", "Row 2 .* more fields"),
         (CLEAN.replace("Mail", '"Mail'), "log.csv", "unclosed quotation mark"),
         (CLEAN.replace("h,,", "h,old,"), "log.csv", "seems to hold numbers, but row 3 holds 'old'"),
-        (CLEAN.replace("h,,", 'h,"1,200",'), "log.csv", "'1,200'.*--decimal.*--categorical age"),
+        (CLEAN.replace("0.25", '"0,25"'), "log.csv", "row 3 holds '0,25'.*--decimal"),
+        (CLEAN.replace("0.25", "12.-"), "log.csv", "must hold numbers; row 3"),
+        ("Offers\n" + CLEAN.replace("spend", "spent"), "log.csv", "no column 'spend'. Did you mean 'spent'"),
         (CLEAN.replace("2024-02-15", "soon"), "log.csv", "seems to hold dates, but row 3 holds 'soon'"),
-        (re.sub(r"2024-(..)-(..)", r"\2/\1/2024", CLEAN), "log.csv", "'05/01/2024'.*year-month-day"),
+        (
+            re.sub(r"2024-(..)-(..)", r"\2/\1/2024", CLEAN.replace("-15", "-12")),
+            "log.csv",
+            "'05/01/2024'.*year-month-day",
+        ),
         (CLEAN.replace("None", "mail"), "log.csv", "'Mail' and 'mail'.*--categorical arm"),
-        (CLEAN + "Total,,,,,,-1198.25,\n", "log.csv", "no action.*row 5"),
+        (CLEAN + "Total,,,,,,-1198.25,\n", "log.csv", "no action.*row 5.*totals"),
         (CLEAN + ",,,,,Total,-1198.25,\n", "log.csv", "last row seems to sum up"),
         (CLEAN.replace(",x", ',"x'), "log.csv", "Row 2 .* unclosed quotation mark"),
         (gzip.compress(CLEAN.encode())[:-20], "log.csv.gz", "damaged, cut short"),
@@ -245,18 +262,19 @@ def test_a_parquet_file_without_row_groups_is_empty_and_not_damaged(tmp_path):
         fd.read_log(tmp_path / "log.parquet", **ROLES)
 
 
-def test_a_workbook_names_its_sheets_and_its_header_row(tmp_path, assert_clean):
+def test_a_workbook_is_read_from_the_sheet_and_row_that_name_the_columns(tmp_path, assert_clean):
     path = tmp_path / "log.xlsx"
     with pd.ExcelWriter(path, engine="openpyxl") as book:
         pd.DataFrame({"About": ["offers"]}).to_excel(book, sheet_name="Notes", index=False)
         TYPED.to_excel(book, sheet_name="Log", index=False, startrow=3)
         book.sheets["Log"]["A2"] = "Offers"
     with pytest.raises(ValueError, match=r"sheets 'Notes', 'Log'.*--sheet"):
-        fd.read_log(path, **ROLES)
+        fd.read_log(path, **ROLES | {"reward": "cost"})
     with pytest.raises(ValueError, match="Did you mean 'Log'"):
         fd.read_log(path, **ROLES, sheet="logs")
-    with pytest.raises(ValueError, match="--skiprows 3"):
-        fd.read_log(path, **ROLES, sheet="Log")
+    assert_clean(log := fd.read_log(path, **ROLES))
+    assert "'Log' was read" in repr(log)
+    assert "The header is row 4" in repr(log)
     assert_clean(fd.read_log(path, **ROLES, sheet=1, skiprows=3))
 
 

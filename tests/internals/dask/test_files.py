@@ -1,6 +1,8 @@
-"""Files that are read in several parts."""
+"""Files that are read in several parts, and tables that only look like them."""
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 
 import fdro_cvx as fd
@@ -28,3 +30,21 @@ def test_a_folder_or_glob_reads_as_one_file_would(trial, tmp_path, same, monkeyp
     expected, *found = (fd.evaluate_policy(fd.read_log(path, **COLUMNS), "mail", **SHIFT) for path in paths)
     for each in found:
         same(each, expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "record"),
+    [("Delta", "_delta_log/0.json"), ("Iceberg", "metadata/v1.metadata.json"), ("Hudi", ".hoodie/1.commit")],
+)
+def test_a_versioned_table_is_refused_however_it_is_reached(kind, record, tmp_path):
+    roles = {"context": ["x"], "action": "a", "reward": "r"}
+    table = tmp_path / "table"
+    for path in (table / record, table / "data" / "0.parquet"):
+        path.parent.mkdir(parents=True)
+        pd.DataFrame({"x": ["u"], "a": "m", "r": 1}).to_parquet(path)
+    for path in (table, tmp_path, table / "data", tmp_path / "**" / "*.parquet"):
+        with pytest.raises(ValueError, match=f"{kind} table.*BanditLog"):
+            fd.read_log(path, **roles)
+    with pytest.raises(ValueError, match=kind):
+        fd.BanditLog(dd.read_parquet(table / "data"), **roles)
+    assert len(fd.BanditLog(dd.read_parquet([str(table / "data" / "0.parquet")]), **roles)) == 1

@@ -61,6 +61,16 @@ def test_missing_contexts_are_kept_and_counted():
     assert "'age' is missing in 1,000 rows" in log._data.notes[1]
 
 
+@pytest.mark.parametrize(("first", "dtype"), [(2**53, "Int64"), (2**53, object), (2**70, object)])
+def test_clusters_with_long_ids_and_gaps_stay_apart(first, dtype):
+    homes = pd.array([first, first + 1, None, first], dtype=dtype)
+    assert log_of(frame(home=homes), cluster="home", drop_missing=True)._data.rows.cluster.tolist() == [
+        0,
+        1,
+        0,
+    ]
+
+
 def test_no_context_is_one_context():
     assert log_of(frame(), context=[])._data.cells.size.tolist() == [[2, 2]]
 

@@ -71,7 +71,7 @@ def test_a_folder_is_read_once_and_its_hive_keys_keep_their_spelling(tmp_path):
     (tmp_path / "zip=02134" / "log.csv").write_text("a,r\nx,1\n")
     (tmp_path / "latest").symlink_to("zip=02134")
     roles = Roles.of(["zip"], [], action="a", reward="r")
-    parts = [read() for read in Folder(tmp_path, ReadOptions.of()).readers(roles)]
+    parts = [read() for read in Folder(tmp_path, ReadOptions.of(), roles).readers(roles)]
     assert [part.to_numpy().tolist() for part in parts] == [[["02134", "x", 1]]]
 
 
