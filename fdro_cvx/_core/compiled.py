@@ -5,14 +5,18 @@ own parallel mode is unsafe when it is called from several threads or after a fo
 """
 
 import os
+import pickle
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core import caching, serialize
 
 from .arrays import Integers
 
@@ -20,15 +24,48 @@ from .arrays import Integers
 _LEAST_WORK = 50_000
 
 
+class _CheckedEntries(caching.CompileResultCacheImpl):
+    """Stores compiled code with a checksum, since damaged machine code would crash or give wrong numbers."""
+
+    def reduce(self, compiled_function: Any) -> tuple[bytes, int]:
+        content = serialize.dumps(super().reduce(compiled_function))
+        return content, zlib.crc32(content)
+
+    def rebuild(self, target_context: Any, payload: tuple[bytes, int]) -> Any:
+        content, checksum = payload
+        if zlib.crc32(content) != checksum:
+            raise ValueError("The cached code is damaged.")
+        return super().rebuild(target_context, pickle.loads(content))
+
+
+class _OptionalCache(caching.FunctionCache):
+    """Numba's cache on disk. If it is damaged or cannot be written, that costs only the time to compile."""
+
+    _impl_class = _CheckedEntries
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(signature, target_context)
+        except Exception:  # Unpickling a damaged file can raise nearly anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled_function: Any) -> None:
+        # Saving reads the index first, which is still damaged if it could not be flushed.
+        with suppress(Exception):
+            super().save_overload(signature, compiled_function)
+
+
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """``numba.njit`` without the GIL, cached on disk wherever a folder is writable."""
 
     def decorate(function: Callable[..., Any]) -> Any:
-        settings = {"nogil": True, "error_model": "numpy", **options}
-        try:
-            return numba.njit(cache=True, **settings)(function)
-        except RuntimeError:  # Numba found no folder to write to.
-            return numba.njit(**settings)(function)
+        kernel = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+        with suppress(RuntimeError):  # Numba found no folder to write to.
+            # This is what cache=True does, but Numba has no option for the class of the cache.
+            kernel._cache = _OptionalCache(function)
+        return kernel
 
     return decorate
 

@@ -106,6 +106,7 @@ class Layout:
         actions = len(self.actions)
         columns = self._columns(lambda cells, _: cells // actions) | labels.pop("columns", {})
         columns["action"] = lambda cells, _: self.actions[cells % actions]
+        labels["is_whole"] = len(pairs) == self.contexts.size * actions
         return Supports(
             batch, self.sign, columns, self.describe, numbers=pairs, dim="outcome", of_pairs=True, **labels
         )

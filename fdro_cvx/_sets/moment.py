@@ -13,7 +13,7 @@ import xarray as xr
 
 from .._core.arrays import Batch, Floats
 from .._core.checks import number, shown
-from .._core.errors import EmptySetError
+from .._core.errors import AccuracyWarning, EmptySetError, warn
 from .._primal.region import FEASIBILITY, ROUNDING, Region, relative, without_noise
 from .base import UncertaintySet, function_name
 from .support import Support, Supports
@@ -32,7 +32,8 @@ class Moment(UncertaintySet):
     ----------
     feature
         A numeric column's name, or a function ``feature(support)`` that gives a number for each
-        atom. For a level's share, write ``lambda s: s["sex"] == "female"``.
+        atom. For a level's share, write ``lambda s: s["sex"] == "female"``. One that is the same
+        everywhere, as after a misspelt level, gives a warning.
     lower, upper, equals
         Either or both bounds, or else the exact mean.
     name
@@ -133,10 +134,35 @@ class Moment(UncertaintySet):
             raise ValueError(
                 f"The feature of {self!r} has missing or infinite values. Fill them in its function."
             )
-        return feature.astype(float)
+        feature = feature.astype(float)
+        if feature.min() == feature.max() and _should_vary(supports):
+            self._report_constant(feature[:1])
+        return feature
+
+    def _report_constant(self, constant: Floats) -> None:
+        """Raise if a feature that is the same everywhere breaks a bound, and otherwise warn that it bounds nothing."""
+        lower, upper = self._bounds
+        fact = f"The feature of {self!r} is {constant[0]:g} everywhere"
+        remedy = "Check its column, and the spelling of any level."
+        if any(
+            _past(sign * constant, min(bound, 1e300))[0] > 0 for sign, bound in ((1, upper), (-1, -lower))
+        ):
+            raise EmptySetError(f"{fact}. No radius is large enough to meet its bounds. {remedy}")
+        warn(f"{fact}, so its bounds change nothing. {remedy}", AccuracyWarning)
 
     def _region(self, supports: Supports, radius: None) -> Region:
         return _MomentRegion(supports.batch, self._features(supports), *self._bounds, self._label)
+
+
+def _should_vary(supports: Supports) -> bool:
+    """Whether a feature that is the same on all these atoms is likely to be a slip.
+
+    It is natural on a single context, on outcomes that are certain, and on only some cells of a problem.
+    """
+    batch = supports.batch
+    if supports.of_contexts:
+        return bool(batch.sizes[0] > 1)
+    return supports.is_whole and bool((batch.min(batch.values) < batch.max(batch.values)).any())
 
 
 def _past(feature: Floats, bound: float) -> Floats:

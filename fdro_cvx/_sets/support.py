@@ -22,7 +22,7 @@ class Supports:
     The user's values are ``sign`` times the batch's. ``numbers`` says which cell of the whole
     problem each one is, and ``places`` where each atom lies along the dimension ``dim`` of length
     ``length``; by default both count from 0. ``variable_users`` notes which set and cell first
-    used each CVXPY variable, and how.
+    used each CVXPY variable, and how. ``is_whole`` says that the batch has every cell of the problem.
     """
 
     batch: Batch
@@ -36,6 +36,7 @@ class Supports:
     length: int | None = None
     of_pairs: bool = False
     variable_users: dict[int, tuple[object, int, set[str] | None]] = field(default_factory=dict)
+    is_whole: bool = True
 
     @cached_property
     def cell_numbers(self) -> Integers:
@@ -50,7 +51,9 @@ class Supports:
     def take(self, cells: Integers) -> Self:
         """Some of the cells, with their labels."""
         places = None if self.places is None else self.places[self.batch.atoms_of(cells)]
-        return replace(self, batch=self.batch.take(cells), numbers=self.cell_numbers[cells], places=places)
+        is_whole = self.is_whole and len(cells) == len(self.batch)
+        numbers = self.cell_numbers[cells]
+        return replace(self, batch=self.batch.take(cells), numbers=numbers, places=places, is_whole=is_whole)
 
     def with_rows(self, values: Floats) -> Self:
         """The atoms of this one distribution, once for each row of other ``values``."""

@@ -86,6 +86,17 @@ def from_open_bandit(feedback: Mapping[str, Any], *, categorical: Iterable[str] 
     )
 
 
+def _position_of_slot(fit: xr.Dataset, used: Array, slot: int) -> int:
+    """The position whose distribution fills a slot of the last axis of ``action_dist``.
+
+    Estimators index that axis by a round's position, so positions that start at 1 leave slot 0 unread.
+    A slot that neither the rounds nor the fit have repeats the fit's first position.
+    """
+    labels = pd.unique(fit["position"].values) if "position" in getattr(fit, "coords", ()) else []
+    known = [int(text) for text in map(label, labels) if text.isdecimal()]
+    return slot if slot in used or slot in known else min(known, default=slot)
+
+
 def to_action_dist(fit: xr.Dataset, feedback: Mapping[str, Any]) -> Floats:
     """A fit's probabilities as Open Bandit Pipeline's estimators take them.
 
@@ -102,7 +113,8 @@ def to_action_dist(fit: xr.Dataset, feedback: Mapping[str, Any]) -> Floats:
     -------
     numpy.ndarray
         Of shape (rounds, actions, positions), summing to one over the actions. An action that the
-        fit's log never held has probability 0.
+        fit's log never held has probability 0. The last axis is indexed by ``position`` as it is given:
+        if that starts at 1, no round reads the first slot, which repeats the second.
 
     Examples
     --------
@@ -122,18 +134,23 @@ def to_action_dist(fit: xr.Dataset, feedback: Mapping[str, Any]) -> Floats:
         raise ValueError(f"feedback has no 'context' or 'action'. Its keys are: {listed(feedback, 12)}.")
     rounds = len(next(iter(entries.values())))
     contexts = _contexts(entries, rounds)
-    first = action_probabilities(fit, contexts.assign(position=0))
+    used = np.unique(entries.get("position", []))
+
+    def in_slot(slot: int) -> xr.DataArray:
+        return action_probabilities(fit, contexts.assign(position=_position_of_slot(fit, used, slot)))
+
+    first = in_slot(0)
     labels = [label(action) for action in first["action"].to_numpy()]
     if not all(text.isdecimal() for text in labels):
         raise ValueError(f"The fit's actions must be integers from 0, but they are {listed(labels)}.")
     known = np.array([int(text) for text in labels])
     least = int(max(known.max(), entries.get("action", known).max(initial=0))) + 1
     actions = whole_number(feedback.get("n_actions", least), "feedback['n_actions']", least=least)
-    positions = int(entries["position"].max(initial=0)) + 1 if "position" in entries else 1
+    positions = int(used.max(initial=0)) + 1
     remedy = "Pass fewer rounds at a time."
     limits.refuse_above(limits.PADDED_ENTRIES, rounds * actions * positions, "probabilities", remedy)
     action_dist = np.zeros((rounds, actions, positions))
     for position in range(positions):
-        found = action_probabilities(fit, contexts.assign(position=position)) if position else first
+        found = in_slot(position) if position else first
         action_dist[:, known, position] = found.to_numpy()
     return action_dist

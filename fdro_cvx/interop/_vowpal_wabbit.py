@@ -1,7 +1,7 @@
 """Vowpal Wabbit's ``--cb`` text: ``action:cost:probability [tag]|namespace features ...``."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from os import PathLike
@@ -13,12 +13,17 @@ import pandas as pd
 from .._api.log import BanditLog
 from .._core import limits
 from .._core.arrays import Array
-from .._core.checks import column_names
+from .._core.checks import column_names, listed
+from .._core.errors import CoverageWarning, warn
 from .._core.progress import progress
-from .._data.frames import find_columns
+from .._data.frames import counted, find_columns
 from .._data.reading.files import File
 
 _ROLES = ("action", "reward", "propensity")
+_ONLY_CB = (
+    "Only --cb text, with one line for each decision, is read. Put each decision's shared features, chosen "
+    "action, reward (minus the cost) and probability in one row of a frame, and pass that to BanditLog"
+)
 
 # A feature's name and, if its value is a word, that word; and its total in each row that has it.
 Features = Mapping[tuple[str, str | None], Mapping[int, float]]
@@ -31,28 +36,37 @@ def _number(text: str) -> float | None:
         return None
 
 
-def _logged(head: str, before_bar: bool) -> tuple[float, float, float]:
-    """Parse a line's labels into the logged action, reward and propensity, or NaNs if none has a probability."""
+def _labels(head: str, before_bar: bool) -> tuple[tuple[float, float, float], frozenset[int]]:
+    """Parse a line's labels into the logged action, reward and propensity, and all the actions that they list.
+
+    The first three are NaN if no action has a probability.
+    """
+    if head.lstrip().startswith(("{", "[")):
+        raise ValueError(f"it is Vowpal Wabbit's JSON or DSJSON (--json, --dsjson). {_ONLY_CB}")
     words = head.split()
+    if words[:1] in (["shared"], ["ccb"], ["slates"]):
+        raise ValueError(f"{words[0]!r} belongs to a format of several lines, such as --cb_adf. {_ONLY_CB}")
     if words and (words[-1].startswith("'") or (before_bar and not head[-1].isspace())):
         tag = words.pop()
         if not words and tag.count(":") == 2 and not tag.startswith("'"):
             raise ValueError(f"{tag!r} touches the bar, which makes it a tag. Put a space after it")
     logged = []
+    actions = set()
     for word in words:
-        if word == "shared":
-            raise ValueError(
-                "'shared' belongs to --cb_adf. Only --cb, with one line for each decision, is read"
-            )
         action, *rest = word.split(":")
         numbers = [number for text in rest if (number := _number(text)) is not None]
-        if not action.isdecimal() or int(action) < 1 or len(rest) > 2 or len(numbers) < len(rest):
+        if action.isdecimal() and int(action) == 0:
+            raise ValueError(
+                f"{word!r} looks like --cb_adf, since in --cb actions are numbered from 1. {_ONLY_CB}"
+            )
+        if not action.isdecimal() or len(rest) > 2 or len(numbers) < len(rest):
             raise ValueError(f"{word!r} is not action:cost:probability, with actions numbered from 1")
+        actions.add(int(action))
         if len(numbers) == 2 and numbers[1] != 0:
             logged.append((int(action), 0.0 - numbers[0], numbers[1]))
     if len(logged) > 1:
         raise ValueError("several actions have a probability. Only the one that was taken may")
-    return logged[0] if logged else (math.nan, math.nan, math.nan)
+    return logged[0] if logged else (math.nan, math.nan, math.nan), frozenset(actions)
 
 
 def _features(section: str) -> Iterator[tuple[str, str | None, float]]:
@@ -76,10 +90,37 @@ def _features(section: str) -> Iterator[tuple[str, str | None, float]]:
             yield prefix + (name or str(next(anonymous))), None, scale * value
 
 
+def _refuse_adf(labels: pd.DataFrame, name: str) -> None:
+    """Refuse a file in which blank lines part groups of lines, each with at most one logged action.
+
+    That is how --cb_adf writes a decision, with a line for each action. Its ``shared`` line is optional.
+    """
+    # Only a blank line moves a line's number away from its place among the others.
+    groups = labels["action"].groupby(labels.index.to_numpy() - np.arange(len(labels)))
+    if groups.ngroups > 1 and groups.count().max() == 1 and (groups.size() > 1).mean() >= 0.5:
+        raise ValueError(
+            f"{name!r} is in the --cb_adf format: each decision has several lines, and then a blank one. {_ONLY_CB}."
+        )
+
+
+def _warn_of_allowed_actions(lists: Counter[frozenset[int]], labels: pd.DataFrame) -> None:
+    """Warn if some lines' lists of allowed actions leave out an action that a policy could choose."""
+    actions = set(labels["action"].dropna().astype(int))
+    if narrower := [allowed for allowed in lists if actions - allowed]:
+        lines = sum(lists[allowed] for allowed in narrower)
+        warn(
+            f"On {counted(lines, 'line')} only some actions are allowed, such as {listed(sorted(narrower[0]))}. "
+            "The log does not keep these lists, so a policy may choose an action where it is not allowed. "
+            "Split the file by its lists, or check the policy's choices against them.",
+            CoverageWarning,
+        )
+
+
 def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features]:
     """Parse a file into a frame of its labels, indexed by line number, and its features."""
     labels: dict[int, tuple[float, float, float]] = {}
     features: dict[tuple[str, str | None], dict[int, float]] = defaultdict(dict)
+    lists: Counter[frozenset[int]] = Counter()
     with file.text(encoding) as stream:
         for number, line in enumerate(stream, 1):
             if not (line := line.lstrip("\ufeff")).strip():
@@ -88,14 +129,20 @@ def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features]:
             head, *sections = line.split("|")
             limits.refuse_long(row + 1)
             try:
-                labels[number] = _logged(head, bool(sections))
+                labels[number], actions = _labels(head, bool(sections))
+                # A single label says what was done, and leaves every action allowed.
+                if len(actions) > 1:
+                    lists[actions] += 1
                 for section in sections:
                     for name, word, value in _features(section):
                         totals = features[f"{name}_" if name in _ROLES else name, word]
                         totals[row] = totals.get(row, 0.0) + value
             except ValueError as error:
                 raise ValueError(f"Row {number} of {file.name!r} cannot be read: {error}.") from None
-    return pd.DataFrame(list(labels.values()), list(labels), _ROLES, dtype=float), features
+    frame = pd.DataFrame(list(labels.values()), list(labels), _ROLES, dtype=float)
+    _refuse_adf(frame, file.name)
+    _warn_of_allowed_actions(lists, frame)
+    return frame, features
 
 
 def _layout(features: Features) -> dict[str, dict[str | None, Mapping[int, float]]]:
@@ -132,7 +179,9 @@ def read_vowpal_wabbit(
     """Read a log in Vowpal Wabbit's ``--cb`` format, compressed or not.
 
     Actions keep their numbers, from 1, and the reward is minus the cost. Of several labels on a
-    line, the logged one is that with a probability. Tags are ignored.
+    line, the logged one is that with a probability. Tags are ignored. Such a line allows only the
+    actions that it lists, which the log does not keep, and a warning says so. ``--cb_adf``, JSON and
+    DSJSON are refused.
 
     Each feature is a context column, named ``feature`` or ``namespace^feature``. It is 1 if it has
     no value and 0 where it is absent; repeats add up, and a namespace's scale applies. A feature

@@ -73,3 +73,16 @@ def test_named_actions_have_no_place_in_an_action_dist(feedback):
 def test_bad_feedback_is_named(feedback, change, message):
     with pytest.raises(ValueError, match=message):
         interop.from_open_bandit(feedback | change)
+
+
+@pytest.mark.parametrize("policy_class", [fd.Softmax(), fd.Table(), fd.Tree()])
+def test_positions_that_start_at_1_index_their_own_slots(policy_class):
+    position, action = np.array(list(itertools.product([1, 2], [0, 1])) * 30).T
+    feedback = {"position": position, "action": action, "reward": action == position - 1}
+    still = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0)}
+    fit = fd.learn_policy(interop.from_open_bandit(feedback), policy_class, **still)
+    action_dist = interop.to_action_dist(fit, feedback)
+    np.testing.assert_allclose(action_dist[np.arange(120), action, position], feedback["reward"], atol=0.02)
+    np.testing.assert_allclose(action_dist.sum(axis=1), 1)
+    with pytest.raises(ValueError, match="position"):
+        interop.to_action_dist(fit, feedback | {"position": position - 1})

@@ -20,7 +20,8 @@ def columns(contents):
 
 
 def test_the_logged_label_is_the_one_with_a_probability(read, contents):
-    log = read("\ufeff1:2:0.4 | a\r\n\n1 3:-0.5:0.2 4:7 'tag | a\n2:0:1 7|n a\n1:9:0 2:1:0.5\n")
+    with pytest.warns(UserWarning, match="On 2 lines only some actions are allowed, such as 1, 3, 4"):
+        log = read("\ufeff1:2:0.4 | a\r\n\n1 3:-0.5:0.2 4:7 'tag | a\n2:0:1 7|n a\n1:9:0 2:1:0.5\n")
     assert contents(log).column("action").tolist() == [1, 3, 2, 2]
     assert contents(log).rewards.tolist() == [-2, 0.5, 0, -1]
     assert contents(log).propensities.tolist() == [0.4, 0.2, 1, 0.5]
@@ -60,12 +61,28 @@ def test_words_are_labels_unless_a_line_has_several(read, columns):
         ("1:2:0.5 2:1:0.5 | a", "several actions have a probability"),
         ("1:2:0.5| a", "touches the bar"),
         ("shared | a", "--cb_adf"),
+        ("0:2:0.5 | a", "--cb_adf"),
+        ('{"_label_cost": -1, "c": {"_multi": [{"a": "x|y"}]}}', "JSON or DSJSON.*BanditLog"),
         ("1:2:0.5 |n:big a", "scale of the namespace 'n'"),
     ],
 )
 def test_a_bad_line_is_named(line, message, read):
     with pytest.raises(ValueError, match=message):
         read(f"1:0:1 | a\n{line}\n")
+
+
+@pytest.mark.parametrize("drop_missing", [False, True])
+def test_groups_of_lines_with_one_label_each_are_refused_as_adf(read, drop_missing):
+    with pytest.raises(ValueError, match=r"--cb_adf format.*BanditLog"):
+        read(
+            "| a\r\n2:1:0.3 | b\r\n| c\r\n\r\n1:0:1 | a\r\n\r\n1 | a\r\n2:0:0.5 | c",
+            drop_missing=drop_missing,
+        )
+
+
+def test_blank_lines_and_lists_of_all_actions_are_plain_cb(read):
+    assert len(read("1:0:0.5 2 | a\n\n1 2:1:0.5 | b\n\n")) == 2
+    assert len(read("1:0:1 | a\n| b\n2:0:1 | a\n\n1:0:1 | a\n| b\n", drop_missing=True)) == 3
 
 
 def test_an_empty_file_is_an_empty_log(read):
