@@ -10,7 +10,7 @@ import pandas as pd
 from .._core.arrays import Array, Floats
 from .codes import renumber
 from .column_checks import missing_notes
-from .columns import is_numeric, standard
+from .columns import is_numeric, loses_digits, standard
 from .contexts import Contexts
 from .frames import candidates, find_columns
 from .roles import Roles
@@ -88,6 +88,18 @@ class LogData:
         return self.contexts if self.store.lists_contexts else self.store.sample.contexts
 
     @property
+    def column_kinds(self) -> dict[str, str]:
+        """How each context column was understood: as "numbers", as "dates" or as, say, "labels (3)"."""
+        contexts = self.known_contexts
+        kinds = {}
+        for name, column in contexts.columns.items():
+            if name in contexts.numeric:
+                kinds[name] = "dates" if column.dtype.kind == "M" else "numbers"
+            else:
+                kinds[name] = f"labels ({len(pd.unique(column)):,})"
+        return kinds
+
+    @property
     def sign(self) -> float:
         """The factor that turns the rewards so that higher is better."""
         return 1.0 if self.higher_is_better else -1.0
@@ -112,7 +124,7 @@ class LogData:
             marked = any(place in candidates(source.header, other) for other in self.roles.categorical)
             column = source.load(place, marked)
             column = column if source.kept is None else column.iloc[source.kept]
-            values = standard(column, marked or not is_numeric(column))
+            values = standard(column, marked or not is_numeric(column) or loses_digits(column))
         return pd.Series(values, name=name, dtype=values.dtype, copy=False)
 
     def with_store(self, store: Store) -> Self:
