@@ -74,6 +74,12 @@ def value_gradient(worst_population: Floats, q: Floats) -> Floats:
     return worst_population[:, None] * q
 
 
+def policy_change(policy: Floats, baseline: Floats) -> Floats:
+    """Δ = π(a|x) − baseline(a|x), which is exactly 0 in the contexts where the two differ only by rounding."""
+    change = policy - baseline
+    return np.where(np.abs(change).max(axis=-1, keepdims=True) > _SAME_PROBABILITY, change, 0.0)
+
+
 def advantage_weights(change: Floats, direction: int) -> Floats:
     """Where a policy takes an action more often than a baseline (``direction`` 1) or less often (−1), by how much."""
     return np.maximum(direction * change, 0.0)
@@ -87,8 +93,7 @@ def context_advantages(policy: Floats, baseline: Floats, q: Floats, q_best: Floa
     The actions that it adds are at their worst Q, and those that it gives up at their best Q⁺. The
     `robust_value` of d is the advantage. A gain that is only rounding is exactly 0.
     """
-    change = policy - baseline
-    change = np.where(np.abs(change).max(axis=-1, keepdims=True) > _SAME_PROBABILITY, change, 0.0)
+    change = policy_change(policy, baseline)
     added = advantage_weights(change, 1)
     given_up = advantage_weights(change, -1)
     advantage = context_values(added, q) - context_values(given_up, q_best)

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .._core.arrays import Array, Floats
 from .._core.checks import number, suggestion
 from .._core.errors import AccuracyWarning, recorded_warnings, warn
-from .._policies.given import policy_attrs, table_for
+from .._policies.baseline import check_baseline
+from .._policies.given import policy_attrs, policy_name, table_for
 from .._policies.layers import Shift
-from .._policies.proof import PolicyProof, prove_policy
-from .._policies.results import BOTH_SWEEPS, CONTEXT_SWEEP, REWARD_SWEEP, ResultBuilder
+from .._policies.proof import Bracket, PolicyProof, prove_advantage, prove_policy
+from .._policies.results import BOTH_SWEEPS, CONTEXT_SWEEP, REWARD_SWEEP, ResultBuilder, advantage_sweeps
 from .._policies.stored_value import stored_value_mismatch
 from .._rewards.model import PAIR_DIMS, ProofMethod
 from .._rewards.registry import rewards_of
@@ -24,22 +26,22 @@ _METHODS = ("auto", "primal")
 _LAYER_SHARE = 0.5
 
 
-def _add_verdict(builder: ResultBuilder, proof: PolicyProof, tolerance: float) -> None:
+def _add_verdict(builder: ResultBuilder, proof: PolicyProof, certified: Array) -> None:
     """Add the two values, and how far apart they are in each layer and in both."""
-    builder.add_signed("primal_value", proof.primal, over=BOTH_SWEEPS)
-    builder.add_signed("dual_value", proof.dual, over=BOTH_SWEEPS)
-    builder.add("gap", proof.gap, over=BOTH_SWEEPS)
-    builder.add("certified", proof.gap <= tolerance, over=BOTH_SWEEPS)
-    builder.add("violation", proof.violation, over=BOTH_SWEEPS)
-    builder.add("proved", proof.proved, over=BOTH_SWEEPS)
-    builder.add("context_gap", [step.gap for step in proof.contexts], over=BOTH_SWEEPS)
+    builder.add_signed("primal_value", proof.value.primal, over=BOTH_SWEEPS)
+    builder.add_signed("dual_value", proof.value.dual, over=BOTH_SWEEPS)
+    builder.add("gap", proof.value.gap, over=BOTH_SWEEPS)
+    builder.add("certified", certified, over=BOTH_SWEEPS)
+    builder.add("violation", proof.value.violation, over=BOTH_SWEEPS)
+    builder.add("proved", proof.value.proved, over=BOTH_SWEEPS)
+    builder.add("context_gap", [step.gap for step in proof.value.contexts], over=BOTH_SWEEPS)
     builder.add("reward_gap", proof.pair_gap, PAIR_DIMS, over=REWARD_SWEEP)
     builder.add_direction()
 
 
 def _add_witnesses(builder: ResultBuilder, proof: PolicyProof) -> None:
     """Add the distributions, multipliers and radii from which a reader can recompute both values."""
-    sides = [step.sides for step in proof.contexts]
+    sides = [step.sides for step in proof.value.contexts]
     builder.add_population(sides)
     builder.add_context_multiplier(sides)
     if prices := proof.witnesses.prices:
@@ -55,11 +57,26 @@ def _add_witnesses(builder: ResultBuilder, proof: PolicyProof) -> None:
     else:
         note = "The certificate keeps the pairs' multipliers, but their distributions are too large to keep."
         builder.attrs["notes"] = "\n".join(filter(None, [builder.attrs.get("notes"), note]))
-    if proof.context_radii is not None:
-        builder.add("context_ball_radius", proof.context_radii, over=CONTEXT_SWEEP)
+    if proof.value.context_radii is not None:
+        builder.add("context_ball_radius", proof.value.context_radii, over=CONTEXT_SWEEP)
     if not np.isnan(proof.pairs.radius).any():
         builder.add("reward_ball_radius", proof.pairs.radius, PAIR_DIMS, over=REWARD_SWEEP)
         builder.add("reward_multiplier", proof.pairs.multiplier, PAIR_DIMS, over=REWARD_SWEEP)
+
+
+def _add_advantage(builder: ResultBuilder, advantage: Bracket, means: Floats, shift: Shift) -> None:
+    """Add the advantage's two values, and the population and the mean rewards that attain the first."""
+    sweeps = advantage_sweeps(shift)
+    builder.add("advantage_primal_value", advantage.primal, over=sweeps)
+    builder.add("advantage_dual_value", advantage.dual, over=sweeps)
+    builder.add("advantage_gap", advantage.gap, over=sweeps)
+    builder.add("advantage_violation", advantage.violation, over=sweeps)
+    builder.add("advantage_proved", advantage.proved, over=sweeps)
+    population = np.reshape(
+        [step.sides.probability for step in advantage.contexts], (-1, builder.layout.shape[0])
+    )
+    builder.add("advantage_context_probability", population, ("context",), over=sweeps)
+    builder.add_signed("advantage_q_value", means, PAIR_DIMS, over=sweeps[1:])
 
 
 def certify_policy(
@@ -72,6 +89,8 @@ def certify_policy(
     tolerance: float = TOLERANCE,
     method: str = "auto",
     solver: str | None = None,
+    baseline: Any = None,
+    effect_set: UncertaintySet | None = None,
 ) -> xr.Dataset:
     """Prove a policy's worst-case value from above and from below.
 
@@ -93,6 +112,8 @@ def certify_policy(
         programs too, as far as they are small. With ``"primal"``, everything is, which takes far longer.
     solver
         Any installed CVXPY solver for the cone programs. Clarabel by default.
+    baseline, effect_set
+        As for :func:`compare_policies`. With a baseline, the advantage over it is proved too.
 
     Returns
     -------
@@ -102,6 +123,9 @@ def certify_policy(
         The ``policy``, and both layers' distributions, multipliers and radii, are kept, so that the two
         values can be recomputed. Of the ``pairs`` in ``attrs``, ``dual_pairs`` were proved from the fast
         dual, and ``cone_pairs`` were solved as cone programs. ``cone_contexts`` is 1 if the contexts were.
+        With a baseline, ``certified`` covers the advantage too, which lies between ``advantage_dual_value``
+        and ``advantage_primal_value``. ``advantage_context_probability`` and ``advantage_q_value`` are the
+        population and the mean rewards that attain the latter.
 
     Examples
     --------
@@ -117,17 +141,25 @@ def certify_policy(
         from .._primal.program import check_solver
 
         solver = check_solver(solver)
-    shift = Shift(context_set, reward_set)
+    shift = Shift(context_set, reward_set, effect_set)
+    check_baseline(baseline, effect_set)
     tolerance = number(tolerance, "tolerance", least=0)
     prove = ProofMethod(method == "primal", solver, _LAYER_SHARE * tolerance)
     with recorded_warnings() as warnings:
         rewards = rewards_of(log_or_table(data), reward_model)
         table = table_for(policy, rewards)
         proof = prove_policy(rewards, table, shift, prove)
-        warn_of_gaps(proof.gap, tolerance, "policy values")
+        warn_of_gaps(proof.value.gap, tolerance, "policy values")
         warn_of_gaps(proof.pair_gap, tolerance, "reward distributions")
-    builder = ResultBuilder.of_shift(rewards, shift, "primal and dual")
-    _add_verdict(builder, proof, tolerance)
+        builder = ResultBuilder.of_shift(rewards, shift, "primal and dual")
+        certified = proof.value.gap <= tolerance
+        if baseline is not None:
+            advantage, means = prove_advantage(rewards, table, table_for(baseline, rewards), shift, prove)
+            warn_of_gaps(advantage.gap, tolerance, "advantages")
+            certified &= (advantage.gap <= tolerance).all(axis=1, keepdims=True)
+            _add_advantage(builder, advantage, means, shift)
+            builder.attrs["baseline"] = policy_name(baseline)
+    _add_verdict(builder, proof, certified)
     builder.add("policy", table.copy(), PAIR_DIMS)
     _add_witnesses(builder, proof)
     attrs = {
@@ -137,7 +169,7 @@ def certify_policy(
         "pairs": table.size,
         "cone_pairs": int(proof.pairs.by_cones.all(axis=0).sum()),
         "dual_pairs": int(proof.pairs.by_dual.any(axis=0).sum()),
-        "cone_contexts": int(all(step.by_cones.all() for step in proof.contexts)),
+        "cone_contexts": int(all(step.by_cones.all() for step in proof.value.contexts)),
     }
     certificate = builder.dataset(warnings, attrs)
     if mismatch := stored_value_mismatch(policy, certificate):

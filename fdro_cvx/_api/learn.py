@@ -75,9 +75,7 @@ def learn_policy(
     constraints = check_constraints(constraints)
     shift = Shift(context_set, reward_set, effect_set)
     seed = whole_number(seed, "seed")
-    objective = check_objective(objective, check_baseline(baseline))
-    if effect_set is not None and baseline is None:
-        raise ValueError("effect_set bounds the shift of an advantage, so it needs a baseline too.")
+    objective = check_objective(objective, check_baseline(baseline, effect_set))
     with recorded_warnings() as warnings:
         layers = layers_of(log_or_table(data), reward_model, shift, with_effect=baseline is not None)
         old = None if baseline is None else table_for(baseline, layers.rewards)

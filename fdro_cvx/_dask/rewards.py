@@ -134,33 +134,35 @@ class PartitionedRewards(EmpiricalRewards):
             q, mean, InfluenceFunction(form, form.anchors(solution, radius[0], lowest.ravel(), None))
         )
 
-    def proof(self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None) -> RewardProof:
+    def proof(
+        self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None, direction: int = 1
+    ) -> RewardProof:
         """The distributions stay in their partitions, so ``keep`` gets none."""
         with progress("Proving the worst-case rewards"):
             if not reward_set._is_tilt:
-                return super().proof(reward_set, method)
-            proofs = [self._proof_by_passes(radius) for radius in self._radii(reward_set)]
+                return super().proof(reward_set, method, direction=direction)
+            proofs = [self._proof_by_passes(radius, direction) for radius in self._radii(reward_set)]
         return RewardProof(*map(np.concatenate, zip(*proofs, strict=True)))
 
-    def _proof_by_passes(self, radius: Floats) -> RewardProof:
-        tilt = self.tilt(radius, 1)
-        primal, bound = self._passes(len(radius), 1).prove(radius, tilt)
+    def _proof_by_passes(self, radius: Floats, direction: int) -> RewardProof:
+        tilt = self.tilt(radius, direction)
+        primal, bound = self._passes(len(radius), direction).prove(radius, tilt)
 
         def where_logged(values: Floats | float) -> Floats:
             values = np.broadcast_to(values, radius.shape).reshape(-1, *self.layout.shape)
             return np.where(self.cells.mass > 0, values, 0.0)
 
         return RewardProof(
-            primal=self.table(primal, 1),
-            dual=self.table(bound, 1),
+            primal=self.table(primal, direction),
+            dual=self.table(bound, direction),
             # The certificate must also cover the value that users get.
             distance=where_logged(np.ptp([primal, bound, tilt.value], axis=0)),
             violation=where_logged(0.0),
             proved=np.ones((len(radius), *self.layout.shape)),
             by_dual=where_logged(1.0),
             by_cones=where_logged(0.0),
-            low=self.table(tilt.low, 1),
-            high=self.table(tilt.low + tilt.span, 1),
+            low=self.table(tilt.low, direction),
+            high=self.table(tilt.low + tilt.span, direction),
             radius=where_logged(radius),
             multiplier=where_logged(tilt.multiplier),
         )

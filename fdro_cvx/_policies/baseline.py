@@ -25,8 +25,10 @@ def check_objective(objective: Any, baseline: Any) -> str:
     return objective
 
 
-def check_baseline(baseline: Any) -> Any:
+def check_baseline(baseline: Any, effect_set: Any = None) -> Any:
     """The argument, unless it is a list of policies. A list of numbers holds the probabilities of one."""
+    if baseline is None and effect_set is not None:
+        raise ValueError("effect_set bounds the shift of an advantage, so it needs a baseline too.")
     if isinstance(baseline, list | tuple | set) and any(
         isinstance(entry, str | Mapping) or callable(entry) for entry in baseline
     ):

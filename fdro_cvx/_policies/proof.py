@@ -1,4 +1,4 @@
-"""The proof of a policy's value, from above and from below, through both layers.
+"""The proof of a policy's value or advantage, from above and from below, through both layers.
 
 From above, the policy's mean under a feasible population and feasible rewards is attained, so the worst
 case is no better. From below, the context layer's bound is taken on the reward layer's bounds.
@@ -12,7 +12,7 @@ from .._core import limits
 from .._core.arrays import Array, Floats
 from .._core.progress import tracked
 from .._core.solution import PriceKey, Solution
-from .._factored import context_values
+from .._factored import advantage_weights, context_values, policy_change
 from .._rewards.layout import Layout
 from .._rewards.model import ProofMethod, RewardProof, Rewards, scatter
 from .._sets.support import Supports
@@ -65,12 +65,12 @@ class PairWitnesses:
 
 
 @dataclass(frozen=True, eq=False)
-class PolicyProof:
-    """A policy's true value lies between ``dual`` and ``primal``. Arrays are (context step, reward step).
+class Bracket:
+    """A true worst case lies between ``dual`` and ``primal``. Arrays are (context step, reward step).
 
     ``gap`` is their distance, with any breach charged, over the range of the rewards. ``violation``
     is the largest breach of a constraint, and ``proved`` says where the bound rests on no tolerance.
-    Both cover the population and the pairs that the policy takes.
+    Both cover the population and the pairs that count.
     """
 
     primal: Floats
@@ -78,44 +78,73 @@ class PolicyProof:
     gap: Floats
     violation: Floats
     proved: Array
-    # The reward layer, with each pair's own gap as (reward step, context, action).
-    pairs: RewardProof
-    pair_gap: Floats
-    witnesses: PairWitnesses
     # The context layer at each context step, and its radii there if the set has exactly one ball.
     contexts: list[Certificate]
     context_radii: list[float] | None
 
 
-def prove_policy(rewards: Rewards, policy: Floats, shift: Shift, prove: ProofMethod) -> PolicyProof:
-    """Prove the worst-case value of a (context, action) table at every step of the sweeps."""
-    layout = rewards.layout
-    witnesses = PairWitnesses(layout, len(rewards.steps(shift.reward_set)))
-    pairs = rewards.proof(shift.reward_set, prove, witnesses.keep)
+def _bracket(
+    layout: Layout, terms: list[tuple[Floats, RewardProof]], shift: Shift, prove: ProofMethod
+) -> Bracket:
+    """Prove the worst mean of Σ weight × Q, summed over ``terms`` of (context, action) weights and proved pairs."""
 
-    lower_bounds = layout.population.with_rows(context_values(policy, pairs.dual))
+    def summed(name: str) -> Floats:
+        """The weighted sum of one of the pairs' tables in each context."""
+        return np.sum([context_values(weights, getattr(pairs, name)) for weights, pairs in terms], axis=0)
+
+    lower_bounds = layout.population.with_rows(summed("dual"))
     problems = [step.on(lower_bounds) for step in shift.context_steps]
     contexts = [prove(problem) for problem in tracked(problems, "Context radii")]
     sides = [certificate.sides for certificate in contexts]
     population = np.array([step.probability for step in sides]).reshape(len(sides), -1, layout.shape[0])
-
-    def worst_mean(by_pair: Floats) -> Floats:
-        """The mean of a table over the policy's decisions in the checked population."""
-        return (population * context_values(policy, by_pair)).sum(axis=-1)
-
-    distance = worst_mean(pairs.distance) + [step.distance for step in sides]
-    taken = np.broadcast_to(policy > 0, pairs.primal.shape)
-    pair_violation = np.max(pairs.violation, axis=(1, 2), where=taken, initial=0)
-    pairs_proved = np.all(pairs.proved > 0, axis=(1, 2), where=taken)
-    return PolicyProof(
-        primal=worst_mean(pairs.primal),
+    distance = (population * summed("distance")).sum(axis=-1) + [step.distance for step in sides]
+    violation = np.array([step.violation for step in sides])
+    proved = np.array([certificate.proved for certificate in contexts])
+    for weights, pairs in terms:
+        counts = np.broadcast_to(weights > 0, pairs.primal.shape)
+        violation = np.maximum(violation, np.max(pairs.violation, axis=(1, 2), where=counts, initial=0))
+        proved = proved & np.all(pairs.proved > 0, axis=(1, 2), where=counts)
+    span = max(pairs.high.max() - pairs.low.min() for _, pairs in terms)
+    return Bracket(
+        primal=(population * summed("primal")).sum(axis=-1),
         dual=np.array([step.bound for step in sides]),
-        gap=relative_gap(distance, np.asarray(pairs.high.max() - pairs.low.min())),
-        violation=np.maximum(np.array([step.violation for step in sides]), pair_violation),
-        proved=np.array([certificate.proved for certificate in contexts]) & pairs_proved,
-        pairs=pairs,
-        pair_gap=relative_gap(pairs.distance, pairs.high - pairs.low),
-        witnesses=witnesses,
+        gap=relative_gap(distance, np.asarray(span)),
+        violation=violation,
+        proved=proved,
         contexts=contexts,
         context_radii=[each.ball_radius[0] for each in problems if each.ball_radius is not None] or None,
     )
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyProof:
+    """The ``value`` of a policy, and its reward layer. ``pair_gap`` is (reward step, context, action)."""
+
+    value: Bracket
+    pairs: RewardProof
+    pair_gap: Floats
+    witnesses: PairWitnesses
+
+
+def prove_policy(rewards: Rewards, policy: Floats, shift: Shift, prove: ProofMethod) -> PolicyProof:
+    """Prove the worst-case value of a (context, action) table at every step of the sweeps."""
+    witnesses = PairWitnesses(rewards.layout, len(rewards.steps(shift.reward_set)))
+    pairs = rewards.proof(shift.reward_set, prove, witnesses.keep)
+    value = _bracket(rewards.layout, [(policy, pairs)], shift, prove)
+    return PolicyProof(value, pairs, relative_gap(pairs.distance, pairs.high - pairs.low), witnesses)
+
+
+def prove_advantage(
+    rewards: Rewards, policy: Floats, baseline: Floats, shift: Shift, prove: ProofMethod
+) -> tuple[Bracket, Floats]:
+    """Prove the worst-case advantage at every step of the context set and the effect set.
+
+    Also returns the mean rewards that attain it, as (effect step, context, action): low where the policy
+    adds an action, high where it gives one up, and NaN where it changes nothing.
+    """
+    change = policy_change(policy, baseline)
+    negated = rewards.proof(shift.effect_set, prove, direction=-1)
+    worst = rewards.proof(shift.effect_set, prove)
+    terms = [(advantage_weights(change, 1), worst), (advantage_weights(change, -1), negated)]
+    means = np.select([change > 0, change < 0], [worst.primal, -negated.primal], np.nan)
+    return _bracket(rewards.layout, terms, shift, prove), means

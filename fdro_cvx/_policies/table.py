@@ -250,7 +250,7 @@ class _ProgramSearch:
 
         entries = len(self.q) ** (2 if self.objective.context_set.uncertainty_set._is_pairwise else 1)
         if shortfall := self.objective.shortfall:
-            entries += np.count_nonzero(shortfall.price)
+            entries += int(np.count_nonzero(shortfall.price))
         whole: list[Callable[[], Candidate]] = [partial(self.whole, formulation) for formulation in LADDER]
         whole = whole if entries <= limits.PRIMAL_ATOMS else []
         cuts = [self.cut] * _MOST_CUTS

@@ -277,10 +277,13 @@ class Rewards:
         """The best reward that each cell of an unlogged block might have had."""
         return batch.max(batch.values)
 
-    def proof(self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None) -> RewardProof:
-        """Prove every pair's Q from above and from below."""
+    def proof(
+        self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None, direction: int = 1
+    ) -> RewardProof:
+        """Prove every pair's Q from above and from below, or with ``direction`` −1 its −Q⁺."""
         prove = partial(_proof_tables, self.steps(reward_set), method, keep)
-        return RewardProof(*self.pieces().reduce(prove, added))
+        pieces = self.pieces() if direction > 0 else self.pieces().map(_Negated)
+        return RewardProof(*pieces.reduce(prove, added))
 
 
 def _proof_tables(

@@ -37,7 +37,8 @@ SIGNATURES = {
     "evaluate_policy": f"data, policy, {SHIFT}, confidence=None",
     "learn_policy": f"data, policy_class={fd.Softmax()}, {SHIFT}, constraints=(), seed=0, objective='value', "
     "baseline=None, effect_set=None",
-    "certify_policy": f"data, policy, {SHIFT}, tolerance=1e-06, method='auto', solver=None",
+    "certify_policy": f"data, policy, {SHIFT}, tolerance=1e-06, method='auto', solver=None, "
+    "baseline=None, effect_set=None",
     "action_probabilities": "fit, frame",
     "Softmax": "columns=None, *, penalty=0.0001, restarts=8",
     "Table": "columns=None",

@@ -182,6 +182,28 @@ def test_each_step_of_three_sweeps_is_the_call_at_its_radii(objective):
         xr.testing.assert_allclose(swept.sel({f"{k}_radius": v for k, v in step.items()}, drop=True), alone)
 
 
+@pytest.mark.parametrize(("sign", "method"), [(1, "auto"), (-1, "primal")])
+def test_the_certificate_brackets_the_advantage_and_attains_it(sign, method):
+    rates, rows = problem(5)
+    log = counted_log(rates, rows, sign=sign)
+    sets = {
+        "context_set": fd.KLBall(0.2),
+        "reward_set": fd.KLBall(0.1),
+        "effect_set": fd.KLBall([0.001, 0.02]),
+    }
+    proof = fd.certify_policy(log, "a2", baseline="logging", method=method, **sets)
+    change = np.eye(3)[2] - rows / rows.sum(axis=1, keepdims=True)
+    gains = [least_gains(change, 0, *cases(rates, radius)) for radius in (0.001, 0.02)]
+    truth = fd.worst_case(gains, fd.KLBall(0.2), nominal=rows.sum(axis=1)).value.values
+    attained = sign * (proof.advantage_q_value * change * proof.advantage_context_probability).sum(
+        ["context", "action"]
+    )
+    assert proof.certified.item()
+    assert (proof.advantage_dual_value <= truth + 1e-12).all()
+    for found in (proof.advantage_dual_value, proof.advantage_primal_value, attained):
+        assert found.values == pytest.approx(truth, abs=1e-6)
+
+
 def test_held_out_advantages_over_several_baselines():
     rates, rows = problem(4)
     log = counted_log(rates, 100 * rows)
@@ -254,3 +276,12 @@ def test_a_conflict_names_both_sides():
     for other, name in [(mostly_first, "mostly_first"), (fd.Budget({"a1": 1, "a2": 1}, 0.2), "a2")]:
         with pytest.raises(ValueError, match=f"'a0'.* cannot be met together with .*{name}"):
             fd.learn_policy(log, fd.Table(), constraints=[other, budget], context_set=STILL, reward_set=STILL)
+
+
+def test_partitions_prove_the_advantage_that_memory_does(logs):
+    sets = {"context_set": fd.KLBall(0.1), "reward_set": STILL, "effect_set": fd.KLBall(0.01)}
+    found, expected = (fd.certify_policy(log, "coupon", baseline="none", **sets) for log in logs())
+    assert found.certified.item()
+    assert found.advantage_dual_value.item() == pytest.approx(
+        expected.advantage_primal_value.item(), abs=1e-7
+    )
