@@ -30,6 +30,8 @@ CODE = f"{PADDED}|{_LONG}"
 _TWO_READINGS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 # Accountants write a negative number in brackets, or with its sign last. But 12.- is a round price.
 _ACCOUNTANTS = r"\(([\d.,].*)\)|(\d|[\d.,].*\d)-"
+# What any number is made of. This quick test spares long columns of dates or labels the slower ones.
+_NUMBER_SIGNS = r"(?:[-+().,' \de]|[^\x00-\x7f])*"
 # A column with more distinct values than this is no short list of codes or grades.
 _MOST_CODES = 20
 
@@ -92,7 +94,7 @@ def _plain_signs(values: pa.Array) -> pa.Array:
 
 def _shown_mark(values: pa.Array) -> str:
     """Find the decimal mark without which some of these numbers could not be read, or else ""."""
-    if not _matches(values, ".*[.,].*").any():
+    if not _matches(values, f"{_NUMBER_SIGNS}[.,]{_NUMBER_SIGNS}").any():
         return ""
     values = _plain_signs(values)
     point = _matches(values, _NUMBER["."])
@@ -172,10 +174,14 @@ class Texts:
         """The values that are not missing, if all look like dates and not all are in ISO form."""
         if self.gap.all() or not _matches(self._known(_SAMPLE), WRITTEN_DATE).all():
             return None
-        known = self._known()
-        if _matches(known, ISO_DATE).all() or not _matches(known, WRITTEN_DATE).all():
+        if self.are_iso_dates or not _matches(known := self._known(), WRITTEN_DATE).all():
             return None
         return WrittenDates(known)
+
+    @cached_property
+    def are_iso_dates(self) -> bool:
+        """Whether all values that are not missing look like dates in ISO form."""
+        return bool((self.matches(ISO_DATE) | self.gap).all())
 
     def numbers(self, notation: Notation, *, plain: bool = False) -> tuple[Floats, Array]:
         """Give each value as a number or NaN, and mark the values that are neither a number nor missing.
@@ -185,7 +191,8 @@ class Texts:
         mark = notation.mark
         values = self.values
         valid = self.matches(number_pattern(mark))
-        if not (valid | self.gap).all():
+        others = ~valid & ~self.gap
+        if others.any() and (others & self.matches(_NUMBER_SIGNS)).any():
             values = values if plain else _plain_signs(values)
             if notation.grouped or not plain:
                 grouped = _matches(values, _grouped_pattern(mark if notation.grouped else ""))
@@ -295,7 +302,7 @@ def _dates(texts: Texts, notation: Notation) -> pd.Series | None:
     """Parse a column of dates as moments in UTC, or give None if some value does not look like a date."""
     if texts.written_dates is not None:
         return _written_dates(texts, texts.written_dates, with_date_formats(texts, notation).date_formats)
-    if not (texts.matches(ISO_DATE) | texts.gap).all():
+    if not texts.are_iso_dates:
         return None
     written = np.where(texts.gap, None, texts.values.to_numpy(zero_copy_only=False))
     moments = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce").tz_localize(None)
