@@ -10,37 +10,26 @@ import pandas as pd
 import xarray as xr
 
 from .._core.arrays import Array, Floats
-from .._core.checks import flag, listed, number, shown, suggestion
+from .._core.checks import flag, listed, number, shown
 from .._data.build import Reader, read_frame
-from .._data.columns import match
 from .._data.frames import counted
 from .._data.log import LogData
 from .._data.roles import Roles
+from .._rewards.layout import costs_by_action
 
 _MOST_KINDS_LISTED = 12
 
 
 def _costs(action_cost: Any, actions: Array) -> Floats:
     """The checked cost of each of the log's actions, in their order."""
-    cost = np.zeros(len(actions))
     if action_cost is None:
-        return cost
+        return np.zeros(len(actions))
     if not isinstance(action_cost, Mapping | pd.Series):
         raise TypeError(
             f"action_cost must be a dict from actions to costs, not {type(action_cost).__name__}."
         )
-    seen = set()
-    for action, value in action_cost.items():
-        (place,) = match(actions, [action])
-        if place < 0:
-            raise ValueError(
-                f"action_cost names {shown(action)}, which the log never holds. {suggestion(action, actions)}"
-            )
-        if place in seen:
-            raise ValueError(f"action_cost names the action {shown(actions[place])} twice. Give it one cost.")
-        seen.add(place)
-        cost[place] = number(value, f"action_cost[{shown(action)}]")
-    return cost
+    costs = [(action, number(cost, f"action_cost[{shown(action)}]")) for action, cost in action_cost.items()]
+    return costs_by_action(actions, costs, "action_cost")
 
 
 def _read(frame: Any, roles: Roles, drop_missing: bool) -> LogData:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from .._core.arrays import Array, Floats
 from .._core.checks import listed, number, shown
-from .._rewards.layout import action_places
+from .._rewards.layout import costs_by_action
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,10 +65,7 @@ class Budget:
                     f"{self!r} needs one cost for each of {listed(actions)}. Give a dict by action."
                 )
             return np.array(self.cost)
-        cost = np.zeros(len(actions))
-        places = action_places(actions, [action for action, _ in self.cost], repr(self))
-        cost[places] = [amount for _, amount in self.cost]
-        return cost
+        return costs_by_action(actions, list(self.cost), repr(self))
 
     def _unmet(self, least: float, others: Sequence[str] = ()) -> ValueError:
         """The error to raise when no policy that meets the ``others`` costs less than ``least``."""

@@ -127,8 +127,23 @@ def action_places(actions: Array, labels: Any, what: str) -> Integers:
             f"{what} names the action {shown(unknown)}, which was never logged. {suggestion(unknown, actions)}"
         )
     if len(np.unique(places)) < len(places):
-        raise ValueError(f"{what} names an action twice: {listed(labels)}.")
+        twice = actions[np.bincount(places).argmax()]
+        raise ValueError(f"{what} names the action {shown(twice)} twice: {listed(labels)}.")
     return places
+
+
+def costs_by_action(actions: Array, costs: list[tuple[Any, float]], what: str) -> Floats:
+    """The cost of each action, from pairs of a label and a cost. An action that is left out costs 0."""
+    labels = as_labels([label for label, _ in costs])
+    if len(unknown := labels[match(actions, labels) < 0]):
+        # The nearest label is not offered, since it is usually another action, which would then get this cost.
+        raise ValueError(
+            f"{what} names {shown(unknown[0])}, an action that was never logged. The actions are "
+            f"{listed(actions, 12)}. If this log lacks that action, leave its cost out."
+        )
+    cost = np.zeros(len(actions))
+    cost[action_places(actions, labels, what)] = [amount for _, amount in costs]
+    return cost
 
 
 def _along_actions(array: xr.DataArray, actions: Array, what: str) -> Integers:

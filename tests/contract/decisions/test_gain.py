@@ -278,10 +278,25 @@ def test_a_conflict_names_both_sides():
             fd.learn_policy(log, fd.Table(), constraints=[other, budget], context_set=STILL, reward_set=STILL)
 
 
-def test_partitions_prove_the_advantage_that_memory_does(logs):
+def test_partitions_prove_the_advantage_that_memory_does(logs, small_limits):
     sets = {"context_set": fd.KLBall(0.1), "reward_set": STILL, "effect_set": fd.KLBall(0.01)}
     found, expected = (fd.certify_policy(log, "coupon", baseline="none", **sets) for log in logs())
     assert found.certified.item()
     assert found.advantage_dual_value.item() == pytest.approx(
         expected.advantage_primal_value.item(), abs=1e-7
     )
+
+
+def test_a_cost_for_an_absent_action_is_not_offered_to_its_neighbour():
+    frame = pd.DataFrame({"sent": ["mens mail", "none"] * 9, "won": range(18)})
+    roles = {"context": [], "action": "sent", "reward": "won"}
+    budget = fd.Budget({"womens mail": 1}, 0.5)
+    for call in (
+        lambda: fd.BanditLog(frame, action_cost={"womens mail": 1}, **roles),
+        lambda: fd.learn_policy(
+            fd.BanditLog(frame, **roles), context_set=STILL, reward_set=STILL, constraints=budget
+        ),
+    ):
+        with pytest.raises(ValueError, match=r"'womens mail'.*leave its cost out") as refused:
+            call()
+        assert "Did you mean" not in str(refused.value)
