@@ -18,6 +18,8 @@ FOLDS = 3
 _MOST_BINS = 30
 # The first and the last bin of a column are each divided into at most so many.
 _MOST_TAIL_BINS = 5
+# An estimate is clear if it is so many standard errors above zero.
+_CLEAR_ERRORS = 1.5
 # Counts are trusted where the smaller side can expect this many rows.
 _RARE_ROWS = 3
 _MOST_RARE_SHARE = 0.1
@@ -47,7 +49,10 @@ def _binned(samples: Samples, values: Floats) -> Divergence:
 
 
 def _finely_binned(samples: Samples, values: Floats) -> Divergence:
-    """The divergence of a number from bins of its tails, or of all but the value that most rows have."""
+    """The divergence of a number from bins of its tails, or of all but the value that most rows have.
+
+    It is 0 unless it is clear, since the largest of several noisy estimates would see shifts that are not there.
+    """
     mass = samples.balanced
     group = side_of_majority(values, mass)
     most = _MOST_BINS
@@ -58,7 +63,8 @@ def _finely_binned(samples: Samples, values: Floats) -> Divergence:
         most = _MOST_TAIL_BINS
     room = np.clip(np.bincount(group, mass) * _smaller_side(samples) // 20, 1, most).astype(np.int64)
     code = quantile_bins(values, mass, room[group], group) + (most + 1) * group
-    return divergence(samples.source, samples.target, code)
+    found = divergence(samples.source, samples.target, code)
+    return found if found.value > _CLEAR_ERRORS * np.sqrt(found.variance) else Divergence(0.0, 0.0)
 
 
 def _mean_moved(samples: Samples, values: Floats) -> MeanShift:
