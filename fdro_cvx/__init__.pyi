@@ -2,6 +2,7 @@ from . import baselines as baselines
 from . import datasets as datasets
 from . import interop as interop
 from . import plots as plots
+from ._api.backtest import backtest as backtest
 from ._api.break_even import break_even_radius as break_even_radius
 from ._api.calibrate import calibrate_radii as calibrate_radii
 from ._api.certify import certify_policy as certify_policy

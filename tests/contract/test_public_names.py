@@ -48,6 +48,9 @@ SIGNATURES = {
     "calibrate_radii": "log, target=None, *, by=None, policy=None, confidence=0.95",
     "break_even_radius": "data, policy, *, baseline, reward_set, reward_model='auto'",
     "diagnose": "log, policy=None, *, reward_set=None, reward_model='auto'",
+    "backtest": "log, policy, *, by, baseline='logging', confidence=0.9, forward=False, objective='value', "
+    "context_set=None, reward_set=None, effect_set=None, reward_model='auto', constraints=(), seed=0",
+    "plots.sites": "result, *, advantage=False, ax=None",
     "save": "result, path",
     "load": "path",
     "write_report": "result, path, *, certificate=None, comparison=None, held_out=None, diagnosis=None, "
