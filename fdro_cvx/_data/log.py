@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Floats, Integers
 from .codes import renumber
 from .column_checks import missing_notes
 from .columns import is_numeric, standard
@@ -122,6 +123,16 @@ class LogData:
     def with_rows(self, rows: Rows) -> Self:
         """A log in memory of other rows with the same codes. It lists every context, even one that they lack."""
         return self.with_store(MemoryStore(rows, self.contexts, len(self.actions)))
+
+    def with_columns(self, names: list[str]) -> tuple[Self, Integers]:
+        """A log in memory that has only these context columns, and the number in it of each of this log's contexts."""
+        if names == list(self.contexts.columns):
+            return self, np.arange(self.contexts.size)
+        contexts = self.contexts.select(names, "The log")
+        merged, example = contexts.levels()
+        rows = replace(self.rows, context=merged[self.rows.context])
+        log = self.with_store(MemoryStore(rows, contexts.take(example), len(self.actions)))
+        return replace(log, roles=replace(self.roles, context=tuple(names))), merged
 
     def subset(self, rows: Rows) -> Self:
         """A log in memory of some of the rows, to learn from. It lists every action, but only their contexts."""

@@ -107,7 +107,7 @@ def warn_of_absent_actions(folds: Folds) -> None:
             warn(f"In cross-validation, {first}.{more}", CoverageWarning)
 
 
-def _extended_table(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
+def extended_table(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
     """The rule's table on all contexts, and the mask of those that it cannot place, which follow the baseline."""
     unseen = rule.unseen(seen, contexts)
     table = baseline.copy()
@@ -232,7 +232,7 @@ def held_out_result(
         steps = []
         for number, step in enumerate(product(intervals.context_steps, intervals.reward_steps)):
             carried = [
-                _extended_table(rules[number], seen, contexts, old.tables[0]) for seen, rules, _ in fits
+                extended_table(rules[number], seen, contexts, old.tables[0]) for seen, rules, _ in fits
             ]
             tables, unseen = map(np.array, zip(*carried, strict=True))
             warn_of_unseen_levels(split, unseen)

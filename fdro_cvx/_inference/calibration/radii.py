@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..._core import limits
-from ..._core.arrays import Array, Floats
+from ..._core.arrays import Array, Floats, Integers
 from ..._core.checks import column_name, listed, percent, shown
 from ..._core.errors import CoverageWarning, warn
 from ..._data.columns import factorize
@@ -36,8 +36,8 @@ def _part(rows: Rows, contexts: Contexts) -> tuple[Rows, Contexts]:
     return replace(rows, context=context), contexts.take(used)
 
 
-def samples_by_level(log: LogData, by: Any) -> tuple[Array, Contexts, Iterator[Samples]]:
-    """The levels of a column, the other context columns, and each level as the target of all the rest."""
+def levels_of_column(log: LogData, by: Any) -> tuple[Integers, Array]:
+    """Each row's level of a column of sites or periods, and the levels."""
     by = column_name(by, "by")
     if candidates([log.roles.single["action"], log.roles.single["reward"]], by):
         raise ValueError(f"by must name a site or a period, but {by!r} is the log's action or reward.")
@@ -46,24 +46,31 @@ def samples_by_level(log: LogData, by: Any) -> tuple[Array, Contexts, Iterator[S
         raise ValueError(
             f"Column {by!r} has only the level {listed(levels)}, so there is nothing to compare."
         )
+    return code, levels
+
+
+def other_columns(log: LogData, by: str) -> list[str]:
+    """The log's context columns, without the column of sites if that is one of them."""
+    named = candidates(log.roles.context, by)
+    return [name for place, name in enumerate(log.roles.context) if place not in named]
+
+
+def level_against_rest(log: LogData, level: Array, name: str, quiet: bool = False) -> Samples:
+    """The rows in the mask ``level`` as the target of all the rest."""
+    source = _part(log.rows.take(~level), log.contexts)
+    return paired(*source, *_part(log.rows.take(level), log.contexts), name, quiet)
+
+
+def samples_by_level(log: LogData, by: Any) -> tuple[Array, Contexts, Iterator[Samples]]:
+    """The levels of a column, the other context columns, and each level as the target of all the rest."""
+    code, levels = levels_of_column(log, by)
     remedy = "Group them into fewer sites or periods."
     limits.refuse_above(limits.CALIBRATION_LEVELS, len(levels), f"levels of {by!r} to be compared", remedy)
-    named = candidates(log.roles.context, by)
-    contexts = log.contexts.select(
-        [name for place, name in enumerate(log.roles.context) if place not in named], "by"
-    )
-    merged, example = contexts.levels()
-    rows = replace(log.rows, context=merged[log.rows.context])
-    contexts = contexts.take(example)
+    blind, _ = log.with_columns(other_columns(log, by))
     samples = (
-        paired(
-            *_part(rows.take(code != place), contexts),
-            *_part(rows.take(code == place), contexts),
-            f"{by}={shown(level)}",
-        )
-        for place, level in enumerate(levels)
+        level_against_rest(blind, code == place, f"{by}={shown(level)}") for place, level in enumerate(levels)
     )
-    return levels, contexts, samples
+    return levels, blind.contexts, samples
 
 
 def _standard_errors(samples: Samples, confidence: float) -> float:

@@ -123,12 +123,14 @@ def _joined(logged: Contexts, other: Contexts) -> tuple[Contexts, Integers, Arra
 
 def _scaled(rows: Rows) -> Rows:
     """Survey weights with a mean of one, so that neither side's unit matters."""
-    if rows.weight is None:
+    if rows.weight is None or not len(rows):
         return rows
     return replace(rows, weight=rows.weight / np.average(rows.weight, weights=rows.counts))
 
 
-def paired(source: Rows, logged: Contexts, target: Rows, other: Contexts, name: str) -> Samples:
+def paired(
+    source: Rows, logged: Contexts, target: Rows, other: Contexts, name: str, quiet: bool = False
+) -> Samples:
     """Match the target's contexts to the source's. Numbers are covered within the range of a continuous log."""
     _refuse_other_kinds(logged, other)
     if logged.continuous():
@@ -139,7 +141,8 @@ def paired(source: Rows, logged: Contexts, target: Rows, other: Contexts, name: 
         new = places < 0
     seen = places[target.context] >= 0
     share = float(target.mass[~seen].sum() / target.mass.sum())
-    if not seen.all():
+    # A caller who asks for quiet reports the unseen share itself, and may get a target with no rows.
+    if not (quiet or seen.all()):
         unseen = np.bincount(target.context, target.mass * ~seen)
         example = other.describe(int(unseen.argmax()))
         if not seen.any():

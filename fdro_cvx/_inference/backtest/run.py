@@ -1,0 +1,196 @@
+"""A backtest from end to end: score the sites, choose those that can be used, bound, and build the result."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..._core.arrays import Array, Floats, Integers
+from ..._core.checks import shown
+from ..._core.descriptions import THIN_SHARE_ATTR
+from ..._core.errors import AccuracyWarning, CoverageWarning, recorded_warnings, warn
+from ..._core.progress import progress
+from ..._data.log import LogData
+from ..._factored import advantage_weights
+from ..._policies.given import policy_name
+from ..._policies.results import ResultBuilder
+from ..._rewards.registry import rewards_of
+from ..._sets.kl import KLBall
+from ..cross_validation import Procedure
+from ..intervals.confidence import warn_if_in_sample
+from ..intervals.estimator import reward_ends
+from .estimates import LocalPolicy, site_estimates
+from .evidence import usable_sites, warn_of_thin_evidence
+from .new_site import MOST_TESTS, new_site_bounds
+from .next_period import next_period_bounds
+from .noise import Noise
+from .policies import Scored, given_policy, learned_policy, learning_attrs, learning_notes, refuse_in_sample
+from .populations import Populations
+from .prediction import Bounds, Estimates
+from .radii import measured_context_radius, restating_radii
+from .sites import Sites
+from .words import backtest_in_words
+
+# The least standard error of a site's estimate, as a share of the rewards' range.
+_LEAST_ERROR = 1e-6
+
+_LONG_NAMES = {
+    "value_bound": "value that a new site is no worse than, at the stated confidence",
+    "advantage_bound": "least gain over the baseline at a new site, at the stated confidence",
+    "reward_radius": "least KL radius of the rewards at which the worst-case value reaches its bound",
+    "effect_radius": "least KL radius of the effect at which the worst-case advantage reaches its bound",
+    "site_value": "value that the site showed",
+    "site_value_error": "standard error of the site's value",
+    "site_value_bound": "bound on the site's value, made without it and widened by its sampling error",
+    "site_value_held": "whether the site's value was no worse than its bound",
+    "site_advantage": "gain over the baseline that the site showed",
+    "site_advantage_error": "standard error of the site's gain",
+    "site_advantage_bound": "bound on the site's gain, made without it and widened by its sampling error",
+    "site_advantage_held": "whether the site's gain was at least its bound",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Figure:
+    """All that a backtest finds for the value or for the advantage, in the package's sign.
+
+    The arrays run over the usable sites. ``is_vacuous`` if the bound is the worst that the rewards allow.
+    """
+
+    nominal: float
+    bound: float
+    is_vacuous: bool
+    site_mean: Floats
+    site_error: Floats
+    site_bound: Floats
+
+
+def _possible_range(log: LogData, policy: LocalPolicy) -> tuple[float, float]:
+    """The least and the greatest mean that the log's rewards allow a policy or a difference, in any population."""
+    worst, best = reward_ends(log, 1)
+    added = advantage_weights(policy.table, 1)
+    given_up = advantage_weights(policy.table, -1)
+    logging = policy.logging * np.array([worst.min(), best.max()])
+    lowest = (added @ worst - given_up @ best).min() + logging.min()
+    return float(lowest), float((added @ best - given_up @ worst).max() + logging.max())
+
+
+def _bounds(sites: Sites, found: Estimates, kept: Integers, confidence: float, learned: bool) -> Bounds:
+    """The bounds from the kept sites' estimates."""
+    least = (_LEAST_ERROR * (np.ptp(reward_ends(sites.log, 1)) or 1.0)) ** 2
+    past = found.take(kept)
+    if learned:
+        # A site whose policy happens to be the baseline shows no noise, but knows no more than the others.
+        rows = sites.effective_rows[kept]
+        least += sites.pooled(past.variance * rows) / sites.pooled(np.ones(len(kept))) / rows / 2
+    past = replace(past, variance=np.maximum(past.variance, least))
+    if sites.forward:
+        return next_period_bounds(past, kept, len(sites), confidence)
+    return new_site_bounds(past, confidence, learned)
+
+
+def _figure(noise: Noise, policy: Scored, kept: Integers, confidence: float) -> _Figure:
+    """Estimate a policy or a difference at each site, and bound it within what the rewards allow."""
+    sites = noise.sites
+    found = site_estimates(noise.populations, noise, policy.local)
+    bounds = _bounds(sites, found, kept, confidence, policy.is_learned)
+    possible = _possible_range(sites.log, policy.local)
+    lowest, highest = _possible_range(sites.log, policy.whole)
+    return _Figure(
+        float(np.clip(np.average(found.mean, weights=sites.mass * policy.has_policy), *possible)),
+        float(np.clip(bounds.new, lowest, highest)),
+        bounds.new <= lowest < highest,
+        np.clip(found.mean[kept], *possible),
+        np.sqrt(found.variance[kept]),
+        np.clip(bounds.by_site, *possible),
+    )
+
+
+def _warn_of_empty_bounds(log: LogData, figures: dict[str, _Figure], radii: dict[str, float]) -> None:
+    """Warn of a bound that says nothing, and of one that no radius restates."""
+    if np.ptp(log.store.ends) == 0:
+        warn("Every logged reward is the same, so the bounds allow for no other.", CoverageWarning)
+    for (name, figure), (radius_name, radius) in zip(figures.items(), radii.items(), strict=True):
+        if figure.is_vacuous:
+            warn(
+                f"The {name}'s bound is no better than the worst that the logged rewards allow, so it says "
+                "nothing. Use more sites or periods, larger ones, or a lower confidence.",
+                AccuracyWarning,
+            )
+        if np.isinf(radius):
+            warn(
+                f"No radius makes compare_policies as cautious as the {name}'s bound, since a KL ball reaches only "
+                f"the rewards that each pair has had. So {radius_name} is infinite. The bound itself stands.",
+                AccuracyWarning,
+            )
+
+
+def _add_figures(builder: ResultBuilder, figures: dict[str, _Figure], tested: Array) -> None:
+    """Add the figures, with those of the ``tested`` sites. An advantage is good when positive, for a loss too."""
+    for name, figure in figures.items():
+        add = builder.add_signed if name == "value" else builder.add
+        add(f"{name}_bound", figure.bound)
+        add(f"nominal_{name}", figure.nominal)
+        add(f"site_{name}", figure.site_mean[tested], ("site",))
+        builder.add(f"site_{name}_error", figure.site_error[tested], ("site",))
+        add(f"site_{name}_bound", figure.site_bound[tested], ("site",))
+        builder.add(f"site_{name}_held", (figure.site_mean >= figure.site_bound)[tested], ("site",))
+    builder.add_direction()
+
+
+def backtest_result(
+    sites: Sites, policy: Any, baseline: Any, reward_model: Any, confidence: float
+) -> xr.Dataset:
+    """Backtest a fixed ``policy``, or one that a `Procedure` learns."""
+    log = sites.log
+    with recorded_warnings() as warnings, progress("Backtesting"):
+        refuse_in_sample(policy, log)
+        rewards = rewards_of(log, reward_model)
+        warn_if_in_sample([baseline], rewards, rewards.worst(KLBall(0)))
+        populations = Populations(
+            sites, rewards if sites.blind is log else rewards_of(sites.blind, reward_model)
+        )
+        old = given_policy(baseline, populations, rewards, "The baseline")
+        if isinstance(policy, Procedure):
+            new = learned_policy(policy, populations, old)
+        else:
+            new = given_policy(policy, populations, rewards, "The policy")
+        contrasts = {"value": new, "advantage": new - old}
+        local = {name: contrast.local for name, contrast in contrasts.items()}
+        kept, notes = usable_sites(populations, local, new.has_policy)
+        thin_share = warn_of_thin_evidence(populations, local, kept, new.table, old.table)
+        noise = Noise(populations)
+        figures = {name: _figure(noise, contrast, kept, confidence) for name, contrast in contrasts.items()}
+        context_radius, on_radius = measured_context_radius(sites, kept)
+        bounds = {name: figure.bound for name, figure in figures.items()}
+        radii = restating_radii(rewards, new.table, old.table, context_radius, bounds)
+        _warn_of_empty_bounds(log, figures, radii)
+    tested = ~np.isnan(figures["value"].site_bound)
+    if sites.forward:
+        first = sites.labels[kept[tested][0]]
+        notes.append(f"The periods before {shown(first)} only start the predictions, and are not listed.")
+    elif len(kept) > MOST_TESTS:
+        notes.append(
+            f"To save time, each site's own bounds were made without one of {MOST_TESTS} groups of sites."
+        )
+    notes += [*learning_notes(sites, new), *on_radius]
+
+    builder = ResultBuilder(rewards.layout, "backtest", rewards.name)
+    builder.coords["site"] = sites.labels[kept[tested]]
+    _add_figures(builder, figures, tested)
+    for name, radius in {"context_radius": context_radius, **radii}.items():
+        builder.add(name, radius)
+    attrs = {
+        **(learning_attrs(policy) if isinstance(policy, Procedure) else {"policy_name": policy_name(policy)}),
+        "by": sites.by,
+        "forward": int(sites.forward),
+        "confidence": confidence,
+        "baseline": policy_name(baseline),
+        THIN_SHARE_ATTR: thin_share,
+    }
+    if notes:
+        attrs["notes"] = "\n".join([*log.notes, *notes])
+    result = builder.dataset(warnings, attrs, _LONG_NAMES)
+    vacuous = {name: figure.is_vacuous for name, figure in figures.items()}
+    return result.assign_attrs(in_words="\n".join([*backtest_in_words(result, sites.noun, vacuous), *notes]))
