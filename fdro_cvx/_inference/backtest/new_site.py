@@ -14,8 +14,8 @@ from .prediction import Bounds, Estimates, Prediction, allowing_for_skew, spread
 MOST_TESTS = 200
 
 # Policies that are learned without each site share their other sites, so they repeat each other's luck.
-# The variance of the sites' mean then counts so many times. The factor comes from simulation.
-_LEARNING_FACTOR = 3.0
+# The variance of the sites' mean then counts twice.
+_LEARNING_FACTOR = 2.0
 
 _GRID = 80
 # The finer grid spans the spreads whose log posterior is within this of the highest.

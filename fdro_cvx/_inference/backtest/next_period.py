@@ -19,9 +19,13 @@ LEAST_HISTORY = 3
 # The variances of the movements, as multiples of the overall size. The first is the level's step, and a period's
 # own effect has the rest. Each drift has the variance of its start, and that of its step.
 _STEPS = (0.0, 0.1, 0.5, 1.0)
-_DRIFTS = ((0.0, 0.0), (0.1, 0.0), (3.0, 0.0), (100.0, 0.0), (1.0, 0.03), (10.0, 1.0))
+_DRIFTS = ((0.0, 0.0), (0.3, 0.0), (5.0, 0.0), (100.0, 0.0), (1.0, 0.02), (10.0, 0.5))
 # The overall sizes, as multiples of the first period's sampling variance.
 _SIZES = np.geomspace(1e-5, 1e13, 180)
+# No series follows these movements exactly, so the predicted variance is raised. The factor comes from simulation.
+_MISFIT = 1.1
+# The mean of the past errors is drawn toward 0, as if by so many errors of 0.
+_PRIOR_ERRORS = 2
 
 
 class _Filters:
@@ -35,11 +39,11 @@ class _Filters:
         self.size = noise * size
         self.own_effect = (1 - step) * self.size
         self.step = step * self.size
-        self.drift_step = drift_step * self.size
+        # A trend must be possible where nothing else moves, so the drift scales with the noise too.
+        self.drift_step = drift_step * (self.size + noise)
         self.level = np.full(len(size), mean)
         self.drift = np.zeros(len(size))
         self.level_variance = self.own_effect + noise
-        # A steady trend must be possible where nothing else moves, so the drift's start scales with the noise too.
         self.drift_variance = first_drift * (self.size + noise)
         self.covariance = np.zeros(len(size))
         self.log_likelihood = np.zeros(len(size))
@@ -67,7 +71,7 @@ class _Filters:
     def prediction(self, noise: Floats) -> Prediction:
         """The present period's true figure. ``noise`` is the sampling variance of each period seen so far."""
         posterior = self.log_likelihood + spread_prior(self.size, float(np.median(noise)))
-        return Prediction.of(posterior, self.level, self.level_variance + self.own_effect)
+        return Prediction.of(posterior, self.level, _MISFIT * (self.level_variance + self.own_effect))
 
 
 def _moments(prediction: Prediction, widening: float) -> tuple[float, float]:
@@ -96,6 +100,8 @@ def next_period_bounds(periods: Estimates, places: Integers, end: int, confidenc
             prediction = filters.prediction(noise[:now])
             centre, deviation = _moments(prediction, widenings[now])
             bound = prediction.lower_quantile(1 - confidence, widenings[now])
+            # Predictions that have been too high on average, as under a decline that speeds up, lower the bound.
+            bound += deviation * min(sum(errors), 0.0) / (len(errors) + _PRIOR_ERRORS)
             bounds[now] = allowing_for_skew(bound, centre, deviation, np.array(errors), 1 - confidence)
             if now < len(noise):
                 errors.append((periods.mean[now] - centre) / deviation)

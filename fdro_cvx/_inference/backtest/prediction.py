@@ -14,7 +14,7 @@ TRUSTED_NOISE = 0.9
 _AGAINST_NO_SPREAD = 0.75
 _FOR_WIDE_SPREAD = 0.4
 
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
