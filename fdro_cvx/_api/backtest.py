@@ -10,6 +10,7 @@ from .._inference.backtest.run import backtest_result
 from .._inference.backtest.sites import Sites
 from .._inference.cross_validation import Procedure
 from .._inference.intervals.confidence import check_confidence
+from .._policies.baseline import check_baseline, check_objective, named_baselines
 from .._policies.budget import check_constraints
 from .._policies.rule import PolicyClass
 from .._sets.base import UncertaintySet, check_set
@@ -108,9 +109,12 @@ def backtest(
     check_confidence(confidence)
     sets = {"context_set": context_set, "reward_set": reward_set, "effect_set": effect_set}
     _refuse_sweeps(sets)
+    check_objective(objective, check_baseline(baseline))
+    if baseline is None or named_baselines(baseline, data.actions):
+        raise TypeError("backtest takes one baseline: an action, a fit, a function or 'logging'.")
     if isinstance(policy, PolicyClass) or (isinstance(policy, type) and issubclass(policy, PolicyClass)):
-        still = KLBall(0)
-        policy = Procedure(policy, context_set or still, reward_set or still, reward_model, constraints, seed)
+        shift = (context_set or KLBall(0), reward_set or KLBall(0))
+        policy = Procedure(policy, *shift, reward_model, constraints, seed, objective, baseline, effect_set)
     else:
         _refuse_unused(
             sets | {"constraints": check_constraints(constraints), "objective": objective != "value"}

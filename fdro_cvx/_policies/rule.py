@@ -220,7 +220,10 @@ def fit_attrs(
 ) -> dict[str, Any]:
     """The attributes that say how a policy was learned, and which columns it reads."""
     attrs: dict[str, Any] = {**policy_class._attrs("policy_class"), **rule.attrs(), "seed": seed}
-    if constraints:
-        names = (repr(item) if isinstance(item, Budget) else function_name(item) for item in constraints)
-        attrs["constraints"] = ", ".join(names)
-    return attrs
+    return attrs | constraint_attrs(constraints)
+
+
+def constraint_attrs(constraints: tuple[Any, ...]) -> dict[str, str]:
+    """The attribute that names the constraints, if there are any."""
+    names = (repr(item) if isinstance(item, Budget) else function_name(item) for item in constraints)
+    return {"constraints": ", ".join(names)} if constraints else {}

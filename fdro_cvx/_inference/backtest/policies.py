@@ -14,6 +14,7 @@ from ..._data.contexts import Contexts
 from ..._data.frames import candidates
 from ..._data.log import LogData
 from ..._policies.given import is_logging, table_for
+from ..._policies.rule import constraint_attrs
 from ..._rewards.model import Rewards
 from ..._rewards.registry import rewards_of
 from ..._sets.kl import KLBall
@@ -111,6 +112,8 @@ def learned_policy(procedure: Procedure, populations: Populations, baseline: Sco
             "that its policy was learned from, and the bounds may be optimistic.",
             AccuracyWarning,
         )
+    if not baseline.local.logging:
+        procedure = procedure.against(sites.blind_table(baseline.table), populations.rewards)
     (whole,), _ = procedure.learn(populations.rewards, warn=True)
     fallback = baseline.local.table + baseline.local.logging * populations.smooth_logging
     table = fallback.copy()
@@ -154,5 +157,8 @@ def learning_attrs(procedure: Procedure) -> dict[str, Any]:
         **procedure.policy_class._attrs("policy_class"),
         **shift.context_set._attrs("context_set"),
         **shift.reward_set._attrs("reward_set"),
+        **(shift.effect_set._attrs("effect_set") if shift.has_effect_set else {}),
+        **constraint_attrs(procedure.constraints),
+        "objective": procedure.objective,
         "seed": procedure.seed,
     }
