@@ -72,7 +72,7 @@ class World:
         return random.dirichlet(np.full(GROUPS, 15), count), chance
 
     def log(self, random, share, chance):
-        count, _, actions = chance.shape
+        count = len(chance)
         score = np.zeros(chance.shape)
         if self.uneven:
             score[..., 1] = 8 * (chance[..., 0] - self.rate) + random.normal(0, 0.6, (count, GROUPS))
@@ -128,9 +128,9 @@ SETTINGS = {
         World("revenue from 3% buyers", reward="revenue", rate=0.03, runs=80),
     ],
     "skewed": [
-        World("gamma effects", rows=5000, shape="gamma", runs=100),
-        World("lognormal effects", rows=5000, shape="lognormal", runs=100),
-        World("a fifth of the sites fail", rows=5000, shape="failures", runs=100),
+        World("gamma effects", rows=5000, rate=0.45, shape="gamma", runs=100),
+        World("lognormal effects", rows=5000, rate=0.45, shape="lognormal", runs=100),
+        World("a fifth of the sites fail", rows=5000, rate=0.45, shape="failures", runs=100),
     ],
     "learned": [
         World("Table, five equal actions, equal sites", level=0, effect=0, **EQUAL | LEARNED),

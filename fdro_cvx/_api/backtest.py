@@ -27,9 +27,9 @@ def _refuse_sweeps(sets: dict[str, UncertaintySet | None]) -> None:
             )
 
 
-def _refuse_unused(arguments: dict[str, Any]) -> None:
+def _refuse_unused(is_given: dict[str, bool]) -> None:
     """Refuse the arguments for learning that were given with a fixed policy, on which they would have no effect."""
-    if given := [name for name, value in arguments.items() if value]:
+    if given := [name for name in is_given if is_given[name]]:
         raise ValueError(
             f"{given[0]} is only for learning a policy class, such as Tree(), and this policy is fixed. "
             "Leave it out: backtest measures the shift from the sites."
@@ -113,11 +113,14 @@ def backtest(
     if baseline is None or named_baselines(baseline, data.actions):
         raise TypeError("backtest takes one baseline: an action, a fit, a function or 'logging'.")
     if isinstance(policy, PolicyClass) or (isinstance(policy, type) and issubclass(policy, PolicyClass)):
-        shift = (context_set or KLBall(0), reward_set or KLBall(0))
-        policy = Procedure(policy, *shift, reward_model, constraints, seed, objective, baseline, effect_set)
+        shift = [KLBall(0) if given is None else given for given in (context_set, reward_set)]
+        policy = Procedure(
+            policy, shift[0], shift[1], reward_model, constraints, seed, objective, baseline, effect_set
+        )
     else:
+        given = {name: each is not None for name, each in sets.items()}
         _refuse_unused(
-            sets | {"constraints": check_constraints(constraints), "objective": objective != "value"}
+            given | {"constraints": bool(check_constraints(constraints)), "objective": objective != "value"}
         )
     return backtest_result(
         Sites.of(data, by, flag(forward, "forward")), policy, baseline, reward_model, confidence

@@ -11,7 +11,7 @@ import pandas as pd
 from .._core.arrays import Array, Floats, Integers
 from .codes import renumber
 from .column_checks import missing_notes
-from .columns import is_numeric, standard
+from .columns import factorize, is_numeric, standard
 from .contexts import Contexts
 from .frames import candidates, find_columns
 from .roles import Roles
@@ -115,6 +115,14 @@ class LogData:
             column = column if source.kept is None else column.iloc[source.kept]
             values = standard(column, marked or not is_numeric(column))
         return pd.Series(values, name=name, dtype=values.dtype, copy=False)
+
+    def ordered_categories(self, name: str) -> Array | None:
+        """The levels of a column that came as ordered categories, in their order. A context column has lost that."""
+        place = find_columns(self.source.header, [name])[name]
+        if place in self.source.rebuilt:
+            return None
+        column = self.source.load(place, True)
+        return factorize(column, True)[1] if getattr(column.dtype, "ordered", False) else None
 
     def with_store(self, store: Store) -> Self:
         """A log of other rows with the same actions."""

@@ -65,8 +65,13 @@ class Noise:
         return self.sites.pooled(self.populations.by_action(self.count * terms))
 
     def _typical(self, sizes: Floats) -> Floats:
-        """The typical size of some residuals over all actions, for each site. For rare clicks it is one click."""
-        return np.sqrt(ratio(self._pooled_sum(sizes**3).sum(axis=1), self._pooled_sum(sizes).sum(axis=1)))
+        """The typical size of some residuals over all actions, for each site. For rare clicks it is one click.
+
+        Where no reward has yet strayed from its mean, it is the range of the rewards.
+        """
+        typical = np.sqrt(ratio(self._pooled_sum(sizes**3).sum(axis=1), self._pooled_sum(sizes).sum(axis=1)))
+        span = np.ptp(self.sites.log.store.ends)
+        return np.where(typical > 1e-9 * span, typical, span)
 
     def _row_squares(self, terms: Floats) -> Floats:
         """The variance of each site's sum of terms that have mean zero, if its rows were independent."""

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
-from ..._core.arrays import Floats, Integers
+from ..._core.arrays import Floats, Integers, totals
 from ..._core.checks import percent
 from ..._core.errors import CoverageWarning, warn
 from ..._core.progress import tracked
@@ -17,9 +18,13 @@ from ..calibration.context_shift import column_shifts, context_shift
 from ..calibration.radii import level_against_rest
 from .sites import Sites
 
-# The population's shift is measured at so many sites at most, and at so many of those by fitting a classifier.
+# Measuring one site's shift takes passes over the whole log. So it is done for the most unusual sites only, until
+# so many rows have been read, so many classifiers fitted, or so many sites measured, but for a few at least.
+_MOST_ROWS = 2_000_000
+_MOST_CLASSIFIED = 20
 _MOST_SITES = 200
-_MOST_CLASSIFIED = 30
+_LEAST_SITES = 5
+_BINS = 10
 _MOST_UNSEEN = 0.05
 
 # At this radius, a reward of any mass that a log can hold has all of its pair's mass.
@@ -27,14 +32,34 @@ _SATURATED = 64.0
 _FIRST_RADIUS = 1e-3
 
 
+def _rough_shifts(sites: Sites) -> Floats:
+    """How unusual each site's population looks: the sum of its columns' divergences, less their bias."""
+    from scipy.special import rel_entr
+
+    rows = sites.rows
+    contexts = sites.blind.contexts
+    shifts = np.zeros(len(sites))
+    for name, column in contexts.columns.items():
+        code, levels = pd.factorize(column, sort=name in contexts.numeric, use_na_sentinel=False)
+        code = code * _BINS // len(levels) if len(levels) > _BINS else code
+        key = sites.of_row * _BINS + code[rows.context]
+        mass = totals(key, rows.mass, len(sites) * _BINS).reshape(-1, _BINS)
+        rest = mass.sum(axis=0) - (1 - 1e-3) * mass
+        shifts += rel_entr(mass / sites.mass[:, None], rest / rest.sum(axis=1, keepdims=True)).sum(axis=1)
+        shifts -= code.max() / (2 * sites.effective_rows)
+    return shifts
+
+
 def measured_context_radius(sites: Sites, kept: Integers) -> tuple[float, list[str]]:
     """The largest divergence of a kept site's population from all the rest, and a note if not all were measured."""
+    if sites.blind.contexts.size == 1:
+        return 0.0, []
+    most = np.clip(_MOST_ROWS // len(sites.site), _LEAST_SITES, _MOST_SITES)
+    chosen = kept[np.argsort(-_rough_shifts(sites)[kept], kind="stable")][:most]
     radius = 0.0
     unseen = {}
     classified = 0
-    for site in tracked(
-        kept[np.argsort(-sites.mass[kept], kind="stable")][:_MOST_SITES], "The sites' populations"
-    ):
+    for site in tracked(chosen, "The sites' populations"):
         samples = level_against_rest(sites.blind, sites.site == site, sites.name(site), quiet=True)
         unseen[site] = samples.unseen_share
         if len(samples.target):
@@ -49,7 +74,7 @@ def measured_context_radius(sites: Sites, kept: Integers) -> tuple[float, list[s
             "that, but context_radius describes only the rest. Use fewer or coarser context columns.",
             CoverageWarning,
         )
-    note = f"To save time, context_radius was measured at the {len(unseen)} largest {sites.noun}s."
+    note = f"To save time, context_radius was measured at the {len(unseen)} {sites.noun}s that look most unusual."
     return radius, [note] if len(unseen) < len(kept) else []
 
 
