@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Floats, Integers
 from .codes import renumber
 from .column_checks import missing_notes
-from .columns import is_numeric, loses_digits, standard
+from .columns import factorize, is_numeric, loses_digits, standard
 from .contexts import Contexts
 from .frames import candidates, find_columns
 from .roles import Roles
@@ -127,6 +128,14 @@ class LogData:
             values = standard(column, marked or not is_numeric(column) or loses_digits(column))
         return pd.Series(values, name=name, dtype=values.dtype, copy=False)
 
+    def ordered_categories(self, name: str) -> Array | None:
+        """The levels of a column that came as ordered categories, in their order. A context column has lost that."""
+        place = find_columns(self.source.header, [name])[name]
+        if place in self.source.rebuilt:
+            return None
+        column = self.source.load(place, True)
+        return factorize(column, True)[1] if getattr(column.dtype, "ordered", False) else None
+
     def with_store(self, store: Store) -> Self:
         """A log of other rows with the same actions."""
         return replace(self, store=store, source=NO_SOURCE)
@@ -134,6 +143,16 @@ class LogData:
     def with_rows(self, rows: Rows) -> Self:
         """A log in memory of other rows with the same codes. It lists every context, even one that they lack."""
         return self.with_store(MemoryStore(rows, self.contexts, len(self.actions)))
+
+    def with_columns(self, names: list[str]) -> tuple[Self, Integers]:
+        """A log in memory that has only these context columns, and the number in it of each of this log's contexts."""
+        if names == list(self.contexts.columns):
+            return self, np.arange(self.contexts.size)
+        contexts = self.contexts.select(names, "The log")
+        merged, example = contexts.levels()
+        rows = replace(self.rows, context=merged[self.rows.context])
+        log = self.with_store(MemoryStore(rows, contexts.take(example), len(self.actions)))
+        return replace(log, roles=replace(self.roles, context=tuple(names))), merged
 
     def subset(self, rows: Rows) -> Self:
         """A log in memory of some of the rows, to learn from. It lists every action, but only their contexts."""
