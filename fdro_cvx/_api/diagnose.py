@@ -10,6 +10,7 @@ from .._inference.diagnosis import (
     findings,
     held_out_fit,
     informative_rows,
+    model_attrs,
     policy_effective_rows,
     saturation,
     saturation_radius,
@@ -19,6 +20,7 @@ from .._policies.given import policy_name, table_for
 from .._policies.results import REWARD_SWEEP, ResultBuilder
 from .._rewards.model import PAIR_DIMS
 from .._rewards.registry import rewards_of
+from .._rewards.warnings import warn_of_no_overlap
 from .._sets.base import UncertaintySet, check_set
 from .log import BanditLog, log_data
 
@@ -50,7 +52,8 @@ def diagnose(
         For each pair: ``sample_size``, ``effective_sample_size`` and ``saturation_radius``, the KL
         radius from which its value is its worst reward. For each action: ``informative_rows``, those
         without the log's most common reward. Overlap: ``unlogged_share`` and ``thin_share`` (under 5
-        rows). ``effective_rows`` of the log and, with a policy, ``policy_effective_rows`` under its
+        rows); under a model, the first counts the decisions whose action was never tried on similar people.
+        ``effective_rows`` of the log and, with a policy, ``policy_effective_rows`` under its
         importance weights. The reward model's ``held_out_rmse`` and ``held_out_r2``, which is measured
         against each action's mean. With a reward set: ``saturated_pair`` and ``saturated_share``.
         The attribute ``findings`` says in plain sentences what is amiss.
@@ -78,6 +81,9 @@ def diagnose(
             builder.add("policy_effective_rows", policy_effective_rows(data, rewards, table))
             builder.attrs["policy_name"] = policy_name(policy)
         use = layout.context_probability[:, None] * table
+        builder.attrs |= model_attrs(rewards, use)
+        if policy is not None:
+            warn_of_no_overlap(rewards.overlap, layout, table)
         error, r2 = held_out_fit(data, rewards)
         builder.variables |= {
             "sample_size": (PAIR_DIMS, cells.size.copy()),

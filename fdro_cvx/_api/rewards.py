@@ -11,6 +11,7 @@ from .._core.errors import recorded_warnings
 from .._core.results import LONG_NAMES, result
 from .._policies.results import REWARD_SWEEP, ResultBuilder
 from .._rewards.model import Block, Rewards, scatter
+from .._rewards.overlap import OVERLAP_VARIABLE
 from .._rewards.registry import rewards_of
 from .._rewards.table import DIMS, TableRewards, refuse_large_table
 from .._rewards.warnings import warn_of_saturation
@@ -27,7 +28,7 @@ def _model_attrs(rewards: Rewards) -> dict[str, Any]:
     }
 
 
-def _as_table(rewards: Rewards, source: Iterable[Block]) -> xr.Dataset:
+def _as_table(rewards: Rewards, source: Iterable[Block], warnings: Iterable[str] = ()) -> xr.Dataset:
     """The reward table that holds these blocks of the rewards, padded to the longest distribution."""
     layout = rewards.layout
     blocks = []
@@ -50,7 +51,10 @@ def _as_table(rewards: Rewards, source: Iterable[Block]) -> xr.Dataset:
     }
     if not rewards.pools_contexts:
         variables["logging_policy"] = (DIMS[:2], rewards.logging_policy.copy())
-    return result(variables, layout.coords(), **_model_attrs(rewards), **layout.attrs)
+    table = result(variables, layout.coords(), warnings=warnings, **_model_attrs(rewards), **layout.attrs)
+    if rewards.overlap is not None:
+        table[OVERLAP_VARIABLE] = rewards.overlap.as_variable(DIMS[:2])
+    return table
 
 
 def fit_rewards(log: BanditLog, reward_model: Any = "auto") -> xr.Dataset:
@@ -63,7 +67,8 @@ def fit_rewards(log: BanditLog, reward_model: Any = "auto") -> xr.Dataset:
     reward_model
         ``"empirical"`` (each pair's own rewards), ``"fitted"`` (an estimated conditional
         distribution) or a scikit-learn estimator. ``"auto"`` is empirical unless a numeric context
-        column has more than 20 distinct values.
+        column has more than 20 distinct values, or a tenth of the rows lie in pairs with fewer than 5.
+        The attribute ``reward_model`` says which was used.
 
     Returns
     -------
@@ -80,8 +85,9 @@ def fit_rewards(log: BanditLog, reward_model: Any = "auto") -> xr.Dataset:
     >>> table.nominal_reward_probability.sel(action="mail").values
     array([[0.5, 0.5]])
     """
-    rewards = rewards_of(log_data(log), reward_model)
-    return _as_table(rewards, rewards.blocks(whole_support=True))
+    with recorded_warnings() as warnings:
+        rewards = rewards_of(log_data(log), reward_model)
+    return _as_table(rewards, rewards.blocks(whole_support=True), warnings)
 
 
 def worst_rewards(
@@ -114,8 +120,8 @@ def worst_rewards(
     """
     check_set(reward_set, "reward_set")
     source = log_or_table(data)
-    rewards = rewards_of(source, reward_model)
     with recorded_warnings() as warnings:
+        rewards = rewards_of(source, reward_model)
         if isinstance(source, xr.Dataset):
             table = source
         else:

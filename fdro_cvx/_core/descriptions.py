@@ -22,6 +22,9 @@ REWARD_SOURCE_ATTR = "fdro_cvx_reward_source"
 ALL_REWARDS_ATTR = "fdro_cvx_lists_all_rewards"
 # A summary of the log that a result came from.
 LOG_ATTR = "fdro_cvx_log"
+# In a diagnosis: the people on whom an action was never tried, and how the reward model disagrees with the log.
+UNTRIED_REGIONS_ATTR = "fdro_cvx_untried_regions"
+MISMATCH_ATTR = "fdro_cvx_model_mismatch"
 # The name of the rule that looks contexts up in the variable ``policy``, which every policy's result holds.
 TABLE_RULE = "table"
 # The kind of a policy that the user wrote down, and that no policy class learned.
@@ -34,6 +37,7 @@ DESCRIPTION_ATTRS = {
 # The attributes that are written for the package itself, and are left out of what a command prints.
 INTERNAL_ATTRS = frozenset(
     {RULE_ATTR, LOG_ATTR, ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()}
+    | {UNTRIED_REGIONS_ATTR, MISMATCH_ATTR}
 )
 
 

@@ -23,8 +23,18 @@ class ThinPairsWarning(CoverageWarning):
     """A policy puts weight on pairs with a few rows, or none. The commands say this only once."""
 
 
+class NoOverlapWarning(ThinPairsWarning):
+    """A policy takes an action for a kind of person on whom it was never tried."""
+
+
+class ModelMismatchWarning(AccuracyWarning):
+    """A reward model's predictions disagree with the rewards that it was fitted to."""
+
+
 # Python prints a warning under this name, which must be one that users can import and filter by.
 ThinPairsWarning.__name__ = CoverageWarning.__name__
+NoOverlapWarning.__name__ = CoverageWarning.__name__
+ModelMismatchWarning.__name__ = AccuracyWarning.__name__
 
 
 _recorders: ContextVar[tuple[list[str], ...]] = ContextVar("recorders", default=())

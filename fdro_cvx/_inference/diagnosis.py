@@ -11,13 +11,14 @@ import xarray as xr
 
 from .._core.arrays import Array, Floats
 from .._core.checks import percent
+from .._core.descriptions import MISMATCH_ATTR, UNTRIED_REGIONS_ATTR
 from .._data.frames import counted
 from .._data.log import LogData
 from .._data.rows import Rows, in_folds
 from .._rewards.empirical import action_means
 from .._rewards.logging_policy import action_frequencies
 from .._rewards.model import Rewards
-from .._rewards.warnings import THIN_ROWS, saturated_pairs
+from .._rewards.warnings import OVERLAP_REMEDY, THIN_ROWS, UNTRIED_SHARE, saturated_pairs
 from .._sets.base import UncertaintySet
 
 _FOLDS = 5
@@ -71,10 +72,23 @@ def policy_effective_rows(log: LogData, rewards: Rewards, policy: Floats) -> flo
 
 
 def thin_shares(rewards: Rewards, use: Floats) -> dict[str, Any]:
-    """The variables for the shares of decisions on unlogged and on thin pairs. ``use`` is each pair's share."""
+    """The variables for the shares of decisions on unlogged and on thin pairs. ``use`` is each pair's share.
+
+    Under a model, a pair counts as unlogged if its action was never tried on similar people.
+    """
     evidence = np.broadcast_to(np.asarray(rewards.evidence), use.shape)
+    if rewards.overlap is not None:
+        evidence = np.where(rewards.overlap.untried, 0.0, evidence)
     thin = (evidence > 0) & (evidence < THIN_ROWS - 1e-9)
     return {"unlogged_share": ((), use[evidence == 0].sum()), "thin_share": ((), use[thin].sum())}
+
+
+def model_attrs(rewards: Rewards, use: Floats) -> dict[str, str]:
+    """The attributes that say for whom a model can only guess, and how it disagrees with the log, if it does."""
+    attrs = {MISMATCH_ATTR: rewards.mismatch} if rewards.mismatch else {}
+    if rewards.overlap is not None and use[rewards.overlap.untried].sum() >= UNTRIED_SHARE:
+        attrs[UNTRIED_REGIONS_ATTR] = rewards.overlap.in_words(use)
+    return attrs
 
 
 def saturation(rewards: Rewards, reward_set: UncertaintySet) -> Array:
@@ -144,6 +158,12 @@ def _overlap(diagnosis: xr.Dataset) -> Finding | None:
         return None
     whose = "the policy's" if "policy_effective_rows" in diagnosis else "all possible"
     is_too_thin = unlogged + thin >= THIN_SHARE
+    if regions := diagnosis.attrs.get(UNTRIED_REGIONS_ATTR):
+        return Finding(
+            f"{percent(unlogged + thin)} of {whose} decisions rest on no similar rows: the log all but never has "
+            f"{regions}. {OVERLAP_REMEDY}",
+            is_too_thin,
+        )
     verdict = "The data is too thin for these contexts: " if is_too_thin else ""
     none = f" ({percent(unlogged)} on none)" if unlogged else ""
     return Finding(
@@ -193,7 +213,11 @@ def _overfitted(diagnosis: xr.Dataset) -> Finding | None:
     )
 
 
+def _mismatched(diagnosis: xr.Dataset) -> Finding | None:
+    return Finding(diagnosis.attrs[MISMATCH_ATTR]) if MISMATCH_ATTR in diagnosis.attrs else None
+
+
 def findings(diagnosis: xr.Dataset) -> list[Finding]:
     """What is amiss in a result of :func:`diagnose`, gravest first. A sound log has no findings."""
-    checks = (_too_thin, _overlap, _effective, _saturated, _overfitted)
+    checks = (_too_thin, _overlap, _mismatched, _effective, _saturated, _overfitted)
     return [finding for check in checks if (finding := check(diagnosis))]

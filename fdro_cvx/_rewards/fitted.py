@@ -16,11 +16,21 @@ from .._data.log import LogData
 from .._data.rows import Rows
 from .._data.store import MOST_OUTCOMES
 from .._sets.base import UncertaintySet
+from .agreement import Predictions, disagreement
 from .conditional import Conditional, fit_conditional
 from .layout import Layout
 from .logging_policy import LoggingModel
 from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
+from .overlap import Overlap, overlap_of
 from .support import reachable_rewards, with_rewards
+
+_BUILT_IN_REMEDY = (
+    "Use reward_model='empirical' on a few coarse context columns, or an estimator of your own."
+)
+_SUPPLIED_REMEDY = (
+    "Use a model that predicts the rewards as logged, with no class weights, resampling or transformed "
+    "target, or reward_model='fitted'."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +57,33 @@ class ModelledRewards(Rewards):
         return cls(name, layout, log.cost, log.cells.size, log.store.sample.rows, *fields)
 
     @cached_property
+    def overlap(self) -> Overlap:
+        assert self.training is not None
+        return overlap_of(self.training, self.layout.contexts, self.layout.actions)
+
+    def predict(self, contexts: Contexts) -> tuple[Floats, Floats]:
+        """Rewards as logged, and their probabilities (context, action, atom). A model of moments gives its mean."""
+        raise NotImplementedError
+
+    @cached_property
+    def _predictions(self) -> Predictions:
+        assert self.training is not None
+        return Predictions.of(self.predict, self.training, self.layout.contexts, len(self.layout.actions))
+
+    @cached_property
+    def _disagreement(self) -> str | None:
+        assert self.training is not None
+        return disagreement(self.training, self.layout.actions, self._predictions, self.has_distribution)
+
+    @property
+    def mismatch(self) -> str | None:
+        remedy = _BUILT_IN_REMEDY if self.name == "fitted" else _SUPPLIED_REMEDY
+        return self._disagreement and (
+            f"The reward model disagrees with the log: {self._disagreement}. Values that rest on it may be as "
+            f"far off. {remedy}"
+        )
+
+    @cached_property
     def logging_model(self) -> LoggingModel:
         """The policy that wrote the log, for any contexts."""
         assert self.training is not None
@@ -67,13 +104,15 @@ class FittedRewards(ModelledRewards):
     """A ``conditional`` distribution of the reward, from a scikit-learn ``estimator`` or else the built-in model.
 
     ``ends`` is the log's least and greatest reward. ``distinct`` is its distinct rewards,
-    cut off just past the number that a set may be given.
+    cut off just past the number that a set may be given. ``corrected`` is how a classifier disagreed with the
+    log before its probabilities were rescaled, if they were.
     """
 
     conditional: Conditional
     estimator: Any
     ends: Floats
     distinct: Floats
+    corrected: str | None = None
 
     @classmethod
     def fit(cls, log: LogData, estimator: Any = None) -> Self:
@@ -82,7 +121,28 @@ class FittedRewards(ModelledRewards):
         with progress("Fitting the rewards"):
             conditional = fit_conditional(log.store.sample.rows, contexts, len(log.actions), estimator)
         name = "fitted" if estimator is None else " ".join(repr(estimator).split())
-        return cls.of_conditional(log, conditional, name, estimator)
+        rewards = cls.of_conditional(log, conditional, name, estimator)
+        return rewards if estimator is None else rewards._rescaled()
+
+    def _rescaled(self) -> Self:
+        """These rewards or, if a classifier's disagree with the log and rescaling mends that, the rescaled ones."""
+        from .conditional.estimators import ClassProbabilities
+
+        if not isinstance(self.conditional, ClassProbabilities) or not self._disagreement:
+            return self
+        asked = self._predictions
+        conditional = self.conditional.rescaled(asked.action, asked.share, asked.probability)
+        rescaled = replace(self, conditional=conditional, corrected=self._disagreement)
+        return self if rescaled._disagreement else rescaled
+
+    @property
+    def mismatch(self) -> str | None:
+        if self.corrected is None:
+            return super().mismatch
+        return (
+            f"The reward model disagrees with the log: {self.corrected}. Its probabilities were rescaled to each "
+            f"action's logged frequencies, which undoes class weights but no other fault. {_SUPPLIED_REMEDY}"
+        )
 
     @classmethod
     def of_conditional(
@@ -91,6 +151,9 @@ class FittedRewards(ModelledRewards):
         """A distribution that has been fitted already, perhaps to other rows, on this log's contexts."""
         distinct = pd.unique(log.store.sample.rows.reward)[: limits.SHARED_REWARDS + 1].copy()
         return cls._of_log(log, name, conditional, estimator, log.store.ends, distinct)
+
+    def predict(self, contexts: Contexts) -> tuple[Floats, Floats]:
+        return self.conditional.predict(contexts)
 
     @property
     def lists_all_rewards(self) -> bool:  # type: ignore[override]

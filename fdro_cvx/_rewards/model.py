@@ -26,6 +26,7 @@ from .._sets.support import Supports
 from .._worst_case.certificate import SECOND_OPINIONS, Certificate, certify_by_cones, certify_from_dual
 from .._worst_case.problem import NO_SHIFT, Problem, SetAtRadius, sweep_steps
 from .layout import Layout, by_pair
+from .overlap import Overlap
 
 # A block holds about this many atoms.
 BLOCK_ATOMS = 2_000_000
@@ -231,6 +232,16 @@ class Rewards:
         if self.sample_size is not None and self.pools_contexts:
             return self.sample_size.sum(axis=0, keepdims=True)
         return self.sample_size
+
+    @cached_property
+    def overlap(self) -> Overlap | None:
+        """Where each action was never tried, if the rewards come from a model that extrapolates to such people."""
+        return None
+
+    @property
+    def mismatch(self) -> str | None:
+        """What to tell the user if a model's predictions disagree with the rows that it was fitted to."""
+        return None
 
     @cached_property
     def logging_policy(self) -> Floats:

@@ -17,6 +17,7 @@ from .._sets.support import Column
 from .._worst_case.alignment import as_floats, checked_mass, padding
 from .layout import Layout
 from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
+from .overlap import OVERLAP_VARIABLE, Overlap
 from .support import warn_of_missing_rewards
 
 DIMS = ("context", "action", "outcome")
@@ -126,6 +127,16 @@ class TableRewards(Rewards):
         if "logging_policy" not in self.table:
             return super().logging_policy
         return as_floats(self._by_pair("logging_policy"), "logging_policy")
+
+    @cached_property
+    def overlap(self) -> Overlap | None:
+        if not self.pools_contexts or self.sample_size is None:
+            return None
+        if OVERLAP_VARIABLE in self.table and "descriptions" in self.table[OVERLAP_VARIABLE].attrs:
+            return Overlap.of_variable(self.table[OVERLAP_VARIABLE].variable.transpose(*DIMS[:2]))
+        # A table of format 1 has only the pairs' rows, which are then taken to be independent.
+        layout = self.layout
+        return Overlap.of_pairs(layout.contexts, layout.actions, self.sample_size, self.sample_size)
 
     def _column(self, name: Any) -> Column:
         return lambda pairs, places: self._everywhere(name)[

@@ -1,19 +1,27 @@
-"""Warnings for answers that rest on too few rows, or on saturated balls."""
+"""Warnings for answers that rest on too few rows, on no similar rows, or on saturated balls."""
 
 import numpy as np
 
 from .._core.arrays import Array, Floats
 from .._core.checks import percent
-from .._core.errors import AccuracyWarning, CoverageWarning, ThinPairsWarning, warn
+from .._core.errors import AccuracyWarning, CoverageWarning, NoOverlapWarning, ThinPairsWarning, warn
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import swept_radii
+from .layout import Layout
 from .model import RewardLayer, Rewards
+from .overlap import Overlap
 
 # A pair with fewer rows than this is thin.
 THIN_ROWS = 5
 # A softmax gives every action some weight, so less than this does not count as using a pair.
 _USED = 0.01
 _SATURATED_SHARE = 0.1
+# From this share of the decisions on, or this share in the worst population, a lack of overlap is reported.
+UNTRIED_SHARE = 0.01
+_WORST_UNTRIED_SHARE = 0.05
+OVERLAP_REMEDY = (
+    "Keep the policy to the actions that such people were given, or try the others on them first."
+)
 
 
 def _percentage(share: float) -> float:
@@ -21,12 +29,45 @@ def _percentage(share: float) -> float:
     return round(100 * float(share)) if share >= 0.095 else float(f"{100 * share:.2g}")
 
 
+def warn_of_no_overlap(
+    overlap: Overlap | None,
+    layout: Layout,
+    policy: Floats,
+    worst_contexts: Floats | None = None,
+    whose: str = "the policy's decisions",
+) -> float:
+    """Name the people for whom a policy takes an action that was never tried on their like.
+
+    Returns their share of the decisions as the warning rounds it, or 0 if there was no warning.
+    """
+    if overlap is None or not overlap.descriptions:
+        return 0.0
+    weight = np.where(overlap.untried, policy, 0.0)
+    decisions = layout.context_probability[:, None] * weight
+    worst = 0.0 if worst_contexts is None else worst_contexts @ weight.sum(axis=1)
+    if decisions.sum() < UNTRIED_SHARE and worst < _WORST_UNTRIED_SHARE:
+        return 0.0
+    in_worst_case = "" if worst_contexts is None else f" ({percent(worst)} in the worst case)"
+    warn(
+        f"{percent(decisions.sum())} of {whose}{in_worst_case} rest on no similar rows, so their rewards are a "
+        f"guess. The log all but never has {overlap.in_words(decisions)}. {OVERLAP_REMEDY}",
+        NoOverlapWarning,
+    )
+    return _percentage(decisions.sum()) / 100
+
+
 def warn_of_thin_pairs(rewards: Rewards, policy: Floats, worst_contexts: Floats) -> float:
-    """Name the unlogged and thin pairs that a policy uses, with their share of its decisions.
+    """Name the unlogged, thin and untried pairs that a policy uses, with their share of its decisions.
 
     Returns the sum of the shares as the warnings round them, so that a report agrees with the
     warnings that it lists. That is 0 if there was nothing to warn of.
     """
+    untried = warn_of_no_overlap(rewards.overlap, rewards.layout, policy, worst_contexts)
+    return untried + _warn_of_few_rows(rewards, policy, worst_contexts)
+
+
+def _warn_of_few_rows(rewards: Rewards, policy: Floats, worst_contexts: Floats) -> float:
+    """The part of `warn_of_thin_pairs` that counts the rows behind each pair's estimate."""
     layout = rewards.layout
     evidence = rewards.evidence
     if evidence is None or evidence.min() >= THIN_ROWS - 1e-9:
@@ -70,7 +111,10 @@ def saturated_pairs(layer: RewardLayer, reward_set: UncertaintySet) -> Array:
 
 
 def warn_of_thin_baseline(rewards: Rewards, given_up: Floats) -> None:
-    """Warn if the policy gives up decisions of the baseline whose rewards rest on few rows."""
+    """Warn if the policy gives up decisions of the baseline whose rewards rest on few rows, or no similar ones."""
+    warn_of_no_overlap(
+        rewards.overlap, rewards.layout, given_up, whose="the decisions, in which the baseline is replaced,"
+    )
     if rewards.evidence is None:
         return
     thin = np.where(rewards.evidence < THIN_ROWS - 1e-9, given_up, 0.0)

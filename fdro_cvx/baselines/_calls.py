@@ -15,6 +15,8 @@ from .._policies.given import is_logging, policy_attrs, policy_table
 from .._policies.results import ResultBuilder
 from .._policies.rule import PolicyClass, check_policy_class, fit_attrs
 from .._policies.softmax import Softmax
+from .._rewards.overlap import overlap_of
+from .._rewards.warnings import warn_of_no_overlap
 from ._method import BaselineObjective, Method, Sample, check_method, logging_policy
 
 _DEFAULT_CLASS = Softmax()
@@ -22,8 +24,10 @@ _DEFAULT_CLASS = Softmax()
 
 def _builder(method: Method, estimate: BaselineObjective, policy: Floats) -> ResultBuilder:
     """The start of a result: a policy with its values by a baseline, and where the propensities came from."""
-    builder = ResultBuilder(estimate.layout, " ".join(repr(method).split()))
+    builder = ResultBuilder(estimate.layout, " ".join(repr(method).split()), estimate.reward_model)
     size = estimate.sample.effective_size(policy)
+    log = estimate.sample.log
+    warn_of_no_overlap(overlap_of(log.rows, log.contexts, log.actions), estimate.layout, policy)
     for name, number in estimate.variables(policy).items():
         builder.add(name, number)
     builder.add("effective_sample_size", size)

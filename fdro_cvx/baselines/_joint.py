@@ -16,7 +16,7 @@ from .._core.errors import AccuracyWarning, warn
 from .._core.progress import tracked
 from .._data.rows import Rows, in_folds
 from .._rewards.model import Rewards
-from .._rewards.registry import rewards_of
+from .._rewards.registry import chosen_model, unchecked_rewards
 from ._method import BaselineObjective, Method, Sample
 
 _GROWTH = 1.5
@@ -200,11 +200,15 @@ class DoublyRobustJointDRO(Method):
             )
         rows = in_folds(rows, self.folds, np.random.default_rng(0))
         assert rows.fold is not None
+        # The weights correct the model, so it need not agree with the log.
+        reward_model = chosen_model(log, self.reward_model)
         for fold in tracked(np.unique(rows.fold), "Fitting the rewards of each fold"):
             # The training log lists every context, so that a model fitted to it predicts for all.
-            model = rewards_of(log.with_rows(rows.without_fold(fold)), self.reward_model)
+            model = unchecked_rewards(log.with_rows(rows.without_fold(fold)), reward_model)
             parts.extend(_corrections(sample, rows.in_fold(fold), model))
-        return JointObjective(sample, self.radius, *map(np.concatenate, zip(*parts, strict=True)))
+        objective = JointObjective(sample, self.radius, *map(np.concatenate, zip(*parts, strict=True)))
+        objective.reward_model = model.name
+        return objective
 
 
 def _corrections(sample: Sample, held_out: Rows, model: Rewards) -> Iterator[tuple[Integers, Floats, Floats]]:

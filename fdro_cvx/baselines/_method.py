@@ -106,6 +106,9 @@ class Sample:
 class BaselineObjective(Objective):
     """A baseline's estimate on one log, as a function of the policy."""
 
+    # The name of the reward model, if the estimate uses one.
+    reward_model: str | None = None
+
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
         self.layout = sample.layout

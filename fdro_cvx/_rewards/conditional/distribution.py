@@ -14,6 +14,7 @@ from sklearn.base import is_classifier
 
 from ..._core.arrays import Array, Floats, Integers
 from ..._core.progress import progress
+from ..._data.codes import numbered
 from ..._data.columns import label
 from ..._data.contexts import Contexts
 from ..._data.encoding import as_numbers
@@ -29,6 +30,8 @@ from .shapes import ExponentialTilt, LocationScale, RewardRange
 _LEAST_SCALE = 1e-9
 # A scale matters less to the worst case than a mean does, so it gets fewer boosted trees.
 _SCALE_TREES = 30
+# A pair with this many rows is too large for a regression to memorise.
+_FULL_PAIR = 20
 
 # A function from contexts to a table (context, action).
 Regression = Callable[[Contexts], Floats]
@@ -141,7 +144,8 @@ class MeanScaleShape:
         scale = np.ones(len(mean)) if self.scale is None else self.scale.predict_each_action(matrix).ravel()
         positions = np.repeat(self.basis.positions(matrix), self.actions, axis=1)
         action = np.tile(np.arange(self.actions), contexts.size)
-        return self.shape.at(_shape_features(positions, action, self.actions, mean, scale), mean, scale)
+        features = _shape_features(positions, action, self.actions, mean, scale)
+        return self.shape.at(features, action, mean, scale)
 
 
 def _context_blocks(contexts: Contexts, actions: int) -> list[slice]:
@@ -174,8 +178,8 @@ def fit_distribution(
             return TwoPoint(distinct, actions, mean)
         if estimator is None:
             return fit.around(*fit.additive_mean("identity"))
-        fitted = fit.range.to_unit(out_of_fold_means(estimator, sample, contexts, actions))
-        return fit.around(fit.estimated_mean(estimator), fitted)
+        mean = fit.estimated_mean(estimator)
+        return fit.around(mean, fit.honest_means(estimator, mean))
 
 
 class _Fit:
@@ -209,6 +213,23 @@ class _Fit:
         models = PerAction.fit(estimator, self.sample, self.contexts, self.actions, self.sample.reward)
         return partial(_estimated_table, self.range, models)
 
+    def honest_means(self, estimator: Any, mean: Regression) -> Floats:
+        """Each row's mean by a user's regression, such that its residual shows the true noise.
+
+        A row is held out for that, unless its pair has many rows that differ. Those cannot be memorised,
+        and holding out all ties of one reward together would push the prediction away from that reward.
+        """
+        sample = self.sample
+        pair = numbered(sample.action, sample.context)[0]
+        is_full = ((np.bincount(pair, sample.count) >= _FULL_PAIR) & (np.bincount(pair) > 1))[pair]
+        fitted = np.empty(len(sample))
+        if not is_full.all():
+            fitted = self.range.to_unit(out_of_fold_means(estimator, sample, self.contexts, self.actions))
+        if is_full.any():
+            context, place = np.unique(sample.context[is_full], return_inverse=True)
+            fitted[is_full] = mean(self.contexts.take(context))[place, sample.action[is_full]]
+        return fitted
+
     def around(self, mean: Regression, fitted: Floats) -> MeanScaleShape:
         """Fit a scale and a shape to the residuals from the ``fitted`` values of a mean."""
         sample = self.sample
@@ -226,7 +247,7 @@ class _Fit:
             if len(reward_mass) > ATOMS and not len(point_masses(reward_mass)):
                 shape = LocationScale.fit(features, residual / scale, sample.mass, self.range)
             else:
-                shape = ExponentialTilt.fit(features, sample.reward, sample.mass, self.range)
+                shape = ExponentialTilt.fit(features, sample, self.actions, fitted, self.range)
         return MeanScaleShape(self.actions, self.codes, basis, mean, scale_model, shape)
 
 

@@ -5,18 +5,15 @@ Separate fits let even a linear model prefer different actions in different cont
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
-from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
-from ..._core.arrays import Array, Floats
+from ..._core.arrays import Array, Floats, Integers
 from ..._core.checks import listed
 from ..._core.limits import PADDED_ENTRIES, refuse_above
 from ..._data.columns import gaps, match
@@ -24,6 +21,7 @@ from ..._data.contexts import Contexts
 from ..._data.encoding import Encoder
 from ..._data.rows import Rows, in_folds
 from .atoms import ATOMS, quantise
+from .composites import fit_weighted, gives_probabilities, wants_frame
 from .sample import Sample
 
 # An action with fewer rows than this gets the model of all rows together.
@@ -31,6 +29,8 @@ _LEAST_ROWS = 10
 _MOST_REPEATED = 2_000_000
 _CLASSES = 16
 _FOLDS = 3
+_RESCALING_STEPS = 100
+_LARGEST_FACTOR = 1e9
 
 
 def check_estimator(estimator: Any, name: str = "reward_model") -> None:
@@ -40,7 +40,7 @@ def check_estimator(estimator: Any, name: str = "reward_model") -> None:
     kind = type(estimator).__name__
     if not isinstance(estimator, BaseEstimator) or not (is_classifier(estimator) or is_regressor(estimator)):
         raise TypeError(f"{name} must be a scikit-learn classifier or regressor, and {kind} is neither.")
-    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+    if is_classifier(estimator) and not gives_probabilities(estimator):
         raise TypeError(
             f"{name} must give probabilities, and this {kind} has no predict_proba. "
             "Wrap it in sklearn.calibration.CalibratedClassifierCV."
@@ -96,31 +96,33 @@ class NumericFeatures:
             )
 
 
-def _picks_columns(estimator: Any) -> bool:
-    """Whether the estimator starts with a ``ColumnTransformer``, and so wants the columns as a frame."""
-    inner = estimator[0] if isinstance(estimator, Pipeline) else getattr(estimator, "estimator", None)
-    return isinstance(estimator, ColumnTransformer) or (inner is not None and _picks_columns(inner))
-
-
 @dataclass(frozen=True, eq=False)
 class PerAction:
-    """One fitted copy of an estimator for each action. ``encode`` turns contexts into what they take."""
+    """One fitted copy of an estimator for each action. ``encode`` turns contexts into what they take.
+
+    A classifier is given its classes numbered from 0, and ``classes`` has the targets that those stand for.
+    """
 
     encode: Callable[[Contexts], Any]
     models: list[Any]
+    classes: list[Array | None]
 
     @classmethod
     def fit(cls, estimator: Any, sample: Sample, contexts: Contexts, actions: int, target: Array) -> Self:
         """Fit the ``target`` of each action's rows. An action with too few gets one fit to all rows."""
-        encode = Contexts.frame if _picks_columns(estimator) else NumericFeatures.fit(contexts, sample)
+        encode = Contexts.frame if wants_frame(estimator) else NumericFeatures.fit(contexts, sample)
         enough = np.bincount(sample.action, sample.count, actions) >= _LEAST_ROWS
 
-        def fit_on(chosen: Array) -> Any:
-            return _fit_one(estimator, sample.take(chosen), contexts, encode, target[chosen])
+        def fit_on(chosen: Array) -> tuple[Any, Array | None]:
+            classes = None
+            values = target[chosen]
+            if is_classifier(estimator):
+                classes, values = np.unique(values, return_inverse=True)
+            return _fit_one(estimator, sample.take(chosen), contexts, encode, values), classes
 
-        pooled = None if enough.all() else fit_on(np.ones(len(sample), bool))
-        models = [fit_on(sample.action == action) if enough[action] else pooled for action in range(actions)]
-        return cls(encode, models)
+        pooled = (None, None) if enough.all() else fit_on(np.ones(len(sample), bool))
+        fits = [fit_on(sample.action == action) if enough[action] else pooled for action in range(actions)]
+        return cls(encode, [model for model, _ in fits], [classes for _, classes in fits])
 
     def predict(self, contexts: Contexts) -> Floats:
         """The regressors' predictions (context, action), with a last axis if there are several targets."""
@@ -169,43 +171,55 @@ def _fit_one(
     # The sample is sorted, which would spoil an estimator's own folds.
     rows = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sample)), repeats))
     weight = (sample.mass / repeats)[rows]
-    options = {}
-    if np.ptp(weight) > 1e-9 * weight.max():
-        options[_weight_argument(model)] = weight
     features = encode(contexts.take(sample.context[rows]))
     with _explained(model, f"be fitted to {len(rows):,} rows"):
-        return model.fit(features, target[rows], **options)
-
-
-def _weight_argument(model: Any) -> str:
-    """The name under which the model's ``fit`` takes the rows' weights."""
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        return f"{name}__{_weight_argument(last)}"
-    if has_fit_parameter(model, "sample_weight"):
-        return "sample_weight"
-    # Searches and other wrappers hand their arguments on.
-    if (inner := getattr(model, "estimator", None)) is not None:
-        return _weight_argument(inner)
-    raise ValueError(
-        f"{type(model).__name__} takes no sample_weight, which this log's weights or counts need. "
-        'Use an estimator that does, or reward_model="fitted".'
-    )
+        if np.ptp(weight) > 1e-9 * weight.max():
+            return fit_weighted(model, features, target[rows], weight)
+        return model.fit(features, target[rows])
 
 
 @dataclass(frozen=True, eq=False)
 class ClassProbabilities:
-    """A classifier's probabilities of the distinct rewards, or of bins of equal mass if they are many."""
+    """A classifier's probabilities of the distinct rewards, or of bins of equal mass if they are many.
+
+    ``frequency`` is each outcome's share of an action's rows, and ``factor`` multiplies the classifier's odds
+    of it. Both are (action, atom).
+    """
 
     outcomes: Floats
     classifiers: PerAction
+    frequency: Floats
+    factor: Floats
 
     @classmethod
     def fit(cls, estimator: Any, sample: Sample, contexts: Contexts, actions: int) -> Self:
         """Make the rewards into classes, and fit the classifier to each action's rows."""
         most = ATOMS if len(np.unique(sample.reward)) <= ATOMS else _CLASSES
         outcomes, atom = quantise(sample.reward, sample.mass, most, tails=False)
-        return cls(outcomes, PerAction.fit(estimator, sample, contexts, actions, atom))
+        pair = sample.action * len(outcomes) + atom
+        mass = np.bincount(pair, sample.mass, actions * len(outcomes)).reshape(actions, -1)
+        # One row from the whole log keeps every outcome possible under every action.
+        mass += mass.sum(axis=0) / mass.sum()
+        classifiers = PerAction.fit(estimator, sample, contexts, actions, atom)
+        return cls(outcomes, classifiers, mass / mass.sum(axis=1, keepdims=True), np.ones(mass.shape))
+
+    def rescaled(self, action: Integers, share: Floats, probability: Floats) -> Self:
+        """This model with its odds multiplied until it gives each action's logged frequencies.
+
+        That undoes class weights and resampling, which multiply the odds of a class by a constant. The arguments
+        describe pairs that stand for the log: their actions, shares of those, and present predictions.
+        """
+        factor = self.factor.copy()
+        for each in np.unique(action):
+            chances = probability[action == each]
+            weight = share[action == each]
+            for _ in range(_RESCALING_STEPS):
+                predicted = factor[each] * ((weight / (chances @ factor[each])) @ chances)
+                step = np.divide(
+                    self.frequency[each], predicted, out=np.ones(self.atoms), where=predicted > 0
+                )
+                factor[each] = np.clip(factor[each] * step, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
+        return replace(self, factor=factor)
 
     @property
     def atoms(self) -> int:
@@ -215,7 +229,9 @@ class ClassProbabilities:
         models = self.classifiers.models
         probability = np.zeros((contexts.size, len(models), self.atoms))
         for action, chances in enumerate(self.classifiers.call_each("predict_proba", contexts)):
-            probability[:, action, models[action].classes_] = chances / chances.sum(axis=1, keepdims=True)
+            classes = self.classifiers.classes[action]
+            odds = chances * self.factor[action, classes]
+            probability[:, action, classes] = odds / odds.sum(axis=1, keepdims=True)
         return self.outcomes, probability
 
 

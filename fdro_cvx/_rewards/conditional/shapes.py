@@ -12,13 +12,20 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.tree import DecisionTreeRegressor
 
-from ..._core.arrays import Array, Floats, Integers
+from ..._core.arrays import Array, Floats, Integers, totals
 from .atoms import ATOMS, quantise
+from .sample import Sample
 
 _MOST_SEARCHED = 50_000
 _LEAST_STRATUM = 100
 # A split must pass this chi-square on four degrees of freedom, which allows for the search over splits.
 _SPLIT_CHI_SQUARE = 32.0
+# An action with a number of rows in this range gets frequencies of its own if its mean absolute residual is off
+# by so many standard errors, and by this share of itself.
+_LEAST_OWN_ROWS = 5
+_MOST_OWN_ROWS = 4 * _LEAST_STRATUM
+_SPREAD_ERRORS = 2.5
+_SPREAD_TOLERANCE = 0.15
 _TILTS = np.sinh(np.linspace(-5, 5, 201))
 
 
@@ -102,7 +109,7 @@ class LocationScale:
             residuals[each] = np.pad(atoms - chance @ atoms, (0, ATOMS - len(atoms)), "edge")
         return cls(strata, residuals, probability, reward_range)
 
-    def at(self, features: Floats, mean: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    def at(self, features: Floats, action: Integers, mean: Floats, scale: Floats) -> tuple[Floats, Floats]:
         """The rewards and their probabilities, both (row, atom), for rows with these means and scales."""
         stratum = self.strata.of(features)
         probability = self.probability[stratum]
@@ -134,6 +141,18 @@ def _clipped_keeping_mean(outcomes: Floats, probability: Floats, mean: Floats) -
     return above
 
 
+def _tilted(frequency: Floats) -> Floats:
+    """The table (stratum, tilt, atom) of the tilts of each stratum's frequencies (stratum, atom)."""
+    strata, atoms = frequency.shape
+    # A tenth of a row from the whole log lets a stratum reach every mean.
+    frequency = frequency + 0.1 * frequency.sum(axis=0) / frequency.sum()
+    share = frequency / frequency.sum(axis=1, keepdims=True)
+    rank = np.cumsum(share, axis=1) - share / 2
+    tilted = softmax(np.log(share)[:, None] + _TILTS[:, None] * rank[:, None], axis=2)
+    ends = np.broadcast_to(np.eye(atoms), (strata, atoms, atoms))
+    return np.concatenate([ends[:, :1], tilted, ends[:, -1:]], axis=1)
+
+
 @dataclass(frozen=True, eq=False)
 class ExponentialTilt:
     """Outcomes that all pairs share, with chances that are tilted until they give the predicted mean.
@@ -143,37 +162,57 @@ class ExponentialTilt:
     """
 
     strata: Strata
+    # For each action, 0 if it shares its strata with the others, and else the number of its own copy of them.
+    group: Integers
     shared_outcomes: Floats
     probability: Floats
     reward_range: RewardRange
 
     @classmethod
-    def fit(cls, features: Floats, reward: Floats, mass: Floats, reward_range: RewardRange) -> Self:
-        """Quantise the rewards, and tabulate the tilts of each stratum's frequencies."""
-        outcomes, atom = quantise(reward, mass)
-        atoms = len(outcomes)
-        strata = Strata.fit(features, atom, mass)
-        frequency = np.bincount(strata.of(features) * atoms + atom, mass, len(strata) * atoms).reshape(
-            -1, atoms
+    def fit(
+        cls, features: Floats, sample: Sample, actions: int, mean: Floats, reward_range: RewardRange
+    ) -> "ExponentialTilt":
+        """Quantise the rewards, and tabulate the tilts of each stratum's frequencies. ``mean`` is each row's."""
+        outcomes, atom = quantise(sample.reward, sample.mass)
+        strata = Strata.fit(features, atom, sample.mass)
+        leaf = strata.of(features)
+
+        def tabulated(group: Integers) -> "ExponentialTilt":
+            cell = (group[sample.action] * len(strata) + leaf) * len(outcomes) + atom
+            frequency = totals(cell, sample.mass, (group.max() + 1) * len(strata) * len(outcomes))
+            return cls(strata, group, outcomes, _tilted(frequency.reshape(-1, len(outcomes))), reward_range)
+
+        shared = tabulated(np.zeros(actions, dtype=np.intp))
+        apart = shared._misfitted_actions(features, sample, mean)
+        return tabulated(np.cumsum(apart) * apart) if apart.any() else shared
+
+    def _misfitted_actions(self, features: Floats, sample: Sample, mean: Floats) -> Array:
+        """Whether an action has too few rows for the tree to set it apart, yet clearly another spread than it gets."""
+        actions = len(self.group)
+        size = np.bincount(sample.action, sample.mass, actions)
+        small = ((size >= _LEAST_OWN_ROWS) & (size < _MOST_OWN_ROWS))[sample.action]
+        if not small.any():
+            return np.zeros(actions, dtype=bool)
+        sample = sample.take(small)
+        mean = mean[small]
+        outcomes, probability = self.at(features[small], sample.action, mean, mean)
+        distance = np.abs(self.reward_range.to_unit(outcomes) - mean[:, None])
+        expected = (distance * probability).sum(axis=1)
+        variance = ((distance - expected[:, None]) ** 2 * probability).sum(axis=1)
+        excess = np.abs(self.reward_range.to_unit(sample.reward) - mean) - expected
+        excess, variance, expected = (
+            np.bincount(sample.action, sample.mass * each, actions) for each in (excess, variance, expected)
         )
-        # A tenth of a row from the whole log lets a stratum reach every mean.
-        frequency = frequency + 0.1 * frequency.sum(axis=0) / frequency.sum()
-        share = frequency / frequency.sum(axis=1, keepdims=True)
-        rank = np.cumsum(share, axis=1) - share / 2
-        tilted = softmax(np.log(share)[:, None] + _TILTS[:, None] * rank[:, None], axis=2)
-        ends = np.broadcast_to(np.eye(atoms), (len(strata), atoms, atoms))
-        return cls(
-            strata, outcomes, np.concatenate([ends[:, :1], tilted, ends[:, -1:]], axis=1), reward_range
-        )
+        return np.abs(excess) > np.maximum(_SPREAD_ERRORS * np.sqrt(variance), _SPREAD_TOLERANCE * expected)
 
     @property
     def atoms(self) -> int:
         """The number of outcomes."""
         return len(self.shared_outcomes)
 
-    def at(self, features: Floats, mean: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    def at(self, features: Floats, action: Integers, mean: Floats, scale: Floats) -> tuple[Floats, Floats]:
         """The rewards (atom) and their probabilities (row, atom): the mix of two tilts that has each mean."""
-        stratum = self.strata.of(features)
+        stratum = self.group[action] * len(self.strata) + self.strata.of(features)
         means = np.maximum.accumulate(
             self.probability @ self.reward_range.to_unit(self.shared_outcomes), axis=1
         )

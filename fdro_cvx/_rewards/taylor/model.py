@@ -103,6 +103,13 @@ class TaylorRewards(ModelledRewards):
         """The moments (order, pair) of the standardised reward, signed so that higher is better."""
         return self._fitted.predict(self.layout.contexts, self.layout.sign)
 
+    def predict(self, contexts: Contexts) -> tuple[Floats, Floats]:
+        moments = self._fitted
+        mean = moments.center + moments.scale * moments.predict(contexts, 1.0)[0].reshape(
+            contexts.size, -1, 1
+        )
+        return mean, np.ones(mean.shape)
+
     def blocks(self, whole_support: bool) -> Iterator[Block]:
         raise ValueError(f"This needs the rewards' distribution, and Taylor gives only moments. {_REMEDY}")
 

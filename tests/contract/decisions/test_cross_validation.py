@@ -57,7 +57,8 @@ def test_a_table_that_memorises_noise_gains_nothing(rows_per_cell):
     frame = pd.DataFrame(
         {"x": rows // (3 * rows_per_cell), "a": rows % 3, "r": np.random.default_rng(1).normal(size=6000)}
     )
-    held_out = fd.cross_validate(make_log(frame, categorical=["x"]), fd.Table(), **NONE)
+    log = make_log(frame, categorical=["x"])
+    held_out = fd.cross_validate(log, fd.Table(), reward_model="empirical", **NONE)
     assert held_out.in_sample_value > 0.2
     assert abs(held_out.value) < 0.1
 

@@ -13,7 +13,11 @@ from fdro_cvx._rewards.fitted import FittedRewards
 from fdro_cvx._rewards.model import RewardModel
 from fdro_cvx._rewards.registry import fitted_rewards
 
-pytestmark = pytest.mark.usefixtures("small_limits")
+# In these sales, no farm ever got a gift.
+pytestmark = [
+    pytest.mark.usefixtures("small_limits"),
+    pytest.mark.filterwarnings("ignore:.*'gift' where area is 'farm'"),
+]
 
 COLUMNS = {"context": ["area", "age"], "action": "offer", "reward": "spend"}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.02)}
