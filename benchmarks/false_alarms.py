@@ -122,9 +122,12 @@ RANDOMISED = {
     "counts and weights": counted_and_weighted,
     "60 randomised clusters": by_cluster,
     "50% in one stratum, 2% in the other": by_stratum,
-    # One constant was set with this log in view, on other seeds. None was set on any other here.
+    # The test against rare actions was set with the next two logs in view. Nothing was set on any other here.
     "a rule on two columns that explores 10%": exploring(0.1, lambda f: 2 * (f.x0 > 0) + (f.age > 40)),
     "a risk score that explores 15%": exploring(0.15, lambda f: np.digitize(f.x1 + f.x2 - f.x3, [-1, 1])),
+    "a rule on labels that explores 8%": exploring(
+        0.08, lambda f: 1 * (f.member | (f.city == 0) | (f.x4 > 1))
+    ),
 }
 
 # Who never gets the first action.

@@ -25,7 +25,9 @@ _STRAY_SHARE = 0.01
 _MOST_STRAY_ROWS = 25
 # An untried region's rate is at most this share of the action's overall rate.
 _LOW_RATE = 0.1
-# The log likelihood ratio by which a region must fall below the other leaves in which the action is rare.
+# An action is rare in a leaf where its rate is at most this share of its overall rate.
+_RARE_RATE = 0.3
+# The log likelihood ratio by which a region must fall below the other leaves, if the action is rare in none.
 _LEAST_RATIO = 4.0
 
 
@@ -84,7 +86,8 @@ def untried_regions(everybody: Group, counts: Counts, action: int) -> list[list[
     rate = root.units[0] / root.units[1]
     if not everybody.columns or rate > 1 - 1e-9 or counts.rows[:, action].sum() < _STRAY_ROWS:
         return []
-    leaves = _leaves(root, math.log(len(everybody.columns) * len(counts.rate) / _FALSE_SPLIT_CHANCE))
+    least = math.log(len(everybody.columns) * len(counts.rate) / _FALSE_SPLIT_CHANCE)
+    leaves = _leaves(root, least)
     tried, total = np.array([leaf.node.units for leaf in leaves]).T
     rows = np.array([counts.rows[leaf.node.group.contexts, action].sum() for leaf in leaves])
 
@@ -96,10 +99,9 @@ def untried_regions(everybody: Group, counts: Counts, action: int) -> list[list[
     is_empty[order] = rows[order].cumsum() < np.maximum(most_strays, _STRAY_ROWS)
     is_empty &= tried <= _LOW_RATE * rate * total
 
-    # Where an action was explored at a low rate, a small leaf may lack it by chance.
-    is_rare = ~is_empty & (tried <= 2 * _LOW_RATE * rate * total)
+    # Where an action was explored at a low rate, the search may have cut out a leaf that lacks it by chance.
+    is_rare = ~is_empty & (tried <= _RARE_RATE * rate * total)
     others = is_rare if is_rare.any() else ~is_empty
     ratio = likelihood_ratio(tried, total, tried + tried[others].sum(), total + total[others].sum())
-    return [
-        list(leaves[place].conditions.values()) for place in np.flatnonzero(is_empty & (ratio > _LEAST_RATIO))
-    ]
+    is_clear = ratio > (least if is_rare.any() else _LEAST_RATIO)
+    return [list(leaves[place].conditions.values()) for place in np.flatnonzero(is_empty & is_clear)]
