@@ -9,8 +9,9 @@ from .._core.checks import number, shown
 from .._core.errors import recorded_warnings
 from .._core.progress import progress
 from .._core.results import result
-from .._inference.calibration.radii import estimated_radii, radii_in_words, radius_variables, samples_by_level
+from .._inference.calibration.radii import estimated_radii, radius_variables, samples_by_level
 from .._inference.calibration.samples import paired, target_of
+from .._inference.calibration.words import radii_in_words
 from .._policies.given import policy_name
 from .log import BanditLog, log_data
 
@@ -19,6 +20,9 @@ def calibrate_radii(
     log: BanditLog, target: Any = None, *, by: str | None = None, policy: Any = None, confidence: float = 0.95
 ) -> xr.Dataset:
     """The KL radii that would have covered a shift which has been observed.
+
+    They measure the whole shift, in every direction. To bound one policy's value or gain at a new site
+    or period, :func:`backtest` is far tighter.
 
     Parameters
     ----------
@@ -44,7 +48,7 @@ def calibrate_radii(
         nothing. ``unseen_share`` of the target has contexts that no radius covers.
         ``context_radius_by_column`` and ``reward_radius_by_action`` give the shift of each on its own.
         With ``by``, those two run along ``by_level``, as do the others under names that end in it.
-        The attribute ``in_words`` says what each radius means, one to a line.
+        The attribute ``in_words`` says what each radius could do to the log's mean reward, one to a line.
 
     Examples
     --------
@@ -88,7 +92,7 @@ def calibrate_radii(
         for name in found[0]
         if name.endswith("method")
     }
-    words |= {"method": "calibration", "in_words": radii_in_words(variables)}
+    words |= {"method": "calibration", "in_words": radii_in_words(variables, data, policy, by is not None)}
     if by is not None:
         words["by"] = by
     if has_rewards and policy is not None:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 RULE_ATTR = "fdro_cvx_rule"
 # The share of the policy's decisions that the warnings about thin and unlogged pairs add up to.
 THIN_SHARE_ATTR = "fdro_cvx_thin_share"
+# The best of a result's worst-case values that is no better than the worst reward. It is absent if none is.
+VACUOUS_ATTR = "fdro_cvx_vacuous_value"
 # What a reward table's rewards were estimated from: each pair's own rows, a model, or nothing known.
 REWARD_SOURCE_ATTR = "fdro_cvx_reward_source"
 # Whether each pair of a reward table lists every reward of the log that the table came from.
@@ -36,7 +38,15 @@ DESCRIPTION_ATTRS = {
 }
 # The attributes that are written for the package itself, and are left out of what a command prints.
 INTERNAL_ATTRS = frozenset(
-    {RULE_ATTR, LOG_ATTR, ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()}
+    {
+        RULE_ATTR,
+        LOG_ATTR,
+        ALL_REWARDS_ATTR,
+        REWARD_SOURCE_ATTR,
+        THIN_SHARE_ATTR,
+        VACUOUS_ATTR,
+        *DESCRIPTION_ATTRS.values(),
+    }
     | {UNTRIED_REGIONS_ATTR, MISMATCH_ATTR}
 )
 

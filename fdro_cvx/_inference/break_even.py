@@ -12,7 +12,7 @@ from .._rewards.model import Rewards
 from .._sets.kl import KLBall
 
 # A KL ball of this radius lets all mass move to any atom whose probability is a positive float.
-_SATURATING_RADIUS = 750.0
+SATURATING_RADIUS = 750.0
 
 
 def erasing_shift(advantage: Floats, nominal: Floats) -> tuple[float, Floats]:
@@ -56,7 +56,7 @@ def least_radius(margin: Callable[[float], float]) -> float:
     if at_root(0.0) <= 0:
         return 0.0
     low = 0.0
-    for high in (0.1, 1.0, 4.0, np.sqrt(_SATURATING_RADIUS)):
+    for high in (0.1, 1.0, 4.0, np.sqrt(SATURATING_RADIUS)):
         if at_root(high) <= 0:
             break
         low = high
@@ -95,5 +95,5 @@ def erasing_effect(rewards: Rewards, policy: Floats, baseline: Floats) -> Partin
         return layout.signed(before), layout.signed(after)
 
     radius = least_radius(gain)
-    worst, best = zip(cases(0.0), cases(min(radius, _SATURATING_RADIUS)), strict=True)
+    worst, best = zip(cases(0.0), cases(min(radius, SATURATING_RADIUS)), strict=True)
     return Parting(radius, means(1, worst), means(-1, best))

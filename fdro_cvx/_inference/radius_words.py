@@ -63,6 +63,24 @@ def reward_radius_in_words(radius: float, rate: float = 0.3) -> str:
     return f"{start}, a success rate of {_percent(rate)} could fall to {fallen}"
 
 
+def _decimals(difference: float) -> int:
+    """The number of decimals that shows two digits of a difference."""
+    return max(0, 1 - math.floor(math.log10(abs(difference) or 1.0)))
+
+
+def worsening_in_words(reward: str, nominal: float, worst: float) -> str:
+    """What a shift does to the mean of the ``reward``, as a clause.
+
+    >>> worsening_in_words("spend", 0.8012, 0.3871)
+    'mean spend could fall from 0.80 to 0.39'
+    """
+    if math.isclose(nominal, worst, rel_tol=1e-6):
+        return f"mean {reward} stays at {nominal:,.{_decimals(nominal / 10)}f}"
+    digits = _decimals(min(abs(nominal - worst), abs(nominal) or math.inf))
+    verb = "fall" if worst < nominal else "rise"
+    return f"mean {reward} could {verb} from {nominal:,.{digits}f} to {worst:,.{digits}f}"
+
+
 def break_even_in_words(radius: float, baseline: str = "the baseline") -> str:
     """What a break-even radius means, as a sentence."""
     if radius == 0:
@@ -79,7 +97,7 @@ def parting_in_words(parting: Parting, reward: str) -> str:
     if math.isinf(parting.radius):
         return "With the population unchanged, no shift among the logged rewards erases the gain."
     lead = abs(parting.added[0] - parting.given_up[0])
-    digits = max(0, 1 - math.floor(math.log10(lead or 1.0)))
+    digits = _decimals(lead)
     new, new_after, old, old_after = (f"{mean:,.{digits}f}" for mean in parting.added + parting.given_up)
     return (
         f"With the population unchanged, the gain lasts until the actions move apart by {lead:,.{digits}f} in mean "

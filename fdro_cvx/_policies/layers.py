@@ -17,12 +17,14 @@ import numpy as np
 import xarray as xr
 
 from .._core.arrays import Floats
+from .._core.errors import AccuracyWarning, recorded_warnings, warn
 from .._core.pieces import OnePiece, Pieces, added
 from .._core.progress import tracked
 from .._core.solution import Solution
 from .._data.contexts import Contexts
 from .._data.log import LogData
 from .._factored import context_advantages, context_values, robust_value
+from .._rewards.layout import Layout
 from .._rewards.model import RewardLayer, Rewards
 from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_saturation, warn_of_thin_pairs
@@ -34,6 +36,9 @@ from .rule import PolicyClass, Rule
 
 # A policy as a function from the contexts of a piece of the population to its (context, action) table.
 Policy = Callable[[Contexts], Floats]
+
+# A guarantee says nothing if it keeps less than this share of the policy's lead over the worst reward.
+_VACUOUS_SHARE = 0.01
 
 
 class Shift:
@@ -137,7 +142,8 @@ class Outcome:
 
     The ``means`` are those of the whole population. The rest describes the contexts that a result lists:
     the policy's ``tables``, their values after the shift of rewards, the worst case over them at each
-    context step, and the share of the decisions that rest on few rows.
+    context step, and the share of the decisions that rest on few rows. ``vacuous_value`` is the best
+    guarantee of the sweeps that is no better than the worst reward, if any is.
     """
 
     means: Means
@@ -147,6 +153,7 @@ class Outcome:
     context_values: Floats
     listed_worst: list[Solution]
     thin_share: float
+    vacuous_value: float | None
 
 
 def _expected(table: Floats, q: Floats) -> Floats:
@@ -210,6 +217,18 @@ def _advantages(
         values.append(context_advantages(new, old, worst.q[met], best.q[met]))
         nominal.append(piece.mass @ context_advantages(new, old, worst.nominal_q, best.nominal_q))
     return _stacked(piece, steps, values, nominal)
+
+
+def _vacuous_value(layout: Layout, tables: Floats, means: Means) -> float | None:
+    """The best guarantee of the sweeps that keeps almost none of the policy's lead over the worst reward, if any."""
+    if layout.worst_reward is None:
+        return None
+    floors = tables @ layout.worst_reward
+    populations = np.reshape([step.probability for step in means.worst], (*means.value.shape, -1))
+    lead = means.nominal - floors @ layout.context_probability
+    kept = means.value - (populations * floors).sum(axis=-1)
+    is_vacuous = (kept < _VACUOUS_SHARE * lead) & (lead > 1e-12 * np.abs(means.nominal))
+    return float(means.value[is_vacuous].max()) if is_vacuous.any() else None
 
 
 def _sums(piece: ContextValues) -> list[Any]:
@@ -284,8 +303,16 @@ class Layers:
         thin_share = warn_of_thin_pairs(self.rewards, table, population)
         steps = min(tables.shape[1], len(layer.q))
         by_reward_step = tables.reshape(len(tables), steps, -1, *layout.shape).mean(axis=2)
-        warn_of_saturation(self.rewards, layer, self.shift.reward_set, by_reward_step)
-        return Outcome(means, learned, tables, layer, values.values, worst, thin_share)
+        with recorded_warnings() as saturation:
+            warn_of_saturation(self.rewards, layer, self.shift.reward_set, by_reward_step)
+        vacuous = _vacuous_value(layout, tables, means)
+        if vacuous is not None and not saturation:
+            warn(
+                f"The guarantee of {layout.signed(vacuous):.3g} is no better than the worst reward, or hardly, so it "
+                "says nothing. Use smaller radii or, if the log has several sites, backtest.",
+                AccuracyWarning,
+            )
+        return Outcome(means, learned, tables, layer, values.values, worst, thin_share, vacuous)
 
     def advantage(self, policies: list[Policy], baseline: Policy) -> tuple[Floats, Floats]:
         """The least gain on a baseline when both meet the same shift, and the gain with none.

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.arrays import Floats
-from .._core.descriptions import THIN_SHARE_ATTR
+from .._core.descriptions import THIN_SHARE_ATTR, VACUOUS_ATTR
 from .._core.results import joined_coords, result
 from .._core.solution import Solution
 from .._rewards.layout import Layout
@@ -144,6 +144,8 @@ class ResultBuilder:
         self.add("policy", outcome.tables, PAIR_DIMS, over=policy_sweeps)
         self.add_reward_layer(outcome.reward_layer)
         self.attrs[THIN_SHARE_ATTR] = outcome.thin_share
+        if outcome.vacuous_value is not None:
+            self.attrs[VACUOUS_ATTR] = self.layout.signed(outcome.vacuous_value)
 
     def add_mean_costs(self, constraints: tuple[Any, ...], action_share: Floats) -> None:
         """Add what the policy of each step spends on each budget, if there are budgets."""

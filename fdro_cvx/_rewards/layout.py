@@ -42,6 +42,7 @@ class Layout:
 
     Inside the package, rewards are multiplied by ``sign`` so that higher is always better.
     ``index`` is a hand-written table's own labels for its contexts, and ``attrs`` go into results.
+    ``worst_reward`` is the least that each action can pay, after its cost, where that is known.
     """
 
     contexts: Contexts
@@ -50,6 +51,7 @@ class Layout:
     sign: float
     index: Array | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
+    worst_reward: Floats | None = None
 
     @classmethod
     def of_log(cls, log: LogData) -> "Layout":
@@ -62,7 +64,8 @@ class Layout:
             **_summary(log).attrs(),
         }
         attrs |= {"notes": "\n".join(log.notes)} if log.notes else {}
-        return cls(log.contexts, log.actions, mass / mass.sum(), log.sign, attrs=attrs)
+        worst = (log.sign * log.store.ends).min() - log.cost
+        return cls(log.contexts, log.actions, mass / mass.sum(), log.sign, attrs=attrs, worst_reward=worst)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -138,7 +141,7 @@ def costs_by_action(actions: Array, costs: list[tuple[Any, float]], what: str) -
     if len(unknown := labels[match(actions, labels) < 0]):
         # The nearest label is not offered, since it is usually another action, which would then get this cost.
         raise ValueError(
-            f"{what} names {shown(unknown[0])}, an action that was never logged. The actions are "
+            f"{what} names {shown(unknown[0])}, which was never logged. The actions are "
             f"{listed(actions, 12)}. If this log lacks that action, leave its cost out."
         )
     cost = np.zeros(len(actions))

@@ -1,6 +1,7 @@
 """A reward table, from ``fit_rewards`` or written by hand."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -106,6 +107,9 @@ class TableRewards(Rewards):
         self._mass = checked_mass(as_floats(self._everywhere(name), name), name, self._where)
         self._reward = as_floats(self._everywhere("reward"), "reward")
         self._padding = padding(self._reward, self._mass, "reward", self._where)
+        if self.source is not RewardSource.GIVEN:
+            worst = np.nanmin(self.layout.sign * self._reward, axis=(0, 2))
+            self.layout = replace(self.layout, worst_reward=worst)
         self.sample_size = None
         if "sample_size" in table:
             self.sample_size = as_floats(self._by_pair("sample_size"), "sample_size")

@@ -19,7 +19,6 @@ from ..._data.log import LogData
 from ..._data.rows import Rows
 from ..._policies.given import policy_table
 from ..._rewards.logging_policy import estimate_logging_policy
-from ..radius_words import radius_in_words, reward_radius_in_words
 from .context_shift import column_shifts, context_shift
 from .reward_shift import RewardShift, reward_shift
 from .samples import Samples, paired
@@ -181,18 +180,3 @@ def radius_variables(found: list[dict[str, Any]], by_level: bool) -> dict[str, A
         if by_level:
             variables[f"{name}_by_level"] = (("by_level",), values)
     return variables
-
-
-def radii_in_words(variables: dict[str, Any]) -> str:
-    """One sentence for each radius among the variables, which says what it allows."""
-    lines = {
-        "context_radius": ("Estimated context radius", radius_in_words),
-        "context_radius_upper": ("Upper context radius", radius_in_words),
-        "reward_radius": ("Estimated reward radius", reward_radius_in_words),
-        "reward_radius_upper": ("Upper reward radius", reward_radius_in_words),
-    }
-    return "\n".join(
-        f"{title}: {words(float(variables[name][1]))}."
-        for name, (title, words) in lines.items()
-        if name in variables
-    )

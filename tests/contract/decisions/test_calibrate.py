@@ -45,9 +45,12 @@ def test_large_counts_give_the_true_divergences_and_their_parts(tmp_path):
         found.reward_radius_by_action.sel(action=["call", "mail"]), [0, kl(0.3, 0.5)], atol=1e-4
     )
     words = dict(line.split(": ") for line in found.attrs["in_words"].splitlines())
-    assert words["Estimated context radius"] == "at 0.105, a group of 20% could grow to almost 40%."
-    assert words["Upper context radius"].endswith("a group of 20% could grow to about 40%.")
-    assert words["Estimated reward radius"].startswith(f"at {kl(0.3, 0.5):.3g}, a success rate of 30%")
+    assert words["Estimated context radius"].startswith(
+        "at 0.105, a group of 20% could grow to almost 40%, and mean "
+    )
+    assert words["Upper context radius"].count("a group of 20% could grow to about 40%,") == 1
+    assert words["Estimated reward radius"].startswith(f"at {kl(0.3, 0.5):.3g}, mean ")
+    assert words["Estimated reward radius"].endswith("could fall from 0.50 to 0.30.")
     assert words["Upper reward radius"].startswith(f"at {found.reward_radius_upper:.3g}, ")
     assert fd.calibrate_radii(source, target, policy="call").reward_radius_upper < 1e-4
     assert fd.calibrate_radii(source, target, policy="logging").reward_radius == pytest.approx(

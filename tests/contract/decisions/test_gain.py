@@ -300,3 +300,14 @@ def test_a_cost_for_an_absent_action_is_not_offered_to_its_neighbour():
         with pytest.raises(ValueError, match=r"'womens mail'.*leave its cost out") as refused:
             call()
         assert "Did you mean" not in str(refused.value)
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_guarantee_at_the_worst_reward_says_so(as_table):
+    frame = pd.DataFrame({"ward": list("abcd"), "drug": "new", "died": [1, 0, 0, 0], "n": 50})
+    options = {"action": "drug", "reward": "died", "count": "n", "action_cost": {"new": 0.25}}
+    log = fd.BanditLog(frame, context=["ward"], higher_is_better=False, **options)
+    data = fd.fit_rewards(log) if as_table else log
+    assert "warnings" not in fd.evaluate_policy(data, "new", context_set=fd.KLBall(1), reward_set=STILL).attrs
+    with pytest.warns(fd.AccuracyWarning, match="1.25 is no better than the worst reward"):
+        fd.evaluate_policy(data, "new", context_set=fd.KLBall([1, np.log(4)]), reward_set=STILL)
