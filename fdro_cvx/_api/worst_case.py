@@ -97,7 +97,8 @@ def worst_case(
     labelled = Labelled(values, uncertainty_set, nominal, dim, higher_is_better)
     with recorded_warnings() as warnings:
         steps = [
-            solve(problem, method, solver, distribution) for problem in tracked(labelled.problems(), "Radii")
+            solve(problem, method, solver, distribution)
+            for problem in tracked(labelled.problems(distribution), "Radii")
         ]
 
     def signed(array: Any) -> Any:

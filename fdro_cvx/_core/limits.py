@@ -14,6 +14,10 @@ SUMMARY_VALUES = 100_000
 SHARED_REWARDS = 200
 TABLE_ENTRIES = 1_000_000
 CALIBRATION_LEVELS = 200
+RADII = 10_000
+SWEEP_STEPS = 1_000_000
+LEARNED_STEPS = 10_000
+SWEEP_ENTRIES = 200_000_000
 TRANSPORT_ATOMS = 10_000
 TRANSPORT_PRIMAL_ATOMS = 1_000
 
@@ -28,3 +32,11 @@ def refuse_long(rows: int) -> None:
     """Refuse a log or a file with more rows than the limit."""
     remedy = "Merge identical rows and name their number as count (--count), or take a sample."
     refuse_above(ROWS, rows, "rows", remedy)
+
+
+def refuse_large_sweep(steps: int, size: int, what: str, learning: bool = False) -> None:
+    """Refuse sweeps with too many ``steps`` in all, or with too many for keeping ``size`` of ``what`` at each."""
+    if steps > 1:
+        remedy = "Sweep fewer radii, or only one set at a time."
+        refuse_above(LEARNED_STEPS if learning else SWEEP_STEPS, steps, "combinations of radii", remedy)
+        refuse_above(SWEEP_ENTRIES, steps * size, f"entries ({steps:,} steps × {size:,} {what})", remedy)

@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from .._core import limits
 from .._core.arrays import Floats
 from .._core.pieces import OnePiece, Pieces, added
 from .._core.progress import tracked
@@ -26,6 +27,7 @@ from .._rewards.model import RewardLayer, Rewards
 from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
+from .._worst_case.problem import count_steps
 from .objective import RobustObjective, context_steps
 from .rule import PolicyClass, Rule
 
@@ -191,6 +193,8 @@ class Layers:
         self.shift = shift
         self.with_best = with_best
         self.attrs = dict(rewards.layout.attrs)
+        self._steps = count_steps(shift.context_set, shift.reward_set)
+        limits.refuse_large_sweep(self._steps, self.layout.shape[0], "contexts")
 
     @staticmethod
     def of_log(log: LogData, reward_model: Any, shift: Shift, with_best: bool) -> "Layers":
@@ -256,6 +260,8 @@ class Layers:
 
     def learn(self, policy_class: PolicyClass, constraints: tuple[Any, ...], seed: int) -> list[Rule]:
         """The best rule of a class for each of the `objectives`."""
+        contexts, actions = self.layout.shape
+        limits.refuse_large_sweep(self._steps, contexts * actions, "pairs", learning=True)
         return [
             policy_class._learn(objective, constraints, np.random.default_rng(seed))
             for objective in tracked(self.objectives, "Learning at each radius")

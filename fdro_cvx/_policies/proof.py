@@ -17,6 +17,7 @@ from .._rewards.layout import Layout
 from .._rewards.model import ProofMethod, RewardProof, Rewards, scatter
 from .._sets.support import Supports
 from .._worst_case.certificate import Certificate
+from .._worst_case.problem import count_steps
 from .._worst_case.verdict import relative_gap
 from .layers import Shift
 
@@ -90,6 +91,7 @@ class PolicyProof:
 def prove_policy(rewards: Rewards, policy: Floats, shift: Shift, prove: ProofMethod) -> PolicyProof:
     """Prove the worst-case value of a (context, action) table at every step of the sweeps."""
     layout = rewards.layout
+    limits.refuse_large_sweep(count_steps(shift.context_set, shift.reward_set), layout.shape[0], "contexts")
     witnesses = PairWitnesses(layout, len(rewards.steps(shift.reward_set)))
     pairs = rewards.proof(shift.reward_set, prove, witnesses.keep)
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core import limits
 from .._core.arrays import Batch, Floats, Integers
 from .._core.pieces import OnePiece, Pieces, added
 from .._core.progress import progress
@@ -24,7 +25,7 @@ from .._sets.base import UncertaintySet
 from .._sets.influence import Anchors, Influence, InfluenceFunction
 from .._sets.support import Supports
 from .._worst_case.certificate import SECOND_OPINIONS, Certificate, certify_by_cones, certify_from_dual
-from .._worst_case.problem import NO_SHIFT, Problem, SetAtRadius, sweep_steps
+from .._worst_case.problem import NO_SHIFT, Problem, SetAtRadius, count_steps, sweep_steps
 from .layout import Layout, by_pair
 from .overlap import Overlap
 
@@ -252,6 +253,7 @@ class Rewards:
         """The set at each step of its sweep, with labelled radii matched to the pairs."""
         contexts = self.layout.contexts
         actions = self.layout.actions
+        limits.refuse_large_sweep(count_steps(reward_set), contexts.size * len(actions), "pairs")
         return sweep_steps(
             reward_set, lambda radius: by_pair(radius, contexts, actions, "The radius").ravel()
         )

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import FrozenInstanceError, dataclass
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._core import limits
 from .._core.checks import number, shown
 from .._core.descriptions import Described, Description
 from .._core.solution import Solution
@@ -126,7 +128,11 @@ def _checked_radius(radius: Any) -> float | tuple[float, ...] | xr.DataArray:
         )
     if isinstance(radius, str | bytes) or not isinstance(radius, Iterable):
         return number(radius, "The radius", least=0, infinite=True)
-    radii = tuple(number(entry, "Each radius", least=0, infinite=True) for entry in radius)
+    radii = tuple(
+        number(entry, "Each radius", least=0, infinite=True) for entry in islice(radius, limits.RADII + 1)
+    )
+    if len(radii) > limits.RADII:
+        raise ValueError(f"A list of radii is past the limit of {limits.RADII:,} entries. Sweep fewer radii.")
     if not radii or len(set(radii)) < len(radii):
         raise ValueError(
             f"A list of radii needs at least one entry and no repeats, not {shown(list(radii))}."

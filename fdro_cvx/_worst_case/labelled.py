@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._core import limits
 from .._core.arrays import Array, Batch, Floats, Integers
 from .._core.checks import flag, listed, shown, suggestion
 from .._sets.base import UncertaintySet, check_set
 from .._sets.support import Column, Supports
 from .alignment import aligned, as_floats, checked_mass, padding, positions
-from .problem import Problem, sweep_steps, swept_radii
+from .problem import Problem, count_steps, sweep_steps, swept_radii
 
 # Values without labels stay a ``Variable``: on small problems, labels cost more than the solve.
 Named = xr.DataArray | xr.Variable
@@ -260,8 +261,11 @@ class Labelled:
         by_cell = aligned(radius, template, "the radius").variable.isel(picks)
         return by_cell.set_dims(dict(zip(self.cell_dims, self.shape, strict=True))).values.ravel()
 
-    def problems(self) -> list[Problem]:
-        """One problem for each radius of the sweep, or the only one."""
+    def problems(self, distribution: bool = True) -> list[Problem]:
+        """One problem for each radius of the sweep, or the only one. Without a ``distribution``, each keeps less."""
+        batch = self.supports.batch
+        kept = (len(batch.values), "atoms") if distribution else (len(batch), "distributions")
+        limits.refuse_large_sweep(count_steps(self.uncertainty_set), *kept)
         return [step.on(self.supports) for step in sweep_steps(self.uncertainty_set, self._radius_by_cell)]
 
     def by_cell(self, steps: list[Any], swept: bool = True) -> tuple[tuple[Hashable, ...], Array]:

@@ -1,5 +1,6 @@
 """A set laid on a batch of cells, with its radii resolved."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
@@ -25,6 +26,11 @@ Radii = tuple[Any, ...]
 def swept_radii(uncertainty_set: UncertaintySet) -> tuple[float, ...] | None:
     """The list of radii that one of the set's balls holds, if any does."""
     return next((part._radius for part in uncertainty_set._parts if isinstance(part._radius, tuple)), None)
+
+
+def count_steps(*sets: UncertaintySet) -> int:
+    """The number of ways to take one step of each set's sweep."""
+    return math.prod(len(swept_radii(each) or [0]) for each in sets)
 
 
 def _of_cells(radii: Radii, cells: Integers) -> Radii:
@@ -56,7 +62,7 @@ def sweep_steps(
     uncertainty_set: UncertaintySet, by_cell: Callable[[xr.DataArray], Floats]
 ) -> list[SetAtRadius]:
     """The set at each step of its sweep, or at its only step. ``by_cell`` aligns labelled radii."""
-    count = len(swept_radii(uncertainty_set) or [0])
+    count = count_steps(uncertainty_set)
 
     def at_each_step(radius: Any) -> list[Any]:
         if isinstance(radius, tuple):
