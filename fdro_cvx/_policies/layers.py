@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from .._core import limits
 from .._core.arrays import Floats
 from .._core.errors import AccuracyWarning, recorded_warnings, warn
 from .._core.pieces import OnePiece, Pieces, added
@@ -29,7 +30,7 @@ from .._rewards.model import RewardLayer, Rewards
 from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
-from .._worst_case.problem import swept_radii
+from .._worst_case.problem import count_steps
 from .advantage import AdvantageObjective
 from .objective import RobustObjective, context_steps
 from .rule import PolicyClass, Rule
@@ -45,8 +46,7 @@ class Shift:
     """The checked sets of one problem. ``context_steps`` is the context set at each step of its sweep.
 
     The ``reward_set`` sets a value, and the ``effect_set`` an advantage. Without one of its own, the
-    effect shifts within the reward set. ``inner_steps`` lists the (reward step, effect step) of every
-    problem that there is at one context step.
+    effect shifts within the reward set. ``steps`` counts the combinations of the sets' radii.
     """
 
     def __init__(
@@ -60,10 +60,15 @@ class Shift:
         self.has_effect_set = effect_set is not None
         self.effect_set = self.reward_set if effect_set is None else check_set(effect_set, "effect_set")
         self.context_steps = context_steps(context_set)
-        rewards, effects = (range(len(swept_radii(each) or [0])) for each in (reward_set, self.effect_set))
-        self.inner_steps = list(
-            product(rewards, effects) if self.has_effect_set else zip(rewards, effects, strict=True)
-        )
+        self.steps = count_steps(context_set, reward_set, *([] if effect_set is None else [effect_set]))
+
+    @cached_property
+    def inner_steps(self) -> list[tuple[int, int]]:
+        """The (reward step, effect step) of every problem that there is at one context step."""
+        steps = range(count_steps(self.reward_set))
+        if self.has_effect_set:
+            return list(product(steps, range(count_steps(self.effect_set))))
+        return [(step, step) for step in steps]
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,6 +260,7 @@ class Layers:
         self.shift = shift
         self.with_effect = with_effect
         self.attrs = dict(rewards.layout.attrs)
+        limits.refuse_large_sweep(shift.steps, self.layout.shape[0], "contexts")
 
     @staticmethod
     def of_log(log: LogData, reward_model: Any, shift: Shift, with_effect: bool) -> "Layers":
@@ -351,6 +357,8 @@ class Layers:
         baseline: Floats | None = None,
     ) -> list[Rule]:
         """The best rule of a class for each of the `objectives`."""
+        contexts, actions = self.layout.shape
+        limits.refuse_large_sweep(self.shift.steps, contexts * actions, "pairs", learning=True)
         objectives = self.objectives(baseline)
         rules = {
             objective: policy_class._learn(objective, constraints, np.random.default_rng(seed))

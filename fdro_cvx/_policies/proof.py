@@ -128,6 +128,7 @@ class PolicyProof:
 
 def prove_policy(rewards: Rewards, policy: Floats, shift: Shift, prove: ProofMethod) -> PolicyProof:
     """Prove the worst-case value of a (context, action) table at every step of the sweeps."""
+    limits.refuse_large_sweep(shift.steps, rewards.layout.shape[0], "contexts")
     witnesses = PairWitnesses(rewards.layout, len(rewards.steps(shift.reward_set)))
     pairs = rewards.proof(shift.reward_set, prove, witnesses.keep)
     value = _bracket(rewards.layout, [(policy, pairs)], shift, prove)
