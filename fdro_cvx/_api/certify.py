@@ -14,6 +14,7 @@ from .._policies.results import BOTH_SWEEPS, CONTEXT_SWEEP, REWARD_SWEEP, Result
 from .._policies.stored_value import stored_value_mismatch
 from .._rewards.model import PAIR_DIMS, ProofMethod
 from .._rewards.registry import rewards_of
+from .._rewards.warnings import warn_of_no_overlap
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import price_names
 from .._worst_case.verdict import TOLERANCE, warn_of_gaps
@@ -123,6 +124,7 @@ def certify_policy(
     with recorded_warnings() as warnings:
         rewards = rewards_of(log_or_table(data), reward_model)
         table = table_for(policy, rewards)
+        warn_of_no_overlap(rewards.overlap, rewards.layout, table)
         proof = prove_policy(rewards, table, shift, prove)
         warn_of_gaps(proof.gap, tolerance, "policy values")
         warn_of_gaps(proof.pair_gap, tolerance, "reward distributions")

@@ -27,8 +27,8 @@ from .._policies.layers import Layers, Shift
 from .._policies.results import BOTH_SWEEPS, ResultBuilder
 from .._policies.rule import Rule, check_policy_class
 from .._rewards.model import Rewards
-from .._rewards.registry import rewards_of
-from .._rewards.warnings import warn_of_saturation
+from .._rewards.registry import chosen_model, rewards_of, unchecked_rewards
+from .._rewards.warnings import warn_of_no_overlap, warn_of_saturation
 from .._worst_case.problem import NO_SHIFT, SetAtRadius
 from .intervals.confidence import Intervals, given_contrast, inference_for
 from .intervals.estimator import Contrast, Estimator
@@ -165,10 +165,10 @@ class Procedure:
             values.append([objective(table)[0], nominal])
         return rules, np.array(values)
 
-    def learn_without(self, part: LogData, name: str) -> tuple[list[Rule], Floats]:
-        """Learn from the rows outside a fold. An error gives the fold's ``name``."""
+    def learn_without(self, part: LogData, name: str, reward_model: Any) -> tuple[list[Rule], Floats]:
+        """Learn from the rows outside a fold, by the whole log's model. An error gives the fold's ``name``."""
         try:
-            return self.learn(rewards_of(part, self.reward_model))
+            return self.learn(unchecked_rewards(part, reward_model))
         except ValueError as error:
             raise ValueError(f"No policy could be learned without {name}. {error}") from error
 
@@ -215,7 +215,8 @@ def held_out_result(
     seed = procedure.seed
     with recorded_warnings() as warnings, progress("Cross-validating"):
         split = random_folds(log, folds, seed) if by is None else folds_by_column(log, by)
-        rewards = rewards_of(log, procedure.reward_model)
+        reward_model = chosen_model(log, procedure.reward_model)
+        rewards = rewards_of(log, reward_model)
         contexts = rewards.layout.contexts
         old = given_contrast(baseline, rewards)
         intervals = Intervals(log, rewards, shift, confidence)
@@ -226,7 +227,7 @@ def held_out_result(
         models = []
         for fold, name in enumerate(split.names):
             part = split.without(fold)
-            fits.append((part.contexts, *procedure.learn_without(part, name)))
+            fits.append((part.contexts, *procedure.learn_without(part, name, reward_model)))
             models.append(inference.nuisance_model(part))
         estimator = inference.held_out_estimator(split.rows, models)
         steps = []
@@ -236,6 +237,10 @@ def held_out_result(
             ]
             tables, unseen = map(np.array, zip(*carried, strict=True))
             warn_of_unseen_levels(split, unseen)
+            new = tables.mean(axis=0)
+            warn_of_no_overlap(rewards.overlap, rewards.layout, new)
+            given_up = np.maximum(old.tables[0] - new, 0)
+            warn_of_no_overlap(rewards.overlap, rewards.layout, given_up, whose="the baseline's decisions")
             figures = _held_out(intervals, estimator, Contrast(tables), old, step)
             figures["in_sample_value"], figures["in_sample_nominal_value"] = in_sample[number]
             steps.append(figures | {"fold_in_sample_value": [values[number, 0] for *_, values in fits]})

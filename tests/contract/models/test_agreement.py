@@ -170,3 +170,15 @@ def test_weights_reach_every_part(weighted, model, routing):
 def test_a_member_that_takes_no_weights_is_named(weighted):
     with pytest.raises(ValueError, match="KNeighborsRegressor takes no sample_weight"):
         value(weighted, VotingRegressor([("line", Ridge()), ("near", KNeighborsRegressor())]))
+
+
+def test_folds_keep_the_model_that_was_chosen_for_the_whole_log():
+    # Each pair has six rows, so half of the log is sparse.
+    rows = np.arange(600)
+    frame = pd.DataFrame({"g": rows // 12, "a": rows % 2, "y": np.random.default_rng(0).normal(size=600)})
+    log = log_of(frame, ["g"], categorical=["g"])
+    auto, empirical = (
+        fd.cross_validate(log, fd.Table(), folds=2, confidence=None, reward_model=model, **STILL)
+        for model in ("auto", "empirical")
+    )
+    assert auto.identical(empirical)

@@ -160,3 +160,12 @@ def test_a_randomised_log_raises_no_alarm(people, design):
         assert NO_OVERLAP not in by_baseline(log).attrs.get("warnings", "")
         if design == "clusters" and not seed:
             assert "warnings" not in fd.evaluate_policy(fd.fit_rewards(log, Ridge()), "gift", **STILL).attrs
+
+
+def test_a_certificate_and_a_held_out_value_warn_too(targeted):
+    assert warned_share(lambda: fd.certify_policy(targeted, "gift", **STILL))[0] == pytest.approx(
+        0.6, abs=0.03
+    )
+    with pytest.warns(fd.CoverageWarning) as caught:
+        fd.cross_validate(targeted, fd.Tree(), baseline="gift", folds=2, confidence=None, **STILL)
+    assert any("'gift' where x ≤ 0.6" in str(each.message) for each in caught)
