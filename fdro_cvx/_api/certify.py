@@ -8,6 +8,7 @@ import xarray as xr
 from .._core.arrays import Array, Floats
 from .._core.checks import number, suggestion
 from .._core.errors import AccuracyWarning, recorded_warnings, warn
+from .._factored import advantage_weights
 from .._policies.baseline import check_baseline
 from .._policies.given import policy_attrs, policy_name, table_for
 from .._policies.layers import Shift
@@ -16,6 +17,7 @@ from .._policies.results import BOTH_SWEEPS, CONTEXT_SWEEP, REWARD_SWEEP, Result
 from .._policies.stored_value import stored_value_mismatch
 from .._rewards.model import PAIR_DIMS, ProofMethod
 from .._rewards.registry import rewards_of
+from .._rewards.warnings import warn_of_no_overlap, warn_of_thin_baseline
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import price_names
 from .._worst_case.verdict import TOLERANCE, warn_of_gaps
@@ -148,13 +150,16 @@ def certify_policy(
     with recorded_warnings() as warnings:
         rewards = rewards_of(log_or_table(data), reward_model)
         table = table_for(policy, rewards)
+        warn_of_no_overlap(rewards.overlap, rewards.layout, table)
         proof = prove_policy(rewards, table, shift, prove)
         warn_of_gaps(proof.value.gap, tolerance, "policy values")
         warn_of_gaps(proof.pair_gap, tolerance, "reward distributions")
         builder = ResultBuilder.of_shift(rewards, shift, "primal and dual")
         certified = proof.value.gap <= tolerance
         if baseline is not None:
-            advantage, means = prove_advantage(rewards, table, table_for(baseline, rewards), shift, prove)
+            old = table_for(baseline, rewards)
+            warn_of_thin_baseline(rewards, advantage_weights(table - old, -1))
+            advantage, means = prove_advantage(rewards, table, old, shift, prove)
             warn_of_gaps(advantage.gap, tolerance, "advantages")
             certified &= (advantage.gap <= tolerance).all(axis=1, keepdims=True)
             _add_advantage(builder, advantage, means, shift)
