@@ -158,7 +158,7 @@ class Procedure:
         self.reward_model = reward_model
 
     def against(self, baseline: Any, rewards: Rewards) -> Self:
-        """This procedure for any part of the log that has these ``rewards``: with their model, and a baseline that fits."""
+        """This procedure for any part of the log that has these ``rewards``, with their model and this baseline."""
         layout = rewards.layout
         procedure = copy(self)
         if isinstance(self.reward_model, str) and self.reward_model == "auto":
