@@ -107,7 +107,8 @@ def test_sets_with_no_interior():
     assert_certified_at(2, FIVE, written(lambda p, s: [cp.sum_squares(p - s.nominal) <= 0]))
     no_variance = fd.Moment(lambda _: FIVE, equals=2) & fd.Moment(lambda _: FIVE**2, upper=4)
     assert_certified_at(0, -np.abs(FIVE - 2), fd.KLBall(5) & no_variance)
-    assert_certified_at(2, FIVE, fd.KLBall(0) & fd.Moment(lambda _: np.full(5, 0.1 + 0.2), equals=0.3))
+    with pytest.warns(fd.AccuracyWarning):
+        assert_certified_at(2, FIVE, fd.KLBall(0) & fd.Moment(lambda _: np.full(5, 0.1 + 0.2), equals=0.3))
 
 
 @pytest.mark.parametrize("unit", UNITS)

@@ -1,5 +1,6 @@
 """The effect's own shift, and learning for the advantage."""
 
+from functools import partial
 from itertools import product
 
 import cvxpy as cp
@@ -165,21 +166,13 @@ def test_a_baseline_alone_changes_nothing_that_is_learned():
 @pytest.mark.parametrize("objective", ["value", "advantage"])
 def test_each_step_of_three_sweeps_is_the_call_at_its_radii(objective):
     log = counted_log(*problem(3))
-    radii = {"context": [0.0, 0.3], "reward": [0.0, 0.01, 0.1], "effect": [0.05, 0.001]}
-    step = {"context": 0.3, "reward": 0.01, "effect": 0.05}
+    sweeps = {"context_set": [0.0, 0.3], "reward_set": [0.0, 0.01, 0.1], "effect_set": [0.05, 0.001]}
+    step = {"context_radius": 0.3, "reward_radius": 0.01, "effect_radius": 0.05}
     for call, options in [(fd.learn_policy, {}), (fd.cross_validate, {"folds": 2, "confidence": None})]:
-        swept, alone = (
-            call(
-                log,
-                fd.Table(),
-                objective=objective,
-                baseline="logging",
-                **{f"{layer}_set": fd.KLBall(radius) for layer, radius in each.items()},
-                **options,
-            )
-            for each in (radii, step)
-        )
-        xr.testing.assert_allclose(swept.sel({f"{k}_radius": v for k, v in step.items()}, drop=True), alone)
+        learn = partial(call, log, fd.Table(), objective=objective, baseline="logging", **options)
+        swept = learn(**{name: fd.KLBall(radii) for name, radii in sweeps.items()})
+        alone = learn(**dict(zip(sweeps, map(fd.KLBall, step.values()), strict=True)))
+        xr.testing.assert_allclose(swept.sel(step, drop=True), alone)
 
 
 @pytest.mark.parametrize(("sign", "method"), [(1, "auto"), (-1, "primal")])
