@@ -102,7 +102,7 @@ def backtest(
     >>> log = fd.BanditLog(frame, context=[], action="sent", reward="voted", count="n")
     >>> result = fd.backtest(log, "mail", by="town", baseline="none")
     >>> round(result.nominal_advantage.item(), 2), round(result.advantage_bound.item(), 2)
-    (0.08, 0.05)
+    (0.08, 0.06)
     """
     data = log_data(log)
     confidence = number(confidence, "confidence")

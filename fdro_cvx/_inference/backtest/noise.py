@@ -5,9 +5,11 @@ starts from the spread of all sites, with the site's own counts and clusters, an
 as far as its rows can tell. For periods, "all sites" are those up to the period.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from ..._core.arrays import Floats, totals
+from ..._core.arrays import Array, Floats, Integers, totals
 from ..._data.codes import numbered
 from .populations import Populations, ratio
 from .prediction import Estimates
@@ -20,45 +22,53 @@ _HALF_TRUST = 10
 _UNSEEN_EVENTS = 2
 
 
+def _residuals(populations: Populations) -> tuple[Floats, Floats, Array]:
+    """The table of the sites' mean rewards, each row's residual, and the mask of the rows that have a residual.
+
+    A residual is about its pair's own mean where the site has enough rows of it, and else about the expected
+    reward. It is scaled to have the reward's variance.
+    """
+    count = populations.rows.counts
+    pair_weight = populations.importance / populations.at_pair(populations.by_pair(populations.importance))
+    pair_error = populations.by_pair(pair_weight * populations.error)
+    trust = populations.is_filled * populations.size / (populations.size + _HALF_TRUST)
+    has_own_mean = populations.at_pair(populations.is_filled & (populations.size > 1.5))
+    residual = populations.error - has_own_mean * populations.at_pair(pair_error)
+    weight = np.where(has_own_mean, pair_weight, populations.action_weight)
+    squares = np.where(
+        has_own_mean,
+        populations.at_pair(populations.by_pair(pair_weight**2 / count)),
+        populations.at_action(populations.by_action(populations.action_weight**2 / count)),
+    )
+    # A residual about a weighted mean of rows that include its own keeps this share of the reward's variance.
+    kept = 1 - 2 * weight / count + squares
+    informative = kept > 1e-6
+    scaled = residual * np.sqrt(ratio(1.0 * informative, kept))
+    return populations.expected + trust * pair_error, scaled, informative
+
+
 class Noise:
     """The rows' residuals, from which the variance of any estimate that is linear in a site's rewards follows.
 
-    ``means`` is the table of the mean rewards at each site. ``spread`` is the pooled variance of a reward, and
-    ``jumps`` the typical size of a negative and of a positive residual, each as (site, action).
+    ``means`` is the table of the mean rewards at each site. ``spread`` is the pooled variance of a reward, from
+    ``size`` rows, both as (site, action). ``jumps`` has the typical size of a negative and of a positive residual.
+    A *unit* is a cluster's rows at one site or, without clusters, one copy of a row.
     """
 
     def __init__(self, populations: Populations) -> None:
         self.populations = populations
         self.sites = populations.sites
-        rows = populations.rows
-        self.count = rows.counts
-        # A unit is a cluster's rows at one site. Without clusters, each copy of a row is its own.
-        self.unit, self.example = (
-            (None, None) if rows.cluster is None else numbered(self.sites.of_row, rows.cluster)
-        )
-
-        pair_weight = populations.importance / populations.at_pair(
-            populations.by_pair(populations.importance)
-        )
-        pair_error = populations.by_pair(pair_weight * populations.error)
-        trust = populations.is_filled * populations.size / (populations.size + _HALF_TRUST)
-        self.means = populations.expected + trust * pair_error
-        has_own_mean = populations.at_pair(populations.is_filled & (populations.size > 1.5))
-        self.residual = populations.error - has_own_mean * populations.at_pair(pair_error)
-        weight = np.where(has_own_mean, pair_weight, populations.action_weight)
-        squares = np.where(
-            has_own_mean,
-            populations.at_pair(populations.by_pair(pair_weight**2 / self.count)),
-            populations.at_action(populations.by_action(populations.action_weight**2 / self.count)),
-        )
-        # A residual about a weighted mean of rows that include its own keeps this share of the reward's variance.
-        kept = 1 - 2 * weight / self.count + squares
-        self.informative = self.count * (kept > 1e-6)
-        self.residual *= np.sqrt(ratio(1.0 * (kept > 1e-6), kept))
-
-        self.size = self.sites.pooled(populations.by_action(self.informative))
+        self.count = populations.rows.counts
+        self.cluster = populations.rows.cluster
+        self.means, self.residual, informative = _residuals(populations)
+        self.size = self._pooled_sum(1.0 * informative)
         self.spread = ratio(self._pooled_sum(self.residual**2), self.size)
         self.jumps = [self._typical(np.maximum(side * self.residual, 0.0)) for side in (-1, 1)]
+
+    @cached_property
+    def _units(self) -> tuple[Integers, Integers]:
+        """In a log with clusters, each row's unit, and one row of each unit. They are in the order of the sites."""
+        return numbered(self.sites.of_row, self.cluster)
 
     def _pooled_sum(self, terms: Floats) -> Floats:
         """The sum over all sites of a term for each copy of a row, as (site, action)."""
@@ -79,9 +89,10 @@ class Noise:
 
     def _unit_squares(self, terms: Floats, power: int = 2) -> Floats:
         """Each site's Σ u^power, where u is a unit's part of the terms. For terms of mean zero it is a variance."""
-        if self.unit is None:
+        if self.cluster is None:
             return self.sites.total(self.count * (terms / self.count) ** power)
-        return totals(self.sites.of_row[self.example], totals(self.unit, terms) ** power, len(self.sites))
+        unit, example = self._units
+        return totals(self.sites.of_row[example], totals(unit, terms) ** power, len(self.sites))
 
     def _within_clusters(self) -> Floats:
         """The pooled correlation of two residuals of one cluster at one site."""
@@ -97,17 +108,19 @@ class Noise:
         sites = self.sites
         if not sites.clusters_span_sites:
             return np.zeros(len(sites))
-        assert self.unit is not None
-        assert sites.rows.cluster is not None
-        site = sites.of_row[self.example]
-        cluster = sites.rows.cluster[self.example]
-        scaled = ratio(totals(self.unit, terms), np.sqrt(self._unit_squares(terms))[site])
+        assert self.cluster is not None
+        unit, example = self._units
+        site = sites.of_row[example]
+        cluster = self.cluster[example]
+        scaled = ratio(totals(unit, terms), np.sqrt(self._unit_squares(terms))[site])
         earlier = np.zeros(sites.rows.units)
         products = np.zeros(len(sites))
         for number, units in enumerate(np.split(np.arange(len(site)), np.flatnonzero(np.diff(site)) + 1)):
             products[number] = scaled[units] @ earlier[cluster[units]]
             earlier[cluster[units]] += scaled[units]
-        return np.clip(ratio(sites.pooled(products), sites.pooled(np.arange(len(sites)))), 0.0, 0.99)
+        return np.clip(
+            ratio(sites.pooled(products), sites.pooled(np.arange(len(sites), dtype=float))), 0.0, 0.99
+        )
 
     def _of_rewards(self, coefficient: Floats) -> Floats:
         """The variance that the rewards give each site's estimate Σ coefficient × reward."""
@@ -122,7 +135,8 @@ class Noise:
         units = ratio(self._unit_squares(np.abs(deviation)) ** 2, self._unit_squares(np.abs(deviation), 4))
         means = (populations.by_action(np.abs(coefficient)) > 0).sum(axis=1)
         own = self._unit_squares(coefficient * self.residual)
-        if self.unit is not None:
+        if self.cluster is not None:
+            # Each action's mean takes up one cluster's freedom.
             own *= np.where(units > means + 0.5, ratio(units, units - means), 1.0)
         # Satterthwaite's degrees of freedom of the site's own variance, which are few where rewards are rare.
         fourth, second = (self._pooled_sum(self.residual**power).sum(axis=1) for power in (4, 2))

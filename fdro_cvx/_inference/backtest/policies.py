@@ -126,7 +126,7 @@ def learned_policy(procedure: Procedure, populations: Populations, baseline: Sco
         (rule,), _ = procedure.learn_without(part, name)
         contexts = log.contexts.take(populations.context[held])
         table[held], unseen[held] = extended_table(rule, part.contexts, contexts, fallback[held])
-    if (share := populations.share @ unseen / len(sites)) >= 0.01:
+    if (share := float(populations.share @ unseen) / len(sites)) >= 0.01:
         example = log.contexts.describe(int(populations.context[np.argmax(unseen)]))
         warn(
             f"On average {percent(share)} of a {sites.noun} has a level that its policy never saw, such as "

@@ -57,20 +57,20 @@ def measured_context_radius(sites: Sites, kept: Integers) -> tuple[float, list[s
     most = np.clip(_MOST_ROWS // len(sites.site), _LEAST_SITES, _MOST_SITES)
     chosen = kept[np.argsort(-_rough_shifts(sites)[kept], kind="stable")][:most]
     radius = 0.0
-    unseen = {}
+    unseen = []
     classified = 0
     for site in tracked(chosen, "The sites' populations"):
         samples = level_against_rest(sites.blind, sites.site == site, sites.name(site), quiet=True)
-        unseen[site] = samples.unseen_share
+        unseen.append(samples.unseen_share)
         if len(samples.target):
             estimates, method = context_shift(samples, column_shifts(samples))
             radius = max(radius, *(estimate.value for estimate in estimates))
             classified += method == "model"
         if classified == _MOST_CLASSIFIED:
             break
-    if (share := np.mean(list(unseen.values()))) > _MOST_UNSEEN:
+    if (share := sum(unseen) / len(unseen)) > _MOST_UNSEEN:
         warn(
-            f"On average {percent(share)} of a {sites.noun} has contexts that no other had. The bounds allow for "
+            f"On average {percent(share)} of a measured {sites.noun} has contexts that no other had. The bounds allow for "
             "that, but context_radius describes only the rest. Use fewer or coarser context columns.",
             CoverageWarning,
         )

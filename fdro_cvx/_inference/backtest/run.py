@@ -23,7 +23,7 @@ from ..intervals.estimator import reward_ends
 from .estimates import LocalPolicy, site_estimates
 from .evidence import usable_sites, warn_of_thin_evidence
 from .new_site import MOST_TESTS, new_site_bounds
-from .next_period import next_period_bounds
+from .next_period import LEAST_HISTORY, next_period_bounds
 from .noise import Noise
 from .policies import Scored, given_policy, learned_policy, learning_attrs, learning_notes, refuse_in_sample
 from .populations import Populations
@@ -78,8 +78,12 @@ def _possible_range(log: LogData, policy: LocalPolicy) -> tuple[float, float]:
 
 def _bounds(sites: Sites, found: Estimates, kept: Integers, confidence: float, learned: bool) -> Bounds:
     """The bounds from the kept sites' estimates."""
-    least = (_LEAST_ERROR * (np.ptp(reward_ends(sites.log, 1)) or 1.0)) ** 2
     past = found.take(kept)
+    least = np.full(len(kept), (_LEAST_ERROR * (np.ptp(reward_ends(sites.log, 1)) or 1.0)) ** 2)
+    if (np.maximum(past.variance, past.mean**2) < _LEAST_ERROR * least).all():
+        # This is the gain of a policy that does just what the baseline does.
+        is_tested = np.arange(len(kept)) >= LEAST_HISTORY * sites.forward
+        return Bounds(0.0, np.where(is_tested, np.minimum(past.mean, 0.0), np.nan))
     if learned:
         # A site whose policy happens to be the baseline shows no noise, but knows no more than the others.
         rows = sites.effective_rows[kept]
