@@ -70,8 +70,8 @@ def measured_context_radius(sites: Sites, kept: Integers) -> tuple[float, list[s
             break
     if (share := sum(unseen) / len(unseen)) > _MOST_UNSEEN:
         warn(
-            f"On average {percent(share)} of a measured {sites.noun} has contexts that no other had. The bounds allow for "
-            "that, but context_radius describes only the rest. Use fewer or coarser context columns.",
+            f"On average {percent(share)} of a measured {sites.noun} has contexts that no other had. The bounds "
+            "allow for that, but context_radius describes only the rest. Use fewer or coarser context columns.",
             CoverageWarning,
         )
     note = f"To save time, context_radius was measured at the {len(unseen)} {sites.noun}s that look most unusual."

@@ -36,7 +36,7 @@ def backtest_in_words(result: xr.Dataset, noun: str, vacuous: dict[str, bool]) -
     nominal, bound = _written(result, "value")
     limit = "at least" if result["higher_is_better"] else "at most"
     lines = [
-        f"{sure}, the policy's mean {reward} {where} is {limit} {bound}. Over the whole log it is {nominal}."
+        f"{sure}, the policy's mean {reward} {where} is {limit} {bound}. At the past {noun}s it averaged {nominal}."
     ]
     if vacuous["value"]:
         lines.append("That bound is no better than the worst reward, so it says nothing.")
@@ -47,7 +47,7 @@ def backtest_in_words(result: xr.Dataset, noun: str, vacuous: dict[str, bool]) -
         gain = f"it is no worse than {baseline} there, but no gain is sure"
     else:
         gain = f"it is no more than {bound.lstrip('-')} worse than {baseline} there, so no gain is sure"
-    lines.append(f"{sure}, {gain}. Over the whole log its gain is {nominal}.")
+    lines.append(f"{sure}, {gain}. Its past gain averaged {nominal}.")
     if vacuous["advantage"]:
         lines.append("That is the most that the rewards allow it to lose, so the bound says nothing.")
     count = result.sizes["site"]
