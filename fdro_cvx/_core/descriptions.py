@@ -7,16 +7,26 @@ an attribute with the prefix ``fdro_cvx_`` holds the same as JSON, for the repor
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any, NamedTuple, SupportsFloat
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 # The name under which the rule of a policy's result is registered.
 RULE_ATTR = "fdro_cvx_rule"
 # The share of the policy's decisions that the warnings about thin and unlogged pairs add up to.
 THIN_SHARE_ATTR = "fdro_cvx_thin_share"
+# The best of a result's worst-case values that is no better than the worst reward. It is absent if none is.
+VACUOUS_ATTR = "fdro_cvx_vacuous_value"
 # What a reward table's rewards were estimated from: each pair's own rows, a model, or nothing known.
 REWARD_SOURCE_ATTR = "fdro_cvx_reward_source"
 # Whether each pair of a reward table lists every reward of the log that the table came from.
 ALL_REWARDS_ATTR = "fdro_cvx_lists_all_rewards"
+# A summary of the log that a result came from.
+LOG_ATTR = "fdro_cvx_log"
+# In a diagnosis: the people on whom an action was never tried, and how the reward model disagrees with the log.
+UNTRIED_REGIONS_ATTR = "fdro_cvx_untried_regions"
+MISMATCH_ATTR = "fdro_cvx_model_mismatch"
 # The name of the rule that looks contexts up in the variable ``policy``, which every policy's result holds.
 TABLE_RULE = "table"
 # The kind of a policy that the user wrote down, and that no policy class learned.
@@ -28,7 +38,16 @@ DESCRIPTION_ATTRS = {
 }
 # The attributes that are written for the package itself, and are left out of what a command prints.
 INTERNAL_ATTRS = frozenset(
-    {RULE_ATTR, ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR, THIN_SHARE_ATTR, *DESCRIPTION_ATTRS.values()}
+    {
+        RULE_ATTR,
+        LOG_ATTR,
+        ALL_REWARDS_ATTR,
+        REWARD_SOURCE_ATTR,
+        THIN_SHARE_ATTR,
+        VACUOUS_ATTR,
+        *DESCRIPTION_ATTRS.values(),
+    }
+    | {UNTRIED_REGIONS_ATTR, MISMATCH_ATTR}
 )
 
 
@@ -96,3 +115,16 @@ def read_descriptions(attrs: Mapping[Any, Any], name: str) -> list[Description]:
     """
     descriptions = [Description(**entry) for entry in json.loads(attrs.get(DESCRIPTION_ATTRS[name], "[]"))]
     return descriptions if name in attrs and joined_text(descriptions) == str(attrs[name]) else []
+
+
+def set_members(result: "xr.Dataset", layer: str) -> list[Description]:
+    """The members of a result's ``context`` or ``reward`` set. At one step of a sweep, a ball has that radius."""
+    members = read_descriptions(result.attrs, f"{layer}_set")
+    if (radius := result.coords.get(f"{layer}_radius")) is None:
+        return members
+    return [member.at_radius(radius) for member in members]
+
+
+def set_text(result: "xr.Dataset", layer: str) -> str:
+    """A result's ``context`` or ``reward`` set as it would be written in Python, at one step of any sweep."""
+    return joined_text(set_members(result, layer))

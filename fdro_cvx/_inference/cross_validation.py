@@ -21,7 +21,7 @@ from .._data.codes import numbered
 from .._data.contexts import Contexts
 from .._data.log import LogData
 from .._data.rows import Rows, in_folds
-from .._factored import context_values
+from .._factored import advantage_weights, context_values
 from .._policies.baseline import check_baseline, check_objective, named_baselines
 from .._policies.budget import check_constraints
 from .._policies.given import policy_name, table_for
@@ -29,8 +29,8 @@ from .._policies.layers import Layers, Shift
 from .._policies.results import ALL_SWEEPS, ResultBuilder
 from .._policies.rule import Rule, check_policy_class
 from .._rewards.model import PAIR_DIMS, Rewards
-from .._rewards.registry import rewards_of
-from .._rewards.warnings import warn_of_saturation
+from .._rewards.registry import rewards_of, unchecked_rewards
+from .._rewards.warnings import warn_of_no_overlap, warn_of_saturation
 from .._worst_case.problem import NO_SHIFT, SetAtRadius
 from .intervals.confidence import Intervals, given_contrast, inference_for
 from .intervals.estimator import Contrast, Estimator
@@ -158,9 +158,11 @@ class Procedure:
         self.reward_model = reward_model
 
     def against(self, baseline: Any, rewards: Rewards) -> Self:
-        """This procedure with a baseline that also applies to any part of the log that has these ``rewards``."""
+        """This procedure for any part of the log that has these ``rewards``: with their model, and a baseline that fits."""
         layout = rewards.layout
         procedure = copy(self)
+        if isinstance(self.reward_model, str) and self.reward_model == "auto":
+            procedure.reward_model = "fitted" if rewards.pools_contexts else "empirical"
         procedure.baseline = baseline
         if not isinstance(baseline, xr.Dataset) and np.ndim(baseline) == 2:
             # The table may list its contexts by position, which a part of the log numbers differently.
@@ -188,7 +190,7 @@ class Procedure:
     def learn_without(self, part: LogData, name: str) -> tuple[list[Rule], Floats]:
         """Learn from the rows outside a fold. An error gives the fold's ``name``."""
         try:
-            return self.learn(rewards_of(part, self.reward_model))
+            return self.learn(unchecked_rewards(part, self.reward_model))
         except ValueError as error:
             raise ValueError(f"No policy could be learned without {name}. {error}") from error
 
@@ -262,6 +264,9 @@ def held_out_result(
             tables, unseen = map(np.array, zip(*carried, strict=True))
             warn_of_unseen_levels(split, unseen)
             new = Contrast(tables)
+            warn_of_no_overlap(rewards.overlap, rewards.layout, tables.mean(axis=0))
+            given_up = advantage_weights(tables.mean(axis=0) - olds[0].tables[0], -1)
+            warn_of_no_overlap(rewards.overlap, rewards.layout, given_up, whose="the baseline's decisions")
             figures = _held_out(intervals, estimator, new, context_set, intervals.reward_steps[inner[0]])
             effect_set = intervals.effect_steps[inner[1]]
             gains = [_held_out(intervals, estimator, new - old, context_set, effect_set) for old in olds]

@@ -16,18 +16,21 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from .._core import limits
 from .._core.arrays import Floats
+from .._core.errors import AccuracyWarning, recorded_warnings, warn
 from .._core.pieces import OnePiece, Pieces, added
 from .._core.progress import tracked
 from .._core.solution import Solution
 from .._data.contexts import Contexts
 from .._data.log import LogData
 from .._factored import context_advantages, context_values, robust_value
+from .._rewards.layout import Layout
 from .._rewards.model import RewardLayer, Rewards
 from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
-from .._worst_case.problem import swept_radii
+from .._worst_case.problem import count_steps
 from .advantage import AdvantageObjective
 from .objective import RobustObjective, context_steps
 from .rule import PolicyClass, Rule
@@ -35,13 +38,15 @@ from .rule import PolicyClass, Rule
 # A policy as a function from the contexts of a piece of the population to its (context, action) table.
 Policy = Callable[[Contexts], Floats]
 
+# A guarantee says nothing if it keeps less than this share of the policy's lead over the worst reward.
+_VACUOUS_SHARE = 0.01
+
 
 class Shift:
     """The checked sets of one problem. ``context_steps`` is the context set at each step of its sweep.
 
     The ``reward_set`` sets a value, and the ``effect_set`` an advantage. Without one of its own, the
-    effect shifts within the reward set. ``inner_steps`` lists the (reward step, effect step) of every
-    problem that there is at one context step.
+    effect shifts within the reward set. ``steps`` counts the combinations of the sets' radii.
     """
 
     def __init__(
@@ -55,10 +60,15 @@ class Shift:
         self.has_effect_set = effect_set is not None
         self.effect_set = self.reward_set if effect_set is None else check_set(effect_set, "effect_set")
         self.context_steps = context_steps(context_set)
-        rewards, effects = (range(len(swept_radii(each) or [0])) for each in (reward_set, self.effect_set))
-        self.inner_steps = list(
-            product(rewards, effects) if self.has_effect_set else zip(rewards, effects, strict=True)
-        )
+        self.steps = count_steps(context_set, reward_set, *([] if effect_set is None else [effect_set]))
+
+    @cached_property
+    def inner_steps(self) -> list[tuple[int, int]]:
+        """The (reward step, effect step) of every problem that there is at one context step."""
+        steps = range(count_steps(self.reward_set))
+        if self.has_effect_set:
+            return list(product(steps, range(count_steps(self.effect_set))))
+        return [(step, step) for step in steps]
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +147,8 @@ class Outcome:
 
     The ``means`` are those of the whole population. The rest describes the contexts that a result lists:
     the policy's ``tables``, their values after the shift of rewards, the worst case over them at each
-    context step, and the share of the decisions that rest on few rows.
+    context step, and the share of the decisions that rest on few rows. ``vacuous_value`` is the best
+    guarantee of the sweeps that is no better than the worst reward, if any is.
     """
 
     means: Means
@@ -147,6 +158,7 @@ class Outcome:
     context_values: Floats
     listed_worst: list[Solution]
     thin_share: float
+    vacuous_value: float | None
 
 
 def _expected(table: Floats, q: Floats) -> Floats:
@@ -212,6 +224,18 @@ def _advantages(
     return _stacked(piece, steps, values, nominal)
 
 
+def _vacuous_value(layout: Layout, tables: Floats, means: Means) -> float | None:
+    """The best guarantee of the sweeps that keeps almost none of the policy's lead over the worst reward, if any."""
+    if layout.worst_reward is None:
+        return None
+    floors = tables @ layout.worst_reward
+    populations = np.reshape([step.probability for step in means.worst], (*means.value.shape, -1))
+    lead = means.nominal - floors @ layout.context_probability
+    kept = means.value - (populations * floors).sum(axis=-1)
+    is_vacuous = (kept < _VACUOUS_SHARE * lead) & (lead > 1e-12 * np.abs(means.nominal))
+    return float(means.value[is_vacuous].max()) if is_vacuous.any() else None
+
+
 def _sums(piece: ContextValues) -> list[Any]:
     return [piece.mass.sum(), piece.values @ piece.mass, *piece.sums]
 
@@ -236,6 +260,7 @@ class Layers:
         self.shift = shift
         self.with_effect = with_effect
         self.attrs = dict(rewards.layout.attrs)
+        limits.refuse_large_sweep(shift.steps, self.layout.shape[0], "contexts")
 
     @staticmethod
     def of_log(log: LogData, reward_model: Any, shift: Shift, with_effect: bool) -> "Layers":
@@ -284,8 +309,16 @@ class Layers:
         thin_share = warn_of_thin_pairs(self.rewards, table, population)
         steps = min(tables.shape[1], len(layer.q))
         by_reward_step = tables.reshape(len(tables), steps, -1, *layout.shape).mean(axis=2)
-        warn_of_saturation(self.rewards, layer, self.shift.reward_set, by_reward_step)
-        return Outcome(means, learned, tables, layer, values.values, worst, thin_share)
+        with recorded_warnings() as saturation:
+            warn_of_saturation(self.rewards, layer, self.shift.reward_set, by_reward_step)
+        vacuous = _vacuous_value(layout, tables, means)
+        if vacuous is not None and not saturation:
+            warn(
+                f"The guarantee of {layout.signed(vacuous):.3g} is no better than the worst reward, or hardly, so it "
+                "says nothing. Use smaller radii or, if the log has several sites, backtest.",
+                AccuracyWarning,
+            )
+        return Outcome(means, learned, tables, layer, values.values, worst, thin_share, vacuous)
 
     def advantage(self, policies: list[Policy], baseline: Policy) -> tuple[Floats, Floats]:
         """The least gain on a baseline when both meet the same shift, and the gain with none.
@@ -324,6 +357,8 @@ class Layers:
         baseline: Floats | None = None,
     ) -> list[Rule]:
         """The best rule of a class for each of the `objectives`."""
+        contexts, actions = self.layout.shape
+        limits.refuse_large_sweep(self.shift.steps, contexts * actions, "pairs", learning=True)
         objectives = self.objectives(baseline)
         rules = {
             objective: policy_class._learn(objective, constraints, np.random.default_rng(seed))

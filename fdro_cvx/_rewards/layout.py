@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.arrays import Array, Batch, Floats, Integers, totals
 from .._core.checks import listed, shown, suggestion
+from .._core.origin import MEAN_DECIMALS, LogSummary
 from .._core.results import coordinate_names
 from .._data.columns import match
 from .._data.contexts import Contexts
@@ -18,12 +19,30 @@ from .._sets.support import Column, Supports
 from .._worst_case.alignment import as_floats
 
 
+def _summary(log: LogData) -> LogSummary:
+    """The figures by which results from this log are known. They need no pass over the rows."""
+    cells = log.cells
+    actions = len(log.actions)
+    order = np.argsort([str(action) for action in log.actions])
+    ends = log.store.ends + 0.0
+    means = []
+    if cells.outcomes is not None:
+        mass = cells.mass.ravel()[cells.logged]
+        pair_means = cells.rewards.mean(cells.rewards.values / (np.abs(ends).max() or 1.0))
+        total = totals(cells.logged % actions, mass * pair_means, actions)
+        by_action = np.divide(total, cells.mass.sum(axis=0), out=np.zeros(actions), where=total != 0)
+        means = (by_action[order].round(MEAN_DECIMALS) + 0.0).tolist()
+    rows = [round(size) for size in cells.size.sum(axis=0)[order]]
+    return LogSummary(rows, log.cost[order].tolist(), ends.tolist(), means)
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """The contexts, their shares and the actions. A pair's number is ``context * len(actions) + action``.
 
     Inside the package, rewards are multiplied by ``sign`` so that higher is always better.
     ``index`` is a hand-written table's own labels for its contexts, and ``attrs`` go into results.
+    ``worst_reward`` is the least that each action can pay, after its cost, where that is known.
     """
 
     contexts: Contexts
@@ -32,6 +51,7 @@ class Layout:
     sign: float
     index: Array | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
+    worst_reward: Floats | None = None
 
     @classmethod
     def of_log(cls, log: LogData) -> "Layout":
@@ -41,9 +61,11 @@ class Layout:
             "action_column": log.roles.single["action"],
             "reward_column": log.roles.single["reward"],
             "rows": round(log.cells.size.sum()),
+            **_summary(log).attrs(),
         }
         attrs |= {"notes": "\n".join(log.notes)} if log.notes else {}
-        return cls(log.contexts, log.actions, mass / mass.sum(), log.sign, attrs=attrs)
+        worst = (log.sign * log.store.ends).min() - log.cost
+        return cls(log.contexts, log.actions, mass / mass.sum(), log.sign, attrs=attrs, worst_reward=worst)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -87,6 +109,7 @@ class Layout:
         actions = len(self.actions)
         columns = self._columns(lambda cells, _: cells // actions) | labels.pop("columns", {})
         columns["action"] = lambda cells, _: self.actions[cells % actions]
+        labels["is_whole"] = len(pairs) == self.contexts.size * actions
         return Supports(
             batch, self.sign, columns, self.describe, numbers=pairs, dim="outcome", of_pairs=True, **labels
         )
@@ -107,8 +130,23 @@ def action_places(actions: Array, labels: Any, what: str) -> Integers:
             f"{what} names the action {shown(unknown)}, which was never logged. {suggestion(unknown, actions)}"
         )
     if len(np.unique(places)) < len(places):
-        raise ValueError(f"{what} names an action twice: {listed(labels)}.")
+        twice = actions[np.bincount(places).argmax()]
+        raise ValueError(f"{what} names the action {shown(twice)} twice: {listed(labels)}.")
     return places
+
+
+def costs_by_action(actions: Array, costs: list[tuple[Any, float]], what: str) -> Floats:
+    """The cost of each action, from pairs of a label and a cost. An action that is left out costs 0."""
+    labels = as_labels([label for label, _ in costs])
+    if len(unknown := labels[match(actions, labels) < 0]):
+        # The nearest label is not offered, since it is usually another action, which would then get this cost.
+        raise ValueError(
+            f"{what} names {shown(unknown[0])}, which was never logged. The actions are "
+            f"{listed(actions, 12)}. If this log lacks that action, leave its cost out."
+        )
+    cost = np.zeros(len(actions))
+    cost[action_places(actions, labels, what)] = [amount for _, amount in costs]
+    return cost
 
 
 def _along_actions(array: xr.DataArray, actions: Array, what: str) -> Integers:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core import limits
 from .._core.arrays import Batch, Floats, Integers
 from .._core.pieces import OnePiece, Pieces, added
 from .._core.progress import progress
@@ -24,8 +25,9 @@ from .._sets.base import UncertaintySet
 from .._sets.influence import Anchors, Influence, InfluenceFunction
 from .._sets.support import Supports
 from .._worst_case.certificate import SECOND_OPINIONS, Certificate, certify_by_cones, certify_from_dual
-from .._worst_case.problem import NO_SHIFT, Problem, SetAtRadius, sweep_steps
+from .._worst_case.problem import NO_SHIFT, Problem, SetAtRadius, count_steps, sweep_steps
 from .layout import Layout, by_pair
+from .overlap import Overlap
 
 # A block holds about this many atoms.
 BLOCK_ATOMS = 2_000_000
@@ -233,6 +235,16 @@ class Rewards:
         return self.sample_size
 
     @cached_property
+    def overlap(self) -> Overlap | None:
+        """Where each action was never tried, if the rewards come from a model that extrapolates to such people."""
+        return None
+
+    @property
+    def mismatch(self) -> str | None:
+        """What to tell the user if a model's predictions disagree with the rows that it was fitted to."""
+        return None
+
+    @cached_property
     def logging_policy(self) -> Floats:
         """The policy that wrote the log, as a (context, action) table."""
         raise ValueError("This reward table does not say which policy wrote it. Pass the BanditLog instead.")
@@ -241,6 +253,7 @@ class Rewards:
         """The set at each step of its sweep, with labelled radii matched to the pairs."""
         contexts = self.layout.contexts
         actions = self.layout.actions
+        limits.refuse_large_sweep(count_steps(reward_set), contexts.size * len(actions), "pairs")
         return sweep_steps(
             reward_set, lambda radius: by_pair(radius, contexts, actions, "The radius").ravel()
         )
@@ -277,10 +290,13 @@ class Rewards:
         """The best reward that each cell of an unlogged block might have had."""
         return batch.max(batch.values)
 
-    def proof(self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None) -> RewardProof:
-        """Prove every pair's Q from above and from below."""
+    def proof(
+        self, reward_set: UncertaintySet, method: ProofMethod, keep: Keep | None = None, direction: int = 1
+    ) -> RewardProof:
+        """Prove every pair's Q from above and from below, or with ``direction`` −1 its −Q⁺."""
         prove = partial(_proof_tables, self.steps(reward_set), method, keep)
-        return RewardProof(*self.pieces().reduce(prove, added))
+        pieces = self.pieces() if direction > 0 else self.pieces().map(_Negated)
+        return RewardProof(*pieces.reduce(prove, added))
 
 
 def _proof_tables(

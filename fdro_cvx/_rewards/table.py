@@ -1,6 +1,7 @@
 """A reward table, from ``fit_rewards`` or written by hand."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,18 +11,19 @@ import xarray as xr
 from .._core import limits
 from .._core.arrays import Array, Batch, Floats
 from .._core.checks import listed, shown, suggestion
-from .._core.descriptions import ALL_REWARDS_ATTR, REWARD_SOURCE_ATTR
+from .._core.descriptions import ALL_REWARDS_ATTR, LOG_ATTR, REWARD_SOURCE_ATTR
 from .._data.contexts import Contexts, has_labels
 from .._sets.base import UncertaintySet
 from .._sets.support import Column
 from .._worst_case.alignment import as_floats, checked_mass, padding
 from .layout import Layout
 from .model import BLOCK_ATOMS, Block, Rewards, RewardSource
+from .overlap import OVERLAP_VARIABLE, Overlap
 from .support import warn_of_missing_rewards
 
 DIMS = ("context", "action", "outcome")
 _VARIABLES = {"reward": DIMS, "nominal_reward_probability": DIMS, "nominal_context_probability": DIMS[:1]}
-_CARRIED_ATTRS = ("action_column", "reward_column", "rows", "notes")
+_CARRIED_ATTRS = ("action_column", "reward_column", "rows", "notes", LOG_ATTR)
 
 
 def refuse_large_table(entries: int) -> None:
@@ -105,6 +107,9 @@ class TableRewards(Rewards):
         self._mass = checked_mass(as_floats(self._everywhere(name), name), name, self._where)
         self._reward = as_floats(self._everywhere("reward"), "reward")
         self._padding = padding(self._reward, self._mass, "reward", self._where)
+        if self.source is not RewardSource.GIVEN:
+            worst = np.nanmin(self.layout.sign * self._reward, axis=(0, 2))
+            self.layout = replace(self.layout, worst_reward=worst)
         self.sample_size = None
         if "sample_size" in table:
             self.sample_size = as_floats(self._by_pair("sample_size"), "sample_size")
@@ -126,6 +131,16 @@ class TableRewards(Rewards):
         if "logging_policy" not in self.table:
             return super().logging_policy
         return as_floats(self._by_pair("logging_policy"), "logging_policy")
+
+    @cached_property
+    def overlap(self) -> Overlap | None:
+        if not self.pools_contexts or self.sample_size is None:
+            return None
+        if OVERLAP_VARIABLE in self.table and "descriptions" in self.table[OVERLAP_VARIABLE].attrs:
+            return Overlap.of_variable(self.table[OVERLAP_VARIABLE].variable.transpose(*DIMS[:2]))
+        # A table of format 1 has only the pairs' rows, which are then taken to be independent.
+        layout = self.layout
+        return Overlap.of_pairs(layout.contexts, layout.actions, self.sample_size, self.sample_size)
 
     def _column(self, name: Any) -> Column:
         return lambda pairs, places: self._everywhere(name)[

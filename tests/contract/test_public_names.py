@@ -37,7 +37,8 @@ SIGNATURES = {
     "evaluate_policy": f"data, policy, {SHIFT}, confidence=None",
     "learn_policy": f"data, policy_class={fd.Softmax()}, {SHIFT}, constraints=(), seed=0, objective='value', "
     "baseline=None, effect_set=None",
-    "certify_policy": f"data, policy, {SHIFT}, tolerance=1e-06, method='auto', solver=None",
+    "certify_policy": f"data, policy, {SHIFT}, tolerance=1e-06, method='auto', solver=None, "
+    "baseline=None, effect_set=None",
     "action_probabilities": "fit, frame",
     "Softmax": "columns=None, *, penalty=0.0001, restarts=8",
     "Table": "columns=None",
@@ -103,17 +104,17 @@ SUBPACKAGES = {"baselines", "datasets", "interop", "plots"}
 # A flag is followed by its default, by ... if it may be repeated, or by ! if it is required.
 FILE_FLAGS = "--sep --decimal --encoding=utf-8 --skiprows=0 --sheet"
 LOG_FLAGS = (
-    "log! --context! --action --reward --classes --propensity --count --weight --cluster --action-cost... "
-    f"--lower-is-better --categorical --drop-missing --scheduler --workers --json {FILE_FLAGS}"
+    "log! --context! --action --reward --classes... --propensity --count --weight --cluster --action-cost... "
+    f"--lower-is-better --categorical... --drop-missing --scheduler --workers --json {FILE_FLAGS}"
 )
 SHIFT_FLAGS = (
-    "--context-radius! --reward-radius! --mean... --share... --ratio --group-shift --reward-model=auto"
+    "--context-radius! --reward-radius! --mean... --share... --ratio --group-shift... --reward-model=auto"
 )
 OUTPUT_FLAGS = "--out --report --baseline=logging"
 COMMANDS = {
     "demo": "--seed=0 --json",
     "evaluate": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy! --confidence",
-    "learn": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy-class=softmax --policy-columns --max-depth "
+    "learn": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy-class=softmax --policy-columns... --max-depth "
     "--budget --budget-cost... --seed=0 --folds=5",
     "verify": f"{LOG_FLAGS} {SHIFT_FLAGS} --policy! --tolerance=1e-06",
     "predict": f"fit! rows! --seed --out {FILE_FLAGS}",

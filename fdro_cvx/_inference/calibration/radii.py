@@ -19,9 +19,8 @@ from ..._data.log import LogData
 from ..._data.rows import Rows
 from ..._policies.given import policy_table
 from ..._rewards.logging_policy import estimate_logging_policy
-from ..radius_words import radius_in_words, reward_radius_in_words
 from .context_shift import column_shifts, context_shift
-from .reward_shift import reward_shift
+from .reward_shift import RewardShift, reward_shift
 from .samples import Samples, paired
 
 _LEAST_ROWS = 30
@@ -99,8 +98,9 @@ def _policy_on(samples: Samples, policy: Any, actions: Array) -> Floats:
     return policy_table(policy, contexts, actions, logging)
 
 
-def _rewards_are_covered(samples: Samples, log: LogData, uncovered: Floats, has_policy: bool) -> bool:
+def _rewards_are_covered(samples: Samples, log: LogData, shift: RewardShift, has_policy: bool) -> bool:
     """Warn of what no comparison of rewards can see, and say whether an upper radius still means something."""
+    uncovered = shift.uncovered
     sign = log.sign
     source = samples.source
     target = samples.target
@@ -109,6 +109,14 @@ def _rewards_are_covered(samples: Samples, log: LogData, uncovered: Floats, has_
         warn(
             f"{percent(worse)} of the rewards of {samples.name} are worse than any in the source. No KL ball "
             "reaches them, so the upper reward radius is infinite. Check their units, or use a WassersteinBall.",
+            CoverageWarning,
+        )
+    elif beyond := shift.out_of_reach[0] if has_policy else any(shift.out_of_reach):
+        whose = "the policy" if has_policy else f"the actions {listed(log.actions[shift.out_of_reach[1:]])}"
+        warn(
+            f"The mean reward of {whose} in {samples.name} is worse than the worst rewards of the source in the "
+            "same contexts. No KL ball reaches it, so the upper reward radius is infinite. Check the units, "
+            "use more data, or use a WassersteinBall.",
             CoverageWarning,
         )
     absent = (
@@ -147,8 +155,8 @@ def estimated_radii(
     }
     if not has_rewards:
         return found
-    shift = reward_shift(samples, _policy_on(samples, policy, log.actions))
-    is_sound &= _rewards_are_covered(samples, log, shift.uncovered, policy is not None)
+    shift = reward_shift(samples, _policy_on(samples, policy, log.actions), log.sign)
+    is_sound &= _rewards_are_covered(samples, log, shift, policy is not None)
     bounded = [shift.whole, *(shift.by_action if policy is None else [])]
     return found | {
         "reward_radius": np.maximum(shift.whole.value, 0.0),
@@ -172,18 +180,3 @@ def radius_variables(found: list[dict[str, Any]], by_level: bool) -> dict[str, A
         if by_level:
             variables[f"{name}_by_level"] = (("by_level",), values)
     return variables
-
-
-def radii_in_words(variables: dict[str, Any]) -> str:
-    """One sentence for each radius among the variables, which says what it allows."""
-    lines = {
-        "context_radius": ("Estimated context radius", radius_in_words),
-        "context_radius_upper": ("Upper context radius", radius_in_words),
-        "reward_radius": ("Estimated reward radius", reward_radius_in_words),
-        "reward_radius_upper": ("Upper reward radius", reward_radius_in_words),
-    }
-    return "\n".join(
-        f"{title}: {words(float(variables[name][1]))}."
-        for name, (title, words) in lines.items()
-        if name in variables
-    )
