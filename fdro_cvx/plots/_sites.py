@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _FAILED = COLOURS[5]
 _MOST_NAMES = 30
-_LETTERS_ACROSS = 70
+_LETTERS_ACROSS = 80
 
 
 def _name_sites(ax: Axes, names: list[str], in_time: bool, title: str) -> None:
@@ -91,11 +91,11 @@ def sites(result: xr.Dataset, *, advantage: bool = False, ax: Axes | None = None
             )
             entries.append((dots, f"{text} at {chosen.sum():,} (± 1 s.e.)"))
         own = ax.hlines(bound, place - 0.4, place + 0.4, color="#555555", lw=1.2)
-        entries.append((own, "bound from earlier periods" if in_time else "bound made without the site"))
-        level = f"{100 * result.attrs['confidence']:g}% " if "confidence" in result.attrs else ""
+        entries.append((own, "bound from the past" if in_time else "bound from the others"))
+        level = f" ({100 * result.attrs['confidence']:g}%)" if "confidence" in result.attrs else ""
         figure = number_text(new, digits_for([*shown, new]))
         line = ax.axhline(new, color=COLOURS[2], linestyle="--")
-        entries.append((line, f"{'next period' if in_time else 'new site'}, {level}bound: {figure}"))
+        entries.append((line, f"{'next' if in_time else 'new site'}{level}: {figure}"))
         if advantage:
             ax.axhline(0, color=NOMINAL, zorder=1)
         _name_sites(ax, [written(label) for label in labels[order]], in_time, result.attrs.get("by", "site"))

@@ -76,6 +76,14 @@ def warn_of_thin_evidence(
             "on a model, and may be optimistic.",
             CoverageWarning,
         )
+    share = rewards.layout.context_probability @ sites.blind_table(new)
+    seldom = ((populations.action_share[kept] > 0).sum(axis=0) < _LEAST_SITES) & (share > 0)
+    if share[seldom].sum() > _MOST_UNTRIED:
+        warn(
+            f"{percent(share[seldom].sum())} of the policy's decisions take {listed(sites.log.actions[seldom])}, which "
+            f"fewer than {_LEAST_SITES} of the scored {sites.noun}s tried. The bounds do not speak for those.",
+            CoverageWarning,
+        )
     if not contrasts["advantage"].logging:
         warn_of_thin_baseline(rewards, advantage_weights(sites.blind_table(new - old), -1))
     return warn_of_thin_pairs(rewards, sites.blind_table(new), rewards.layout.context_probability)

@@ -123,7 +123,11 @@ class Noise:
         )
 
     def _of_rewards(self, coefficient: Floats) -> Floats:
-        """The variance that the rewards give each site's estimate Σ coefficient × reward."""
+        """The variance that the rewards give each site's estimate Σ coefficient × reward, in two rows.
+
+        The first is the best estimate of it. The second is for weighing the sites, and leaves out what follows the
+        site's own mean, since sites with few rare events would otherwise weigh most.
+        """
         populations = self.populations
         pooled = self.sites.pooled
         deviation = coefficient * np.sqrt(populations.at_action(self.spread))
@@ -139,14 +143,17 @@ class Noise:
             # Each action's mean takes up one cluster's freedom.
             own *= np.where(units > means + 0.5, ratio(units, units - means), 1.0)
         # Satterthwaite's degrees of freedom of the site's own variance, which are few where rewards are rare.
-        fourth, second = (self._pooled_sum(self.residual**power).sum(axis=1) for power in (4, 2))
-        kurtosis = ratio(fourth * self.size.sum(axis=1), second**2)
-        freedom = 2 * np.maximum(units - means, 0.0) / np.maximum(kurtosis - 1, 2.0) * (modelled > 0)
+        second, third, fourth = (self._pooled_sum(self.residual**power).sum(axis=1) for power in (2, 3, 4))
+        rows = self.size.sum(axis=1)
+        excess = np.maximum(ratio(fourth * rows, second**2) - 1, 2.0)
+        freedom = 2 * np.maximum(units - means, 0.0) / excess * (modelled > 0)
 
         factor = ratio(own, modelled)
         trust = freedom / (freedom + _POOLED_FREEDOM)
         typical = (1 + pooled(trust * factor)) / (1 + pooled(trust))
-        return modelled * (trust * factor + (1 - trust) * typical)
+        # The squared correlation of a sample's variance with its mean, which is 1 for rare events.
+        tied = np.minimum(ratio(third * np.sqrt(rows), second**1.5) ** 2 / excess, 1.0)
+        return modelled * (typical + np.array([trust, trust * (1 - tied)]) * (factor - typical))
 
     def estimates(self, mean: Floats, coefficient: Floats, explained: Floats) -> Estimates:
         """The estimates ``mean`` with their noise.
@@ -165,11 +172,15 @@ class Noise:
         least = ratio(squares * np.maximum(*self.jumps)[:, None] ** 2 / 2, np.maximum(self.size, 1)).sum(
             axis=1
         )
-        variance = np.maximum(variance, least)
+        best, for_weights = np.maximum(variance, least)
 
         correlation = self._between_sites(coefficient * self.residual + of_people)
         return Estimates(
-            mean, variance, correlation, (_UNSEEN_EVENTS * self._harm_of_event(coefficient)) ** 2
+            mean,
+            np.sqrt(best),
+            for_weights,
+            correlation,
+            (_UNSEEN_EVENTS * self._harm_of_event(coefficient)) ** 2,
         )
 
     def _harm_of_event(self, coefficient: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """What the sites showed, and the distribution that it predicts for the true figure of another site."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,20 +19,22 @@ _NEGLIGIBLE = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """Each site's estimate of a value or an advantage, in the package's sign, and its sampling ``variance``.
+    """Each site's estimate of a value or an advantage, in the package's sign, and its standard ``error``.
 
+    ``variance`` is the sampling variance by which the site is weighed, which does not follow its own mean.
     ``correlation`` is the mean correlation of two sites' sampling errors, which clusters that span sites
     cause. ``unseen`` is a variance for bad rewards so rare that the log may have missed them.
     """
 
     mean: Floats
+    error: Floats
     variance: Floats
     correlation: Floats
     unseen: Floats
 
     def take(self, sites: Array) -> Self:
         """The estimates of some of the sites."""
-        return type(self)(self.mean[sites], self.variance[sites], self.correlation[sites], self.unseen[sites])
+        return type(self)(*(getattr(self, field.name)[sites] for field in fields(self)))
 
     @property
     def own_noise(self) -> Floats:

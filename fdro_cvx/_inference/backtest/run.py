@@ -106,7 +106,7 @@ def _figure(noise: Noise, policy: Scored, kept: Integers, confidence: float) -> 
         float(np.clip(bounds.new, lowest, highest)),
         bounds.new <= lowest < highest,
         np.clip(found.mean[kept], *possible),
-        np.sqrt(found.variance[kept]),
+        found.error[kept],
         np.clip(bounds.by_site, *possible),
     )
 

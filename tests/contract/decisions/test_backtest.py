@@ -99,6 +99,14 @@ def test_the_errors_are_the_spread_of_equal_sites(options):
     assert np.std((found.site_advantage - 0.25) / found.site_advantage_error) == pytest.approx(1, abs=0.17)
 
 
+def test_sites_with_few_rare_losses_weigh_no_more_than_the_others():
+    losses = np.array([2, 4, 6, 8, 10] * 10) / 1000
+    frame = rates({"mail": losses, "none": losses}, 1000)
+    as_loss, as_reward = (run(frame, log={"count": "n", "higher_is_better": up}) for up in (False, True))
+    assert (as_loss.value_bound + as_reward.value_bound) / 2 == pytest.approx(0.006, abs=5e-5)
+    assert as_loss.site_value_error[4] > 1.1 * as_loss.site_value_error[0]
+
+
 def test_people_who_appear_at_every_site_count_once():
     one = visits(1, 200)
     copies = pd.concat([one.assign(site=site, person=one.index) for site in range(20)])
@@ -148,7 +156,7 @@ def test_logging_that_differs_between_sites_fakes_no_gain():
 @pytest.mark.parametrize("logged", [None, "chance"])
 def test_a_site_with_continuous_contexts_is_weighted_by_its_own_logging(logged):
     random = np.random.default_rng(0)
-    site = np.repeat(np.arange(5), 1000)
+    site = np.repeat(np.arange(5), [1000, 150, 150, 150, 150])
     age = random.uniform(-1, 1, len(site))
     slope = np.where(site == 0, 1, 0)
     chance = 0.5 + 0.4 * slope * age
@@ -206,6 +214,12 @@ def test_sites_that_cannot_be_scored_are_left_out_with_a_note(frame, result):
     assert "baseline takes: 21" in found.attrs["in_words"]
 
 
+def test_an_action_that_only_the_last_period_tried_is_not_vouched_for(frame):
+    novel = frame[frame.site == 7].assign(sent="gift", spend=lambda rows: rows.spend + 1.5)
+    with pytest.warns(fd.CoverageWarning, match="take 'gift', which fewer than 3"):
+        run(pd.concat([frame, novel]), fd.Table(), forward=True)
+
+
 def test_too_few_sites_are_named(frame):
     with pytest.raises(ValueError, match="too few sites"):
         run(frame[frame.site < 2])
@@ -230,8 +244,8 @@ def test_a_loss_that_never_occurred_is_not_ruled_out():
 
 
 def test_a_policy_gains_exactly_nothing_on_itself(frame):
-    for policy in ("none", "logging"):
-        found = run(frame, policy, baseline=policy)
+    for policy, baseline in [("none", "none"), ("logging", "logging"), ("none", "logging")]:
+        found = run(frame.assign(sent="none"), policy, baseline=baseline)
         assert found.advantage_bound == found.effect_radius == 0
         assert found.site_advantage_held.all()
 
