@@ -72,7 +72,7 @@ def backtest(
         The one-sided level of the bounds.
     forward
         Whether the levels are evenly spaced periods, each to be predicted from the earlier ones only. They
-        must be numbers, dates, or labels such as ``"2024-03"`` or ``"week 2"``.
+        must be numbers, dates, ordered categories, or labels such as ``"2024-03"`` or ``"week 2"``.
     objective, context_set, reward_set, effect_set, constraints, seed
         How a policy class is learned, as for :func:`learn_policy`. By default the sets allow no shift.
     reward_model

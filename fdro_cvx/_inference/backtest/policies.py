@@ -112,8 +112,8 @@ def learned_policy(procedure: Procedure, populations: Populations, baseline: Sco
             "that its policy was learned from, and the bounds may be optimistic.",
             AccuracyWarning,
         )
-    if not baseline.local.logging:
-        procedure = procedure.against(sites.blind_table(baseline.table), populations.rewards)
+    to_beat = "logging" if baseline.local.logging else sites.blind_table(baseline.table)
+    procedure = procedure.against(to_beat, populations.rewards)
     (whole,), _ = procedure.learn(populations.rewards, warn=True)
     fallback = baseline.local.table + baseline.local.logging * populations.smooth_logging
     table = fallback.copy()
