@@ -112,8 +112,8 @@ def learned_policy(procedure: Procedure, populations: Populations, baseline: Sco
             "that its policy was learned from, and the bounds may be optimistic.",
             AccuracyWarning,
         )
-    if not baseline.local.logging:
-        procedure = procedure.against(sites.blind_table(baseline.table), populations.rewards)
+    to_beat = "logging" if baseline.local.logging else sites.blind_table(baseline.table)
+    procedure = procedure.against(to_beat, populations.rewards)
     (whole,), _ = procedure.learn(populations.rewards, warn=True)
     fallback = baseline.local.table + baseline.local.logging * populations.smooth_logging
     table = fallback.copy()
@@ -126,7 +126,7 @@ def learned_policy(procedure: Procedure, populations: Populations, baseline: Sco
         (rule,), _ = procedure.learn_without(part, name)
         contexts = log.contexts.take(populations.context[held])
         table[held], unseen[held] = extended_table(rule, part.contexts, contexts, fallback[held])
-    if (share := populations.share @ unseen / len(sites)) >= 0.01:
+    if (share := float(populations.share @ unseen) / len(sites)) >= 0.01:
         example = log.contexts.describe(int(populations.context[np.argmax(unseen)]))
         warn(
             f"On average {percent(share)} of a {sites.noun} has a level that its policy never saw, such as "
