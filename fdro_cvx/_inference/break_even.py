@@ -63,7 +63,9 @@ def least_radius(margin: Callable[[float], float]) -> float:
     else:
         return np.inf
     # A saturated margin may stay at exactly 0, and then the start of that stretch is wanted.
-    return brentq(lambda root: at_root(root) or -1e-300, low, high, xtol=1e-14, rtol=1e-10) ** 2
+    root = brentq(lambda root: at_root(root) or -1e-300, low, high, xtol=1e-14, rtol=1e-10)
+    # The root is raised by its error, so that the margin is surely used up there.
+    return (root * (1 + 3e-10) + 3e-14) ** 2
 
 
 class Parting(NamedTuple):

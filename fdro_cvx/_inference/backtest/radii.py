@@ -1,8 +1,5 @@
 """The KL radii at which a comparison on the whole log says what a backtest's bounds say."""
 
-from collections.abc import Callable
-from functools import cache
-
 import numpy as np
 import pandas as pd
 
@@ -14,6 +11,7 @@ from ..._factored import context_advantages, context_values, robust_value
 from ..._policies.objective import context_steps
 from ..._rewards.model import Rewards
 from ..._sets.kl import KLBall
+from ..break_even import least_radius
 from ..calibration.context_shift import column_shifts, context_shift
 from ..calibration.radii import level_against_rest
 from .sites import Sites
@@ -26,10 +24,6 @@ _MOST_SITES = 200
 _LEAST_SITES = 5
 _BINS = 10
 _MOST_UNSEEN = 0.05
-
-# At this radius, a reward of any mass that a log can hold has all of its pair's mass.
-_SATURATED = 64.0
-_FIRST_RADIUS = 1e-3
 
 
 def _rough_shifts(sites: Sites) -> Floats:
@@ -78,28 +72,6 @@ def measured_context_radius(sites: Sites, kept: Integers) -> tuple[float, list[s
     return radius, [note] if len(unseen) < len(kept) else []
 
 
-def _smallest_radius(figure: Callable[[float], float], bound: float, rounding: float) -> float:
-    """The least radius at which a figure that falls with the radius is at most the bound, or infinity."""
-    from scipy.optimize import brentq
-
-    # A worst case falls about in proportion to the root of the radius.
-    @cache
-    def excess(root: float) -> float:
-        return figure(root**2) - bound - rounding
-
-    if excess(0.0) <= 0:
-        return 0.0
-    low = 0.0
-    high = np.sqrt(_FIRST_RADIUS)
-    while excess(high) > 0:
-        if high**2 >= _SATURATED:
-            return np.inf
-        low = high
-        high *= 4
-    root = brentq(excess, low, high, xtol=1e-12, rtol=1e-6)
-    return float((root * (1 + 3e-6) + 3e-12) ** 2)
-
-
 def restating_radii(
     rewards: Rewards, policy: Floats, baseline: Floats, context_radius: float, bounds: dict[str, float]
 ) -> dict[str, float]:
@@ -121,6 +93,6 @@ def restating_radii(
         return worst(context_advantages(policy, baseline, rewards.worst(ball).q, rewards.best(ball).q))
 
     return {
-        "reward_radius": _smallest_radius(value, bounds["value"], rounding),
-        "effect_radius": _smallest_radius(advantage, bounds["advantage"], rounding),
+        "reward_radius": least_radius(lambda radius: value(radius) - bounds["value"] - rounding),
+        "effect_radius": least_radius(lambda radius: advantage(radius) - bounds["advantage"] - rounding),
     }
