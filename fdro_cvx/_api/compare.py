@@ -1,5 +1,6 @@
 """Several policies side by side, and each against a baseline under the same shift."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,11 +8,14 @@ import numpy as np
 import xarray as xr
 
 from .._core.checks import shown, suggestion
-from .._core.errors import recorded_warnings
+from .._core.descriptions import POLICIES_ATTR, NamedPolicy
+from .._core.errors import CoverageWarning, recorded_warnings, warning_kinds
+from .._core.origin import other_log, other_outcome
 from .._core.progress import tracked
 from .._inference.intervals.confidence import (
     Intervals,
     check_confidence,
+    gain_intervals,
     given_contrast,
     signed_interval,
     warn_if_in_sample,
@@ -20,12 +24,11 @@ from .._inference.intervals.estimator import Contrast
 from .._policies.baseline import check_baseline
 from .._policies.given import policy_name
 from .._policies.layers import Shift, layers_of
-from .._policies.results import BOTH_SWEEPS, ResultBuilder, advantage_sweeps
+from .._policies.results import BOTH_SWEEPS, CONTEXT_SWEEP, ResultBuilder, advantage_sweeps
 from .._rewards.model import Rewards
 from .._sets.base import UncertaintySet
+from .._sets.kl import KLBall
 from .log import BanditLog, log_or_table
-
-_ADVANTAGE_INTERVAL = ("advantage_estimate", "advantage_lower", "advantage_upper")
 
 
 def _contrasts(policies: Any, baseline: Any, rewards: Rewards) -> tuple[dict[str, Contrast], str]:
@@ -60,6 +63,12 @@ def _contrasts(policies: Any, baseline: Any, rewards: Rewards) -> tuple[dict[str
     while name in contrasts:
         name += "_"
     return contrasts | {name: old}, name
+
+
+def _is_from_other_log(policy: Any, result: xr.Dataset) -> bool:
+    """Whether the policy is a fit whose log is known to differ from the result's, in more than its outcome."""
+    is_fit = isinstance(policy, xr.Dataset) and "policy_class" in policy.attrs
+    return is_fit and bool(other_log(result, policy)) and not other_outcome(result, policy)
 
 
 def compare_policies(
@@ -98,9 +107,10 @@ def compare_policies(
     Returns
     -------
     xarray.Dataset
-        Over ``policy_name``: ``value``, ``nominal_value``, ``advantage`` and ``nominal_advantage``. With
-        ``confidence``, also ``estimate``, ``lower``, ``upper``, ``advantage_estimate``,
-        ``advantage_lower`` and ``advantage_upper``. The attribute ``baseline`` names the baseline.
+        Over ``policy_name``: ``value``, ``nominal_value``, ``advantage``, ``nominal_advantage``, and
+        ``population_advantage``, for which only the population shifts. With ``confidence``, also ``estimate``,
+        ``lower``, ``upper``, ``advantage_estimate``, and each of the three advantages with ``_lower`` and
+        ``_upper``. The attribute ``baseline`` names the baseline.
 
     Examples
     --------
@@ -128,27 +138,39 @@ def compare_policies(
         functions = {
             name: layers.as_function(given[name], each.tables[0]) for name, each in contrasts.items()
         }
+        only_population = layers.under(Shift(context_set, KLBall(0)))
         means = []
-        advantages = []
-        bounds = []
+        figures = []
+        is_thin = {}
         for name, new in tracked(contrasts.items(), "Comparing policies"):
-            means.append(layers.outcome([functions[name]]).means)
-            advantages.append(layers.advantage([functions[name]], functions[baseline_name]))
-            if confidence is not None:
-                of_value = signed_interval(rewards, intervals.of(new, f"the value of {name!r}"))
-                of_advantage = intervals.of(new - contrasts[baseline_name], f"the advantage of {name!r}")
-                bounds.append(of_value | dict(zip(_ADVANTAGE_INTERVAL, of_advantage, strict=True)))
+            with recorded_warnings() as own:
+                pair = [functions[name]], functions[baseline_name]
+                means.append(layers.outcome([functions[name]]).means)
+                found: dict[str, Any] = {}
+                found["advantage"], found["nominal_advantage"] = layers.advantage(*pair)
+                found["population_advantage"] = only_population.advantage(*pair)[0]
+                if confidence is not None:
+                    found |= signed_interval(rewards, intervals.of(new, f"the value of {name!r}"))
+                    change = new - contrasts[baseline_name]
+                    steps = intervals.context_steps, intervals.effect_steps
+                    found |= gain_intervals(intervals.gains(change, f"the advantage of {name!r}", *steps))
+            figures.append(found)
+            is_thin[name] = CoverageWarning.__qualname__ in warning_kinds(own)
     builder = ResultBuilder.of_layers(layers)
     builder.coords["policy_name"] = list(contrasts)
     by_policy = ("policy_name",)
     builder.add_signed("value", [each.value for each in means], over=by_policy + BOTH_SWEEPS)
     builder.add_signed("nominal_value", [each.nominal for each in means], over=by_policy)
-    builder.add("advantage", [worst for worst, _ in advantages], over=by_policy + advantage_sweeps(shift))
-    builder.add("nominal_advantage", [nominal for _, nominal in advantages], over=by_policy)
+    sweeps = {"advantage": advantage_sweeps(shift), "population": CONTEXT_SWEEP, "nominal": ()}
+    for name in figures[0]:
+        over = sweeps.get(name.partition("_")[0], BOTH_SWEEPS)
+        builder.add(name, [each[name] for each in figures], over=by_policy + over)
     if confidence is not None:
-        for name in bounds[0]:
-            sweeps = advantage_sweeps(shift) if name in _ADVANTAGE_INTERVAL else BOTH_SWEEPS
-            builder.add(name, [each[name] for each in bounds], over=by_policy + sweeps)
         builder.attrs["confidence"] = confidence
     builder.add_direction()
-    return builder.dataset(warnings, {"baseline": baseline_name})
+    result = builder.dataset(warnings, {"baseline": baseline_name})
+    described = {
+        name: NamedPolicy(policy_name(policy), is_thin[name], _is_from_other_log(policy, result))
+        for name, policy in given.items()
+    }
+    return result.assign_attrs({POLICIES_ATTR: json.dumps(described)})

@@ -57,10 +57,14 @@ def cross_validate(
     -------
     xarray.Dataset
         The held-out ``value`` and ``nominal_value``; ``in_sample_value`` and ``in_sample_nominal_value``,
-        as :func:`learn_policy` reports them; and the held-out ``advantage`` and ``nominal_advantage``.
+        as :func:`learn_policy` reports them; and the held-out ``advantage``, ``nominal_advantage`` and
+        ``population_advantage``.
         The intervals have the names that :func:`compare_policies` uses. Over ``fold``: ``fold_size``,
         ``fold_in_sample_value`` (what the other folds promised), and the fold's own ``fold_value``,
-        ``fold_nominal_value``, ``fold_advantage`` and ``fold_nominal_advantage``.
+        ``fold_nominal_value``, ``fold_advantage`` and ``fold_nominal_advantage``. ``fold_agreement`` is the
+        share of decisions on which the fold's policy agrees with that of the whole log. A tree adds
+        ``fold_same_splits`` and, over ``leaf``, the whole log's ``leaf_share`` and ``leaf_advantage`` with its
+        interval. Those gains have no shift, are over the first baseline, and are not held out.
 
     Examples
     --------

@@ -209,6 +209,13 @@ def log_data(log: Any, name: str = "log") -> LogData:
     return log._data
 
 
+def log_of(data: LogData) -> BanditLog:
+    """The log that holds these data, for a public call on a log that the package itself has changed."""
+    log = object.__new__(BanditLog)
+    object.__setattr__(log, "_data", data)
+    return log
+
+
 def log_or_table(data: Any) -> LogData | xr.Dataset:
     """The argument of a call that takes either a log or a reward table."""
     return data if isinstance(data, xr.Dataset) else log_data(data, "data, if not a reward table,")

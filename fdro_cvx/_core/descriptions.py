@@ -27,6 +27,10 @@ LOG_ATTR = "fdro_cvx_log"
 # In a diagnosis: the people on whom an action was never tried, and how the reward model disagrees with the log.
 UNTRIED_REGIONS_ATTR = "fdro_cvx_untried_regions"
 MISMATCH_ATTR = "fdro_cvx_model_mismatch"
+# The classes that a result's warnings belong to, with spaces between their names.
+WARNING_KINDS_ATTR = "fdro_cvx_warning_kinds"
+# In a comparison or a cross-validation: what the policy under each of the user's names is, as JSON.
+POLICIES_ATTR = "fdro_cvx_policies"
 # The name of the rule that looks contexts up in the variable ``policy``, which every policy's result holds.
 TABLE_RULE = "table"
 # The kind of a policy that the user wrote down, and that no policy class learned.
@@ -47,7 +51,7 @@ INTERNAL_ATTRS = frozenset(
         VACUOUS_ATTR,
         *DESCRIPTION_ATTRS.values(),
     }
-    | {UNTRIED_REGIONS_ATTR, MISMATCH_ATTR}
+    | {UNTRIED_REGIONS_ATTR, MISMATCH_ATTR, WARNING_KINDS_ATTR, POLICIES_ATTR}
 )
 
 
@@ -75,6 +79,28 @@ class Description(NamedTuple):
             return self
         text = self.text.replace(repr(radii), repr(float(radius)), 1)
         return self._replace(text=text, arguments=self.arguments | {"radius": float(radius)})
+
+
+class NamedPolicy(NamedTuple):
+    """What is known of a policy that the user gave under a name of their own.
+
+    ``text`` says what it is, such as "logging". ``is_thin`` if it met a warning of too few rows, and
+    ``from_other_log`` if it is a fit whose log is known to differ from this one.
+    """
+
+    text: str
+    is_thin: bool = False
+    from_other_log: bool = False
+
+
+def named_policy(result: "xr.Dataset", name: str) -> NamedPolicy:
+    """The policy that a result lists under a name. If the result does not say, the name is all that is known."""
+    return NamedPolicy(*json.loads(result.attrs.get(POLICIES_ATTR, "{}")).get(name, [name]))
+
+
+def has_warning(result: "xr.Dataset", category: type[Warning]) -> bool:
+    """Whether a result was computed with a warning of this class."""
+    return category.__qualname__ in result.attrs.get(WARNING_KINDS_ATTR, "").split()
 
 
 def _plain(argument: Any) -> Any:

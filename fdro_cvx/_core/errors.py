@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -31,10 +31,27 @@ class ModelMismatchWarning(AccuracyWarning):
     """A reward model's predictions disagree with the rewards that it was fitted to."""
 
 
+class InSampleWarning(AccuracyWarning):
+    """A policy may have been learned from the rows on which it is measured."""
+
+
 # Python prints a warning under this name, which must be one that users can import and filter by.
 ThinPairsWarning.__name__ = CoverageWarning.__name__
 NoOverlapWarning.__name__ = CoverageWarning.__name__
 ModelMismatchWarning.__name__ = AccuracyWarning.__name__
+InSampleWarning.__name__ = AccuracyWarning.__name__
+
+
+class _Message(str):
+    """The text of a recorded warning, which remembers its ``category``."""
+
+    category: type[Warning]
+
+
+def warning_kinds(messages: Iterable[str]) -> list[str]:
+    """The names of the package's classes that some recorded warnings belong to."""
+    classes = {kind for each in messages if isinstance(each, _Message) for kind in each.category.__mro__}
+    return sorted(kind.__qualname__ for kind in classes if kind.__module__ == __name__)
 
 
 _recorders: ContextVar[tuple[list[str], ...]] = ContextVar("recorders", default=())
@@ -42,9 +59,11 @@ _recorders: ContextVar[tuple[list[str], ...]] = ContextVar("recorders", default=
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line, and note the message for every result being built."""
+    recorded = _Message(message)
+    recorded.category = category
     for messages in _recorders.get():
         if message not in messages:
-            messages.append(message)
+            messages.append(recorded)
     frame = inspect.currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith(("fdro_cvx.", "contextlib", "functools")):

@@ -5,6 +5,8 @@ from typing import Any
 
 import xarray as xr
 
+from .descriptions import WARNING_KINDS_ATTR
+from .errors import warning_kinds
 from .version import __version__
 
 LONG_NAMES = {
@@ -73,6 +75,11 @@ LONG_NAMES = {
     "advantage_estimate": "advantage, corrected for sampling bias",
     "advantage_lower": "lower end of the advantage's confidence interval",
     "advantage_upper": "upper end of the advantage's confidence interval",
+    "nominal_advantage_lower": "lower end of the confidence interval of the gain with no shift",
+    "nominal_advantage_upper": "upper end of the confidence interval of the gain with no shift",
+    "population_advantage": "least gain over the baseline when only the population shifts",
+    "population_advantage_lower": "lower end of the interval of the gain when only the population shifts",
+    "population_advantage_upper": "upper end of the interval of the gain when only the population shifts",
     "advantage_primal_value": "gain over the baseline under distributions checked to be feasible",
     "advantage_dual_value": "bound on the advantage, recomputed from the multipliers",
     "advantage_gap": "distance between the advantage's primal and dual, over the range of the rewards",
@@ -88,6 +95,12 @@ LONG_NAMES = {
     "fold_advantage": "advantage as the fold's held-out rows show it",
     "fold_nominal_advantage": "gain over the baseline on the fold's held-out rows, with no shift",
     "fold_in_sample_value": "worst-case value of the fold's policy on the rows that it was learned from",
+    "fold_agreement": "share of decisions on which the fold's policy agrees with the whole log's",
+    "fold_same_splits": "whether the fold's tree asks the same questions as the whole log's",
+    "leaf_share": "share of the population in the leaf of the whole log's tree",
+    "leaf_advantage": "gain over the baseline in the leaf, with no shift, on the rows that chose the leaf",
+    "leaf_advantage_lower": "lower end of the confidence interval of the leaf's gain",
+    "leaf_advantage_upper": "upper end of the confidence interval of the leaf's gain",
     "reward_radius": "KL radius of the shift of the rewards",
     "effect_radius": "KL radius within which the actions' rewards move apart",
     "context_radius_upper": "context radius, raised by its sampling error",
@@ -167,8 +180,11 @@ def result(
     ``long_names`` describes the variables that ``LONG_NAMES`` lacks, such as a rule's parameters. A
     context column that is named like a variable or a dimension of this result gets an underscore.
     """
+    warnings = list(warnings)
     if text := "\n".join(warnings):
         attrs["warnings"] = text
+    if kinds := warning_kinds(warnings):
+        attrs[WARNING_KINDS_ATTR] = " ".join(kinds)
     attrs["fdro_cvx_version"] = __version__
     meanings = LONG_NAMES | dict(long_names) if long_names else LONG_NAMES
     described = {

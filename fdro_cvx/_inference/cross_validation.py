@@ -3,9 +3,10 @@
 Start with `held_out_result`, which splits the log into `Folds` and runs a learning `Procedure` on each.
 """
 
+import json
 from copy import copy
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import product, zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ import xarray as xr
 from .._core import limits
 from .._core.arrays import Array, Floats, Integers, totals
 from .._core.checks import column_name, listed, percent, shown, whole_number
+from .._core.descriptions import POLICIES_ATTR, NamedPolicy
 from .._core.errors import AccuracyWarning, CoverageWarning, recorded_warnings, warn
 from .._core.progress import progress
 from .._data.codes import numbered
@@ -27,13 +29,15 @@ from .._policies.budget import check_constraints
 from .._policies.given import policy_name, table_for
 from .._policies.layers import Layers, Shift
 from .._policies.results import ALL_SWEEPS, ResultBuilder
-from .._policies.rule import Rule, check_policy_class
+from .._policies.rule import Rule, check_policy_class, constraint_attrs, rule_of
 from .._rewards.model import PAIR_DIMS, Rewards
 from .._rewards.registry import rewards_of, unchecked_rewards
-from .._rewards.warnings import warn_of_no_overlap, warn_of_saturation
+from .._rewards.warnings import warn_of_no_overlap, warn_of_saturation, warn_of_thin_baseline
+from .._sets.kl import KLBall
 from .._worst_case.problem import NO_SHIFT, SetAtRadius
-from .intervals.confidence import Intervals, given_contrast, inference_for
-from .intervals.estimator import Contrast, Estimator
+from .intervals.confidence import Intervals, gain_intervals, given_contrast, inference_for
+from .intervals.estimator import Contrast, Estimate, Estimator
+from .leaves import leaf_figures, stability
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,26 +206,28 @@ def _in_sample_values(fit: xr.Dataset, rewards: Rewards) -> Floats:
     )
 
 
-def _held_out(
-    intervals: Intervals,
-    estimator: Estimator,
-    contrast: Contrast,
-    context_set: SetAtRadius,
-    reward_set: SetAtRadius,
+def _pooled_and_by_fold(name: str, estimate: Estimate) -> dict[str, Any]:
+    return {name: estimate.value, f"fold_{name}": estimate.by_fold}
+
+
+def _held_out_value(
+    intervals: Intervals, estimator: Estimator, policy: Contrast, contexts: SetAtRadius, rewards: SetAtRadius
 ) -> dict[str, Any]:
-    """The held-out figures of a value or an advantage at one step of the sweeps, in the package's sign."""
-    name = "advantage" if contrast.is_difference else "value"
-    shifted = intervals.at(estimator, contrast, context_set, reward_set, f"the held-out {name}")
-    nominal = estimator.estimate(contrast, NO_SHIFT, NO_SHIFT, None)
-    figures: dict[str, Any] = {}
-    for prefix, estimate in {"": shifted, "nominal_": nominal}.items():
-        figures |= {f"{prefix}{name}": estimate.value, f"fold_{prefix}{name}": estimate.by_fold}
-    prefix = "advantage_" if contrast.is_difference else ""
-    lower, upper = sorted([shifted.lower, shifted.upper], reverse=not prefix and estimator.layout.sign < 0)
-    return figures | {
-        f"{prefix}estimate": shifted.corrected,
-        f"{prefix}lower": lower,
-        f"{prefix}upper": upper,
+    """The held-out figures of the value at one step of the sweeps, in the package's sign."""
+    shifted = intervals.at(estimator, policy, contexts, rewards, "the held-out value")
+    nominal = estimator.estimate(policy, NO_SHIFT, NO_SHIFT, None)
+    lower, upper = sorted([shifted.lower, shifted.upper], reverse=estimator.layout.sign < 0)
+    figures = _pooled_and_by_fold("value", shifted) | _pooled_and_by_fold("nominal_value", nominal)
+    return figures | {"estimate": shifted.corrected, "lower": lower, "upper": upper}
+
+
+def _held_out_gain(gains: dict[str, list[Estimate]]) -> dict[str, Any]:
+    """The held-out figures of the gain over one baseline, from `Intervals.gains` at one step of the sweeps."""
+    return {
+        **_pooled_and_by_fold("advantage", gains["advantage"][0]),
+        **_pooled_and_by_fold("nominal_advantage", gains["nominal_advantage"][0]),
+        "population_advantage": gains["population_advantage"][0].value,
+        **{name: steps[0] for name, steps in gain_intervals(gains).items()},
     }
 
 
@@ -233,9 +239,16 @@ def held_out_result(
     baseline: Any,
     confidence: float | None,
     fit: xr.Dataset | None = None,
+    context_radius: float | None = None,
 ) -> xr.Dataset:
-    """Cross-validate. With the procedure's ``fit`` to the whole log, that is not learned again."""
+    """Cross-validate. With the procedure's ``fit`` to the whole log, which has no sweep, that is not learned again.
+
+    With a ``context_radius``, the held-out rows meet that KL ball, and not the set that the policies were learned for.
+    """
     shift = procedure.shift
+    if context_radius is not None:
+        effect_set = shift.effect_set if shift.has_effect_set else None
+        shift = Shift(KLBall(context_radius), shift.reward_set, effect_set)
     seed = procedure.seed
     with recorded_warnings() as warnings, progress("Cross-validating"):
         split = random_folds(log, folds, seed) if by is None else folds_by_column(log, by)
@@ -243,10 +256,14 @@ def held_out_result(
         contexts = rewards.layout.contexts
         named = named_baselines(baseline, log.actions)
         baselines = named or {policy_name(baseline): baseline}
-        olds = [given_contrast(each, rewards) for each in baselines.values()]
-        procedure = procedure.against(next(iter(baselines.values())), rewards)
+        olds = {name: given_contrast(each, rewards) for name, each in baselines.items()}
+        first, status_quo = next(iter(olds.items()))
+        procedure = procedure.against(baselines[first], rewards)
         intervals = Intervals(log, rewards, shift, confidence)
-        in_sample = procedure.learn(rewards, warn=True)[1] if fit is None else _in_sample_values(fit, rewards)
+        if fit is None:
+            whole, in_sample = procedure.learn(rewards, warn=True)
+        else:
+            whole, in_sample = [rule_of(fit)], _in_sample_values(fit, rewards)
         warn_of_absent_actions(split)
         inference = inference_for(rewards, log)
         fits = []
@@ -259,20 +276,31 @@ def held_out_result(
         steps = []
         for number, (context_set, inner) in enumerate(product(shift.context_steps, shift.inner_steps)):
             carried = [
-                extended_table(rules[number], seen, contexts, olds[0].tables[0]) for seen, rules, _ in fits
+                extended_table(rules[number], seen, contexts, status_quo.tables[0]) for seen, rules, _ in fits
             ]
             tables, unseen = map(np.array, zip(*carried, strict=True))
             warn_of_unseen_levels(split, unseen)
             new = Contrast(tables)
             warn_of_no_overlap(rewards.overlap, rewards.layout, tables.mean(axis=0))
-            given_up = advantage_weights(tables.mean(axis=0) - olds[0].tables[0], -1)
-            warn_of_no_overlap(rewards.overlap, rewards.layout, given_up, whose="the baseline's decisions")
-            figures = _held_out(intervals, estimator, new, context_set, intervals.reward_steps[inner[0]])
-            effect_set = intervals.effect_steps[inner[1]]
-            gains = [_held_out(intervals, estimator, new - old, context_set, effect_set) for old in olds]
+            if not status_quo.logging:
+                warn_of_thin_baseline(rewards, advantage_weights((new - status_quo).tables, -1).mean(axis=0))
+            figures = _held_out_value(
+                intervals, estimator, new, context_set, intervals.reward_steps[inner[0]]
+            )
+            gains = []
+            for name, old in olds.items():
+                what = "the held-out advantage" + ("" if name == first else f" over {name!r}")
+                # Thin evidence on a further baseline casts no doubt on the policy, or on its gain over the first.
+                category = CoverageWarning if name == first else AccuracyWarning
+                step = [context_set], [intervals.effect_steps[inner[1]]]
+                gains.append(_held_out_gain(intervals.gains(new - old, what, *step, estimator, category)))
             figures |= {name: [gain[name] for gain in gains] for name in gains[0]} if named else gains[0]
             figures["in_sample_value"], figures["in_sample_nominal_value"] = in_sample[number]
-            steps.append(figures | {"fold_in_sample_value": [values[number, 0] for *_, values in fits]})
+            figures["fold_in_sample_value"] = [values[number, 0] for *_, values in fits]
+            figures |= stability(
+                whole[number], [rules[number] for _, rules, _ in fits], tables, rewards.layout
+            )
+            steps.append(figures | leaf_figures(whole[number], status_quo, estimator, intervals))
     builder = ResultBuilder.of_shift(rewards, shift)
     if named:
         builder.coords["baseline"] = list(named)
@@ -281,8 +309,10 @@ def held_out_result(
     builder.coords["fold"] = split.labels
     attrs: dict[str, Any] = {
         **procedure.policy_class._attrs("policy_class"),
+        **constraint_attrs(procedure.constraints),
         "objective": procedure.objective,
-        "baseline": next(iter(baselines)),
+        "baseline": first,
+        POLICIES_ATTR: json.dumps({name: NamedPolicy(policy_name(each)) for name, each in baselines.items()}),
         "folds": len(split.names),
         "seed": seed,
     }
@@ -296,10 +326,17 @@ def _add_figures(builder: ResultBuilder, steps: list[dict[str, Any]], intervals:
     """Add the figures of every step. An advantage is good when it is positive, whatever the user's sign."""
     builder.add_direction()
     for name in steps[0]:
-        if intervals or not name.endswith(("estimate", "lower", "upper")):
-            figures = [step[name] for step in steps]
-            dims = ("fold",) if name.startswith("fold_") else ()
-            if "advantage" in name:
-                builder.add(name, figures, dims, over=(*ALL_SWEEPS, "baseline"))
-            else:
-                builder.add_signed(name, figures, dims, over=ALL_SWEEPS)
+        if not intervals and name.endswith(("estimate", "lower", "upper")):
+            continue
+        figures = [step[name] for step in steps]
+        dims = ("fold",) if name.startswith("fold_") else ()
+        if name.startswith("leaf_"):
+            # The trees of a sweep differ in their number of leaves.
+            padded = list(zip_longest(*figures, fillvalue=np.nan))
+            builder.add(name, np.transpose(padded), ("leaf",), over=ALL_SWEEPS)
+        elif "advantage" in name:
+            builder.add(name, figures, dims, over=(*ALL_SWEEPS, "baseline"))
+        elif name.endswith(("agreement", "splits")):
+            builder.add(name, figures, dims, over=ALL_SWEEPS)
+        else:
+            builder.add_signed(name, figures, dims, over=ALL_SWEEPS)

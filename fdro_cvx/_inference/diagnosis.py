@@ -127,10 +127,14 @@ def held_out_fit(log: LogData, rewards: Rewards) -> tuple[float, float]:
 
 
 class Finding(NamedTuple):
-    """One problem with a log, in words. With ``is_too_thin``, the log supports no conclusion at all."""
+    """One problem with a log, in words. With ``is_too_thin``, the log supports no conclusion at all.
+
+    With ``lacks_rows``, some of the decisions rest on few rows, or on no similar ones.
+    """
 
     text: str
     is_too_thin: bool = False
+    lacks_rows: bool = False
 
 
 def _too_thin(diagnosis: xr.Dataset) -> Finding | None:
@@ -163,6 +167,7 @@ def _overlap(diagnosis: xr.Dataset) -> Finding | None:
             f"{percent(unlogged + thin)} of {whose} decisions rest on no similar rows: the log all but never has "
             f"{regions}. {OVERLAP_REMEDY}",
             is_too_thin,
+            lacks_rows=True,
         )
     verdict = "The data is too thin for these contexts: " if is_too_thin else ""
     none = f" ({percent(unlogged)} on none)" if unlogged else ""
@@ -170,6 +175,7 @@ def _overlap(diagnosis: xr.Dataset) -> Finding | None:
         f"{verdict}{percent(unlogged + thin)} of {whose} decisions rest on fewer than {THIN_ROWS} rows"
         f"{none}. Use fewer or coarser context columns.",
         is_too_thin,
+        lacks_rows=True,
     )
 
 

@@ -7,6 +7,7 @@ Everything here is a plain array in the package's sign, in which higher is bette
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import cycle, product
@@ -266,6 +267,14 @@ class Layers:
     def of_log(log: LogData, reward_model: Any, shift: Shift, with_effect: bool) -> "Layers":
         """The layers of a log under a reward model."""
         return Layers(rewards_of(log, reward_model), shift, with_effect)
+
+    def under(self, shift: Shift) -> Self:
+        """The layers of the same rewards and population under another shift."""
+        other = copy(self)
+        other.shift = shift
+        for solved in ("listed", "population"):
+            vars(other).pop(solved, None)
+        return other
 
     @cached_property
     def listed(self) -> SolvedContexts:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Floats, Integers
 from .._core.checks import column_names
 from .._core.descriptions import RULE_ATTR, Described
 from .._data.contexts import Contexts
@@ -73,6 +73,14 @@ class Rule:
     def in_words(self) -> str | None:
         """The text that the terminal and the report show. With None, they say who gets which action."""
         return None
+
+    def leaves(self, contexts: Contexts) -> list[Integers]:
+        """The numbers of the contexts in each of the groups that the rule treats alike, if it is made of such."""
+        return []
+
+    def questions(self) -> set[str]:
+        """The questions by which the rule sorts people into its leaves."""
+        return set()
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
         """The variables that the rule adds to a fit: its text as ``rules``, and its parameters."""

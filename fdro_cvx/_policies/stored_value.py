@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from .._core.descriptions import set_text
-from .._core.origin import other_log, other_outcome
+from .._core.origin import is_same_log, other_log, other_outcome
+from .._data.contexts import Contexts
 from .._saved.format_1 import migrated
 from .results import BOTH_SWEEPS
 
@@ -48,4 +49,14 @@ def stored_value_mismatch(policy: Any, proof: xr.Dataset) -> str:
     return (
         f"The fit holds the value {stored[differs][0]:.6g}, but under the same sets its policy has "
         f"{primal[differs][0]:.6g} here. {cause} The certificate does not cover the value that the fit holds."
+    )
+
+
+def is_refuted(policy: Any, proof: xr.Dataset) -> bool:
+    """Whether the policy is a fit to this very problem, and holds another value than the one that is proved."""
+    return (
+        bool(stored_value_mismatch(policy, proof))
+        and is_same_log(policy, proof)
+        and policy.attrs.get("reward_model") == proof.attrs["reward_model"]
+        and set(Contexts.from_coords(policy).columns) == set(Contexts.from_coords(proof).columns)
     )

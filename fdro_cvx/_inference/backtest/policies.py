@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..._core.arrays import Array, Floats
 from ..._core.checks import percent
-from ..._core.errors import AccuracyWarning, CoverageWarning, warn
+from ..._core.errors import AccuracyWarning, CoverageWarning, InSampleWarning, warn
 from ..._core.progress import tracked
 from ..._data.contexts import Contexts
 from ..._data.frames import candidates
@@ -67,7 +67,7 @@ def refuse_in_sample(policy: Any, log: LogData) -> None:
         warn(
             "This fit was learned from a log with as many rows as this one. If they are the same rows, it has "
             f"seen every site, and the bounds are optimistic. {remedy}",
-            AccuracyWarning,
+            InSampleWarning,
         )
         return
     found = log.sign * rewards_of(log.with_columns(columns)[0], model).worst(KLBall(0)).nominal_q

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..._core.arrays import Array, Floats, Integers
 from ..._core.checks import shown
-from ..._core.descriptions import THIN_SHARE_ATTR
+from ..._core.descriptions import THIN_SHARE_ATTR, VACUOUS_ATTR
 from ..._core.errors import AccuracyWarning, CoverageWarning, recorded_warnings, warn
 from ..._core.progress import progress
 from ..._data.log import LogData
@@ -193,6 +193,8 @@ def backtest_result(
         "baseline": policy_name(baseline),
         THIN_SHARE_ATTR: thin_share,
     }
+    if figures["value"].is_vacuous:
+        attrs[VACUOUS_ATTR] = log.sign * figures["value"].bound
     if notes:
         attrs["notes"] = "\n".join([*log.notes, *notes])
     result = builder.dataset(warnings, attrs, _LONG_NAMES)

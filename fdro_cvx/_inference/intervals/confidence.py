@@ -4,9 +4,9 @@ Start with `Intervals`. Its `Inference` prepares the estimator that suits the re
 nuisance models that it needs.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from typing import Any
 
@@ -15,7 +15,7 @@ import xarray as xr
 
 from ..._core.arrays import Floats
 from ..._core.checks import number
-from ..._core.errors import AccuracyWarning, CoverageWarning, warn
+from ..._core.errors import AccuracyWarning, CoverageWarning, InSampleWarning, warn
 from ..._core.progress import tracked
 from ..._data.log import LogData
 from ..._data.rows import Rows, in_folds
@@ -26,7 +26,7 @@ from ..._rewards.fitted import FittedRewards
 from ..._rewards.model import RewardLayer, Rewards
 from ..._rewards.registry import fitted_rewards
 from ..._sets.base import UncertaintySet
-from ..._worst_case.problem import SetAtRadius
+from ..._worst_case.problem import NO_SHIFT, SetAtRadius
 from .context_influence import unsupported
 from .estimator import Contrast, Estimate, Estimator
 from .one_step import OneStepEstimator
@@ -147,6 +147,22 @@ def check_confidence(confidence: Any) -> float | None:
     return level
 
 
+def _warn_of_obstacle(estimates: Iterable[Estimate], what: str, category: type[Warning]) -> None:
+    """Say why the first of these estimates that lacks an interval does."""
+    if obstacle := next(filter(None, (estimate.obstacle for estimate in estimates)), None):
+        warn(f"There is no confidence interval for {what}, because {obstacle}.", category)
+
+
+def gain_intervals(gains: dict[str, list[Estimate]]) -> dict[str, list[float]]:
+    """The variables that hold the intervals of `Intervals.gains`."""
+    ends = {
+        f"{name}_{end}": [getattr(estimate, end) for estimate in estimates]
+        for name, estimates in gains.items()
+        for end in ("lower", "upper")
+    }
+    return {"advantage_estimate": [estimate.corrected for estimate in gains["advantage"]], **ends}
+
+
 class Intervals:
     """Intervals under one shift. Where there can be none, it warns once and gives NaN.
 
@@ -194,7 +210,8 @@ class Intervals:
             return "every logged reward is the same, so the log shows no noise to measure", CoverageWarning
         return None
 
-    def _confidence(self, contrast: Contrast) -> float | None:
+    def confidence(self, contrast: Contrast) -> float | None:
+        """The level of the contrast's interval, or None if it can have none."""
         return self._advantage_confidence if contrast.is_difference else self._value_confidence
 
     @cached_property
@@ -205,20 +222,49 @@ class Intervals:
         self, estimator: Estimator, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius, what: str
     ) -> Estimate:
         """One estimate, with a warning that names ``what`` if its rows are too few."""
-        estimate = estimator.estimate(contrast, contexts, rewards, self._confidence(contrast))
-        if estimate.obstacle:
-            warn(f"There is no confidence interval for {what}, because {estimate.obstacle}.", CoverageWarning)
+        estimate = estimator.estimate(contrast, contexts, rewards, self.confidence(contrast))
+        _warn_of_obstacle([estimate], what, CoverageWarning)
         return estimate
 
     def of(self, contrast: Contrast, what: str) -> Floats:
-        """The corrected estimate and the two ends, each as (context step, reward step) in the package's sign."""
-        reward_steps = self.effect_steps if contrast.is_difference else self.reward_steps
-        shape = 3, len(self.context_steps), len(reward_steps)
-        if self._confidence(contrast) is None:
+        """A value's corrected estimate and two ends, each as (context step, reward step) in the package's sign."""
+        shape = 3, len(self.context_steps), len(self.reward_steps)
+        if self.confidence(contrast) is None:
             return np.full(shape, np.nan)
-        steps = tracked(list(product(self.context_steps, reward_steps)), "Confidence intervals")
+        steps = tracked(list(product(self.context_steps, self.reward_steps)), "Confidence intervals")
         found = [self.at(self._estimator, contrast, *step, what) for step in steps]
         return np.array([[each.corrected, each.lower, each.upper] for each in found]).T.reshape(shape)
+
+    def gains(
+        self,
+        contrast: Contrast,
+        what: str,
+        context_steps: Sequence[SetAtRadius],
+        effect_steps: Sequence[SetAtRadius],
+        estimator: Estimator | None = None,
+        category: type[Warning] = CoverageWarning,
+    ) -> dict[str, list[Estimate]]:
+        """A difference under both shifts, under the population's alone, and under none, at each step that it has.
+
+        Without an ``estimator``, the policies are taken as fixed, and nothing is estimated unless it gets an
+        interval. Where the rows are too few for one, a warning of this ``category`` names ``what``.
+        """
+        confidence = self.confidence(contrast)
+
+        @cache
+        def estimate(contexts: SetAtRadius, effect: SetAtRadius) -> Estimate:
+            if estimator is None and confidence is None:
+                return Estimate(np.nan, np.zeros(0))
+            return (estimator or self._estimator).estimate(contrast, contexts, effect, confidence)
+
+        steps = tracked(list(product(context_steps, effect_steps)), "Confidence intervals")
+        gains = {
+            "advantage": [estimate(*step) for step in steps],
+            "population_advantage": [estimate(contexts, NO_SHIFT) for contexts in context_steps],
+            "nominal_advantage": [estimate(NO_SHIFT, NO_SHIFT)],
+        }
+        _warn_of_obstacle((each for estimates in gains.values() for each in estimates), what, category)
+        return gains
 
 
 def given_contrast(policy: Any, rewards: Rewards) -> Contrast:
@@ -237,7 +283,7 @@ def warn_if_in_sample(policies: Iterable[Any], rewards: Rewards, layer: RewardLa
             and "policy_class" in policy.attrs
             and np.array_equal(policy.get("nominal_q_value", ()), layout.signed(layer.nominal_q))
         ):
-            warn(_IN_SAMPLE, AccuracyWarning)
+            warn(_IN_SAMPLE, InSampleWarning)
             return
 
 

@@ -44,7 +44,7 @@ def _answers(node: Node, values: Array) -> Array:
     return np.where(gaps, bool(node["missing"]), node["at_most"] is not None and numbers <= node["at_most"])
 
 
-def _threshold(node: Node) -> str:
+def threshold(node: Node) -> str:
     """The threshold of a node's question, written as a number or a date."""
     if not node["date"]:
         return repr(node["at_most"]).removesuffix(".0")
@@ -63,7 +63,7 @@ def _question(node: Node) -> str:
     else:
         has_test = node["at_most"] is not None
         missing = node["missing"]
-        test = f"{name} <= {_threshold(node)}" if has_test else ""
+        test = f"{name} <= {threshold(node)}" if has_test else ""
     return " or ".join([test] * has_test + [f"{name} is missing"] * bool(missing))
 
 
@@ -75,6 +75,16 @@ def _lines(node: Node) -> Iterator[str]:
     for heading, side in ((f"if {_question(node)}:", "yes"), ("else:", "no")):
         yield heading
         yield from (f"    {line}" for line in _lines(node[side]))
+
+
+def paths(node: Node) -> Iterator[tuple[list[tuple[Node, bool]], Node]]:
+    """Each leaf, in the order in which they print, after the questions and answers that lead to it."""
+    if "action" in node:
+        yield [], node
+        return
+    for answer, side in ((True, "yes"), (False, "no")):
+        for path, leaf in paths(node[side]):
+            yield [(node, answer), *path], leaf
 
 
 def _columns(node: Node) -> list[str]:
@@ -97,21 +107,25 @@ class TreeRule(Rule, name="tree"):
 
     def probabilities(self, contexts: Contexts) -> Floats:
         table = np.zeros((contexts.size, len(self.actions)))
-
-        def fill(node: Node, rows: Integers) -> None:
-            if "action" in node:
-                if (place := match(self.actions, [node["action"]])[0]) < 0:
-                    raise ValueError(
-                        f"The tree takes the action {shown(node['action'])}, which the fit lacks."
-                    )
-                table[rows, place] = 1.0
-            elif len(rows):
-                yes = _answers(node, contexts.columns[node["column"]][rows])
-                fill(node["yes"], rows[yes])
-                fill(node["no"], rows[~yes])
-
-        fill(self.root, np.arange(contexts.size))
+        for (_, leaf), rows in zip(paths(self.root), self.leaves(contexts), strict=True):
+            if (place := match(self.actions, [leaf["action"]])[0]) < 0:
+                raise ValueError(f"The tree takes the action {shown(leaf['action'])}, which the fit lacks.")
+            table[rows, place] = 1.0
         return table
+
+    def leaves(self, contexts: Contexts) -> list[Integers]:
+        def below(node: Node, rows: Integers) -> list[Integers]:
+            if "action" in node:
+                return [rows]
+            yes = np.zeros(0, dtype=bool)
+            if len(rows):
+                yes = _answers(node, contexts.columns[node["column"]][rows])
+            return below(node["yes"], rows[yes]) + below(node["no"], rows[~yes])
+
+        return below(self.root, np.arange(contexts.size))
+
+    def questions(self) -> set[str]:
+        return {_question(node) for path, _ in paths(self.root) for node, _ in path}
 
     def in_words(self) -> str:
         if "action" in self.root:
