@@ -1,4 +1,4 @@
-"""The questions that a report opens with, and their answers."""
+"""The four questions that a report checks, and their answers."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,11 @@ import xarray as xr
 from .._core.descriptions import THIN_SHARE_ATTR
 from .._inference.diagnosis import FEW_EVENTS, THIN_SHARE
 from ..plots._canvas import higher_is_better
+from .evidence import best_evidence, matching_policies, met_thin_data, name_in_words
 from .parts import Parts
-from .summary import how_certified
+from .sites import site_words
+from .summary import how_certified, is_vacuous
+from .wording import plain, policy_in_words, reward_name
 
 
 class Answer(NamedTuple):
@@ -41,12 +44,21 @@ def _few_successes(result: xr.Dataset) -> list[str]:
 def thin_data(parts: Parts) -> list[str]:
     """The reasons, if any, why the log cannot support the report: the diagnosis's, or else what the result shows."""
     if parts.diagnosis is not None:
-        return [finding.text for finding in parts.findings if finding.is_too_thin]
-    if not parts.has_guarantee:
-        return []
-    share = min(parts.result.attrs[THIN_SHARE_ATTR], 1.0)
+        return [plain(finding.text) for finding in parts.findings if finding.is_too_thin]
+    share = min(parts.result.attrs.get(THIN_SHARE_ATTR, 0.0), 1.0)
     uncovered = [f"About {share:.0%} of the policy's decisions rest on a handful of rows, or on none."]
-    return _few_successes(parts.result) + (uncovered if share >= THIN_SHARE else [])
+    rare = _few_successes(parts.result) if parts.has_guarantee else []
+    return rare + (uncovered if share >= THIN_SHARE else [])
+
+
+def lacks_rows(parts: Parts) -> bool:
+    """Whether the result, its diagnosis or the measure of its gain warns of few rows, or of no similar ones."""
+    evidence = best_evidence(parts)
+    return (
+        met_thin_data(parts.result)
+        or (evidence is not None and evidence.is_thin)
+        or any(finding.lacks_rows for finding in parts.findings)
+    )
 
 
 def confidence_name(part: xr.Dataset) -> str:
@@ -60,17 +72,12 @@ def _in_brackets(parts: Parts, part: xr.Dataset, prefix: str = "") -> str:
     return f" ({confidence_name(part)}{' for the gain' if prefix else ''}: {ends})" if ends else ""
 
 
-def _reward_name(result: xr.Dataset) -> str:
-    return f"“{result.attrs['reward_column']}”" if "reward_column" in result.attrs else "reward"
-
-
 def _estimate_only(parts: Parts) -> Answer:
     """The answer to "What is guaranteed?" for a baseline's result, which guarantees nothing."""
     result = parts.result
     nominal, value = (parts.number(result[name]) for name in ("nominal_value", "value"))
-    reason = (
-        f"{result.attrs['method']} estimates an average {_reward_name(result)} of {nominal} with no shift"
-    )
+    method = policy_in_words(result.attrs["method"])
+    reason = f"{method} estimates an average {reward_name(result)} of {nominal} with no shift"
     reason += "." if value == nominal else f", and {value} by its own cautious measure."
     if parts.learned_here:
         reason += " That is optimistic, since it was measured on the rows that the policy was learned from."
@@ -81,17 +88,55 @@ def _estimate_only(parts: Parts) -> Answer:
     )
 
 
+def _says_nothing(parts: Parts, part: xr.Dataset, name: str, remedy: str) -> Answer:
+    """The answer to "What is guaranteed?" where the bound is no better than the worst reward."""
+    return Answer(
+        "bad",
+        "Nothing useful.",
+        f"With no shift, the average {reward_name(part)} is {parts.number(part['nominal_value'])}. Its bound of "
+        f"{parts.number(part[name])} is no better than the worst reward, or hardly, so it says nothing. {remedy}",
+    )
+
+
+def _unless_thin(answer: Answer, thin: bool) -> Answer:
+    if not thin:
+        return answer
+    reason = f"The calculation gives a{answer.verdict[1:]} {answer.reason}"
+    return Answer("bad", "Nothing that can be relied on.", reason)
+
+
+def _at_new_site(parts: Parts, backtest: xr.Dataset, thin: bool) -> Answer:
+    """The answer to "What is guaranteed?" from a backtest."""
+    noun, where = site_words(backtest)
+    if is_vacuous(backtest, "value_bound"):
+        return _says_nothing(parts, backtest, "value_bound", f"It needs more {noun}s, or larger ones.")
+    bound = (
+        f"{'at least' if higher_is_better(backtest) else 'at most'} {parts.number(backtest['value_bound'])}"
+    )
+    reason = (
+        f"That holds with {100 * backtest.attrs['confidence']:g}% confidence. Over the past {noun}s it was "
+        f"{parts.number(backtest['nominal_value'])}."
+    )
+    return _unless_thin(
+        Answer("plain", f"An average {reward_name(backtest)} of {bound} {where}.", reason), thin
+    )
+
+
 def _guarantee(parts: Parts, thin: bool) -> Answer:
     """The answer to "What is guaranteed?", from held-out rows if they were valued under the same shift."""
+    if parts.backtest is not None:
+        return _at_new_site(parts, parts.backtest, thin)
     if not parts.has_guarantee:
         return _estimate_only(parts)
     result = parts.result
+    if is_vacuous(result) and not thin:
+        return _says_nothing(parts, result, "value", "The shift that was allowed for is too large.")
     held_out = parts.held_out
     number = parts.number
     shown = result if held_out is None or parts.other_shift(held_out) else held_out
     bound = "at least" if higher_is_better(result) else "at most"
     verdict = (
-        f"An average {_reward_name(result)} of {bound} {number(shown['value'])}{_in_brackets(parts, shown)}."
+        f"An average {reward_name(result)} of {bound} {number(shown['value'])}{_in_brackets(parts, shown)}."
     )
     reason = (
         "That is the estimated worst case if the population and the rewards shift within the limits below. "
@@ -107,21 +152,11 @@ def _guarantee(parts: Parts, thin: bool) -> Answer:
         reason += " If the policy was learned from these same rows, both figures are optimistic."
     if not parts.interval(shown):
         reason += " There is no interval, so sampling error was not checked."
-    if thin:
-        return Answer(
-            "bad", "Nothing that can be relied on.", f"The calculation gives a{verdict[1:]} {reason}"
-        )
     trusted = parts.interval(shown) and (shown is held_out or not parts.learned_somewhere)
-    return Answer("plain" if trusted else "doubtful", verdict, reason)
+    return _unless_thin(Answer("plain" if trusted else "doubtful", verdict, reason), thin)
 
 
-def baseline_name(part: xr.Dataset) -> str:
-    """A part's baseline in words."""
-    name = str(part.attrs["baseline"])
-    return "the policy that wrote the log" if name == "logging" else f"“{name}”"
-
-
-def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, caveat: str) -> Answer:
+def _against_baseline(parts: Parts, part: xr.Dataset, baseline: str, subject: str, caveat: str) -> Answer:
     """The verdict on the advantage that a part holds. With a ``caveat``, which ends the reason, it is never yes."""
 
     def gain(name: str) -> str:
@@ -129,7 +164,7 @@ def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, caveat: str)
         return f"{parts.difference(abs(amount))} {'worse' if amount < 0 else 'better'}"
 
     reason = (
-        f"{subject} does {gain('advantage')} than {baseline_name(part)} under the shift that is least kind to it"
+        f"{subject} does {gain('advantage')} than {name_in_words(baseline)} under the shift that is least kind to it"
         f"{_in_brackets(parts, part, 'advantage_')}, and {gain('nominal_advantage')} with no shift."
         f"{parts.other_shift(part)}{parts.other_rows(part)}"
     )
@@ -143,38 +178,38 @@ def _against_baseline(parts: Parts, part: xr.Dataset, subject: str, caveat: str)
     return Answer("doubtful", "Not proven.", reason + caveat) if caveat else Answer("good", "Yes.", reason)
 
 
-def _matching_policies(parts: Parts, comparison: xr.Dataset) -> list[str]:
-    """The compared policies that have the result's values, and so are the same policy on the same rows."""
-    same = np.ones(comparison.sizes["policy_name"], dtype=bool)
-    for name in ["nominal_value"] if parts.other_shift(comparison) else ["nominal_value", "value"]:
-        same &= np.abs(comparison[name].values - parts.result[name].item()) <= 1e-7 * parts.scale
-    return comparison["policy_name"].values[same].tolist()
-
-
 def _status_quo(parts: Parts, thin: bool) -> Answer:
-    """The answer to "Does it beat the status quo?", from held-out rows or else from the comparison."""
+    """The answer to "Does it beat the status quo?", from the same evidence as the recommendation."""
     caveat = " The data is too thin to rely on this." if thin else ""
-    if parts.held_out is not None:
-        return _against_baseline(parts, parts.held_out, "On rows it was not learned from, the policy", caveat)
+    if (evidence := best_evidence(parts)) is None:
+        return _in_separate_comparison(parts, caveat)
+    part = evidence.part
+    caveat += evidence.doubt and f" {evidence.doubt}"
+    if evidence.has_sites:
+        bound = part["advantage_bound"].item()
+        reason = (
+            f"Its gain on {name_in_words(evidence.name)} {site_words(part)[1]} is at least "
+            f"{parts.difference(bound, '+')}, with {100 * part.attrs['confidence']:g}% confidence.{caveat}"
+        )
+        is_proven = bound > parts.rounding and not caveat
+        return Answer("good", "Yes.", reason) if is_proven else Answer("doubtful", "Not proven.", reason)
+    if parts.held_out is None and matching_policies(parts) == [evidence.name]:
+        return Answer("plain", "It is the status quo.", "This policy is the baseline of the comparison.")
+    subject = "The policy" if parts.held_out is None else "On rows it was not learned from, the policy"
+    return _against_baseline(parts, part, evidence.name, subject, caveat)
+
+
+def _in_separate_comparison(parts: Parts, caveat: str) -> Answer:
+    """The answer to "Does it beat the status quo?" where no compared policy has the result's values."""
     if (comparison := parts.comparison) is None:
         return Answer("unchecked", "Not checked.", "The policy was not compared with a baseline.")
-    matching = _matching_policies(parts, comparison)
     baseline = comparison.attrs["baseline"]
-    if matching == [baseline]:
-        return Answer(
-            "plain", "It is the status quo.", "This policy is the baseline of the comparison below."
-        )
-    names = [name for name in matching or comparison["policy_name"].values.tolist() if name != baseline]
-    if not matching and len(names) != 1:
-        return Answer(
-            "unchecked", "Not checked.", "None of the policies compared below has this one's values."
-        )
-    if matching and parts.learned_here:
-        caveat += " This is optimistic, since the policy was learned from the same rows."
-    elif (matching or not parts.has_guarantee) and parts.learned_somewhere:
+    if len(names := [name for name in comparison["policy_name"].values.tolist() if name != baseline]) != 1:
+        return Answer("unchecked", "Not checked.", "None of the compared policies has this one's values.")
+    if not parts.has_guarantee and parts.learned_somewhere:
         caveat += " If the policy was learned from these same rows, this is optimistic."
-    subject = "The policy" if matching else f"In a separate comparison, “{names[0]}”"
-    return _against_baseline(parts, comparison.sel(policy_name=names[0]), subject, caveat)
+    subject = f"In a separate comparison, “{names[0]}”"
+    return _against_baseline(parts, comparison.sel(policy_name=names[0]), baseline, subject, caveat)
 
 
 def _enough_data(parts: Parts, thin: bool) -> Answer:
@@ -184,21 +219,25 @@ def _enough_data(parts: Parts, thin: bool) -> Answer:
     if parts.diagnosis is None:
         return Answer("unchecked", "Not checked.", "The log was not diagnosed.")
     if parts.findings:
-        return Answer("doubtful", "With reservations.", " ".join(finding.text for finding in parts.findings))
+        return Answer(
+            "doubtful", "With reservations.", plain(" ".join(finding.text for finding in parts.findings))
+        )
+    if lacks_rows(parts):
+        return Answer("doubtful", "With reservations.", "Some figures rest on few rows, as the warnings say.")
     rows = parts.diagnosis["sample_size"].sum().item()
     return Answer("good", "Yes.", f"The checks of the log's {rows:,.0f} rows found nothing amiss.")
 
 
-def _certificate(parts: Parts) -> Answer:
+def certificate_answer(parts: Parts) -> Answer:
     """The answer to "Is the calculation certified?", from the certificate."""
     if (proof := parts.certificate) is None:
         return Answer("unchecked", "Not checked.", "The worst case was not confirmed by a second method.")
     whole = parts.whole["certificate"]
     value = parts.result["value"].item()
-    gap = whole["gap"].max(skipna=False).item()
+    gap = np.max([whole[name].max(skipna=False) for name in ("gap", "advantage_gap") if name in whole])
     tolerance = proof.attrs["tolerance"]
     allowed = f"{np.format_float_positional(100 * tolerance, 12, trim='-')}% of the range of the rewards"
-    if not whole["certified"].all():
+    if not whole["certified"].all() and not gap <= tolerance:
         differ = (
             f"differ by more than {allowed} (gap {gap:.1g})"
             if np.isfinite(gap)
@@ -211,6 +250,8 @@ def _certificate(parts: Parts) -> Answer:
     if not min(ends) - 1e-5 * parts.scale <= value <= max(ends) + 1e-5 * parts.scale:
         reason = f"The certificate proves a value of {ends[0]:.6g}, but this result has {value:.6g}."
         return Answer("bad", "Not for this result.", reason + parts.other_shift(proof))
+    if not whole["certified"].all():
+        return Answer("bad", "No.", "The saved policy holds another value than the one that is proved.")
     reason = f"A feasible shift and a bound agree within {allowed} (gap {gap:.1g})"
     if parts.number(ends[0]) != parts.number(ends[1]) and abs(ends[0] - ends[1]) > 1e-4 * abs(value):
         reason += f", so the worst case lies between {min(ends):.6g} and {max(ends):.6g}"
@@ -220,9 +261,13 @@ def _certificate(parts: Parts) -> Answer:
 
 def answers(parts: Parts, thin: bool) -> dict[str, Answer]:
     """Each question with its answer. ``thin`` says that the log supports no conclusion."""
+    evidence = best_evidence(parts)
+    is_logging = evidence is not None and evidence.baseline == "logging"
     return {
         "What is guaranteed?": _guarantee(parts, thin),
-        "Does it beat the status quo?": _status_quo(parts, thin),
+        f"Does it beat {policy_in_words('logging') if is_logging else 'the status quo'}?": _status_quo(
+            parts, thin
+        ),
         "Is there enough data?": _enough_data(parts, thin),
-        "Is the calculation certified?": _certificate(parts),
+        "Is the calculation certified?": certificate_answer(parts),
     }

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import matplotlib.style
@@ -12,9 +13,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from .. import plots
+from .._policies.results import ALL_SWEEPS
 from ..plots._canvas import fit_height
 from .parts import Parts
-from .summary import SWEEPS, population_changes
+from .summary import population_changes
 
 _STYLE = {
     # Text is left to the browser, which has fonts for every script.
@@ -42,14 +44,20 @@ def figures(parts: Parts) -> dict[str, str]:
     """The figures that have something to show, by name."""
     result = parts.result
     images = {}
-    if np.ptp(result["policy"].transpose("context", "action").values, axis=0).max() >= 0.01:
+    if parts.backtest is not None:
+        images["sites"] = _image(partial(plots.sites, advantage=True), parts.backtest)
+    if not parts.has_policy:
+        return images
+    varies = np.ptp(result["policy"].transpose("context", "action").values, axis=0).max() >= 0.01
+    # A tree's table says who gets what exactly.
+    if varies and "tree_nodes" not in result:
         images["policy"] = _image(plots.policy, result)
     if population_changes(result):
         images["population"] = _image(plots.distribution_shift, result)
-    if sweeps := [dim for dim in SWEEPS if dim in parts.whole["result"].dims]:
-        images["sweep"] = _image(
-            plots.value_by_radius, parts.whole["result"], 5.0 if len(sweeps) == 1 else 7.0
-        )
-    if parts.comparison is not None:
+    whole = parts.whole["result"]
+    if sweeps := [dim for dim in ALL_SWEEPS if dim in whole.dims]:
+        shown = whole.sel({dim: result[dim] for dim in sweeps[2:]})
+        images["sweep"] = _image(plots.value_by_radius, shown, 5.0 if len(sweeps) == 1 else 7.0)
+    if parts.comparison is not None and parts.backtest is None:
         images["comparison"] = _image(plots.comparison, parts.comparison)
     return images

@@ -14,7 +14,7 @@ def _page(parts: Parts, command: str | None) -> str:
     """The page as HTML."""
     import jinja2
 
-    from . import answers, figures, sections, summary
+    from . import answers, figures, recommendation, sections
 
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -26,13 +26,18 @@ def _page(parts: Parts, command: str | None) -> str:
         "attrs": result.attrs,
         "thin": thin,
         "answers": answers.answers(parts, bool(thin)),
-        "policy_lines": summary.policy_lines(result),
-        "has_rules": "rules" in result,
-        "changes": summary.population_changes(result, most=6),
+        "recommendation": recommendation.recommendation(parts),
         "figures": figures.figures(parts),
         "command": command,
     }
     return environment.from_string(template).render(content | sections.sections(parts))
+
+
+def write_page(parts: Parts, path: str | os.PathLike[str], command: str | None) -> None:
+    """Write the page of parts that belong together."""
+    with replacing(path) as draft:
+        # A command line may hold a file name that is not valid Unicode.
+        draft.write_text(_page(parts, command), "utf-8", errors="replace")
 
 
 def write_report(
@@ -45,17 +50,22 @@ def write_report(
     diagnosis: xr.Dataset | None = None,
     break_even: xr.Dataset | None = None,
     command: str | None = None,
+    backtest: xr.Dataset | None = None,
+    population: int | None = None,
 ) -> None:
-    """Write one HTML page that says in plain words what a policy does and what it guarantees.
+    """Write one HTML page that recommends for or against a policy, and says in plain words why.
 
     The page has no scripts and loads nothing, so it opens offline and can be sent on. It computes
-    nothing anew: a part that is not given is said to be not checked.
+    nothing anew: a part that is not given is said to be not checked. It recommends the policy only
+    if its gain over a baseline other than ``"logging"`` is sure on rows or sites that it has not seen,
+    with no warning of thin data and no failed certificate.
 
     Parameters
     ----------
     result
         A result of :func:`learn_policy` or :func:`evaluate_policy`. A sweep is plotted whole and
         described at its largest radii. A baseline's result has an estimate in place of the guarantee.
+        A result of :func:`backtest` makes a shorter page, which can take only a ``diagnosis``.
     path
         The file, usually ending in ``.html``. If writing fails, any file already there is left whole.
     certificate, comparison, held_out, diagnosis, break_even
@@ -64,6 +74,11 @@ def write_report(
         ``comparison`` and ``break_even`` may come from another log, such as a test set, and the page says so.
     command
         The command or code that made the result, to be shown as it is.
+    backtest
+        A result of :func:`backtest` for the same policy, or for its class as it was learned. Its bounds
+        are then the guarantee, and decide the recommendation.
+    population
+        The number of people to whom the policy would apply, for totals of its gain and cost.
 
     Examples
     --------
@@ -78,6 +93,8 @@ def write_report(
     """
     parts = Parts.checked(
         result,
+        population,
+        backtest=backtest,
         certificate=certificate,
         comparison=comparison,
         held_out=held_out,
@@ -86,6 +103,4 @@ def write_report(
     )
     if not isinstance(command, str | None):
         raise TypeError(f"command must be text, not a {type(command).__name__}. For a list, use shlex.join.")
-    with replacing(path) as draft:
-        # A command line may hold a file name that is not valid Unicode.
-        draft.write_text(_page(parts, command), "utf-8", errors="replace")
+    write_page(parts, path, command)

@@ -1,17 +1,21 @@
 """The results that a report is made of, checked and taken at one pair of radii."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
+from .._core.checks import whole_number
 from .._core.descriptions import GIVEN_POLICY, read_descriptions, set_text
 from .._core.origin import other_log, other_outcome
 from .._inference.diagnosis import Finding, findings
+from .._policies.results import ALL_SWEEPS
 from .._saved.format_1 import migrated
 from ..plots._canvas import digits_for, number_text
-from .summary import SWEEPS, at_largest_radii
+from .summary import at_largest_radii
+from .wording import effect_layer, set_in_words
 
 # For each argument, the call that makes it and the variables by which its result is known.
 _SOURCES = {
@@ -20,10 +24,16 @@ _SOURCES = {
     "comparison": ("compare_policies", {"advantage", "policy_name"}),
     "held_out": ("cross_validate", {"advantage", "in_sample_value"}),
     "diagnosis": ("diagnose", {"informative_rows"}),
+    "backtest": ("backtest", {"advantage_bound", "site_advantage_held"}),
     "break_even": ("break_even_radius", {"context_advantage"}),
 }
 # The parts that also say something of the policy if they come from other rows, such as a test set.
 _FROM_ANY_LOG = ("comparison", "break_even")
+_SHIFTED = {"context": "population", "reward": "rewards", "effect": "effect"}
+
+
+def _is_backtest(result: Any) -> bool:
+    return isinstance(result, xr.Dataset) and _SOURCES["backtest"][1] <= set(result.variables)
 
 
 def _check(name: str, given: Any) -> None:
@@ -41,6 +51,8 @@ def _check(name: str, given: Any) -> None:
         raise ValueError(f"{name} must be a result of {source}. {remedy}")
     if name == "comparison" and given.attrs["baseline"] not in given.indexes.get("policy_name", ()):
         raise ValueError("comparison must keep its dimension policy_name, with the baseline in it.")
+    if name == "backtest" and "site" not in given.dims:
+        raise ValueError("backtest must keep its dimension site.")
     if name == "result" and not (
         {"context", "action"} <= set(given.dims)
         and np.allclose(
@@ -61,10 +73,20 @@ def _check_origin(name: str, part: xr.Dataset, result: xr.Dataset) -> None:
 
 def _at_radii_of(result: xr.Dataset, part: xr.Dataset) -> xr.Dataset:
     """A part at the result's radii, where its sweep has them, and otherwise at its own largest."""
-    shared = [dim for dim in SWEEPS if dim in result.coords and dim in part.dims]
+    shared = [dim for dim in ALL_SWEEPS if dim in part.dims and np.ndim(result.coords.get(dim, ())) == 0]
     return at_largest_radii(
         part.sel({dim: result[dim].item() for dim in shared if result[dim].item() in part.indexes[dim]})
     )
+
+
+def _check_policy(name: str, part: xr.Dataset, result: xr.Dataset) -> None:
+    """Refuse a part that tests another policy, or another class, than the result's."""
+    ours, theirs = (each.attrs.get("policy_class", each.attrs.get("policy_name")) for each in (result, part))
+    if ours != theirs:
+        remedy = (
+            "Cross-validate the same class" if name == "held_out" else "Backtest the same policy or class"
+        )
+        raise ValueError(f"{name} is for {theirs}, but the result is for {ours}. {remedy}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +94,8 @@ class Parts:
     """The results that a report describes, and how its numbers are written.
 
     ``whole`` holds each result by its argument's name, with any sweep. The other fields hold the same
-    results at the largest radii of ``result``.
+    results at the largest radii of ``result``, which may itself be the ``backtest``. Of several baselines,
+    ``held_out`` has the first, and ``rivals`` has all. ``population`` is the number of people to total over.
     """
 
     whole: dict[str, xr.Dataset]
@@ -80,29 +103,60 @@ class Parts:
     certificate: xr.Dataset | None = None
     comparison: xr.Dataset | None = None
     held_out: xr.Dataset | None = None
+    rivals: xr.Dataset | None = None
     diagnosis: xr.Dataset | None = None
     break_even: xr.Dataset | None = None
+    backtest: xr.Dataset | None = None
+    population: int | None = None
 
     @classmethod
-    def checked(cls, result: Any, **optional: Any) -> Self:
+    def of(cls, result: xr.Dataset, population: int | None, **optional: xr.Dataset | None) -> Self:
+        """The parts, from results that are known to belong together."""
+        given = {"result": result} | optional
+        whole = {name: migrated(part) for name, part in given.items() if part is not None}
+        result = at_largest_radii(result)
+        chosen = {name: _at_radii_of(result, part) for name, part in whole.items()}
+        if _is_backtest(result):
+            chosen["backtest"] = chosen["result"]
+        if "held_out" in chosen and "baseline" in chosen["held_out"].dims:
+            chosen["rivals"] = chosen["held_out"]
+            chosen["held_out"] = chosen["rivals"].isel(baseline=0)
+        return cls(whole, population=population, **chosen)
+
+    @classmethod
+    def checked(cls, result: Any, population: Any, **optional: Any) -> Self:
         """The parts, if each is the kind of result that its name asks for, and belongs with the result."""
-        whole = {"result": result} | {name: part for name, part in optional.items() if part is not None}
-        for name, part in whole.items():
+        optional = {name: part for name, part in optional.items() if part is not None}
+        _check("backtest" if _is_backtest(result) else "result", result)
+        for name, part in optional.items():
             _check(name, part)
             _check_origin(name, part, result)
-        if "q_value" not in result and (extra := {"certificate", "held_out"} & set(whole)):
+        if _is_backtest(result) and (extra := set(optional) - {"diagnosis"}):
+            raise ValueError(
+                f"{min(extra)} belongs with a result of learn_policy or evaluate_policy. Give that first, and the "
+                "backtest as backtest=."
+            )
+        if "q_value" not in result and (extra := {"certificate", "held_out", "backtest"} & set(optional)):
             raise ValueError(
                 f"{min(extra)} describes a guarantee, which a baseline's result does not have. Leave it out, or "
                 "report on fdro_cvx.evaluate_policy(log, result, context_set=..., reward_set=...)."
             )
-        policy = result.attrs.get("policy_class", result.attrs.get("policy_name"))
-        if "held_out" in whole and (other := whole["held_out"].attrs["policy_class"]) != policy:
-            raise ValueError(
-                f"held_out is for {other}, but the result is for {policy}. Cross-validate the same class."
-            )
-        whole = {name: migrated(part) for name, part in whole.items()}
-        result = at_largest_radii(result)
-        return cls(whole, **{name: _at_radii_of(result, part) for name, part in whole.items()})
+        for name in sorted({"held_out", "backtest"} & set(optional)):
+            _check_policy(name, optional[name], result)
+        if isinstance(population, float) and population.is_integer():
+            population = int(population)
+        size = None if population is None else whole_number(population, "population", least=1)
+        return cls.of(result, size, **optional)
+
+    @property
+    def has_policy(self) -> bool:
+        """Whether the result holds the policy itself, which a backtest does not."""
+        return "policy" in self.result
+
+    @property
+    def policy_columns(self) -> list[str]:
+        """The columns that a learned policy may look at."""
+        return list(json.loads(self.result.attrs.get("policy_columns", "[]")))
 
     @property
     def has_guarantee(self) -> bool:
@@ -117,7 +171,7 @@ class Parts:
     @property
     def learned_here(self) -> bool:
         """Whether the value was measured on the rows that the policy was learned from."""
-        return "policy_class" in self.result.attrs
+        return self.has_policy and "policy_class" in self.result.attrs
 
     @property
     def learned_somewhere(self) -> bool:
@@ -130,15 +184,28 @@ class Parts:
         """The size of the values, against which rounding is measured."""
         return float(np.abs(self.result["q_value" if self.has_guarantee else "nominal_value"]).max())
 
+    @property
+    def rounding(self) -> float:
+        """The size up to which a gain is only rounding."""
+        return 1e-9 * self.scale
+
     def number(self, value: Any) -> str:
         """A value as text, with enough digits to tell the worst case from the value with no shift."""
-        ends = self.result["value"].item(), self.result["nominal_value"].item()
+        worst = self.result["value"] if self.backtest is None else self.backtest["value_bound"]
+        ends = worst.item(), self.result["nominal_value"].item()
         digits = min(digits_for(ends), 5) if abs(ends[0] - ends[1]) > 1e-9 * self.scale else 3
         return number_text(0.0 if abs(float(value)) < 1e-12 * self.scale else float(value), digits)
 
-    def difference(self, value: Any) -> str:
-        """An advantage or a loss as text, to two significant digits."""
-        return number_text(0.0 if abs(float(value)) < 1e-12 * self.scale else float(value), 2)
+    def difference(self, value: Any, sign: str = "") -> str:
+        """An advantage or a loss as text, to two significant digits. ``sign`` goes before a positive one."""
+        amount = 0.0 if abs(float(value)) < 1e-12 * self.scale else float(value)
+        return (sign if amount > 0 else "") + number_text(amount, 2)
+
+    def total(self, gain: float) -> str:
+        """A gain for each person as a signed total over the population, to two significant digits."""
+        assert self.population is not None
+        amount = float(f"{gain * self.population:.2g}") if abs(gain) > self.rounding else 0.0
+        return ("+" if amount > 0 else "") + number_text(amount, 2)
 
     def interval(self, part: xr.Dataset, prefix: str = "") -> str:
         """A part's interval in words, or nothing if it has no valid one."""
@@ -155,13 +222,17 @@ class Parts:
         difference = other_log(self.result, part)
         return f" This was computed on another log: {difference}." if difference else ""
 
-    def other_shift(self, part: xr.Dataset) -> str:
+    def other_shift(self, part: xr.Dataset, layers: tuple[str, ...] = ("context", "reward")) -> str:
         """A sentence that names the part's sets where they are not the result's, or nothing if they agree."""
-        layers = [layer for layer in ("context", "reward") if f"{layer}_set" in part.attrs]
+
+        def own(result: xr.Dataset, layer: str) -> str:
+            return effect_layer(result) if layer == "effect" else layer
+
         sets = [
-            f"{layer} set {set_text(part, layer)}"
+            f"{set_in_words(part, own(part, layer))} for the {_SHIFTED[layer]}"
             for layer in layers
-            if set_text(part, layer) != set_text(self.result, layer)
+            if f"{own(part, layer)}_set" in part.attrs
+            and set_text(part, own(part, layer)) != set_text(self.result, own(self.result, layer))
         ]
         which = "another" if self.has_guarantee else "this"
-        return f" This was computed under {which} shift: {' and '.join(sets)}." if sets else ""
+        return f" This was computed under {which} shift: {', and '.join(sets)}." if sets else ""

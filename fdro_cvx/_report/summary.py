@@ -10,10 +10,12 @@ import numpy as np
 import xarray as xr
 
 from .._core.arrays import Floats
+from .._core.descriptions import VACUOUS_ATTR
 from .._data.contexts import Contexts
+from .._policies.results import ALL_SWEEPS
+from ..plots._canvas import higher_is_better
 from ..plots._levels import Levels, column_levels, contexts_of, written
 
-SWEEPS = ("context_radius", "reward_radius")
 _RANGES = 4
 _FEW_ROWS = 8
 _FEW_ACTIONS = 5
@@ -31,8 +33,17 @@ class Change(NamedTuple):
 
 
 def at_largest_radii(result: xr.Dataset) -> xr.Dataset:
-    """A sweep at its largest context and reward radii, or the result itself if it is not a sweep."""
-    return result.isel({dim: int(np.argmax(result[dim].values)) for dim in SWEEPS if dim in result.dims})
+    """A sweep at its largest radii, or the result itself if it is not a sweep."""
+    return result.isel({dim: int(np.argmax(result[dim].values)) for dim in ALL_SWEEPS if dim in result.dims})
+
+
+def is_vacuous(result: xr.Dataset, name: str = "value") -> bool:
+    """Whether a result's bound, at one step of any sweep, is no better than the worst reward."""
+    if VACUOUS_ATTR not in result.attrs:
+        return False
+    limit = result.attrs[VACUOUS_ATTR]
+    lead = (1 if higher_is_better(result) else -1) * (result[name].item() - limit)
+    return bool(lead <= 1e-12 * abs(limit))
 
 
 def population_changes(result: xr.Dataset, most: int = 4) -> list[Change]:

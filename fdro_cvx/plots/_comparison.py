@@ -28,8 +28,12 @@ if TYPE_CHECKING:
 def _held_out_rows(result: xr.Dataset, advantage: bool) -> xr.Dataset:
     """A result of ``cross_validate`` as a comparison of the held-out value with the in-sample one.
 
-    The in-sample value has no interval and no advantage, so it is left out of a plot of the ``advantage``.
+    The in-sample value has no interval and no advantage, so it is left out of a plot of the ``advantage``,
+    which has a row for each of several baselines.
     """
+    if advantage and "baseline" in result.dims:
+        names = [f"over {name}" for name in result["baseline"].values]
+        return result.assign_coords(baseline=names).rename(baseline="policy_name")
     held_out = result.drop_dims("fold", errors="ignore").expand_dims(policy_name=["held-out rows"])
     if advantage:
         return held_out

@@ -26,7 +26,18 @@ from ._levels import written
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TITLES = {"radius": "Radius", "context_radius": "Context radius", "reward_radius": "Reward radius"}
+_TITLES = {
+    "radius": "Radius",
+    "context_radius": "Context radius",
+    "reward_radius": "Reward radius",
+    "effect_radius": "Effect radius",
+}
+_GAIN = {
+    "advantage": "value",
+    "nominal_advantage": "nominal_value",
+    "advantage_lower": "lower",
+    "advantage_upper": "upper",
+}
 
 
 def _radius_axis(ax: Axes, radii: Floats) -> Floats:
@@ -80,16 +91,16 @@ def _curves(ax: Axes, result: xr.Dataset, sweep: str, batch: list[Any]) -> None:
     legend(ax, *zip(*entries, strict=True))
 
 
-def _grid(ax: Axes, result: xr.Dataset) -> None:
-    """Draw the value at every pair of a context radius and a reward radius, as a heat map."""
-    table = result["value"].transpose("context_radius", "reward_radius").values
-    rows, columns = ([f"{radius:.3g}" for radius in result[dim].values] for dim in list(_TITLES)[1:])
+def _grid(ax: Axes, result: xr.Dataset, sweeps: list[str]) -> None:
+    """Draw the value at every pair of radii of two sweeps, as a heat map."""
+    table = result["value"].transpose(*sweeps).values
+    rows, columns = ([f"{radius:.3g}" for radius in result[dim].values] for dim in sweeps)
     heat_map(ax, result, table, columns, value_label(result))
-    label_rows(ax, rows, _TITLES["context_radius"])
+    label_rows(ax, rows, _TITLES[sweeps[0]])
     for axis, names in ((ax.yaxis, rows), (ax.xaxis, columns)):
         if (step := -(-len(names) // 16)) > 1:
             axis.set_ticks(range(0, len(names), step), names[::step])
-    ax.set_xlabel(_TITLES["reward_radius"])
+    ax.set_xlabel(_TITLES[sweeps[1]])
 
 
 def value_by_radius(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -99,7 +110,8 @@ def value_by_radius(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ----------
     result
         Any result with a ``value`` for a list of radii. Intervals are drawn as a band. One more
-        dimension, of up to eight labels, gives a curve for each.
+        dimension, of up to eight labels, gives a curve for each. If only the effect radius is a list,
+        the curve is of the advantage.
     ax
         Where to draw. By default, in a new figure.
 
@@ -111,19 +123,24 @@ def value_by_radius(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     array([2.  , 1.37, 0.  ])
     """
     require(result, ["value"], "worst_case, evaluate_policy or learn_policy")
+    of_gain = "advantage" in result and set(_TITLES) & set(result.dims) == {"effect_radius"}
+    if of_gain:
+        result = xr.Dataset({plotted: result[name] for name, plotted in _GAIN.items() if name in result})
     dims = result["value"].dims
     if not (sweeps := [dim for dim in _TITLES if dim in dims]):
         raise ValueError("This result has one radius. Compute it for a list, as in KLBall([0, 0.05, 0.1]).")
-    both = sweeps == ["context_radius", "reward_radius"]
+    both = len(sweeps) > 1 and "radius" not in sweeps
     batch = [dim for dim in dims if dim != sweeps[0] and result.sizes[dim] <= len(COLOURS)][:1]
-    refuse_other_dims(result["value"], sweeps if both else [sweeps[0], *batch])
+    refuse_other_dims(result["value"], sweeps[:2] if both else [sweeps[0], *batch])
     result = result[
         [name for name in ("value", "nominal_value", "lower", "upper", "higher_is_better") if name in result]
     ]
     result = result.sortby(sweeps)
     with drawing(ax) as ax:
         if both:
-            _grid(ax, result)
+            _grid(ax, result, sweeps)
         else:
             _curves(ax, result, sweeps[0], batch)
+        if of_gain:
+            ax.set_ylabel("Least gain over the baseline")
     return ax

@@ -145,7 +145,7 @@ def test_a_failed_or_foreign_certificate_is_no_proof(report, log, mail):
 @pytest.mark.usefixtures("no_figures")
 def test_a_part_under_another_shift_says_so(report, log, mail):
     page = report(mail, comparison=compared(log, "mail", context_set=fd.KLBall(0)))
-    assert "under another shift: context set KLBall(0.0)" in page.answers[STATUS_QUO]
+    assert "under another shift: a KL radius of 0 for the population" in page.answers[STATUS_QUO]
 
 
 @pytest.mark.parametrize("reward_radius", [0, [0, 1e-12]])
@@ -154,7 +154,7 @@ def test_a_sweep_is_described_at_its_largest_radii(report, log, reward_radius):
     result, certificate = fd.evaluate_policy(log, "mail", **sets), fd.certify_policy(log, "mail", **sets)
     page = report(result, certificate=certificate)
     assert "at least 0.4686" in page.answers[GUARANTEE]
-    assert "no further than KLBall(0.05)" in page["guarantee"]
+    assert "KL radius of 0.05. On this log, mean “voted” could fall from 0.500 to 0.469" in page["guarantee"]
     assert "The worst case at each radius." in page["guarantee"]
     page = report(result.sel(context_radius=0), certificate=certificate)
     assert "at least 0.500" in page.answers[GUARANTEE]
@@ -174,17 +174,18 @@ def test_a_table_by_hand_with_other_sets(report):
         "reward_set": fd.KLBall(0.02),
     }
     page = report(fd.evaluate_policy(table, 0, **sets))
-    assert "about 0.2 standard deviations" in page["guarantee"]
+    assert "shares of at least 0 and at most 1.2 times today's" in page["guarantee"]
     assert "An average reward of at least 1,800." in page.answers[GUARANTEE]
     assert "context is 0 50.0% 60.0% more" in page["population"]
 
 
 @pytest.mark.usefixtures("no_figures")
-def test_a_mean_between_0_and_1_is_not_taken_for_a_rate(report):
+def test_a_radius_is_explained_by_what_it_does_to_this_log(report):
     frame = pd.DataFrame({"sent": "mail", "gain": [-9.7, 10.3], "n": 50})
     log = fd.BanditLog(frame, context=[], action="sent", reward="gain", count="n")
     page = report(fd.evaluate_policy(log, "mail", context_set=fd.KLBall(0), reward_set=fd.KLBall(0.02)))
-    assert "an average could worsen by about 0.2 standard deviations" in page["guarantee"]
+    # KL(0.4003 ‖ 1/2) = 0.02, and 20 × 0.4003 − 9.7 = −1.69.
+    assert "mean “gain” could fall from 0.30 to -1.69" in page["guarantee"]
 
 
 @pytest.mark.usefixtures("no_figures")
@@ -230,7 +231,7 @@ def test_a_baselines_fit_has_an_estimate_and_no_guarantee(report, log):
     page = report(fit, comparison=compared(log, fit), diagnosis=fd.diagnose(log, fit))
     # KL(0.4003 ‖ 1/2) = 0.02.
     assert page.answers[GUARANTEE].startswith(
-        "Not checked. JointDRO(radius=0.02) estimates an average “voted” of 0.500 with no shift, and 0.400 by"
+        "Not checked. JointDRO (radius 0.02) estimates an average “voted” of 0.500 with no shift, and 0.400 by"
     )
     assert re.match("Not proven.*optimistic", page.answers[STATUS_QUO])
     assert "mail" in page["policy"]

@@ -80,7 +80,7 @@ def test_page_fits_phones_and_desktops_and_labels_stay_text(chromium, page, tmp_
     phone, desktop = json.loads(html.unescape(shown))
     for view in (phone, desktop):
         assert (view["overflow"], view["scripts"], view["requests"]) == (0, 0, 0)
-        assert view["images"] == [True] * 4
+        assert view["images"] == [True] * 3
         assert view["title"] == "Policy report: choosing “<i>action”"
         assert all(label in view["text"] for label in [*LABELS[:2], "<b>group", "<u>$won^$"])
 

@@ -25,12 +25,8 @@ def test_new_results_give_the_old_pages_without_a_parser(fresh, monkeypatch):
     monkeypatch.setattr(format_1, "_parsed", None)
     monkeypatch.setattr(format_1, "_THIN_WARNING", None)
     found = SCRIPT["observed"](fresh)
-
-    def lasting(lines):
-        return [line for line in lines if " in fdro_cvx " not in line]
-
     # The tree's page has a held-out value and a certificate's gap, which depend on the folds and the solver.
     for name in set(EXPECTED["pages"]) - {"tree_budget"}:
-        assert lasting(found["pages"][name]) == lasting(EXPECTED["pages"][name])
+        assert not SCRIPT["lost_figures"](EXPECTED["pages"][name], found["pages"][name])
     for name, numbers in EXPECTED["numbers"].items():
         np.testing.assert_allclose(found["numbers"][name], numbers, atol=1e-4)

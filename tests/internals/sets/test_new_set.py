@@ -96,6 +96,6 @@ def test_learning_an_interval_saving_and_the_report(ball, log, tmp_path):
     proof = fd.certify_policy(log, loaded, **shift)
     assert proof.certified
     fd.write_report(loaded, tmp_path / "page.html", certificate=proof)
-    assert f"{ball.__name__}(0.2): that share of the whole may be anyone" in (
-        tmp_path / "page.html"
-    ).read_text("utf-8")
+    assert "radius of 0.2 (that share of the whole may be anyone)" in (tmp_path / "page.html").read_text(
+        "utf-8"
+    )

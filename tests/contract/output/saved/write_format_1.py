@@ -76,6 +76,19 @@ def page_text(result, **parts):
     return [line for line in lines if line]
 
 
+def lost_figures(old_page, new_page):
+    """The figures on a page of the released version that a page of today lacks, whatever their words."""
+
+    def figures(lines):
+        return set(re.findall(r"\d+\.\d+%?|\d+%", " ".join(lines)))
+
+    # These lines held Python, the version, or a gap that depends on the solver.
+    left_out = ("KLBall(", "Budget(", "Policy: ", "in fdro_cvx", "only the arithmetic")
+    return figures(line for line in old_page if not any(part in line for part in left_out)) - figures(
+        new_page
+    )
+
+
 def dual_bounds(result, *values):
     """Five points of the curve that ``dual_curve`` draws."""
     return fd.plots.dual_curve(result, *values, ax=Figure().subplots()).lines[0].get_ydata()[::25].tolist()
