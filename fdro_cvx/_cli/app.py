@@ -11,7 +11,9 @@ from .._core.version import __version__
 from .options import (
     ClassOptions,
     FileOptions,
+    Forward,
     Json,
+    LearningShiftOptions,
     LogOptions,
     OutputOptions,
     Policy,
@@ -78,15 +80,42 @@ def evaluate(
 @with_groups
 def learn(
     log: LogOptions,
-    shift: ShiftOptions,
+    shift: LearningShiftOptions,
     learning: ClassOptions,
     output: OutputOptions,
     folds: Annotated[int, option("The folds for the held-out value, or 0 to skip it.", "N")] = 5,
+    by: Annotated[
+        str | None,
+        option("A column of sites. No radii are then needed: a backtest is the guarantee.", "COLUMN"),
+    ] = None,
+    forward: Forward = False,
 ) -> None:
     """Learn the policy with the best worst-case value."""
     from .commands import run_learn
 
-    if not run_learn(log, shift, learning, output, folds):
+    if not run_learn(log, shift, learning, output, folds, by, forward):
+        raise typer.Exit(FAILED_CHECK)
+
+
+@app.command()
+@with_groups
+def backtest(
+    log: LogOptions,
+    by: Annotated[str, option("The column of sites or periods.", "COLUMN")],
+    shift: LearningShiftOptions,
+    learning: ClassOptions,
+    output: OutputOptions,
+    policy: Annotated[
+        str | None,
+        option("An action's label or a saved fit. Left out, a class is learned without each site.", "POLICY"),
+    ] = None,
+    confidence: Annotated[float, option("The level of the bounds.", "LEVEL")] = 0.9,
+    forward: Forward = False,
+) -> None:
+    """Bound a policy's value and gain at a new site, from past sites."""
+    from .commands import run_backtest
+
+    if not run_backtest(log, shift, learning, output, policy, by=by, confidence=confidence, forward=forward):
         raise typer.Exit(FAILED_CHECK)
 
 
@@ -96,13 +125,16 @@ def verify(
     log: LogOptions,
     shift: ShiftOptions,
     policy: Policy,
+    baseline: Annotated[
+        str | None, option("Also check the gain over this policy, given like --policy.", "POLICY")
+    ] = None,
     tolerance: Annotated[float, option("The largest gap, over the range of the rewards.", "GAP")] = 1e-6,
     json: Json = False,
 ) -> None:
     """Check a policy's value, primal against dual. Exits 1 if it fails."""
     from .commands import run_verify
 
-    if not run_verify(log, shift, policy, tolerance, json):
+    if not run_verify(log, shift, policy, baseline, tolerance, json):
         raise typer.Exit(FAILED_CHECK)
 
 

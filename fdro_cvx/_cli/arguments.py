@@ -11,9 +11,9 @@ from typing import Any
 
 from .._api.log import BanditLog, log_data
 from .._api.read_log import read_log
-from .._core.checks import listed, number, suggestion
+from .._core.checks import listed, number, suggestion, whole_number
 from .._data.columns import match
-from .._data.frames import find_columns
+from .._data.frames import candidates, find_columns
 from .._data.reading.folder import find_files, is_folder_or_glob
 from .._data.reading.read import read_table
 from .._policies.budget import Budget
@@ -28,7 +28,14 @@ from .._sets.group_shift import GroupShift
 from .._sets.kl import KLBall
 from .._sets.moment import Moment
 from .._sets.ratio import RatioBound
-from .options import ClassOptions, FileOptions, LogOptions, PolicyClassName, ShiftOptions
+from .options import (
+    ClassOptions,
+    FileOptions,
+    LearningShiftOptions,
+    LogOptions,
+    OutputOptions,
+    PolicyClassName,
+)
 from .terminal import tell
 
 
@@ -178,6 +185,13 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:
         taken.append(target)
 
 
+def check_output_options(output: OutputOptions, inputs: list[Path | str]) -> None:
+    """Refuse, before any work, what is wrong with the options on a result's output."""
+    if output.population is not None:
+        whole_number(output.population, "--population", least=1)
+    check_outputs([output.out, output.report], [*inputs, output.baseline])
+
+
 def _mean(text: str, log: BanditLog) -> Moment:
     """The bounds on a column's mean that one ``--mean`` sets."""
     name, bounds = _split(text, "--mean", "age=40:45")
@@ -212,12 +226,15 @@ def _share(text: str, log: BanditLog) -> Moment:
     return Moment(has_level, name=f"share of {column}={level.strip()}", **bounds)
 
 
-def shift_arguments(options: ShiftOptions, log: BanditLog) -> dict[str, Any]:
+def _ball(radius: float | None, flag: str) -> KLBall:
+    """The ball of a flag's radius. One that was left out allows no shift."""
+    return KLBall(number(0.0 if radius is None else radius, flag, least=0, infinite=True))
+
+
+def shift_arguments(options: LearningShiftOptions, log: BanditLog) -> dict[str, Any]:
     """The keyword arguments ``context_set``, ``reward_set`` and ``reward_model``."""
-    context_set: UncertaintySet = KLBall(
-        number(options.context_radius, "--context-radius", least=0, infinite=True)
-    )
-    reward_set = KLBall(number(options.reward_radius, "--reward-radius", least=0, infinite=True))
+    context_set: UncertaintySet = _ball(options.context_radius, "--context-radius")
+    reward_set = _ball(options.reward_radius, "--reward-radius")
     if columns := names(options.group_shift):
         context_set &= GroupShift(_context_columns(log, columns, "--group-shift"))
     if options.ratio is not None:
@@ -230,6 +247,42 @@ def shift_arguments(options: ShiftOptions, log: BanditLog) -> dict[str, Any]:
     for text in options.share or []:
         context_set &= _share(text, log)
     return {"context_set": context_set, "reward_set": reward_set, "reward_model": options.reward_model.value}
+
+
+def effect_set(options: LearningShiftOptions) -> KLBall | None:
+    """The ball of ``--effect-radius``, if that was given."""
+    return None if options.effect_radius is None else _ball(options.effect_radius, "--effect-radius")
+
+
+def require_radii(options: LearningShiftOptions, forward: bool) -> None:
+    """Refuse to learn from a log without sites unless both radii are stated."""
+    if forward:
+        raise ValueError("--forward needs --by, the column of periods.")
+    radii = {"--context-radius": options.context_radius, "--reward-radius": options.reward_radius}
+    if missing := [flag for flag, radius in radii.items() if radius is None]:
+        raise ValueError(
+            f"Missing option {' and '.join(missing)}. State how far things may shift or, if the log has a column "
+            "of sites or periods, name it with --by to have that measured."
+        )
+
+
+def refuse_learning_options(shift: LearningShiftOptions, learning: ClassOptions) -> None:
+    """Refuse the options on how a class is learned, which would have no effect on a fixed policy."""
+    for options in (shift, learning):
+        for field in fields(options):
+            if field.name != "reward_model" and getattr(options, field.name) != field.default:
+                raise ValueError(
+                    f"--{field.name.replace('_', '-')} is only for learning a policy class, and --policy is fixed. "
+                    "Leave one of them out: backtest measures the shift from the sites."
+                )
+
+
+def refuse_site_column(options: ClassOptions, by: str | None) -> None:
+    """Refuse a policy that would look at the column of sites."""
+    if by is not None and candidates(names(options.policy_columns), by):
+        raise ValueError(
+            f"A policy that looks at {by!r} has no rule for a new one. Leave it out of --policy-columns."
+        )
 
 
 def policy_argument(text: str, log: BanditLog) -> Any:

@@ -22,7 +22,7 @@ def _target(path: Path, source: LogOptions, log: BanditLog) -> Any:
     if source.reward is None or not path.expanduser().is_file():
         return arguments.open_log(source, path)
     reading = arguments.file_options(source)
-    header = list(read_table(path, as_text=True, **reading).columns)
+    header = list(read_table(path, columns=log.context, as_text=True, **reading).columns)
     if candidates(header, source.reward):
         return arguments.open_log(source, path)
     tell("note", f"{path} has no column {source.reward!r}, so only the context radius is estimated.")

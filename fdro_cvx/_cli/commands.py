@@ -1,178 +1,199 @@
-"""The commands that value a policy: evaluate, learn and verify. Each returns False on a failed certificate."""
+"""The commands evaluate, learn, backtest and verify. Each returns False on a failed certificate."""
 
-import shlex
-import sys
-import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import xarray as xr
 
-from .._api.break_even import break_even_radius
+from .._api.backtest import backtest
 from .._api.certify import certify_policy
-from .._api.compare import compare_policies
-from .._api.diagnose import diagnose
 from .._api.evaluate import evaluate_policy
 from .._api.learn import learn_policy
-from .._api.log import BanditLog, log_data
+from .._api.log import BanditLog, log_data, log_of
 from .._core.checks import whole_number
-from .._core.errors import ThinPairsWarning
-from .._core.origin import is_same_log
-from .._data.contexts import Contexts
+from .._inference.calibration.radii import other_columns
 from .._inference.cross_validation import Procedure, held_out_result
-from .._policies.stored_value import stored_value_mismatch
-from .._saved.netcdf import save
+from .._inference.guarantee import with_guarantee
+from .._policies.given import policy_name
+from .._policies.stored_value import is_refuted
+from .._report.parts import Parts
 from . import arguments, views
-from .options import ClassOptions, LogOptions, OutputOptions, ShiftOptions
-from .terminal import say, say_json, summary_of, tell
+from .deciding import CONFIDENCE, Decision, rivals, save_if_asked
+from .options import ClassOptions, LearningShiftOptions, LogOptions, OutputOptions, ShiftOptions
+from .terminal import say, say_json, summary_of
 
-_CONFIDENCE = 0.95
-
-
-class _OptionalChecks:
-    """Runs the checks that come with a result, such as its diagnosis.
-
-    One that this log or model cannot support gives None and a warning, which is kept in ``missed``,
-    so that the user still gets the result.
-    """
-
-    def __init__(self) -> None:
-        self.missed: list[str] = []
-        self._last_error = ""
-
-    def __call__(self, what: str, call: Callable[[], xr.Dataset]) -> xr.Dataset | None:
-        try:
-            with warnings.catch_warnings():
-                # The result itself has already said which thin pairs the policy uses.
-                warnings.simplefilter("ignore", ThinPairsWarning)
-                return call()
-        except ValueError as error:
-            reason = ", for the same reason." if str(error) == self._last_error else f". {error}"
-            self._last_error = str(error)
-            self.missed.append(f"There is no {what}{reason}")
-            tell("warning", self.missed[-1])
-            return None
+_FOLDS = 5
 
 
-def _finish(
-    result: xr.Dataset,
-    log: BanditLog,
-    policy: Any,
-    baseline: Any,
-    shift: dict[str, Any],
-    output: OutputOptions,
-    if_possible: _OptionalChecks,
-    **parts: Any,
-) -> bool:
-    """Print the result and the log's diagnosis, and write any report. Return False if its certificate fails."""
-    for note in result.attrs.get("notes", "").splitlines():
-        if note not in log_data(log).notes:
-            tell("note", note)
-    rewards = {name: shift[name] for name in ("reward_set", "reward_model")}
-    parts["diagnosis"] = if_possible("diagnosis", lambda: diagnose(log, policy, **rewards))
-    findings = [] if parts["diagnosis"] is None else parts["diagnosis"].attrs["findings"].splitlines()
-    for sentence in findings:
-        tell("warning", sentence)
-    if output.json:
-        say_json(views.policy_json(result, parts.get("held_out")) | {"findings": findings})
-    else:
-        say(views.policy_text(result, parts.get("held_out")))
-    if output.report is None:
-        return True
-    from .._report.page import write_report
-
-    proof = if_possible("certificate", lambda: certify_policy(log, policy, **shift))
-    break_even = if_possible(
-        "break-even radius", lambda: break_even_radius(log, policy, baseline=baseline, **rewards)
-    )
-    if parts.get("held_out") is None:
-        settings = shift | {"baseline": baseline, "confidence": result.attrs.get("confidence", _CONFIDENCE)}
-        parts["comparison"] = if_possible(
-            "comparison", lambda: compare_policies(log, {"this policy": policy}, **settings)
-        )
-    command = shlex.join(["fdro", *sys.argv[1:]])
-    result = result.assign_attrs(warnings="\n".join([result.attrs.get("warnings", ""), *if_possible.missed]))
-    write_report(result, output.report, certificate=proof, break_even=break_even, command=command, **parts)
-    tell("note", f"Wrote the report to {output.report}.")
-    return proof is None or (bool(proof["certified"]) and not _is_refuted(policy, proof))
+def _decision(log: BanditLog, options: LearningShiftOptions, output: OutputOptions) -> Decision:
+    shift = arguments.shift_arguments(options, log)
+    baseline = arguments.baseline_argument(output.baseline, log)
+    return Decision(log, shift, arguments.effect_set(options), baseline, output)
 
 
-def _save(result: xr.Dataset, output: OutputOptions) -> None:
-    if output.out is not None:
-        save(result, output.out)
-        tell("note", f"Saved the result to {output.out}.")
+def _printer(
+    output: OutputOptions, text: Callable[[Parts], list[str]], content: Callable[[Parts], dict[str, Any]]
+) -> Callable[[Parts], None]:
+    """The function that prints the parts as text or, with ``--json``, as one object."""
+    return lambda parts: say_json(content(parts)) if output.json else say(text(parts))
 
 
-def _warn_of_unused_baseline(output: OutputOptions, remedy: str) -> None:
-    if output.baseline != "logging" and output.report is None:
-        tell("warning", f"Nothing is compared with --baseline. Add {remedy}.")
+def _finish(decision: Decision, result: xr.Dataset, policy: Any, budgets: list[Any]) -> bool:
+    """Print and report a policy's own result."""
+    text = partial(views.policy_text, shows_gain=decision.shows_gain)
+    return decision.finish(result, policy, budgets, _printer(decision.output, text, views.policy_json))
 
 
 def run_evaluate(
     source: LogOptions, options: ShiftOptions, name: str, output: OutputOptions, confidence: float | None
 ) -> bool:
     """Print a given policy's worst-case value, and save or report it as asked."""
-    arguments.check_outputs([output.out, output.report], [source.log, name, output.baseline])
+    arguments.check_output_options(output, [source.log, name])
     with arguments.opened(source) as log:
-        shift = arguments.shift_arguments(options, log)
+        decision = _decision(log, options, output)
         policy = arguments.policy_argument(name, log)
-        baseline = arguments.baseline_argument(output.baseline, log)
-        _warn_of_unused_baseline(output, "--report")
-        confidence = _CONFIDENCE if confidence is None and output.report else confidence
-        result = evaluate_policy(log, policy, confidence=confidence, **shift)
-        _save(result, output)
-        return _finish(result, log, policy, baseline, shift, output, _OptionalChecks())
+        confidence = CONFIDENCE if confidence is None and output.report else confidence
+        result = evaluate_policy(log, policy, confidence=confidence, **decision.shift)
+        save_if_asked(result, output)
+        return _finish(decision, result, policy, [])
+
+
+def _without_column(log: BanditLog, by: str) -> BanditLog:
+    """The log without the column of sites among its contexts, from which a backtest learns too."""
+    data = log_data(log)
+    return log_of(data.with_columns(other_columns(data, by))[0])
+
+
+class _Learning:
+    """One way to learn from the log of a `Decision`, which is the same for the fit, its folds and its sites."""
+
+    def __init__(self, decision: Decision, options: ClassOptions) -> None:
+        self.decision = decision
+        self.policy_class = arguments.policy_class(options, decision.log)
+        self.budgets = arguments.budgets(options)
+        self.settings: dict[str, Any] = decision.shift | {"constraints": self.budgets, "seed": options.seed}
+        self.aim: dict[str, Any] = {
+            "objective": options.objective.value,
+            "baseline": decision.baseline,
+            "effect_set": decision.effect_set,
+        }
+
+    def fit(self) -> xr.Dataset:
+        """Learn from the whole log."""
+        aim = self.aim if self.aim["objective"] == "advantage" else {}
+        return learn_policy(self.decision.log, self.policy_class, **self.settings, **aim)
+
+    def backtest(self, log: BanditLog, **sites: Any) -> xr.Dataset:
+        """Learn without each site of the ``log`` in turn, and add the result to the decision's parts."""
+        result = backtest(log, self.policy_class, **self.settings, **self.aim, **sites)
+        self.decision.parts["backtest"] = result
+        return result
+
+    def cross_validate(self, fit: xr.Dataset, folds: int) -> None:
+        """Add the held-out values to the decision's parts. A report needs the gain over the fit's rivals too."""
+        decision = self.decision
+        procedure = Procedure(self.policy_class, **self.settings, **self.aim)
+        baseline = decision.baseline
+        if decision.output.report is not None:
+            baseline = {policy_name(baseline): baseline} | rivals(fit, self.budgets)
+        given = log_data(decision.log), procedure, folds, None, baseline, CONFIDENCE, fit
+        decision.check(
+            "held_out", "held-out value", lambda: held_out_result(*given, decision.measured_radius)
+        )
 
 
 def run_learn(
-    source: LogOptions, options: ShiftOptions, learning: ClassOptions, output: OutputOptions, folds: int
+    source: LogOptions,
+    options: LearningShiftOptions,
+    family: ClassOptions,
+    output: OutputOptions,
+    folds: int,
+    by: str | None,
+    forward: bool,
 ) -> bool:
-    """Learn a policy, print its values on its own and on held-out rows, and save or report it as asked."""
-    arguments.check_outputs([output.out, output.report], [source.log, output.baseline])
+    """Learn a policy, print its values on held-out rows and at a new site, and save or report it as asked."""
+    arguments.check_output_options(output, [source.log])
+    if by is None:
+        arguments.require_radii(options, forward)
     if folds:
         whole_number(folds, "--folds, unless it is 0,", least=2)
     with arguments.opened(source) as log:
-        shift = arguments.shift_arguments(options, log)
-        baseline = arguments.baseline_argument(output.baseline, log)
-        if not folds:
-            _warn_of_unused_baseline(output, "--report, or folds")
-        policy_class = arguments.policy_class(learning, log)
-        settings: dict[str, Any] = shift | {"constraints": arguments.budgets(learning), "seed": learning.seed}
-        fit = learn_policy(log, policy_class, **settings)
-        _save(fit, output)
-        if_possible = _OptionalChecks()
-        held_out = None
-        if folds:
-            procedure = Procedure(policy_class, **settings)
-            held_out = if_possible(
-                "held-out value",
-                lambda: held_out_result(log_data(log), procedure, folds, None, baseline, _CONFIDENCE, fit),
-            )
-        return _finish(fit, log, fit, baseline, shift, output, if_possible, held_out=held_out)
+        arguments.refuse_site_column(family, by)
+        decision = _decision(log if by is None else _without_column(log, by), options, output)
+        learning = _Learning(decision, family)
+        if by is not None:
+            learning.backtest(log, by=by, forward=forward)
+        fit = learning.fit()
+        try:
+            if folds:
+                learning.cross_validate(fit, folds)
+        finally:
+            # The fit is kept even if its folds are interrupted.
+            tests = [decision.parts.get(name) for name in ("held_out", "backtest")]
+            save_if_asked(with_guarantee(fit, *tests), output)
+        return _finish(decision, fit, fit, learning.budgets)
 
 
-def _is_refuted(policy: Any, proof: xr.Dataset) -> bool:
-    """Whether the policy is a fit to this very problem, and holds another value than the one that is proved."""
-    return (
-        bool(stored_value_mismatch(policy, proof))
-        and is_same_log(policy, proof)
-        and policy.attrs.get("reward_model") == proof.attrs["reward_model"]
-        and set(Contexts.from_coords(policy).columns) == set(Contexts.from_coords(proof).columns)
-    )
-
-
-def run_verify(source: LogOptions, options: ShiftOptions, name: str, tolerance: float, as_json: bool) -> bool:
-    """Print the certificate of a policy's value. It fails too if it refutes the value that a saved fit holds."""
+def run_backtest(
+    source: LogOptions,
+    options: LearningShiftOptions,
+    family: ClassOptions,
+    output: OutputOptions,
+    name: str | None,
+    **sites: Any,
+) -> bool:
+    """Print the bounds of a policy, or of a policy class, at a new site. ``sites`` are arguments of ``backtest``."""
+    arguments.check_output_options(output, [source.log, name or ""])
+    if name is not None:
+        arguments.refuse_learning_options(options, family)
     with arguments.opened(source) as log:
-        shift = arguments.shift_arguments(options, log)
+        budgets = []
+        if name is None:
+            arguments.refuse_site_column(family, sites["by"])
+            decision = _decision(_without_column(log, sites["by"]), options, output)
+            learning = _Learning(decision, family)
+            save_if_asked(learning.backtest(log, **sites), output)
+            result = policy = learning.fit()
+            budgets = learning.budgets
+            if output.report is not None:
+                learning.cross_validate(result, _FOLDS)
+        else:
+            decision = _decision(log, options, output)
+            policy = arguments.policy_argument(name, log)
+            model = decision.shift["reward_model"]
+            bounds = backtest(log, policy, baseline=decision.baseline, reward_model=model, **sites)
+            decision.parts["backtest"] = bounds
+            save_if_asked(bounds, output)
+            result = evaluate_policy(log, policy, **decision.shift)
+        show = _printer(output, views.backtest_text, views.backtest_json)
+        return decision.finish(result, policy, budgets, show)
+
+
+def run_verify(
+    source: LogOptions,
+    options: ShiftOptions,
+    name: str,
+    baseline: str | None,
+    tolerance: float,
+    as_json: bool,
+) -> bool:
+    """Print the certificate of a policy's value and any gain. It fails too if it refutes the value of a saved fit."""
+    if baseline is None and options.effect_radius is not None:
+        raise ValueError("--effect-radius limits the shift of a gain, so it needs --baseline too.")
+    with arguments.opened(source) as log:
+        settings = arguments.shift_arguments(options, log)
+        if baseline is not None:
+            settings["baseline"] = arguments.baseline_argument(baseline, log)
+            settings["effect_set"] = arguments.effect_set(options)
         policy = arguments.policy_argument(name, log)
-        proof = certify_policy(log, policy, tolerance=tolerance, **shift)
-    is_refuted = _is_refuted(policy, proof)
-    certified = bool(proof["certified"]) and not is_refuted
+        proof = certify_policy(log, policy, tolerance=tolerance, **settings)
+    refuted = is_refuted(policy, proof)
+    certified = bool(proof["certified"]) and not refuted
     if as_json:
         largest_gap = proof["reward_gap"].max(skipna=False).item()
         say_json(summary_of(proof) | {"certified": certified, "largest_reward_gap": largest_gap})
     else:
         *lines, verdict = views.certificate_text(proof)
-        say([*lines, "NOT certified: the fit holds another value." if is_refuted else verdict])
+        say([*lines, "NOT certified: the fit holds another value." if refuted else verdict])
     return certified

@@ -3,13 +3,16 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+
+_CONTEXT_RADIUS = "How far the population may shift: KL, in nats."
+_REWARD_RADIUS = "How far each pair's rewards may shift: KL, in nats."
 
 
 def option(text: str, metavar: str | None = None, *flags: str) -> Any:
@@ -30,8 +33,16 @@ class PolicyClassName(StrEnum):
     tree = "tree"
 
 
+class ObjectiveName(StrEnum):
+    value_ = "value"
+    advantage = "advantage"
+
+
 Json = Annotated[bool, option("Print one JSON object and nothing else to standard output.", None, "--json")]
 Policy = Annotated[str, option("An action's label, 'logging', or a saved fit.", "POLICY")]
+Forward = Annotated[
+    bool, option("The levels of --by are periods, each predicted from the earlier ones.", None, "--forward")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,11 +90,17 @@ class LogOptions(FileOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShiftOptions:
-    """How far the population and the rewards may shift."""
+class LearningShiftOptions:
+    """How far the population and the rewards may shift. A command that has sites needs no radii."""
 
-    context_radius: Annotated[float, option("How far the population may shift: KL, in nats.", "X")]
-    reward_radius: Annotated[float, option("How far each pair's rewards may shift: KL, in nats.", "Y")]
+    context_radius: Annotated[float | None, option(_CONTEXT_RADIUS, "X")] = None
+    reward_radius: Annotated[float | None, option(_REWARD_RADIUS, "Y")] = None
+    effect_radius: Annotated[
+        float | None,
+        option(
+            "For the gain, how far the actions' rewards may move apart. By default the reward radius.", "Z"
+        ),
+    ] = None
     mean: Annotated[
         list[str] | None,
         option("Bounds on a column's mean: age=40:45, age=:45 or age=42. Repeatable.", "COLUMN=LOW:HIGH"),
@@ -102,6 +119,14 @@ class ShiftOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ShiftOptions(LearningShiftOptions):
+    """The same options, of which the two radii are required."""
+
+    context_radius: Annotated[float, option(_CONTEXT_RADIUS, "X")] = field()
+    reward_radius: Annotated[float, option(_REWARD_RADIUS, "Y")] = field()
+
+
+@dataclass(frozen=True, kw_only=True)
 class ClassOptions:
     """Which kind of policy is learned, and within which budget."""
 
@@ -116,6 +141,9 @@ class ClassOptions:
         list[str] | None,
         option("An action's cost against --budget; others cost 0. Repeatable.", "ACTION=COST"),
     ] = None
+    objective: Annotated[
+        ObjectiveName, option("Maximise the worst-case value, or the worst-case gain over --baseline.")
+    ] = ObjectiveName.value_
     seed: Annotated[int, option("For the random starts and the folds.", "N")] = 0
 
 
@@ -128,6 +156,7 @@ class OutputOptions:
     baseline: Annotated[str, option("The status quo to compare with, given like --policy.", "POLICY")] = (
         "logging"
     )
+    population: Annotated[int | None, option("The number of people, for totals of the gain.", "N")] = None
     json: Json = False
 
 
@@ -161,7 +190,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         for name, item in parameters.items()
         for entry in (inspect.signature(groups[name]).parameters.values() if name in groups else [item])
     ]
-    rarely_needed = {field.name for field in fields(FileOptions)}
+    rarely_needed = {each.name for each in fields(FileOptions)}
     flat.sort(key=lambda entry: (entry.default is not entry.empty, entry.name in rarely_needed))
 
     @wraps(command)

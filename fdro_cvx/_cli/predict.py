@@ -13,6 +13,7 @@ from .._core.progress import progress
 from .._data.reading.formulas import escape_formulas
 from .._data.reading.read import FORMATS, open_table, parsed_columns, written_columns
 from .._data.reading.tables import ReadOptions
+from .._data.reading.text import MaybeLabelsError
 from .._policies.rule import numeric_columns, rule_of
 from .._saved.netcdf import load
 from .._saved.writing import replacing
@@ -45,7 +46,11 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: ReadOpti
     with progress("Reading the table"):
         source = open_table(rows, options, list(columns))
         table = written_columns(source).reset_index(drop=True)
-        frame = parsed_columns(source, columns, labels)
+        try:
+            frame = parsed_columns(source, columns, labels)
+        except MaybeLabelsError as error:
+            # The fit has settled which columns are labels, so the advice to mark them does not apply.
+            raise ValueError(error.args[0]) from error
     for note in source.notes:
         tell("note", note)
     probability = action_probabilities(fit, frame).values

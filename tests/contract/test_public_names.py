@@ -57,7 +57,7 @@ SIGNATURES = {
     "save": "result, path",
     "load": "path",
     "write_report": "result, path, *, certificate=None, comparison=None, held_out=None, diagnosis=None, "
-    "break_even=None, command=None",
+    "break_even=None, command=None, backtest=None, population=None",
     "baselines.evaluate_policy": "log, policy, *, method",
     "baselines.learn_policy": f"log, policy_class={fd.Softmax()}, *, method, constraints=(), seed=0",
     "baselines.ImportanceSampling": "*, self_normalized=False",
@@ -107,22 +107,26 @@ LOG_FLAGS = (
     "log! --context! --action --reward --classes... --propensity --count --weight --cluster --action-cost... "
     f"--lower-is-better --categorical... --drop-missing --scheduler --workers --json {FILE_FLAGS}"
 )
-SHIFT_FLAGS = (
-    "--context-radius! --reward-radius! --mean... --share... --ratio --group-shift... --reward-model=auto"
+BELIEF_FLAGS = "--effect-radius --mean... --share... --ratio --group-shift... --reward-model=auto"
+SHIFT_FLAGS = f"--context-radius! --reward-radius! {BELIEF_FLAGS}"
+OUTPUT_FLAGS = "--out --report --baseline=logging --population"
+LEARNING_FLAGS = (
+    f"--context-radius --reward-radius {BELIEF_FLAGS} --policy-class=softmax --policy-columns... --max-depth "
+    "--budget --budget-cost... --objective=value --seed=0 --forward"
 )
-OUTPUT_FLAGS = "--out --report --baseline=logging"
 COMMANDS = {
     "demo": "--seed=0 --json",
     "evaluate": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy! --confidence",
-    "learn": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy-class=softmax --policy-columns... --max-depth "
-    "--budget --budget-cost... --seed=0 --folds=5",
-    "verify": f"{LOG_FLAGS} {SHIFT_FLAGS} --policy! --tolerance=1e-06",
+    "learn": f"{LOG_FLAGS} {LEARNING_FLAGS} {OUTPUT_FLAGS} --folds=5 --by",
+    "backtest": f"{LOG_FLAGS} {LEARNING_FLAGS} {OUTPUT_FLAGS} --by! --policy --confidence=0.9",
+    "verify": f"{LOG_FLAGS} {SHIFT_FLAGS} --policy! --baseline --tolerance=1e-06",
     "predict": f"fit! rows! --seed --out {FILE_FLAGS}",
     "calibrate": f"{LOG_FLAGS} --target --by --policy --confidence=0.95",
 }
 CHOICES = {
     "reward_model": {"auto", "empirical", "fitted", "taylor"},
     "policy_class": {"softmax", "table", "tree"},
+    "objective": {"value", "advantage"},
 }
 
 

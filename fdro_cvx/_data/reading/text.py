@@ -238,7 +238,15 @@ def with_date_formats(texts: Texts, notation: Notation) -> Notation:
     return replace(notation, date_formats=texts.written_dates.formats())
 
 
-def _not_a_number(texts: Texts, invalid: Array, otherwise: str = "") -> ValueError:
+class MaybeLabelsError(ValueError):
+    """A column is not the numbers or dates that it seems to be. The arguments are the problem and the column's name."""
+
+    def __str__(self) -> str:
+        problem, name = self.args
+        return f"{problem} If these are labels as they stand, pass {option('categorical', [name])}."
+
+
+def _not_a_number(texts: Texts, invalid: Array) -> ValueError:
     first = texts.codes[np.argmax(invalid[texts.codes])]
     if texts.matches(_ANY_NUMBER)[first]:
         remedy = (
@@ -250,9 +258,7 @@ def _not_a_number(texts: Texts, invalid: Array, otherwise: str = "") -> ValueErr
     else:
         remedy = "Write a plain number there, such as -1200.5, or leave it empty if it is missing."
     name = texts.column.name
-    return ValueError(
-        f"Column {name!r} must hold numbers; {texts.first_row(invalid)}. {remedy} {otherwise}".strip()
-    )
+    return ValueError(f"Column {name!r} must hold numbers; {texts.first_row(invalid)}. {remedy}")
 
 
 def quantity(texts: Texts, notation: Notation, *, words: bool = False) -> pd.Series:
@@ -282,10 +288,10 @@ def _written_dates(texts: Texts, dates: WrittenDates, formats: tuple[str, ...]) 
             marked = ~texts.gap
             marked[marked] = faulty
             name = texts.column.name
-            raise ValueError(
+            raise MaybeLabelsError(
                 f"Column {name!r} seems to hold dates, but {texts.first_row(marked)}, which {problem}. Write "
-                "dates as year-month-day, such as 2024-01-31. If they are labels as they stand, pass "
-                f"{option('categorical', [name])}."
+                "dates as year-month-day, such as 2024-01-31.",
+                name,
             )
 
     refuse(dates.misfits(formats), "is no date in the format of the others")
@@ -371,8 +377,7 @@ def infer_type(
         whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
         return texts.decode(numbers.astype(np.int64) if whole else numbers)
     if not labels and (texts.matches(_ANY_NUMBER) | gap).all():
-        remedy = f"If these are labels, pass {option('categorical', [texts.column.name])}."
-        raise _not_a_number(texts, invalid, remedy)
+        raise MaybeLabelsError(str(_not_a_number(texts, invalid)), texts.column.name)
     if (texts.matches("true|false") | gap).all():
         return texts.decode(pd.arrays.BooleanArray(texts.matches("true"), gap))
     dates = None if labels else _dates(texts, notation)

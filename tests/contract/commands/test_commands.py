@@ -60,15 +60,9 @@ def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, t
     assert "Did you mean 'none'" in fdro(*arguments, "non", status=2).err
 
 
-def test_a_baseline_is_not_ignored_in_silence(fdro):
-    for words, is_unused in {
-        "evaluate --policy call": True,
-        "learn --folds 0": True,
-        "learn --folds 2": False,
-    }.items():
-        printed = fdro(*words.split(), *BOTH, "--baseline", "none")
-        assert ("Nothing is compared" in printed.err) is is_unused
-        assert ("advantage over always none" in printed.out) is not is_unused
+@pytest.mark.parametrize("words", ["evaluate --policy call", "learn --folds 0", "learn --folds 2"])
+def test_a_named_baseline_is_always_compared_with(fdro, words):
+    assert "The gain over “always none”" in fdro(*words.split(), *BOTH, "--baseline", "none").out
 
 
 def test_a_negative_cost_is_explained_on_its_own_line(fdro):
@@ -257,9 +251,12 @@ RESULT = "method fdro_cvx_version warnings notes"
 SOLVED = f"{RESULT} context_set reward_set reward_model action_column reward_column rows higher_is_better"
 POLICY = (
     f"{SOLVED} value nominal_value reward_loss context_loss context_multiplier action_shares "
-    "population_changes findings"
+    "population_changes findings recommendation recommendation_reason"
 )
-HELD_OUT = "value nominal_value estimate lower upper advantage nominal_advantage"
+HELD_OUT = (
+    "value nominal_value estimate lower upper advantage nominal_advantage nominal_advantage_lower "
+    "nominal_advantage_upper population_advantage population_advantage_lower population_advantage_upper"
+)
 JSON_KEYS = {
     "evaluate --policy call --confidence 0.9 --share sex=f=0.5": (
         f"{POLICY} policy_name confidence estimate lower upper context_shadow_price"

@@ -29,7 +29,7 @@ def test_learn_solves_the_whole_log_once(fdro, trial, monkeypatch, direction):
         {},
     )
     monkeypatch.setattr(fd.Tree, "_learn", lambda *given: calls.append(1) or learn(*given))
-    monkeypatch.setattr(commands, "_finish", lambda *_, **given: parts.update(given) or True)
+    monkeypatch.setattr(commands, "_finish", lambda decision, *_: parts.update(decision.parts) or True)
     fdro("learn", *BOTH, *direction, "--policy-class", "tree", "--folds", 2)
     assert len(calls) == 1 + 2
     xr.testing.assert_allclose(parts["held_out"], expected, rtol=1e-9)
@@ -62,7 +62,7 @@ def test_a_report_without_a_held_out_value_compares_and_says_what_is_missing(
     printed = fdro("learn", "parts", *BOTH[1:], "--weight", "w", "--baseline", "none", "--report", "out.html")
     page = html.unescape((tmp_path / "out.html").read_text("utf-8"))
     for text in (printed.err, page):
-        assert text.count("because column 'w' has more than 200 distinct values") == 1
+        assert text.count("has more than 200 distinct values") == 1
         assert "There is no diagnosis, for the same reason." in text
     assert "than “always none” under the shift" in page
 

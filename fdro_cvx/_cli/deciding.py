@@ -1,0 +1,161 @@
+"""What evaluate, learn and backtest share: the checks that come with a result, the recommendation and the report."""
+
+import shlex
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import xarray as xr
+
+from .._api.break_even import break_even_radius
+from .._api.certify import certify_policy
+from .._api.compare import compare_policies
+from .._api.diagnose import diagnose
+from .._api.log import BanditLog, log_data
+from .._core.errors import ThinPairsWarning
+from .._policies.budget import Budget, budget_costs
+from .._policies.given import policy_name
+from .._policies.stored_value import is_refuted
+from .._report.page import write_page
+from .._report.parts import Parts
+from .._report.summary import action_name, action_shares
+from .._saved.netcdf import save
+from .._sets.kl import KLBall
+from .options import OutputOptions
+from .terminal import tell
+
+CONFIDENCE = 0.95
+
+
+def save_if_asked(result: xr.Dataset, output: OutputOptions) -> None:
+    """Save a result where ``--out`` says."""
+    if output.out is not None:
+        save(result, output.out)
+        tell("note", f"Saved the result to {output.out}.")
+
+
+def rivals(result: xr.Dataset, budgets: list[Budget]) -> dict[str, Any]:
+    """The best single action that the budgets allow and, if the policy takes several, its own mix at random.
+
+    That mix costs exactly what the policy does. Both are chosen from the whole log, which favours them.
+    """
+    actions = result["action"].values
+    means = (result["nominal_q_value"] * result["nominal_context_probability"]).sum("context").values
+    _, costs = budget_costs(tuple(budgets), actions)
+    allowed = [
+        place
+        for place in range(len(actions))
+        if all(cost[place] <= budget.limit for budget, cost in zip(budgets, costs, strict=True))
+    ]
+    sign = 1 if result["higher_is_better"] else -1
+    best = actions[max(allowed, key=lambda place: sign * means[place])]
+    found = {f"the best single action{' within the budget' * bool(budgets)} ({action_name(best)})": best}
+    shares = action_shares(result)
+    if max(shares.values()) < 0.995:
+        mix = xr.DataArray(list(shares.values()), coords={"action": list(shares)})
+        found["the same mix of actions at random, at the same cost"] = mix
+    return found
+
+
+class Decision:
+    """Gathers the ``parts`` on which the recommendation for one policy rests, and then shows and reports them.
+
+    ``shift`` holds the keyword arguments ``context_set``, ``reward_set`` and ``reward_model``. A check that this
+    log or model cannot support is left out with a warning, so that the user still gets the result.
+    """
+
+    def __init__(
+        self, log: BanditLog, shift: dict[str, Any], effect_set: Any, baseline: Any, output: OutputOptions
+    ) -> None:
+        self.log = log
+        self.shift = shift
+        self.effect_set = effect_set
+        self.baseline = baseline
+        self.output = output
+        self.parts: dict[str, xr.Dataset | None] = {}
+        self._missed: list[str] = []
+        self._last_error = ""
+
+    @property
+    def shows_gain(self) -> bool:
+        """Whether the user asked for the gain over the baseline."""
+        return self.output.baseline != "logging" or self.effect_set is not None
+
+    @property
+    def measured_radius(self) -> float | None:
+        """The population's shift between sites, if the user stated none and the gain's bound leaves room for it.
+
+        Where it leaves none, the worst population within that radius is far worse than any site has been.
+        """
+        backtest = self.parts.get("backtest")
+        if backtest is None or self.shift["context_set"] != KLBall(0) or not backtest["effect_radius"] > 0:
+            return None
+        return float(backtest["context_radius"].fillna(0))
+
+    def check(self, part: str, what: str, call: Callable[[], xr.Dataset]) -> None:
+        """Compute a part if that is possible, and otherwise say that there is no ``what``."""
+        try:
+            with warnings.catch_warnings():
+                # The result itself has already said which thin pairs the policy uses.
+                warnings.simplefilter("ignore", ThinPairsWarning)
+                self.parts[part] = call()
+        except ValueError as error:
+            reason = ", for the same reason." if str(error) == self._last_error else f". {error}"
+            self._last_error = str(error)
+            self._missed.append(f"There is no {what}{reason}")
+            tell("warning", self._missed[-1])
+
+    def _compare(self, result: xr.Dataset, policy: Any, budgets: list[Budget]) -> xr.Dataset:
+        """The policy against the baseline on all rows. A report sets its rivals beside them."""
+        name = policy_name(self.baseline) if isinstance(self.baseline, str) else "the saved baseline"
+        policies = {"this policy": policy, name: self.baseline}
+        if self.output.report is not None:
+            policies |= rivals(result, budgets)
+        settings = self.shift | {"confidence": result.attrs.get("confidence", CONFIDENCE)}
+        if self.measured_radius is not None:
+            settings["context_set"] = KLBall(self.measured_radius)
+        return compare_policies(self.log, policies, baseline=name, effect_set=self.effect_set, **settings)
+
+    def _add_for_report(self, policy: Any) -> None:
+        """Add the certificate and the break-even radius."""
+        gain = {"baseline": self.baseline, "effect_set": self.effect_set} if self.shows_gain else {}
+        self.check(
+            "certificate", "certificate", lambda: certify_policy(self.log, policy, **self.shift, **gain)
+        )
+        proof = self.parts.get("certificate")
+        if proof is not None and is_refuted(policy, proof):
+            self.parts["certificate"] = proof.assign(certified=False)
+        settings = {
+            "baseline": self.baseline,
+            "reward_set": self.shift["reward_set"] if self.effect_set is None else self.effect_set,
+            "reward_model": self.shift["reward_model"],
+        }
+        self.check("break_even", "break-even radius", lambda: break_even_radius(self.log, policy, **settings))
+
+    def finish(
+        self, result: xr.Dataset, policy: Any, budgets: list[Budget], show: Callable[[Parts], None]
+    ) -> bool:
+        """Check the result, ``show`` it, and write any report. Return False if its certificate fails."""
+        output = self.output
+        log = self.log
+        for note in result.attrs.get("notes", "").splitlines():
+            if note not in log_data(log).notes:
+                tell("note", note)
+        rewards = {name: self.shift[name] for name in ("reward_set", "reward_model")}
+        self.check("diagnosis", "diagnosis", lambda: diagnose(log, policy, **rewards))
+        needs_gain = output.report is not None or (self.shows_gain and "backtest" not in self.parts)
+        if needs_gain and "held_out" not in self.parts:
+            self.check("comparison", "comparison", lambda: self._compare(result, policy, budgets))
+        if output.report is not None:
+            self._add_for_report(policy)
+        parts = Parts.of(result, output.population, **self.parts)
+        for finding in parts.findings:
+            tell("warning", finding.text)
+        show(parts)
+        if output.report is not None:
+            listed = "\n".join([result.attrs.get("warnings", ""), *self._missed])
+            parts = Parts.of(result.assign_attrs(warnings=listed), output.population, **self.parts)
+            write_page(parts, output.report, shlex.join(["fdro", *sys.argv[1:]]))
+            tell("note", f"Wrote the report to {output.report}.")
+        return parts.certificate is None or bool(parts.certificate["certified"])
