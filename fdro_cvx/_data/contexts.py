@@ -12,7 +12,7 @@ from .._core.arrays import Array, Integers
 from .._core.checks import listed, shown, suggestion
 from .._core.results import coordinate_names
 from .codes import combine
-from .columns import ISO_DATE, MISSING, factorize, is_numeric, kind, match, standard
+from .columns import MISSING, factorize, is_numeric, kind, match, standard
 from .frames import as_frame, find_columns, first_row, pick
 from .reading.text import Texts, measurement
 
@@ -33,15 +33,14 @@ def _as_dates(column: pd.Series, origin: str) -> pd.Series:
     if kind(column) == "M":
         return column
     texts = Texts.of(column)
-    written = texts.values.to_numpy(zero_copy_only=False)
-    iso = np.where(texts.matches(ISO_DATE), written, None)
-    moments = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce").tz_localize(None)
-    if (other := moments.isna() & ~texts.gap).any():
+    moments = texts.iso_moments()
+    if (other := np.isnat(moments) & ~texts.gap).any():
+        written = texts.values.to_numpy(zero_copy_only=False)
         raise ValueError(
             f"Column {column.name!r} held dates in {origin}, but here it holds {listed(written[other][:3])}. "
             "Give dates, or text such as 2024-01-31. Convert Excel's serial days or Unix seconds first."
         )
-    return texts.decode(moments.to_numpy())
+    return texts.decode(moments)
 
 
 def _read_as(column: pd.Series, numeric: bool, dates: Collection[str] | None, origin: str) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 
 from .._core.arrays import Array, Floats, Integers
 
-# At most this share of the weight at either end can be outliers.
+# At most this share of the weight at either end can be outliers, not counting the last value there.
 _MOST_OUTLYING = 0.1
 # How far the bounds lie beyond the ordinary values, as a share of their range. The first leaves room for new
-# rows. The second is for an end that has outliers, which then stay distinct but have little leverage.
+# rows, or for a common code. The second is for rare outliers, which then stay distinct but have little leverage.
 _OPEN_MARGIN = 1.0
 _OUTLIER_MARGIN = 0.05
 # The range of the middle 98% over that of the middle half. It is 3.4 for a normal column and 4.2 for an
@@ -43,8 +43,8 @@ class Tails:
             return cls()
         first, last = _ordinary(values, mass)
         spread = values[last] - values[first]
-        lower = values[first] - spread * (_OUTLIER_MARGIN if first > 0 else _OPEN_MARGIN)
-        upper = values[last] + spread * (_OUTLIER_MARGIN if last < len(values) - 1 else _OPEN_MARGIN)
+        lower = values[first] - spread * _margin(mass[:first].sum() / mass.sum())
+        upper = values[last] + spread * _margin(mass[last + 1 :].sum() / mass.sum())
         return cls(
             float(lower), float(upper), *_compression(values[first : last + 1], mass[first : last + 1])
         )
@@ -55,6 +55,11 @@ class Tails:
         if np.isinf(self.width):
             return clipped
         return self.origin + self.width * np.arcsinh((clipped - self.origin) / self.width)
+
+
+def _margin(outlying: float) -> float:
+    """The margin at an end beyond which this share of the weight lies."""
+    return _OUTLIER_MARGIN if 0 < outlying <= _MOST_OUTLYING else _OPEN_MARGIN
 
 
 def _places(mass: Floats, levels: Floats | list[float]) -> Integers:
@@ -70,6 +75,10 @@ def _ordinary(values: Floats, mass: Floats) -> tuple[int, int]:
     than the zeros of a column that has little else. A gap is wide if it exceeds half the range of the
     values inside it, or more where those are few.
     """
+    if len(values) > 2:
+        # A code for "unknown", such as 999999, is no ordinary value, however many rows hold it.
+        mass = mass.astype(float)
+        mass[[0, -1]] = np.minimum(mass[[0, -1]], _MOST_OUTLYING / 2 * mass[1:-1].sum())
     low, median, high = _places(mass, [_MOST_OUTLYING, 0.5, 1 - _MOST_OUTLYING])
     distance = np.abs(values - values[median])
     near = np.flatnonzero(distance <= np.partition(distance, len(values) // 2)[len(values) // 2])

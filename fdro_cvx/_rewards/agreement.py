@@ -1,6 +1,7 @@
 """The check of a model against the log: on each action's own rows, do its predictions add up to what was logged?
 
-A figure is off if the difference is both beyond sampling error and large enough to matter.
+A model may be right on average and wrong for some people, or may have memorised its rows. So a user's model is
+also checked on held-out rows. A figure is off if the difference is both beyond sampling error and large enough to matter.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from scipy.special import ndtri
 
 from .._core.arrays import Array, Floats, Integers, totals
 from .._core.checks import shown
+from .._data.codes import numbered
 from .._data.contexts import Contexts
 from .._data.rows import Rows
 
@@ -22,6 +24,9 @@ _FALSE_ALARM_CHANCE = 0.002
 _MEAN_TOLERANCE = 0.05
 # A spread matters once it falls short by this share of itself. One that is too wide only errs on the safe side.
 _SPREAD_TOLERANCE = 0.15
+# A mean over some of an action's rows matters from this larger share on, if they are at least so many.
+_GROUP_TOLERANCE = 0.2
+_LEAST_OF_A_GROUP = 30
 # The model is asked about this many rows in all, and at least so many of each action.
 _ASKED_ROWS = 4_000
 _LEAST_OF_AN_ACTION = 50
@@ -113,10 +118,13 @@ class _Comparison:
         whose = f"the rows of {shown(actions[place])}" if place >= 0 else "all rows"
         others = np.count_nonzero(excess[:-1] > 1) - 1
         more = f", and it is off for {others:,} more of the actions" if others > 0 else ""
-        error = np.sqrt(self.variance[place])
+        return self.clause(figure, whose, place) + more
+
+    def clause(self, figure: str, whose: str, place: int) -> str:
+        """The predicted and the logged figure at one place, which stands for the rows that ``whose`` names."""
         return (
             f"on {whose} it predicts {figure} of {self.predicted[place]:.4g}, where the log has "
-            f"{self.logged[place]:.4g} ± {error:.2g}{more}"
+            f"{self.logged[place]:.4g} ± {np.sqrt(self.variance[place]):.2g}"
         )
 
 
@@ -146,3 +154,32 @@ def disagreement(rows: Rows, actions: Array, predictions: Predictions, has_sprea
     if (excess := -spreads.excess(tolerance)).max() > 1:
         return spreads.in_words("a mean absolute deviation", actions, excess)
     return None
+
+
+def held_out_disagreement(rows: Rows, actions: Array, predicted: Floats, rival: Floats) -> str | None:
+    """How a model's ``predicted`` mean rewards differ from rows that it never saw, as a clause, or None.
+
+    The ``rival`` predictions, of another model that never saw them, only say where to look. Each action has two
+    groups: the rows for which the model predicts clearly more than its rival, and those with clearly less.
+    """
+    scale = np.average(np.abs(rows.reward - np.average(rows.reward, weights=rows.mass)), weights=rows.mass)
+    tolerance = _GROUP_TOLERANCE * scale
+    disputed = np.abs(predicted - rival) > tolerance
+    if not (scale and disputed.any()):
+        return None
+    noise = np.average((rows.reward - rival) ** 2, weights=rows.mass)
+    rows = rows.take(disputed)
+    predicted = predicted[disputed]
+    group, example = numbered(rows.action, predicted > rival[disputed])
+    groups = len(example)
+    share = rows.mass / totals(group, rows.mass, groups)[group]
+    logged = totals(group, share * rows.reward, groups)
+    difference = totals(group, share * (predicted - rows.reward), groups)
+    own = rows.squares_by(share * (predicted - rows.reward - difference[group]), group, groups)
+    size = rows.effective_units_by(group, groups)
+    comparison = _Comparison(logged + difference, logged, np.maximum(own, noise / size))
+    excess = np.abs(comparison.excess(tolerance)) * (size >= _LEAST_OF_A_GROUP)
+    if excess[worst := excess.argmax()] <= 1:
+        return None
+    whose = f"{rows.counts[group == worst].sum():,.0f} held-out rows of {shown(actions[rows.action[example[worst]]])}"
+    return comparison.clause("a mean reward", whose, worst)

@@ -13,10 +13,10 @@ from .._core.arrays import Batch, Floats, Integers
 from .._core.progress import progress
 from .._data.contexts import Contexts
 from .._data.log import LogData
-from .._data.rows import Rows
+from .._data.rows import Rows, in_folds
 from .._data.store import MOST_OUTCOMES
 from .._sets.base import UncertaintySet
-from .agreement import Predictions, disagreement
+from .agreement import Predictions, disagreement, held_out_disagreement
 from .conditional import Conditional, fit_conditional
 from .layout import Layout
 from .logging_policy import LoggingModel
@@ -31,6 +31,20 @@ _SUPPLIED_REMEDY = (
     "Use a model that predicts the rewards as logged, with no class weights, resampling or transformed "
     "target, or reward_model='fitted'."
 )
+_HELD_OUT_REMEDY = (
+    "It is right on average, so it either memorises its rows or is too stiff to follow them. Regularise it or "
+    "make it more flexible, or use reward_model='fitted'."
+)
+# One fold of so many is held out to check a user's model, if the log has at least so many rows.
+_CHECK_FOLDS = 3
+_LEAST_CHECKED_ROWS = 200
+
+
+def _mismatch(clause: str | None, remedy: str) -> str | None:
+    """The warning for a model that differs from the log as the clause says, or None if there is no clause."""
+    return clause and (
+        f"The reward model disagrees with the log: {clause}. Values that rest on it may be as far off. {remedy}"
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +91,7 @@ class ModelledRewards(Rewards):
 
     @property
     def mismatch(self) -> str | None:
-        remedy = _BUILT_IN_REMEDY if self.name == "fitted" else _SUPPLIED_REMEDY
-        return self._disagreement and (
-            f"The reward model disagrees with the log: {self._disagreement}. Values that rest on it may be as "
-            f"far off. {remedy}"
-        )
+        return _mismatch(self._disagreement, _BUILT_IN_REMEDY if self.name == "fitted" else _SUPPLIED_REMEDY)
 
     @cached_property
     def logging_model(self) -> LoggingModel:
@@ -135,10 +145,28 @@ class FittedRewards(ModelledRewards):
         rescaled = replace(self, conditional=conditional, corrected=self._disagreement)
         return self if rescaled._disagreement else rescaled
 
+    @cached_property
+    def _held_out_disagreement(self) -> str | None:
+        """How a user's estimator, fitted without some of the rows, differs from those. The built-in model is its rival."""
+        assert self.training is not None
+        if self.estimator is None or self.training.total_count < _LEAST_CHECKED_ROWS:
+            return None
+        rows = in_folds(self.training.merged(), _CHECK_FOLDS, np.random.default_rng(0))
+        train = rows.without_fold(0)
+        test = rows.in_fold(0)
+        if not (len(train) and len(test)):
+            return None
+        try:
+            predicted = self.held_out_means(train, test)
+        except ValueError:  # An estimator may need all the rows, as one does that must have seen every label.
+            return None
+        rival = replace(self, estimator=None).held_out_means(train, test)
+        return held_out_disagreement(test, self.layout.actions, predicted, rival)
+
     @property
     def mismatch(self) -> str | None:
         if self.corrected is None:
-            return super().mismatch
+            return super().mismatch or _mismatch(self._held_out_disagreement, _HELD_OUT_REMEDY)
         return (
             f"The reward model disagrees with the log: {self.corrected}. Its probabilities were rescaled to each "
             f"action's logged frequencies, which undoes class weights but no other fault. {_SUPPLIED_REMEDY}"

@@ -183,6 +183,13 @@ class Texts:
         """Whether all values that are not missing look like dates in ISO form."""
         return bool((self.matches(ISO_DATE) | self.gap).all())
 
+    def iso_moments(self) -> Array:
+        """Give each value as a moment in UTC, or NaT if it is no valid date in ISO form."""
+        written = np.where(self.matches(ISO_DATE), self.values.to_numpy(zero_copy_only=False), None)
+        return (
+            pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce").tz_localize(None).to_numpy()
+        )
+
     def numbers(self, notation: Notation, *, plain: bool = False) -> tuple[Floats, Array]:
         """Give each value as a number or NaN, and mark the values that are neither a number nor missing.
 
@@ -274,19 +281,24 @@ def quantity(texts: Texts, notation: Notation, *, words: bool = False) -> pd.Ser
     return texts.decode(numbers)
 
 
+def _refuse_dates(texts: Texts, faulty: Array, problem: str) -> None:
+    """Refuse a column of dates if any of its values is marked as having this problem."""
+    if faulty.any():
+        name = texts.column.name
+        raise ValueError(
+            f"Column {name!r} seems to hold dates, but {texts.first_row(faulty)}, which {problem}. Write "
+            "dates as year-month-day, such as 2024-01-31, and leave missing ones empty. If they are labels "
+            f"as they stand, pass {option('categorical', [name])}."
+        )
+
+
 def _written_dates(texts: Texts, dates: WrittenDates, formats: tuple[str, ...]) -> pd.Series:
     """Parse dates in the format that fits them all. Refuse them if none does, or if two give different days."""
 
     def refuse(faulty: Array, problem: str) -> None:
-        if faulty.any():
-            marked = ~texts.gap
-            marked[marked] = faulty
-            name = texts.column.name
-            raise ValueError(
-                f"Column {name!r} seems to hold dates, but {texts.first_row(marked)}, which {problem}. Write "
-                "dates as year-month-day, such as 2024-01-31. If they are labels as they stand, pass "
-                f"{option('categorical', [name])}."
-            )
+        marked = ~texts.gap
+        marked[marked] = faulty
+        _refuse_dates(texts, marked, problem)
 
     refuse(dates.misfits(formats), "is no date in the format of the others")
     refuse(dates.differ(formats), "can be read with the day, the month or the year first")
@@ -304,9 +316,12 @@ def _dates(texts: Texts, notation: Notation) -> pd.Series | None:
         return _written_dates(texts, texts.written_dates, with_date_formats(texts, notation).date_formats)
     if not texts.are_iso_dates:
         return None
-    written = np.where(texts.gap, None, texts.values.to_numpy(zero_copy_only=False))
-    moments = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce").tz_localize(None)
-    return None if (moments.isna() & ~texts.gap).any() else texts.decode(moments.to_numpy())
+    moments = texts.iso_moments()
+    invalid = np.isnat(moments) & ~texts.gap
+    if invalid.sum() > (~texts.gap).sum() / 2:
+        return None
+    _refuse_dates(texts, invalid, "is no valid date")
+    return texts.decode(moments)
 
 
 def measurement(texts: Texts, notation: Notation | None = None) -> pd.Series:

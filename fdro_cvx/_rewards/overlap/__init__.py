@@ -31,6 +31,9 @@ from .regions import untried_regions
 OVERLAP_VARIABLE = "fdro_cvx_untried_region"
 _NAMED_REGIONS = 3
 _CONTEXTS_FOR_A_LABEL = 20
+# A point mass holds at least this share of the rows, and so many times as many as the median value does.
+_POINT_MASS_SHARE = 0.02
+_POINT_MASS_RATIO = 10
 
 
 def _has_close_neighbours(contexts: Contexts) -> bool:
@@ -42,6 +45,17 @@ def _has_close_neighbours(contexts: Contexts) -> bool:
         len(pd.unique(column)) for name, column in contexts.columns.items() if name not in contexts.numeric
     )
     return contexts.size > _CONTEXTS_FOR_A_LABEL * max(labels, default=1) or bool(contexts.continuous())
+
+
+def _at_point_mass(contexts: Contexts, rows: Floats) -> Array:
+    """Mark the contexts at a value that very many people share, such as no spending or a missing age.
+
+    Those people are a kind of their own, however close the neighbouring values are. ``rows`` is by context.
+    """
+    level = contexts.select(contexts.continuous() or None, "The overlap").levels()[0]
+    size = totals(level, rows)
+    least = max(_POINT_MASS_SHARE * size.sum(), _POINT_MASS_RATIO * np.median(size[size > 0]))
+    return (size >= least)[level]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +71,9 @@ class Overlap:
         region = np.full(size.shape, -1, dtype=np.int32)
         descriptions: list[str] = []
         if size.sum() > len(size) and _has_close_neighbours(contexts):
-            units = np.minimum(units, units_by_context(size))
+            fine = ~_at_point_mass(contexts, size.sum(axis=1))
+            units = units.astype(float)
+            units[fine] = np.minimum(units[fine], units_by_context(size[fine]))
         counts = Counts.sampled(size, units)
         columns = [Column.of(contexts, name, counts.contexts) for name in contexts.columns]
         varied = [column for column in columns if len(column.levels) > 1]

@@ -54,7 +54,8 @@ def test_a_sound_log_has_its_true_fit_and_no_findings(levels):
 
 def test_a_model_that_memorises_is_found_out():
     log = fd.BanditLog(noisy_frame(np.linspace(0, 0.1, 5000), 1000), **ROLES)
-    assert "mostly noise" in fd.diagnose(log, reward_model=DecisionTreeRegressor()).attrs["findings"]
+    with pytest.warns(fd.AccuracyWarning, match="held-out rows"):
+        assert "mostly noise" in fd.diagnose(log, reward_model=DecisionTreeRegressor()).attrs["findings"]
 
 
 def test_taylor_has_neither_saturation_nor_a_fit():

@@ -267,3 +267,9 @@ def test_predict_finds_the_header_by_the_columns_of_the_fit(tmp_path, fdro):
     assert table.x.tolist() == ["01.02.2024", "13.01.2024"]
     assert table.probability_m.round().tolist() == [0, 1]
     assert "header is row 3" in printed.err
+
+
+@pytest.mark.parametrize("impossible", ["0000-00-00", "2023-02-30"])
+def test_an_impossible_date_does_not_turn_dates_into_labels(read, impossible):
+    with pytest.raises(ValueError, match=f"row 4 holds '{impossible}', which is no valid date"):
+        read(["2023-01-31", "2023-02-01", impossible])

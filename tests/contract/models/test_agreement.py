@@ -182,3 +182,11 @@ def test_folds_keep_the_model_that_was_chosen_for_the_whole_log():
         for model in ("auto", "empirical")
     )
     assert auto.identical(empirical)
+
+
+@pytest.mark.parametrize(("model", "dip"), [(KNeighborsRegressor(1), 0.0), (LogisticRegression(), 0.6)])
+def test_a_model_that_is_right_only_on_average_is_named(model, dip):
+    frame, random = people(2000)
+    log = log_of(frame.assign(y=random.random(2000) < 0.7 - dip * (frame.x.abs() < 0.5)))
+    with pytest.warns(fd.AccuracyWarning, match="disagrees with the log.*held-out rows"):
+        value(log, model)

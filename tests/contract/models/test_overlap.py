@@ -169,3 +169,11 @@ def test_a_certificate_and_a_held_out_value_warn_too(targeted):
     with pytest.warns(fd.CoverageWarning) as caught:
         fd.cross_validate(targeted, fd.Tree(), baseline="gift", folds=2, confidence=None, **STILL)
     assert any("'gift' where x ≤ 0.6" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize("shared", [0.0, np.nan])
+def test_people_who_share_one_value_of_a_continuous_column_are_named(people, shared):
+    excluded = people.u < 0.6
+    log = log_without(people[["u"]].mask(excluded, shared), excluded)
+    share, _ = warned_share(lambda: fd.evaluate_policy(log, "gift", **STILL))
+    assert share == pytest.approx(excluded.mean(), abs=0.02)

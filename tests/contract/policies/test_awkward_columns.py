@@ -133,3 +133,10 @@ def test_dates_and_numbers_are_not_taken_for_each_other(fits, fit, column, held)
         calls(fits[fit], column)
     with pytest.raises(ValueError, match=message):
         fd.evaluate_policy(log_of(np.repeat(column, 10), 1), fits[fit], reward_model="empirical", **STILL)
+
+
+@pytest.mark.parametrize("code", [999_999, -9999])
+def test_a_code_in_a_third_of_the_rows_leaves_the_others_distinct(code):
+    age = np.where(ROW < 400, code, 18 + 50 * RANK)
+    found = calls(fd.learn_policy(log_of(age, 1.0 * (RANK > 0.5)), **STILL), [25.0, 60.0])
+    assert found[0] < 0.1 < 0.9 < found[1]
