@@ -1,7 +1,8 @@
 """The check of a model against the log: on each action's own rows, do its predictions add up to what was logged?
 
 A model may be right on average and wrong for some people, or may have memorised its rows. So a user's model is
-also checked on held-out rows. A figure is off if the difference is both beyond sampling error and large enough to matter.
+also checked on held-out rows. A figure is off if the difference is both beyond sampling error and large enough
+to matter.
 """
 
 from collections.abc import Callable
@@ -106,10 +107,14 @@ class _Comparison:
             np.append(self.variance, share**2 @ self.variance),
         )
 
+    @property
+    def error_bound(self) -> Floats:
+        """How large sampling error may make each difference."""
+        return -ndtri(_FALSE_ALARM_CHANCE / (2 * len(self.logged))) * np.sqrt(self.variance)
+
     def excess(self, tolerance: Floats | float) -> Floats:
         """Each difference as a multiple of the larger of its sampling error's bound and the tolerance."""
-        errors = -ndtri(_FALSE_ALARM_CHANCE / (2 * len(self.logged)))
-        allowed = np.maximum(errors * np.sqrt(self.variance), tolerance)
+        allowed = np.maximum(self.error_bound, tolerance)
         return (self.predicted - self.logged) / np.maximum(allowed, 1e-300)
 
     def in_words(self, figure: str, actions: Array, excess: Floats) -> str:
@@ -178,8 +183,9 @@ def held_out_disagreement(rows: Rows, actions: Array, predicted: Floats, rival: 
     own = rows.squares_by(share * (predicted - rows.reward - difference[group]), group, groups)
     size = rows.effective_units_by(group, groups)
     comparison = _Comparison(logged + difference, logged, np.maximum(own, noise / size))
-    excess = np.abs(comparison.excess(tolerance)) * (size >= _LEAST_OF_A_GROUP)
-    if excess[worst := excess.argmax()] <= 1:
+    # Every model errs somewhat in a group, so the tolerance comes on top of the sampling error.
+    excess = np.abs(comparison.excess(tolerance + comparison.error_bound)) * (size >= _LEAST_OF_A_GROUP)
+    if excess[worst := int(excess.argmax())] <= 1:
         return None
     whose = f"{rows.counts[group == worst].sum():,.0f} held-out rows of {shown(actions[rows.action[example[worst]]])}"
     return comparison.clause("a mean reward", whose, worst)

@@ -147,7 +147,7 @@ class FittedRewards(ModelledRewards):
 
     @cached_property
     def _held_out_disagreement(self) -> str | None:
-        """How a user's estimator, fitted without some of the rows, differs from those. The built-in model is its rival."""
+        """How a user's estimator, fitted without some of the rows, differs from those rows."""
         assert self.training is not None
         if self.estimator is None or self.training.total_count < _LEAST_CHECKED_ROWS:
             return None
