@@ -18,6 +18,8 @@ LOG = (
 SIGNATURES = {
     "KLBall": "radius",
     "ChiSquareBall": "radius",
+    "CressieReadBall": "radius, *, power",
+    "Ball": "radius",
     "TotalVariationBall": "radius",
     "WassersteinBall": "radius, *, cost=None",
     "RatioBound": "*, lower=0.0, upper=inf",
