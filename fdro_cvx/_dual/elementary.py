@@ -64,7 +64,7 @@ def _nearest_exponent(_: Any, number: Any) -> Any:
 
 @compiled(fastmath={"contract"}, forceinline=True)
 def log1p(x: float) -> float:
-    """log(1 + x) for −0.25 ≤ x ≤ 1e300, from the series of 2 artanh(s) with s = f / (2 + f)."""
+    """log(1 + x) for −1 < x ≤ 1e300, from the series of 2 artanh(s) with s = f / (2 + f)."""
     k = _nearest_exponent(1.0 + x) - _ROUNDER
     scale = _power_of_two(_ROUNDER - k)
     f = x * scale + (scale - 1.0)

@@ -5,5 +5,6 @@ bounds the value. ``ladder`` solves one ``program`` after another, over a ``deci
 ``emptiness`` proves that a set has no member, and ``table`` is the program of the best table policy.
 
 A user's own constraints pass through ``expressions`` and ``canonical`` into a ``conic_form`` over ``cones``.
-It is scaled and bounded by ``propagation``, and ``conic`` makes a region of it.
+It is scaled and bounded by ``propagation``, and ``conic`` makes a region of it. ``distance`` does the same
+for a user's own ball. ``cressie_read`` is the one built-in region that is too long for its set's file.
 """

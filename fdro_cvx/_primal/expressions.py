@@ -105,11 +105,11 @@ def is_checkable(constraint: Any) -> bool:
     )
 
 
-def _value(node: Any, values: Mapping[int, Floats]) -> Any:
+def value_at(node: Any, values: Mapping[int, Floats]) -> Any:
     """An expression's value. Setting the values of the user's own variables would modify their input."""
     if isinstance(node, cp.Variable):
         return values[node.id]
-    return node.value if node.is_constant() else node.numeric([_value(each, values) for each in node.args])
+    return node.value if node.is_constant() else node.numeric([value_at(each, values) for each in node.args])
 
 
 def written_violation(constraint: Any, values: Mapping[int, Floats]) -> float:
@@ -118,7 +118,7 @@ def written_violation(constraint: Any, values: Mapping[int, Floats]) -> float:
     It is 0 within a tolerance, and at the edge of a function's domain, where only the conic form can judge.
     """
     with np.errstate(all="ignore"):
-        left, right = (_value(side, values) for side in constraint.args)
+        left, right = (value_at(side, values) for side in constraint.args)
         excess = np.nan_to_num(left - right, posinf=0)
         size = np.nan_to_num(abs(left) + abs(right))
         if not (relative(excess, size) > _WRITTEN_TOLERANCE).any():
@@ -129,5 +129,5 @@ def written_violation(constraint: Any, values: Mapping[int, Floats]) -> float:
             nudged = {
                 key: value * (1 + step * random.normal(size=value.shape)) for key, value in values.items()
             }
-            size = np.fmax(size, abs(_value(constraint.expr, nudged) - excess) / step)
+            size = np.fmax(size, abs(value_at(constraint.expr, nudged) - excess) / step)
     return worst if (worst := float(relative(excess, size).max())) > _WRITTEN_TOLERANCE else 0.0

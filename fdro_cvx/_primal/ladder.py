@@ -15,7 +15,7 @@ from .decision import Formulation
 from .emptiness import is_empty, least_radius
 from .program import LADDER, Program, check_solver
 from .proof import ANSWERS, checked, extent, free_atoms, lower_bound, only_ball, resolution, standardised
-from .region import BallRegion, Region, without_noise
+from .region import Region, RegionWithRadius, without_noise
 
 # One program for many small cells saves CVXPY's set-up; past this size the solver slows down.
 _STACK_ATOMS = 1_000
@@ -31,7 +31,7 @@ class EmptyCellError(Exception):
         self.needed_radius = needed_radius
 
 
-def _ball_figures(ball: BallRegion, probability: Floats) -> tuple[Floats, Floats]:
+def _ball_figures(ball: RegionWithRadius, probability: Floats) -> tuple[Floats, Floats]:
     """The ball's multiplier, which is exactly 0 where the ball is slack, and the part of the radius in use."""
     divergence = np.minimum(ball.distance(probability), ball.radius)
     slack = 1 - divergence / np.maximum(ball.radius, 1e-300)

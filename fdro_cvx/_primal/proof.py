@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core.arrays import Array, Batch, Floats
 from .._core.solution import Proof
-from .region import FEASIBILITY, BallRegion, Neighbourhood, Region
+from .region import FEASIBILITY, BallRegion, Neighbourhood, Region, RegionWithRadius
 
 _REPAIRS = 6
 # A tolerance is a share of the range of the values, or of this many times the answer if that is less.
@@ -52,9 +52,9 @@ def leading(regions: Sequence[Region]) -> Neighbourhood | None:
     return min((r for r in regions if isinstance(r, Neighbourhood)), key=lambda r: r.rank, default=None)
 
 
-def only_ball(regions: Sequence[Region]) -> BallRegion | None:
+def only_ball(regions: Sequence[Region]) -> RegionWithRadius | None:
     """The set's ball, if it has exactly one."""
-    balls = [region for region in regions if isinstance(region, BallRegion)]
+    balls = [region for region in regions if isinstance(region, RegionWithRadius)]
     return balls[0] if len(balls) == 1 else None
 
 

@@ -97,13 +97,11 @@ class Neighbourhood(Region):
         )
 
 
-class BallRegion(Neighbourhood):
-    """distance(p, p0) ≤ radius. A ``largest`` radius already allows all that any radius does."""
+class RegionWithRadius(Region):
+    """distance(p, p0) ≤ radius, with a ``radius`` and a ``multiplier`` for each cell."""
 
-    def __init__(self, batch: Batch, radius: Floats, largest: Floats | float) -> None:
-        super().__init__(batch)
-        self.radius = np.minimum(radius, largest) + np.zeros(len(batch))
-        self.multiplier = np.zeros(len(batch))
+    radius: Floats
+    multiplier: Floats
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
         """Each cell's distance times a unit, as a CVXPY vector; that unit; and any constraints that define it."""
@@ -112,6 +110,15 @@ class BallRegion(Neighbourhood):
     def distance(self, probability: Floats) -> Floats:
         """The distance of each cell from its nominal."""
         raise NotImplementedError
+
+
+class BallRegion(Neighbourhood, RegionWithRadius):
+    """A ball whose dual function is known. A ``largest`` radius already allows all that any radius does."""
+
+    def __init__(self, batch: Batch, radius: Floats, largest: Floats | float) -> None:
+        super().__init__(batch)
+        self.radius = np.minimum(radius, largest) + np.zeros(len(batch))
+        self.multiplier = np.zeros(len(batch))
 
     def lagrangian(self, values: Floats, multiplier: Floats) -> Floats:
         """A lower bound on the smallest p·values + multiplier × distance(p), for a positive multiplier."""

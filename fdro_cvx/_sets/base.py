@@ -1,7 +1,8 @@
-"""Uncertainty sets, their intersection, and what balls have in common."""
+"""Uncertainty sets, their intersection, and the base of all balls."""
 
+import inspect
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import FrozenInstanceError, dataclass
+from dataclasses import FrozenInstanceError, dataclass, fields, is_dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._core.descriptions import Described, Description
 from .._core.solution import Solution
 from .._primal.region import Region
 from .influence import Influence
-from .support import Supports
+from .support import Support, Supports
 
 
 class UncertaintySet(Described):
@@ -39,6 +40,8 @@ class UncertaintySet(Described):
     _may_be_empty: ClassVar[bool] = False
     # Whether the worst case is the tilt p0 exp(−v / α). Only that can be found from sums over pieces, or from moments.
     _is_tilt: ClassVar[bool] = False
+    # Whether the worst case hangs on the worst possible outcome however rare it is, which no sample reveals.
+    _needs_worst_outcome: ClassVar[bool] = False
 
     @property
     def _radius(self) -> Any:
@@ -134,35 +137,138 @@ def _checked_radius(radius: Any) -> float | tuple[float, ...] | xr.DataArray:
     return radii
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+def labelled_text(array: xr.DataArray) -> str:
+    """A labelled argument for a ``repr``: its range and its dimensions."""
+    return f"<{float(array.min()):g} to {float(array.max()):g} by {', '.join(map(str, array.dims))}>"
+
+
+def _setting_text(setting: Any) -> str:
+    """An attribute of a user's ball for a ``repr``, which must be short and the same in every run."""
+    if setting is None or isinstance(setting, str | int | float | np.generic):
+        return shown(setting)
+    return function_name(setting) if callable(setting) else f"<{type(setting).__name__}>"
+
+
 class Ball(UncertaintySet):
-    """The distributions within a distance of the nominal."""
+    """The distributions p with distance(p, support) ≤ radius. Subclass it, and define ``distance``.
+
+    ``distance(self, p, support)`` returns a convex, scalar CVXPY expression that is 0 at ``support.nominal``.
+    The variable ``p`` is not negative and sums to one, and ``support`` is as for :class:`Constraints`.
+
+    The subclass serves wherever a built-in ball does, and is solved and certified as a cone program.
+    It may have an ``__init__`` of its own that sets ``radius``, or be a dataclass, whose first field
+    is then ``radius``. Atoms with no nominal mass can gain some, unless the distance forbids it.
+
+    Parameters
+    ----------
+    radius
+        A number, a list or a ``DataArray``, as for :class:`KLBall`.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, fdro_cvx as fd
+    >>> class Euclid(fd.Ball):
+    ...     def distance(self, p, support):
+    ...         return cp.norm(p - support.nominal)
+    >>> result = fd.worst_case([0, 1, 2], Euclid([0.1, 0.2]))
+    >>> result.value.values.round(4), result.multiplier.values.round(3)
+    (array([0.8586, 0.7172]), array([1.414, 1.414]))
+    """
 
     radius: Any
 
     _meaning = "the radius limits how far the shares may move"
 
-    @property
-    def _radius(self) -> Any:
-        return self.radius
+    def __init__(self, radius: Any) -> None:
+        object.__setattr__(self, "radius", radius)
+        self.__post_init__()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "radius", _checked_radius(self.radius))
+        object.__setattr__(self, "radius", self._radius)
+        if self._is_users():
+            self._distance()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if hasattr(cls, "distance") and not cls._is_users():
+            raise TypeError(
+                f"{cls.__name__} defines distance, which the built-in ball that it extends would ignore. "
+                "Subclass Ball itself."
+            )
+        # Ball is no dataclass, since its subclasses would then all have to be frozen, or all not. So it
+        # hands the decorator its field here, and the methods that the decorator would otherwise replace.
+        if not is_dataclass(cls) and "radius" not in (annotations := inspect.get_annotations(cls)):
+            cls.__annotations__ = {"radius": Any} | annotations
+        for name in ("__repr__", "__eq__", "__hash__"):
+            setattr(cls, name, getattr(cls, name))
+
+    @classmethod
+    def _is_users(cls) -> bool:
+        """Whether the ball is defined by its method ``distance``. A built-in one has a region of its own."""
+        return cls._region is Ball._region
+
+    def _distance(self) -> Any:
+        """The method ``distance`` of a user's ball. Ball has none, so that the built-in balls do not inherit one."""
+        if not callable(distance := getattr(self, "distance", None)):
+            raise TypeError(
+                f"{type(self).__name__} has no method distance. Subclass Ball, and define "
+                "`def distance(self, p, support): return cp.norm(p - support.nominal)` or the like."
+            )
+        return distance
+
+    @property
+    def _radius(self) -> Any:
+        # A user's subclass may set its radius without Ball's __init__, or change it later.
+        if not hasattr(self, "radius"):
+            raise TypeError(
+                f"{type(self).__name__} has no radius. Call super().__init__(radius) in its __init__."
+            )
+        return _checked_radius(self.radius)
+
+    def _region(self, supports: Supports, radius: Any) -> Region:
+        from .._primal.distance import DistanceRegion
+
+        return DistanceRegion(
+            supports.batch,
+            radius,
+            lambda cell, p: self._distance()(p, Support(supports, cell)),
+            lambda cell: f"{type(self).__name__}.distance{supports.where(cell)}",
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        """The public attributes of a user's ball, other than its radius."""
+        names = [item.name for item in fields(self)] if is_dataclass(self) else vars(self)
+        public = [name for name in names if name != "radius" and not name.startswith("_")]
+        return {name: getattr(self, name, None) for name in public} if self._is_users() else {}
+
+    def _descriptions(self) -> list[Description]:
+        (description,) = super()._descriptions()
+        radius = self._radius
+        plain = None if isinstance(radius, xr.DataArray) else np.array(radius).tolist()
+        description = description._replace(arguments=description.arguments | {"radius": plain})
+        if not self._is_users():
+            return [description]
+        # The kind is not the class's name, which may be that of a built-in ball with another meaning.
+        meaning = f"{self._meaning}, by a distance that the analyst wrote"
+        return [description._replace(kind="Ball", meaning=meaning)]
 
     def _arguments(self) -> str:
-        if isinstance(self.radius, xr.DataArray):
-            low = float(self.radius.min())
-            high = float(self.radius.max())
-            return f"<{low:g} to {high:g} by {', '.join(map(str, self.radius.dims))}>"
-        return repr(list(self.radius) if isinstance(self.radius, tuple) else self.radius)
+        radius = self._radius
+        text = labelled_text(radius) if isinstance(radius, xr.DataArray) else repr(np.array(radius).tolist())
+        return ", ".join([text, *(f"{name}={_setting_text(own)}" for name, own in self._settings().items())])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._arguments()})"
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        (object if self._is_users() else UncertaintySet).__setattr__(self, name, value)
+
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Ball) or repr(self) != repr(other):
+        if not isinstance(other, Ball) or type(self) is not type(other) or repr(self) != repr(other):
             return False
-        return not isinstance(self.radius, xr.DataArray) or self.radius.equals(other.radius)
+        if not all(map(np.array_equal, self._settings().values(), other._settings().values())):
+            return False
+        return not isinstance(self._radius, xr.DataArray) or self._radius.equals(other._radius)
 
     def __hash__(self) -> int:
         return hash(repr(self))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class _ChiSquareInfluence(BallInfluence):
         return 1 / (1 + radius)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class ChiSquareBall(Ball):
     """The distributions p with Σ (p − p0)² / p0 ≤ radius.
 
@@ -45,6 +47,8 @@ class ChiSquareBall(Ball):
     >>> round(fd.worst_case([0, 1], fd.ChiSquareBall(0.04)).value.item(), 6)
     0.4
     """
+
+    radius: Any
 
     _influence = _ChiSquareInfluence()
     _keeps_support = _can_pool = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class _KLInfluence(BallInfluence):
         return np.exp(-2 * radius)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class KLBall(Ball):
     """The distributions p with KL(p ‖ p0) = Σ p log(p / p0) ≤ radius.
 
@@ -44,6 +46,8 @@ class KLBall(Ball):
     >>> fd.worst_case([0, 1, 2, 3, 4], fd.KLBall([0, 0.1, 2])).value.values.round(4)
     array([2.    , 1.3745, 0.    ])
     """
+
+    radius: Any
 
     _influence = _KLInfluence()
     _keeps_support = _can_pool = _is_tilt = True

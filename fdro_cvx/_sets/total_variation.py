@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from .._primal.decision import Decision
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class TotalVariationBall(Ball):
     """The distributions p with ``½ Σ |p − p0| ≤ radius``: that share of the mass may go to any atom.
 
@@ -30,6 +32,8 @@ class TotalVariationBall(Ball):
     >>> fd.worst_case([0, 1, 2, 3], fd.TotalVariationBall(0.25)).probability.values
     array([0.5 , 0.25, 0.25, 0.  ])
     """
+
+    radius: Any
 
     _meaning = "the radius is the largest part of the whole that may be replaced"
     _moves_to_extremes = True

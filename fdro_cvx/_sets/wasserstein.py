@@ -71,6 +71,7 @@ class WassersteinBall(Ball):
     1.0
     """
 
+    radius: Any
     cost: Any = field(default=None, kw_only=True)
 
     _meaning = "shares move only as far as a total cost of moving allows"

@@ -20,7 +20,12 @@ def _known_parts(context_set: UncertaintySet) -> Parts | None:
 
 def unsupported(context_set: UncertaintySet, reward_set: UncertaintySet) -> str | None:
     """Why these sets have no interval, if they have none."""
-    plain = "a single KLBall, ChiSquareBall or RatioBound"
+    plain = "a single KLBall, ChiSquareBall, CressieReadBall or RatioBound"
+    if reward_set._needs_worst_outcome:
+        return (
+            f"under the reward set {reward_set!r} the value hangs on the worst possible reward, however rare, "
+            "and no log can show that a worse one never occurs. Use a power of at least 1"
+        )
     if reward_set._influence is None:
         return f"none is known to be valid for the reward set {reward_set!r}. Use {plain}"
     if _known_parts(context_set) is None:
