@@ -14,10 +14,11 @@ from .._data.reading.formulas import escape_formulas
 from .._data.reading.read import FORMATS, open_table, parsed_columns, written_columns
 from .._data.reading.tables import ReadOptions
 from .._policies.rule import numeric_columns, rule_of
-from .._saved.netcdf import load, replacing
+from .._saved.netcdf import load
+from .._saved.writing import replacing
 from .arguments import check_outputs, file_options
 from .options import FileOptions
-from .terminal import say
+from .terminal import say, tell
 
 
 def _unused(name: str, taken: Any) -> str:
@@ -42,9 +43,11 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: ReadOpti
     columns = rule_of(fit).columns
     labels = [name for name in columns if name not in numeric_columns(fit)]
     with progress("Reading the table"):
-        source = open_table(rows, options)
+        source = open_table(rows, options, list(columns))
         table = written_columns(source).reset_index(drop=True)
         frame = parsed_columns(source, columns, labels)
+    for note in source.notes:
+        tell("note", note)
     probability = action_probabilities(fit, frame).values
     actions = fit["action"].values
     added = {f"probability_{action}": probability[:, place] for place, action in enumerate(actions)}
