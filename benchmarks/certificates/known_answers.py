@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
+import mpmath as mp
 import numpy as np
 import xarray as xr
 from scipy.optimize import brentq
@@ -263,6 +264,56 @@ def written_squares(draw: Draw) -> tuple[Any, np.ndarray]:
     return draw.written(build), p
 
 
+def _powered(draw: Draw) -> tuple[float, Callable[[float], np.ndarray]]:
+    """A power, and the ratios (1 + (k − 1) s)^(1 / (k − 1)) that meet its optimality conditions at a level."""
+    power = float(draw.random.choice([-2, 0, 0.5, 0.999, 1.001, 3, draw.random.uniform(-4, 6)]))
+    base = np.maximum(1 - (power - 1) * draw.slope * draw.values, 0)
+    return power, lambda level: np.exp(level) * base ** (1 / (power - 1))
+
+
+def _cressie_read_ball(p: np.ndarray, q: np.ndarray, power: float) -> fd.CressieReadBall:
+    """The ball that has p on its edge. A p that is close to q needs many digits."""
+    with mp.workdps(100):
+        p_exact, q_exact = ([mp.mpf(each) / mp.fsum(mass) for each in mass] for mass in (p, q))
+        k = mp.mpf(power or "1e-30")
+        total = mp.fsum(a**k * b ** (1 - k) for a, b in zip(p_exact, q_exact, strict=True))
+        return fd.CressieReadBall(max(float((total - 1) / (k * (k - 1))), 0), power=power)
+
+
+def cressie_read(draw: Draw) -> tuple[Any, np.ndarray]:
+    power, ratio = _powered(draw)
+    p = draw.nominal * ratio(0) / (draw.nominal @ ratio(0))
+    return _cressie_read_ball(p, draw.nominal, power), p
+
+
+def cressie_read_and_ratio(draw: Draw) -> tuple[Any, np.ndarray]:
+    """Above the power 1 the ratios can reach 0, so the slope is kept small enough for a level to exist."""
+    draw.slope = min(draw.slope, 0.19)
+    power, ratio = _powered(draw)
+    p = _clipped(draw, ratio, 0.97, 1.03)
+    return _cressie_read_ball(p, draw.nominal, power) & fd.RatioBound(lower=0.97, upper=1.03), p
+
+
+def labelled_ratio(draw: Draw) -> tuple[Any, np.ndarray]:
+    """Atoms below a level are at their upper bound, and the others at their lower one."""
+    p = draw.tilt(draw.random.normal(size=draw.size))
+    is_low = draw.values < draw.random.random()
+    lower = p / draw.nominal * np.where(is_low, draw.random.random(draw.size), 1)
+    upper = p / draw.nominal / np.where(is_low, 1, draw.random.random(draw.size))
+    return fd.RatioBound(lower=xr.DataArray(lower, dims="atom"), upper=xr.DataArray(upper, dims="atom")), p
+
+
+def own_ball(draw: Draw) -> tuple[Any, np.ndarray]:
+    step, unit, nominal = draw.slope * draw.values / 30, draw.unit(), draw.nominal
+    p = _clipped(draw, lambda level: (nominal - step + level) / nominal, 0, np.inf)
+
+    class Euclid(fd.Ball):
+        def distance(self, q: Any, support: Any) -> Any:
+            return unit * cp.norm(q - support.nominal)
+
+    return Euclid(unit * np.linalg.norm(p - nominal)), p
+
+
 FAMILIES = {
     "KLBall": kl,
     "ChiSquareBall": chi_square,
@@ -280,6 +331,10 @@ FAMILIES = {
     "Sinkhorn by hand": written_sinkhorn,
     "mean and covariance by hand": written_mean_covariance,
     "squares by hand": written_squares,
+    "CressieReadBall": cressie_read,
+    "CressieReadBall & RatioBound": cressie_read_and_ratio,
+    "RatioBound by atom": labelled_ratio,
+    "a subclass of Ball": own_ball,
 }
 # Some families have a variable for every pair of atoms, and two moments would fix a distribution on three.
 _SIZES = dict.fromkeys([wasserstein, wasserstein_on_values, written_sinkhorn], (3, 5, 12)) | {

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -17,18 +16,14 @@ Call = Callable[..., xr.Dataset]
 Dims = tuple[Hashable, ...]
 
 
-def _by_cell(part: UncertaintySet) -> bool:
-    return isinstance(part._radius, xr.DataArray)
-
-
 def _solved(call: Call, uncertainty_set: UncertaintySet, coords: Any, dims: list[Dims], *data: Array) -> Any:
-    """The result of one block. ``data`` is the values, the nominal, and the radii that vary by cell."""
-    values, nominal, *radii = (
+    """The result of one block. ``data`` is the values, the nominal, and the labelled radii and bounds."""
+    values, nominal, *labelled = (
         xr.DataArray(array, dims=names) for names, array in zip(dims, data, strict=True)
     )
-    parts: list[Any] = list(uncertainty_set._parts)
-    for place, radius in zip(np.flatnonzero(list(map(_by_cell, parts))), radii, strict=True):
-        parts[place] = replace(parts[place], radius=radius)
+    parts = [
+        part._with(**{name: labelled.pop(0) for name in part._labelled()}) for part in uncertainty_set._parts
+    ]
     return call(values.assign_coords(coords), reduce(operator.and_, parts), nominal=nominal)
 
 
@@ -40,12 +35,13 @@ class Chunked(Labelled):
     """Arguments whose labels are checked now, and whose numbers are checked when their block is computed."""
 
     def _supports(self, variable: xr.Variable, nominal: xr.Variable | None) -> Any:
-        radii = [
-            xr.Variable(self.cell_dims, self._radius_by_cell(part._radius).reshape(self.shape))
-            for part in filter(_by_cell, self.uncertainty_set._parts)
+        labelled = [
+            self._by_label(array, name if name == "radius" else f"{name} bound")
+            for part in self.uncertainty_set._parts
+            for name, array in part._labelled().items()
         ]
         uniform = xr.Variable([self.dim], np.ones(self.sizes[self.dim]))
-        inputs = [variable, uniform if nominal is None else nominal, *radii]
+        inputs = [variable, uniform if nominal is None else nominal, *labelled]
         given = {dim: sizes for each in inputs[::-1] for dim, sizes in each.chunksizes.items()}
         # Joining the pieces of a distribution makes blocks longer, so they are cut across the other dimensions.
         joined = len(given.get(self.dim, ())) > 1

@@ -26,8 +26,13 @@ def _ascending(batch: Batch) -> Integers:
 
 
 def _solve_sorted(kernel: Any, batch: Batch, mass: Floats, parameter: Floats) -> Solution:
-    """Sort each cell, and run a kernel that writes its distribution, multiplier and divergence."""
+    """Sort each cell, and run a kernel that writes its distribution, multiplier and divergence.
+
+    A ``parameter`` that is a table with a row for each atom is sorted too.
+    """
     order = _ascending(batch)
+    if parameter.ndim == 2 and len(parameter) > 1:
+        parameter = parameter[order]
     values = batch.values[order]
     mass = mass[order]
     in_order = np.zeros(len(values))
@@ -158,13 +163,24 @@ def _ratio_cells(
     _multiplier: Floats,
     _divergence: Floats,
 ) -> None:
-    """Give every atom its least mass, and fill the lowest values up to their most."""
-    lower, upper = ratio
+    """Give every atom its least mass, and fill the lowest values up to their most.
+
+    ``ratio`` has the lower and the upper bound in one row, or in a row for each atom.
+    """
+    stride = 1 if len(ratio) > 1 else 0
     for cell in range(first, last):
-        # An upper ratio of one fills every atom, even those that vanish in the rounding of the sum.
-        spare = 1 - lower if upper > 1 else math.inf
+        spare = room = 0.0
         for i in range(offsets[cell], offsets[cell + 1]):
             if nominal[i] > 0:
+                spare += (1 - ratio[i * stride, 0]) * nominal[i]
+                room += (ratio[i * stride, 1] - 1) * nominal[i]
+        spare = max(spare, 0.0) if stride else 1 - ratio[0, 0]
+        # Upper ratios that average one fill every atom, even those that vanish in the rounding of the sum.
+        spare = spare if room > 0 else math.inf
+        for i in range(offsets[cell], offsets[cell + 1]):
+            if nominal[i] > 0:
+                lower = ratio[i * stride, 0]
+                upper = ratio[i * stride, 1]
                 added = min(spare, (upper - lower) * nominal[i])
                 p[i] = lower * nominal[i] + added
                 spare -= added
@@ -182,11 +198,11 @@ def solve_total_variation(batch: Batch, radius: Floats) -> Solution:
     return _solve_sorted(_total_variation_cells, batch, batch.nominal, radius + np.zeros(len(batch)))
 
 
-def solve_ratio(batch: Batch, lower: float, upper: float) -> Solution:
-    """min p·v subject to lower ≤ p / p0 ≤ upper."""
+def solve_ratio(batch: Batch, lower: Floats, upper: Floats) -> Solution:
+    """min p·v subject to lower ≤ p / p0 ≤ upper. Each bound has one entry, or one for each atom."""
     nominal = batch.nominal
-    if upper == math.inf:
+    if np.isinf(upper).any():
         # Any atom that has mass may then take all, though its probability be too small for a float.
         nominal = np.maximum(nominal, np.minimum(batch.atom_mass, math.ulp(0)))
-    solution = _solve_sorted(_ratio_cells, batch, nominal, np.array([lower, upper]))
+    solution = _solve_sorted(_ratio_cells, batch, nominal, np.column_stack(np.broadcast_arrays(lower, upper)))
     return Solution(solution.value, solution.nominal_value, solution.probability)

@@ -50,6 +50,7 @@ class Layout:
     sign: float
     index: Array | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
+    _matched_bounds: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of_log(cls, log: LogData) -> "Layout":
@@ -99,7 +100,17 @@ class Layout:
         """The nominal distribution of the contexts, with the columns that a context set may read."""
         batch = Batch.dense(np.broadcast_to(0.0, self.contexts.size), self.context_probability)
         columns = self._columns(lambda _, places: places)
-        return Supports(batch, self.sign, columns, of_contexts=True, dim="context", length=self.contexts.size)
+        labels: dict[str, Any] = {"dim": "context", "length": self.contexts.size}
+        return Supports(batch, self.sign, columns, of_contexts=True, tabulate=self._by_context, **labels)
+
+    def _by_context(self, bound: xr.DataArray, noun: str) -> Floats:
+        """A context set's labelled bound as one row over the contexts. The latest two are kept, for learning."""
+        if "action" in bound.dims:
+            raise ValueError(f"The {noun} of a context set cannot vary along 'action'. Select one action.")
+        if self._matched_bounds.get(noun, (None,))[0] is not bound:
+            row = by_pair(bound, self.contexts, self.actions[:1], f"The {noun}").T
+            self._matched_bounds[noun] = bound, row
+        return self._matched_bounds[noun][1]
 
     def reward_supports(self, pairs: Integers, batch: Batch, **labels: Any) -> Supports:
         """The rewards of some pairs, in the package's sign."""

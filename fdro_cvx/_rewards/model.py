@@ -180,7 +180,7 @@ def _influence_form(reward_set: SetAtRadius) -> Influence:
 
 def q_with_influence(rewards: Supports, reward_set: SetAtRadius) -> tuple[Solution, InfluenceFunction]:
     """The worst case of some pairs, and how one more reward would move each."""
-    form = _influence_form(reward_set)
+    form = _influence_form(reward_set).of_cells(rewards.cell_numbers)
     solution = robust_q(rewards, reward_set, form.needs_distribution)
     return solution, InfluenceFunction.at(form, rewards.batch, solution, reward_set.on(rewards).ball_radius)
 
@@ -241,6 +241,9 @@ class Rewards:
         """The set at each step of its sweep, with labelled radii matched to the pairs."""
         contexts = self.layout.contexts
         actions = self.layout.actions
+        reward_set = reward_set._matched(
+            lambda bound, noun: by_pair(bound, contexts, actions, f"The {noun}").reshape(-1, 1)
+        )
         return sweep_steps(
             reward_set, lambda radius: by_pair(radius, contexts, actions, "The radius").ravel()
         )

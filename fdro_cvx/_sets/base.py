@@ -1,9 +1,11 @@
 """Uncertainty sets, their intersection, and the base of all balls."""
 
+import copy
 import inspect
+import operator
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import FrozenInstanceError, dataclass, fields, is_dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from .._core.descriptions import Described, Description
 from .._core.solution import Solution
 from .._primal.region import Region
 from .influence import Influence
-from .support import Support, Supports
+from .support import Support, Supports, Tabulate
 
 
 class UncertaintySet(Described):
@@ -54,6 +56,21 @@ class UncertaintySet(Described):
     @property
     def _parts(self) -> tuple["UncertaintySet", ...]:
         return (self,)
+
+    def _labelled(self) -> dict[str, xr.DataArray]:
+        """Those of a single set's arguments that are matched to the data by label."""
+        return {"radius": radius} if isinstance(radius := self._radius, xr.DataArray) else {}
+
+    def _with(self, **attributes: Any) -> Self:
+        """A copy with other attributes, which are not checked. A user's ``__init__`` may take any arguments."""
+        changed = copy.copy(self)
+        for name, attribute in attributes.items():
+            object.__setattr__(changed, name, attribute)
+        return changed
+
+    def _matched(self, tabulate: Tabulate) -> "UncertaintySet":
+        """The set with any labelled bounds matched to the data. A radius is matched with its sweep instead."""
+        return self
 
     def _region(self, supports: Supports, radius: Any) -> Region:
         """The set laid on a batch. For a ball, ``radius`` has one entry or one for each cell."""
@@ -96,6 +113,10 @@ class Intersection(UncertaintySet):
     def _parts(self) -> tuple[UncertaintySet, ...]:
         return self._members
 
+    def _matched(self, tabulate: Tabulate) -> UncertaintySet:
+        members = tuple(member._matched(tabulate) for member in self._members)
+        return self if all(map(operator.is_, members, self._members)) else Intersection(members)
+
     def _descriptions(self) -> list[Description]:
         return [description for member in self._members for description in member._descriptions()]
 
@@ -103,15 +124,16 @@ class Intersection(UncertaintySet):
         return " & ".join(map(repr, self._members))
 
 
-def _checked_labelled(radius: xr.DataArray) -> xr.DataArray:
-    entries = radius.values.ravel()
+def checked_labelled(array: xr.DataArray, noun: str) -> xr.DataArray:
+    """A read-only copy of a labelled radius or bound, whose entries are numbers of at least 0."""
+    entries = array.values.ravel()
     if not len(entries):
-        raise ValueError(f"The radius has no entries: its shape is {radius.shape}.")
+        raise ValueError(f"The {noun} has no entries: its shape is {array.shape}.")
     for entry in [entries.min()] if entries.dtype.kind in "iuf" else entries:
-        number(entry, "Each radius", least=0, infinite=True)
-    radius = radius.astype(float).copy(deep=True)
-    radius.values.flags.writeable = False
-    return radius
+        number(entry, f"Each {noun}", least=0, infinite=True)
+    array = array.astype(float).copy(deep=True)
+    array.values.flags.writeable = False
+    return array
 
 
 def _checked_radius(radius: Any) -> float | tuple[float, ...] | xr.DataArray:
@@ -120,7 +142,7 @@ def _checked_radius(radius: Any) -> float | tuple[float, ...] | xr.DataArray:
     if isinstance(radius, xr.DataArray | np.ndarray) and radius.ndim == 0:
         radius = radius.item()
     if isinstance(radius, xr.DataArray):
-        return _checked_labelled(radius)
+        return checked_labelled(radius, "radius")
     # To iterate over these gives labels, or no fixed order.
     if isinstance(radius, Mapping | Set | pd.DataFrame):
         raise TypeError(

@@ -18,6 +18,7 @@ class Anchors(NamedTuple):
 
     ``multiplier`` and ``radius`` are a ball's. Values are measured from the ``pivot``, and ``lowest`` is the least
     that has mass. ``center`` is the integrand's mean. A cell is ``saturated`` if all mass has moved to the lowest.
+    A ratio bound has no multiplier or radius, and keeps its lower and its upper ratio in their places.
     """
 
     multiplier: Floats
@@ -36,6 +37,10 @@ class Influence:
 
     # Whether `anchors` reads the worst-case distribution.
     needs_distribution = False
+
+    def of_cells(self, cells: Integers) -> "Influence":
+        """The form whose `anchors` are for these cells of the whole problem."""
+        return self
 
     def anchors(self, solution: Solution, radius: Any, lowest: Floats, batch: Batch | None) -> Anchors:
         """The anchors at a solution, with a ``center`` of 0. There is a ``batch`` if the distribution is needed."""

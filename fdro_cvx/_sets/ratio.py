@@ -3,25 +3,43 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
-from .._core.arrays import Batch, Floats
+from .._core.arrays import Batch, Floats, Integers
 from .._core.checks import number
 from .._core.errors import EmptySetError
 from .._core.solution import Solution
-from .._primal.region import Neighbourhood, Region, relative
-from .base import UncertaintySet
+from .._primal.region import ROUNDING, Neighbourhood, Region, relative
+from .base import UncertaintySet, checked_labelled, labelled_text
 from .influence import Anchors, Influence
-from .support import Supports
+from .support import Supports, Tabulate
 
 if TYPE_CHECKING:
     from .._primal.decision import Decision
 
+_NEEDS = "p and p0 both sum to one, so it needs lower <= 1 <= upper"
 
-@dataclass(frozen=True, kw_only=True)
+
+def _checked_bound(bound: Any, name: str) -> float | xr.DataArray:
+    if isinstance(bound, pd.Series):
+        bound = xr.DataArray(bound)
+    if isinstance(bound, xr.DataArray):
+        return checked_labelled(bound, f"{name} bound") if bound.ndim else _checked_bound(bound.item(), name)
+    if isinstance(bound, Iterable) and not isinstance(bound, str):
+        raise TypeError(
+            f"{name} must be a number or a DataArray, not a {type(bound).__name__}. For one bound for each "
+            "action, write xr.DataArray([2, 3], coords={'action': ['a', 'b']})."
+        )
+    return number(bound, name, least=0, infinite=True)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RatioBound(UncertaintySet):
     """The distributions p with lower ≤ p / p0 ≤ upper on every atom.
 
@@ -29,74 +47,152 @@ class RatioBound(UncertaintySet):
     ----------
     lower, upper
         ``upper=2`` says that no group more than doubles. Alone, ``upper=1/a`` gives the mean of the
-        worst share ``a`` of outcomes, which is CVaR.
+        worst share ``a`` of outcomes, which is CVaR. A ``DataArray`` is matched by label. In a reward
+        set it gives each pair its own bound, and in a context set each context. For :func:`worst_case`
+        it may run along any dimension or coordinate of the values.
 
     Examples
     --------
-    >>> import fdro_cvx as fd
+    >>> import fdro_cvx as fd, xarray as xr
     >>> fd.worst_case([0, 1, 2, 3], fd.RatioBound(upper=2)).value.item()
     0.5
+    >>> fd.worst_case([0, 1, 2, 3], fd.RatioBound(upper=xr.DataArray([1, 2, 4, 4], dims="outcome"))).value.item()
+    1.0
     """
 
-    lower: float = 0.0
-    upper: float = math.inf
+    lower: Any = 0.0
+    upper: Any = math.inf
 
     _meaning = "each share may grow or shrink only by a bounded factor"
-    _keeps_support = _can_pool = True
+    _keeps_support = True
+    # Once labelled bounds are matched to the data: each bound as (cell, atom), with length 1 where it is constant.
+    _tables: ClassVar[tuple[Floats, Floats] | None] = None
 
     def __post_init__(self) -> None:
         for name in ("lower", "upper"):
-            object.__setattr__(self, name, number(getattr(self, name), name, least=0, infinite=True))
-        if not self.lower <= 1 <= self.upper:
-            raise EmptySetError(
-                f"{self!r} is empty: p and p0 both sum to one, so it needs lower <= 1 <= upper."
-            )
+            object.__setattr__(self, name, _checked_bound(getattr(self, name), name))
+        if not np.min(self.lower) <= 1 <= np.max(self.upper):
+            raise EmptySetError(f"{self!r} is empty: {_NEEDS}.")
+
+    def __repr__(self) -> str:
+        lower, upper = (
+            labelled_text(bound) if isinstance(bound, xr.DataArray) else repr(bound)
+            for bound in (self.lower, self.upper)
+        )
+        return f"RatioBound(lower={lower}, upper={upper})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, RatioBound) or repr(self) != repr(other):
+            return False
+        return all(bound.equals(getattr(other, name)) for name, bound in self._labelled().items())
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def _labelled(self) -> dict[str, xr.DataArray]:
+        bounds = {"lower": self.lower, "upper": self.upper}
+        return {name: bound for name, bound in bounds.items() if isinstance(bound, xr.DataArray)}
+
+    def _matched(self, tabulate: Tabulate) -> UncertaintySet:
+        if self._tables or not self._labelled():
+            return self
+        tables = (
+            tabulate(bound, f"{name} bound") if isinstance(bound, xr.DataArray) else np.full((1, 1), bound)
+            for name, bound in (("lower", self.lower), ("upper", self.upper))
+        )
+        return self._with(_tables=tuple(tables))
+
+    @property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        """The two bounds as (cell, atom) tables. Labelled ones must have been matched."""
+        return self._tables or (np.full((1, 1), self.lower), np.full((1, 1), self.upper))
+
+    @property
+    def _can_pool(self) -> bool:  # type: ignore[override]
+        return all(table.shape[1] == 1 for table in self._tables) if self._tables else not self._labelled()
+
+    @property
+    def _may_be_empty(self) -> bool:  # type: ignore[override]
+        return bool(np.max(self.lower) > 1 or np.min(self.upper) < 1)
 
     @property
     def _influence(self) -> Influence:  # type: ignore[override]
-        return _RatioInfluence(self.lower, self.upper)
+        return _RatioInfluence(self)
+
+    def _on_atoms(self, supports: Supports) -> tuple[Floats, Floats]:
+        """Each bound as one entry, or as one for each atom. Bounds that no distribution meets are refused."""
+        batch = supports.batch
+        lower, upper = (supports.on_atoms(table) for table in self._bounds)
+        if self._tables and self._may_be_empty:
+            most = batch.mean(np.minimum(upper, 1e300))
+            is_crossed = batch.max((lower > upper) & (batch.nominal > 0))
+            least = batch.mean(np.minimum(lower, 1e300))
+            for cell in np.flatnonzero(is_crossed | (least > 1 + ROUNDING) | (most < 1 - ROUNDING))[:1]:
+                cause = "a lower bound lies above its upper one"
+                if not is_crossed[cell]:
+                    cause = f"{_NEEDS} on average, but they average {least[cell]:.6g} and {most[cell]:.6g}"
+                raise EmptySetError(f"No distribution{supports.where(cell)} lies in {self!r}: {cause}.")
+        return lower, upper
 
     def _region(self, supports: Supports, radius: None) -> Region:
-        return _RatioRegion(supports.batch, self.lower, self.upper)
+        return _RatioRegion(supports.batch, *self._on_atoms(supports))
 
     def _dual(self, supports: Supports, radius: None, distribution: bool) -> Solution:
         from .._dual.ordered import solve_ratio
 
-        return solve_ratio(supports.batch, self.lower, self.upper)
+        return solve_ratio(supports.batch, *self._on_atoms(supports))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _RatioInfluence(Influence):
-    """Values below the pivot have the ratio ``upper``, and those above it ``lower``."""
+    """Values below the pivot have the upper ratio, and those above it the lower.
 
-    lower: float
-    upper: float
+    Bounds that differ between ``cells`` are kept in the anchors. Those that differ between atoms belong to a
+    context set, whose influence is only ever taken at its own atoms, in order.
+    """
+
+    ratio_bound: RatioBound
+    cells: Integers | None = None
 
     needs_distribution = True
+
+    def of_cells(self, cells: Integers) -> Influence:
+        return replace(self, cells=cells)
+
+    def _ratios(self, by_cell: Iterable[Floats], size: int) -> list[Floats]:
+        """The two bounds for ``size`` values: those of the values' cells, unless they differ between atoms."""
+        pairs = zip(self.ratio_bound._bounds, by_cell, strict=True)
+        return [np.resize(table, size) if table.shape[1] > 1 else own for table, own in pairs]
 
     def anchors(self, solution: Solution, radius: None, lowest: Floats, batch: Batch | None) -> Anchors:
         assert batch is not None
         assert solution.probability is not None
-        is_raised = solution.probability > (self.lower + 1e-9) * batch.nominal
+        lower, upper = (
+            table[self.cells, 0] if len(table) > 1 else np.full(len(batch), table.max())
+            for table in self.ratio_bound._bounds
+        )
+        least, _ = self._ratios(map(batch.repeat, (lower, upper)), len(batch.values))
+        is_raised = solution.probability > (least + 1e-9) * batch.nominal
         pivot = np.maximum(batch.max(np.where(is_raised, batch.values, -np.inf)), lowest)
-        saturated = (pivot == lowest) & (self.lower == 0)
-        return super().anchors(solution, radius, lowest, batch)._replace(pivot=pivot, saturated=saturated)
+        return Anchors(lower, upper, pivot, lowest, np.zeros(len(batch)), (pivot == lowest) & (lower == 0))
 
     def integrand(self, values: Floats, at: Anchors) -> Floats:
+        lower, upper = self._ratios((at.multiplier, at.radius), len(values))
         excess = values - at.pivot
-        return np.where(excess < 0, self.upper if np.isfinite(self.upper) else 0.0, self.lower) * excess
+        return np.where(excess < 0, np.where(np.isfinite(upper), upper, 0.0), lower) * excess
 
     def informative_share(self, radius: None) -> Floats:
-        return np.array([1 / (1 + (self.upper - 1) * (1 - self.lower)) if self.lower < 1 else 1.0])
+        lower, upper = (table[:, 0] for table in self.ratio_bound._bounds)
+        return 1 / (1 + np.where(lower < 1, upper - 1, 0.0) * (1 - lower))
 
 
 class _RatioRegion(Neighbourhood):
     _keeps_support = True
 
-    def __init__(self, batch: Batch, lower: float, upper: float) -> None:
+    def __init__(self, batch: Batch, lower: Floats, upper: Floats) -> None:
         super().__init__(batch)
-        self.least = lower * batch.nominal
-        self.most = np.minimum(min(upper, 1e300) * batch.nominal, 1.0)
+        self.least = np.minimum(lower, 1e300) * batch.nominal
+        self.most = np.minimum(np.minimum(upper, 1e300) * batch.nominal, 1.0)
 
     def write(self, p: Any) -> list[Any]:
         return [p >= self.least, p <= self.most]
@@ -106,8 +202,11 @@ class _RatioRegion(Neighbourhood):
 
     def pose(self, decision: Decision) -> list[Any]:
         least, most = (limit[decision.free] / decision.scale for limit in (self.least, self.most))
+        x = decision.x
+        if ((self.least > self.batch.nominal) | (self.most < self.batch.nominal)).any():
+            x = x + decision.leeway(len(least))
         # A limit far above the variable's scale is divided down, so that it does not swamp the other rows.
-        return [decision.x >= least, decision.x / np.maximum(most, 1) <= np.minimum(most, 1)]
+        return [x >= least, x / np.maximum(most, 1) <= np.minimum(most, 1)]
 
     def repair(self, probability: Floats) -> Floats:
         """Clip to the limits, and let the atoms that have room make up the total."""

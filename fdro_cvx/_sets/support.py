@@ -7,12 +7,16 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from .._core.arrays import Array, Batch, Floats, Integers
 from .._core.checks import listed, suggestion
 
 # A column's entries for the given cell numbers and places along the distribution.
 Column = Callable[[Integers, Integers], Array]
+# ``tabulate(array, noun)`` matches a labelled array to the whole problem, as (cell, place along the distribution).
+# An axis along which it does not vary has length 1. The noun, such as "upper bound", is for messages.
+Tabulate = Callable[[xr.DataArray, str], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +27,7 @@ class Supports:
     problem each one is, and ``places`` where each atom lies along the dimension ``dim`` of length
     ``length``; by default both count from 0. ``variable_users`` notes which set and cell first
     used each CVXPY variable, and how. ``is_whole`` says that the batch has every cell of the problem.
+    ``tabulate`` matches the labelled bounds of a context set, which is given before the contexts are known.
     """
 
     batch: Batch
@@ -37,6 +42,7 @@ class Supports:
     of_pairs: bool = False
     variable_users: dict[int, tuple[object, int, set[str] | None]] = field(default_factory=dict)
     is_whole: bool = True
+    tabulate: Tabulate | None = None
 
     @cached_property
     def cell_numbers(self) -> Integers:
@@ -58,6 +64,11 @@ class Supports:
     def with_rows(self, values: Floats) -> Self:
         """The atoms of this one distribution, once for each row of other ``values``."""
         return replace(self, batch=Batch.dense(values, self.batch.mass), variable_users={})
+
+    def on_atoms(self, table: Floats) -> Floats:
+        """A table from ``tabulate`` as one entry for each atom, or as a single entry if it has only one."""
+        cells = self.batch.repeat(self.cell_numbers) if table.shape[0] > 1 else 0
+        return np.atleast_1d(table[cells, self.atom_places if table.shape[1] > 1 else 0])
 
     def where(self, cell: int) -> str:
         """Words that place a cell in a message, or nothing if there is only one."""

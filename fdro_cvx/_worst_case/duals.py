@@ -32,7 +32,7 @@ def solve_dual(problem: Problem, distribution: bool) -> Solution | None:
     # Where only the groups' shares move, each group is one atom with its nominal means.
     grouping = None if parts.groups is None else parts.groups._grouping(supports)
     if grouping:
-        supports = Supports(grouping.pooled)
+        supports = Supports(grouping.pooled, describe=supports.describe, numbers=supports.numbers)
         features = [grouping.mean(feature) for feature in features]
     solution = (
         _with_moments(supports.batch, radius, parts.moments, features)

@@ -243,26 +243,47 @@ class Labelled:
         everywhere = self.template.coords[name].variable.set_dims(self.sizes).values
         return everywhere[(*(np.unravel_index(cells, self.shape) if self.shape else ()), places)]
 
+    def _by_label(self, array: xr.DataArray, noun: str) -> xr.Variable:
+        """A labelled radius or bound on the dimensions of the values. Only a bound may differ between atoms."""
+        template = self.template
+        is_radius = noun == "radius"
+        allowed = self.cell_dims if is_radius else tuple(self.sizes)
+        if array.dims == ("dim_0",) and allowed == (self.dim,):
+            # A Series whose index has no name can only mean the one dimension that there is.
+            array = array.rename(dim_0=self.dim) if self.dim != "dim_0" else array
+        picks = {}
+        for dim in array.dims:
+            if (
+                dim in template.coords
+                and dim not in template.dims
+                and set(template[dim].dims) <= set(allowed)
+            ):
+                column = template[dim].variable
+                places = positions(array[dim].values, column.values.ravel(), f"the {noun}", dim)
+                picks[dim] = xr.Variable(column.dims, places.reshape(column.shape))
+            elif dim not in allowed:
+                remedy = "To sweep over radii, give a list." if is_radius else "Rename its dimension."
+                raise ValueError(
+                    f"The {noun} varies along {dim!r}, but the {'distributions' if is_radius else 'values'} vary "
+                    f"along: {listed(allowed)}. {remedy}"
+                )
+        return aligned(array, template, f"the {noun}").variable.isel(picks)
+
+    def _tabulate(self, array: xr.DataArray, noun: str) -> Floats:
+        """A labelled radius or bound as (cell, atom), with length 1 along an axis on which it does not vary."""
+        variable = self._by_label(array, noun)
+        dims = (*(() if variable.dims == (self.dim,) else self.cell_dims), self.dim)
+        sizes = {dim: self.sizes[dim] for dim in dims} | {self.dim: variable.sizes.get(self.dim, 1)}
+        return variable.set_dims(sizes).values.reshape(-1, sizes[self.dim])
+
     def _radius_by_cell(self, radius: xr.DataArray) -> Floats:
         """A labelled radius as one entry for each cell."""
-        template = self.template
-        picks = {}
-        for dim in radius.dims:
-            if dim in template.coords and dim not in template.dims and self.dim not in template[dim].dims:
-                column = template[dim].variable
-                places = positions(radius[dim].values, column.values.ravel(), "the radius", dim)
-                picks[dim] = xr.Variable(column.dims, places.reshape(column.shape))
-            elif dim not in self.cell_dims:
-                raise ValueError(
-                    f"The radius varies along {dim!r}, but the distributions vary along: {listed(self.cell_dims)}. "
-                    "To sweep over radii, give a list."
-                )
-        by_cell = aligned(radius, template, "the radius").variable.isel(picks)
-        return by_cell.set_dims(dict(zip(self.cell_dims, self.shape, strict=True))).values.ravel()
+        return self._tabulate(radius, "radius").ravel()
 
     def problems(self) -> list[Problem]:
         """One problem for each radius of the sweep, or the only one."""
-        return [step.on(self.supports) for step in sweep_steps(self.uncertainty_set, self._radius_by_cell)]
+        steps = sweep_steps(self.uncertainty_set._matched(self._tabulate), self._radius_by_cell)
+        return [step.on(self.supports) for step in steps]
 
     def by_cell(self, steps: list[Any], swept: bool = True) -> tuple[tuple[Hashable, ...], Array]:
         """The dimensions and data of a variable with one entry for each cell at each step."""

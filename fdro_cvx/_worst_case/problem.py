@@ -44,9 +44,11 @@ class SetAtRadius:
         return self.radii[0]
 
     def on(self, supports: Supports) -> "Problem":
-        """The problem of some cells, each with its own radius."""
+        """The problem of some cells, each with its own radius and bounds."""
         radii = self.radii if supports.numbers is None else _of_cells(self.radii, supports.numbers)
-        return Problem(self.uncertainty_set, supports, radii)
+        if supports.tabulate is None:
+            return Problem(self.uncertainty_set, supports, radii)
+        return Problem(self.uncertainty_set._matched(supports.tabulate), supports, radii)
 
 
 NO_SHIFT = SetAtRadius(KLBall(0), (np.zeros(1),))

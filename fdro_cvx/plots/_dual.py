@@ -1,4 +1,4 @@
-"""The dual function of a KL ball, which touches the primal value at its best multiplier."""
+"""The dual function of a divergence ball, which touches the primal value at its best multiplier."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from .._core.arrays import Floats
+from .._core.arrays import Batch, Floats
 from .._core.descriptions import read_descriptions
+from .._primal.region import BallRegion
 from .._saved.format_1 import migrated
+from .._sets.cressie_read import CressieReadBall
+from .._sets.support import Supports
 from .._worst_case.alignment import as_floats
 from ._canvas import (
     COLOURS,
@@ -27,21 +30,28 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _radius(result: xr.Dataset, name: str, sweep: str) -> float:
-    """The radius of the KL ball that the attribute ``name`` describes, at the chosen step of any ``sweep``."""
+def _ball(result: xr.Dataset, name: str, sweep: str) -> CressieReadBall:
+    """The ball that the attribute ``name`` describes, at the chosen step of any ``sweep``. KL is the power 1."""
     members = read_descriptions(migrated(result).attrs, name)
     if sweep in result.coords:
         members = [member.at_radius(result[sweep]) for member in members]
-    if len(members) != 1 or (radius := members[0].kl_radius) is None:
+    kinds = [member.kind for member in members]
+    if kinds == ["Ball"]:
         raise ValueError(
-            "dual_curve draws the dual of a KLBall alone, with one radius, but the set is "
+            f"dual_curve cannot draw {members[0].text}, since a result does not hold the distance that you wrote. "
+            "Sweep its radius and use value_by_radius, whose slope is the multiplier."
+        )
+    is_known = kinds in (["KLBall"], ["CressieReadBall"])
+    if not (is_known and isinstance(radius := members[0].arguments.get("radius"), float)):
+        raise ValueError(
+            "dual_curve draws the dual of a CressieReadBall or a KLBall alone, with one radius, but the set is "
             f"{result.attrs.get(name, 'not recorded')}."
         )
     if np.isinf(radius):
         raise ValueError(
             "At an infinite radius every multiplier above 0 gives an infinite bound. Use a finite one."
         )
-    return radius
+    return CressieReadBall(radius, power=members[0].arguments.get("power", 1))
 
 
 def _given_values(result: xr.Dataset, values: Any) -> Floats:
@@ -61,32 +71,34 @@ def _given_values(result: xr.Dataset, values: Any) -> Floats:
     )
 
 
-def _solved_problem(result: Any, values: Any) -> tuple[Floats, Floats, Floats, float, float]:
-    """The values, the nominal and worst-case probabilities, the radius and the multiplier of a result's KL ball."""
+def _solved_problem(result: Any, values: Any) -> tuple[Floats, Floats, Floats, CressieReadBall, float]:
+    """The values, the nominal and worst-case probabilities, the ball and the multiplier of a result."""
     is_policy = isinstance(result, xr.Dataset) and "context_value" in result
     prefix = "context_" if is_policy else ""
     require(
         result, [f"{prefix}probability", "value"], "worst_case (with its distribution) or a policy's result"
     )
     refuse_other_dims(result["value"], [])
-    radius = _radius(result, "context_set" if is_policy else "uncertainty_set", f"{prefix}radius")
+    ball = _ball(result, "context_set" if is_policy else "uncertainty_set", f"{prefix}radius")
     if is_policy and values is not None:
         raise ValueError("A policy's result holds its own values, as context_value. Leave out values.")
     values = result["context_value"].values if is_policy else _given_values(result, values)
     nominal = result[f"nominal_{prefix}probability"].values
     worst = result[f"{prefix}probability"].values
     held = nominal > 0
-    return values[held], nominal[held], worst[held], radius, result[f"{prefix}multiplier"].item()
+    return values[held], nominal[held], worst[held], ball, result[f"{prefix}multiplier"].item()
 
 
-def _dual(values: Floats, nominal: Floats, radius: float, multiplier: float) -> float:
-    """The dual function −α log Σ p0 exp(−v/α) − α δ (Eq. 5), shifted by the smallest value against overflow."""
-    low = values.min()
-    return float(low - multiplier * (np.log(nominal @ np.exp((low - values) / multiplier)) + radius))
+def _dual(values: Floats, nominal: Floats, ball: CressieReadBall, multipliers: Floats) -> Floats:
+    """The dual function at each multiplier α. For a KL ball it is −α log Σ p0 exp(−v/α) − α δ (Eq. 5)."""
+    region = ball._region(Supports(Batch.dense(values, nominal)), np.array([ball.radius]))
+    assert isinstance(region, BallRegion)
+    least = np.concatenate([region.lagrangian(values, multiplier) for multiplier in multipliers[:, None]])
+    return least - multipliers * ball.radius
 
 
 def dual_curve(result: xr.Dataset, values: Any = None, *, ax: Axes | None = None) -> Axes:
-    """The dual bound of a KL ball at each multiplier, with the primal value that it rises to meet.
+    """The dual bound of a ball at each multiplier, with the primal value that it rises to meet.
 
     The primal value is the mean under the result's worst-case distribution. Every multiplier gives
     a bound on it, and the best one touches it.
@@ -95,7 +107,7 @@ def dual_curve(result: xr.Dataset, values: Any = None, *, ax: Axes | None = None
     ----------
     result
         A result of ``worst_case`` for one distribution, or a policy's result, whose context layer
-        is drawn. The set must be a ``KLBall`` alone.
+        is drawn. The set must be a ``KLBall`` or a ``CressieReadBall`` alone.
     values
         For a result of ``worst_case``, the values that it was given, in the same order.
     ax
@@ -109,7 +121,7 @@ def dual_curve(result: xr.Dataset, values: Any = None, *, ax: Axes | None = None
     >>> round(float(ax.lines[0].get_ydata().max()), 4)
     1.3745
     """
-    values, nominal, worst, radius, best = _solved_problem(result, values)
+    values, nominal, worst, ball, best = _solved_problem(result, values)
     sign = 1.0 if higher_is_better(result) else -1.0
     value_range = float(np.ptp(values)) or 1.0
     # At radius 0 and in a saturated ball, the bound meets the primal only at an end of the axis.
@@ -117,7 +129,7 @@ def dual_curve(result: xr.Dataset, values: Any = None, *, ax: Axes | None = None
         multipliers = best * np.logspace(-1, 1, 101)
     else:
         multipliers = value_range * (np.logspace(-1, 2, 101) if best else np.logspace(-3, 0, 101))
-    bounds = [sign * _dual(sign * values, nominal, radius, multiplier) for multiplier in multipliers]
+    bounds = sign * _dual(sign * values, nominal, ball, multipliers)
     with drawing(ax) as ax:
         handles = [
             ax.plot(multipliers, bounds, color=WORST)[0],

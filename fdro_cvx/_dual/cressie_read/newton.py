@@ -212,7 +212,7 @@ def _solve_part(batch: Batch, radius: Floats, power: float, probability: Floats 
     if probability is not None:
         for side in sides.T:
             _add_weights(x, nominal, arrays[2], power, side.copy(), probability)
-        if (needs_no_search := ~sides["share"].any(axis=1)).any():
+        if (needs_no_search := np.asarray(~sides["share"].any(axis=1))).any():
             is_kept = (x == 0) | batch.repeat(cells["beta"] == 0)
             probability += batch.repeat(needs_no_search) * batch.normalised(batch.atom_mass * is_kept)
     return cells
@@ -220,7 +220,9 @@ def _solve_part(batch: Batch, radius: Floats, power: float, probability: Floats 
 
 def solve_by_newton(batch: Batch, radius: Floats, power: float, distribution: bool) -> Solution:
     """The worst case of every ordinary cell, and the value NaN for the others."""
-    found = {name: np.empty(len(batch)) for name in ("value", "nominal_value", "multiplier", "divergence")}
+    found: dict[str, Any] = {
+        name: np.empty(len(batch)) for name in ("value", "nominal_value", "multiplier", "divergence")
+    }
     probability = np.zeros(len(batch.values)) if distribution else None
     mass = batch.mass.astype(float, copy=False)
     offsets = batch.offsets

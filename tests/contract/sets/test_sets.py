@@ -30,6 +30,7 @@ def parts(values, nominal):
     return {
         "kl": fd.KLBall(0.15),
         "chi": fd.ChiSquareBall(0.4),
+        "hellinger": fd.CressieReadBall(0.15, power=0.5),
         "variation": fd.TotalVariationBall(0.2),
         "line": fd.WassersteinBall(0.4),
         "transport": fd.WassersteinBall(5, cost=lambda s: abs(s["age"][:, None] - s["age"])),
@@ -42,8 +43,8 @@ def parts(values, nominal):
 
 NAMES = list(parts(*people(np.random.default_rng(0))))
 WITH_DUAL = [
-    *((name,) for name in ("kl", "chi", "variation", "line", "transport", "ratio", "group")),
-    *((name, "group") for name in ("kl", "chi", "ratio")),
+    *((name,) for name in ("kl", "chi", "hellinger", "variation", "line", "transport", "ratio", "group")),
+    *((name, "group") for name in ("kl", "chi", "hellinger", "ratio")),
     ("kl", "moment"),
     ("group", "moment", "kl"),
 ]
