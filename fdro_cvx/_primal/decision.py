@@ -77,8 +77,10 @@ class Decision:
         return self.leeways[-1]
 
     def twin(self) -> "Decision":
-        """Another variable of the same form."""
-        return Decision(self.batch, self.free, self.on_all_atoms(self.scale), self.formulation)
+        """Another variable of the same form, whose leeways count as this one's."""
+        twin = Decision(self.batch, self.free, self.on_all_atoms(self.scale), self.formulation)
+        twin.leeways = self.leeways
+        return twin
 
     def solved(self) -> Floats:
         """The solver's probabilities. Noise below 0 is turned over, since a logarithm of p may need p > 0."""

@@ -20,10 +20,13 @@ _MOST_STEPS = 60
 # A search ends when R is within this share of its target, or the value is enclosed to this share of itself.
 _MISS = 1e-10
 _ENCLOSED = 1e-12
+# Where only the value is wanted, a step this short is not tried but extrapolated, with an error of its square.
+_LAST_STEP = 3e-6
 _LARGEST_BETA = 1e100
 
+# A cell's last trial below the root, or above it. The worst case mixes the two, each with its share.
 _SIDE = np.dtype([(name, float) for name in ("beta", "renyi", "mean", "log_normaliser", "share")])
-# A cell's search. ``sides`` are its last trials below and above the root, and the worst case is their mixture.
+# A cell's search, with the sums at its present β, and its answer.
 _CELL = np.dtype(
     [
         *((name, float) for name in ("low", "span", "target", "beta", "last_miss", *Sums._fields)),
@@ -115,6 +118,28 @@ def _cut(cell: Any, below: Any, above: Any, c: float) -> float:
 
 
 @compiled(forceinline=True)
+def _extrapolate(cell: Any, found: Trial, power: float) -> bool:
+    """Solve a cell from a β near its root, unless an atom's mass may run out on the way. Return whether it did."""
+    c = power - 1
+    miss = found.renyi - cell.target
+    if not (
+        abs(miss) <= _LAST_STEP * cell.target
+        and found.rounding <= _MISS * cell.target
+        and c * cell.beta < 0.9
+    ):
+        return False
+    # This is how much the logarithm of the multiplier rises from here to the root.
+    rise = miss / found.slope * (1 / (1 - c * cell.beta * found.mean) + c * c * found.slope)
+    if not abs(rise) <= _LAST_STEP:
+        return False
+    multiplier = cell.span * math.exp(c * found.log_normaliser) / cell.beta
+    excess = miss * (1 + power * c * cell.divergence)
+    cell.value = cell.low + (cell.span * found.mean + multiplier * excess)
+    cell.multiplier = multiplier * (1 + rise)
+    return True
+
+
+@compiled(forceinline=True)
 def _step(cell: Any, below: Any, above: Any, found: Trial, power: float) -> bool:
     """Take in what the cell's β gave, and move β within its bracket. Return whether the search goes on."""
     c = power - 1
@@ -137,7 +162,6 @@ def _step(cell: Any, below: Any, above: Any, found: Trial, power: float) -> bool
     if is_bracketed and (miss > cell.last_miss / 2 or not below.beta < beta < above.beta):
         is_steep = power > 2 and found.rounding <= _MISS * cell.target and not math.isnan(above.renyi)
         beta = _cut(cell, below, above, c) if is_steep else math.sqrt(below.beta * above.beta)
-        miss = 0.0 if is_steep else miss
     elif not below.beta < beta < above.beta:
         beta = 4 * below.beta if below.beta > 0 else above.beta / 4
     cell.beta = beta
@@ -152,6 +176,7 @@ def _solve_cells(
     offsets: Integers,
     radii: Floats,
     power: float,
+    distribution: bool,
     x: Floats,
     nominal: Floats,
     cells: Any,
@@ -183,8 +208,9 @@ def _solve_cells(
             found = trial(
                 Sums(cell.normaliser, cell.excess, cell.powered, cell.first, cell.second), cell.beta, power
             )
-            searching[still] = number
-            still += _step(cell, sides[number, 0], sides[number, 1], found, power)
+            if distribution or not _extrapolate(cell, found, power):
+                searching[still] = number
+                still += _step(cell, sides[number, 0], sides[number, 1], found, power)
         count = still
 
 
@@ -208,7 +234,16 @@ def _solve_part(batch: Batch, radius: Floats, power: float, probability: Floats 
     cells = np.zeros(len(batch), _CELL)
     sides = np.zeros((len(batch), 2), _SIDE)
     arrays = [contiguous_input(array) for array in (batch.values, batch.mass, batch.offsets, radius)]
-    _solve_cells(*arrays, power, x, nominal, cells, sides, np.empty(len(batch), dtype=np.int64))
+    _solve_cells(
+        *arrays,
+        power,
+        probability is not None,
+        x,
+        nominal,
+        cells,
+        sides,
+        np.empty(len(batch), dtype=np.int64),
+    )
     if probability is not None:
         for side in sides.T:
             _add_weights(x, nominal, arrays[2], power, side.copy(), probability)

@@ -54,6 +54,9 @@ def test_the_distribution_is_on_the_edge_and_the_multiplier_is_the_slope(power):
     np.testing.assert_allclose((p * values).sum(axis=1), found.value[1], atol=1e-12)
     np.testing.assert_allclose((found.value[0] - found.value[2]) / 2e-7, found.multiplier[1], rtol=1e-3)
     assert not p[q == 0].any()
+    brief = fd.worst_case(values, ball, nominal=nominal, distribution=False)
+    np.testing.assert_allclose(brief.value, found.value, rtol=0, atol=2e-10)
+    np.testing.assert_allclose(brief.multiplier, found.multiplier, rtol=1e-7)
 
 
 @pytest.mark.parametrize("power", [-1.3, 0, 1 / np.e, 1.001, np.pi])

@@ -115,7 +115,9 @@ def test_intersections_are_certified_and_an_empty_one_names_the_radius_needed():
         fd.worst_case(THREE, Variation(0.1) & fd.Moment(lambda s: s.value == 0, lower=0.5))
 
 
-@pytest.mark.parametrize("policy_class", [fd.Table(["age"]), fd.Tree(max_depth=1), fd.Softmax(["age"])], ids=repr)
+@pytest.mark.parametrize(
+    "policy_class", [fd.Table(["age"]), fd.Tree(max_depth=1), fd.Softmax(["age"])], ids=repr
+)
 def test_learning_matches_the_built_in_ball(policy_class, trial):
     log = fd.BanditLog(trial, context=["age"], action="sent", reward="voted")
     own, known = (
@@ -135,7 +137,7 @@ def test_a_saved_fit_needs_no_class_to_act_plot_and_report(trial, tmp_path):
     loaded = fd.load(tmp_path / "fit.nc")
     xr.testing.assert_identical(loaded, fit)
     one = loaded.sel(context_radius=0.1)
-    assert fd.action_probabilities(one, trial[trial.age == 20][:1])["mail"].item() == pytest.approx(1)
+    assert fd.action_probabilities(one, trial[trial.age == 20][:1]).sel(action="mail") == pytest.approx(1)
     assert fd.certify_policy(log, one, context_set=kind(0.1), reward_set=kind(0.02)).certified
     plt.close(fd.plots.value_by_radius(loaded).figure)
     with pytest.raises(ValueError, match="does not hold the distance"):
