@@ -208,7 +208,7 @@ class Ball(UncertaintySet):
     def __post_init__(self) -> None:
         object.__setattr__(self, "radius", self._radius)
         if self._is_users():
-            self._distance()
+            self._written_distance()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -229,7 +229,7 @@ class Ball(UncertaintySet):
         """Whether the ball is defined by its method ``distance``. A built-in one has a region of its own."""
         return cls._region is Ball._region
 
-    def _distance(self) -> Any:
+    def _written_distance(self) -> Any:
         """The method ``distance`` of a user's ball. Ball has none, so that the built-in balls do not inherit one."""
         if not callable(distance := getattr(self, "distance", None)):
             raise TypeError(
@@ -253,11 +253,11 @@ class Ball(UncertaintySet):
         return DistanceRegion(
             supports.batch,
             radius,
-            lambda cell, p: self._distance()(p, Support(supports, cell)),
+            lambda cell, p: self._written_distance()(p, Support(supports, cell)),
             lambda cell: f"{type(self).__name__}.distance{supports.where(cell)}",
         )
 
-    def _settings(self) -> dict[str, Any]:
+    def _shown_attributes(self) -> dict[str, Any]:
         """The public attributes of a user's ball, other than its radius."""
         names = [item.name for item in fields(self)] if is_dataclass(self) else vars(self)
         public = [name for name in names if name != "radius" and not name.startswith("_")]
@@ -277,7 +277,9 @@ class Ball(UncertaintySet):
     def _arguments(self) -> str:
         radius = self._radius
         text = labelled_text(radius) if isinstance(radius, xr.DataArray) else repr(np.array(radius).tolist())
-        return ", ".join([text, *(f"{name}={_setting_text(own)}" for name, own in self._settings().items())])
+        return ", ".join(
+            [text, *(f"{name}={_setting_text(own)}" for name, own in self._shown_attributes().items())]
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._arguments()})"
@@ -288,7 +290,9 @@ class Ball(UncertaintySet):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Ball) or type(self) is not type(other) or repr(self) != repr(other):
             return False
-        if not all(map(np.array_equal, self._settings().values(), other._settings().values())):
+        if not all(
+            map(np.array_equal, self._shown_attributes().values(), other._shown_attributes().values())
+        ):
             return False
         return not isinstance(self._radius, xr.DataArray) or self._radius.equals(other._radius)
 
