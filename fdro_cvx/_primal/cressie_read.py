@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # Divergences and radii are cut off here, so that an infinite radius holds even an infinite divergence.
 _LARGEST = 1e300
 # The formulas divide by the power. At this one they give their limit at 0, to the last digit.
-_NEARLY_ZERO = 1e-50
+NEARLY_ZERO = 1e-50
 # The least scale of a solver's variable.
 _UNSEEN = 1e-100
 
@@ -48,7 +48,7 @@ class CressieReadRegion(BallRegion):
     rank = 1
 
     def __init__(self, batch: Batch, radius: Floats, power: float) -> None:
-        self.power = power if abs(power) > _NEARLY_ZERO else _NEARLY_ZERO
+        self.power = power if abs(power) > NEARLY_ZERO else NEARLY_ZERO
         self._product = self.power * (self.power - 1)
         with np.errstate(over="ignore"):
             on_rarest = np.expm1((1 - power) * np.log(smallest_mass(batch))) / self._product
@@ -73,7 +73,7 @@ class CressieReadRegion(BallRegion):
         p = p if held.all() else p[held]
         if self.radius[0] == _LARGEST:
             return []
-        if self.power == _NEARLY_ZERO:
+        if self.power == NEARLY_ZERO:
             return [cp.sum(cp.rel_entr(nominal, p)) <= self.radius[0]]
         powers, cones = _powers(p, nominal, self.power)
         return [(cp.sum(powers) - 1) / self._product <= self.radius[0], cones]
@@ -85,7 +85,7 @@ class CressieReadRegion(BallRegion):
         batch = self.batch
         ones = np.ones(len(decision.scale))
         log_reference = np.log(decision.nominal) - np.log(decision.scale)
-        if k == _NEARLY_ZERO:
+        if k == NEARLY_ZERO:
             unit = batch.sizes / (1 + self.radius)
             weights = decision.nominal * batch.repeat(unit)[decision.free]
             return decision.sums(weights, log_reference - cp.log(decision.x)), unit, []

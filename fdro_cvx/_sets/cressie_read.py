@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Floats
+from .._core.arrays import Batch, Floats
 from .._core.checks import number
 from .._core.solution import Solution
-from .._primal.cressie_read import CressieReadRegion
+from .._primal.cressie_read import NEARLY_ZERO, CressieReadRegion
 from .._primal.region import Region
 from .base import Ball
 from .influence import Anchors, BallInfluence, Influence
@@ -23,7 +23,7 @@ _LARGEST_POWER = 1e6
 class _CressieReadInfluence(BallInfluence):
     power: float
 
-    def anchors(self, solution: Solution, radius: Any, lowest: Floats, batch: Any) -> Anchors:
+    def anchors(self, solution: Solution, radius: Any, lowest: Floats, batch: Batch | None) -> Anchors:
         """The pivot, at which the ratio p / p0 is one, lies k α δ above the worst-case value."""
         at = super().anchors(solution, radius, lowest, batch)
         return at._replace(pivot=solution.value + self.power * (at.pivot - solution.value))
@@ -34,7 +34,7 @@ class _CressieReadInfluence(BallInfluence):
 
         Far below all atoms it would grow too fast, so there it goes on straight, as a KL ball's does.
         """
-        k = self.power or 1e-50
+        k = self.power if abs(self.power) > NEARLY_ZERO else NEARLY_ZERO
         c = k - 1
         exponent = (at.pivot - values) / at.multiplier
         at_lowest = (at.pivot - at.lowest) / at.multiplier
@@ -44,9 +44,9 @@ class _CressieReadInfluence(BallInfluence):
         return -at.multiplier * (np.expm1(k * log_ratio) / k + beyond)
 
     def informative_share(self, radius: Floats) -> Floats:
-        """With m = 1 + k (k − 1) δ = E t^k, this is m^(−2 / (k (k − 1))) near the power 1, as for normal values.
+        """With m = 1 + k (k − 1) δ, this is m^(−1 / (k − 1)) from the power 2 on: the least that the ball allows.
 
-        From the power 2 on it is m^(−1 / (k − 1)), which is the least that the ball allows.
+        Between the powers 1 and 2 it is m^(−2 / (k (k − 1))), which meets the KL ball's share at one end.
         """
         k = self.power
         return np.exp(-np.log1p(k * (k - 1) * radius) / (k - 1) * max(2 / k, 1))

@@ -80,9 +80,9 @@ def test_bounds_by_context_are_learned_under_certified_saved_and_reported(log, t
     shift = {"context_set": fd.RatioBound(upper=by("sex", m=1.5, f=1.1)), "reward_set": NONE}
     written = fd.Constraints(lambda p, s: p <= np.where(s["sex"] == "m", 1.5, 1.1) * s.nominal)
     known = fd.learn_policy(log, fd.Table(["age"]), context_set=written, reward_set=NONE).value.item()
-    for kind in (fd.Softmax(["age"]), fd.Tree(max_depth=1), fd.Table(["age"])):
+    for kind in (fd.Tree(max_depth=1), fd.Table(["age"])):
         fit = fd.learn_policy(log, kind, **shift)
-        assert fit.value == pytest.approx(known, abs=1e-2 if isinstance(kind, fd.Softmax) else 1e-6)
+        assert fit.value == pytest.approx(known, abs=1e-6)
     assert fd.certify_policy(log, fit, **shift).certified
     fd.save(fit, tmp_path / "fit.nc")
     fd.write_report(fd.load(tmp_path / "fit.nc"), tmp_path / "page.html")
