@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 _LARGEST = 1e300
 # The formulas divide by the power. At this one they give their limit at 0, to the last digit.
 NEARLY_ZERO = 1e-50
+# This close to the powers 0 and 1, a power cone keeps fewer digits than the limit's exponential cone, so the
+# solver gets that. The checks and the bound still use the power itself.
+_NEAR_LIMIT = 1e-7
 # The least scale of a solver's variable.
 _UNSEEN = 1e-100
 
@@ -73,8 +76,9 @@ class CressieReadRegion(BallRegion):
         p = p if held.all() else p[held]
         if self.radius[0] == _LARGEST:
             return []
-        if self.power == NEARLY_ZERO:
-            return [cp.sum(cp.rel_entr(nominal, p)) <= self.radius[0]]
+        if abs(self._product) < _NEAR_LIMIT:
+            terms = cp.rel_entr(nominal, p) if self.power < 0.5 else cp.rel_entr(p, nominal)
+            return [cp.sum(terms) <= self.radius[0]]
         powers, cones = _powers(p, nominal, self.power)
         return [(cp.sum(powers) - 1) / self._product <= self.radius[0], cones]
 
@@ -85,7 +89,10 @@ class CressieReadRegion(BallRegion):
         batch = self.batch
         ones = np.ones(len(decision.scale))
         log_reference = np.log(decision.nominal) - np.log(decision.scale)
-        if k == NEARLY_ZERO:
+        if abs(k - 1) < _NEAR_LIMIT:
+            terms = -cp.entr(decision.x) - cp.multiply(log_reference, decision.x)
+            return decision.weighted(terms), decision.unit, []
+        if abs(k) < _NEAR_LIMIT:
             unit = batch.sizes / (1 + self.radius)
             weights = decision.nominal * batch.repeat(unit)[decision.free]
             return decision.sums(weights, log_reference - cp.log(decision.x)), unit, []

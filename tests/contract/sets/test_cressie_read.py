@@ -59,7 +59,7 @@ def test_the_distribution_is_on_the_edge_and_the_multiplier_is_the_slope(power):
     np.testing.assert_allclose(brief.multiplier, found.multiplier, rtol=1e-7)
 
 
-@pytest.mark.parametrize("power", [-1.3, 0, 1 / np.e, 1.001, np.pi])
+@pytest.mark.parametrize("power", [-1.3, 0, 1e-12, 1 / np.e, 1 - 1e-9, 1.001, np.pi])
 def test_exact_cones_certify_the_dual_from_no_shift_to_any(power):
     ball = fd.CressieReadBall([0, 0.1, 2, np.inf], power=power)
     proof = fd.certify(FIVE, ball, nominal=[0, 1, 2, 3, 4])
