@@ -11,6 +11,7 @@ from ._api.diagnose import diagnose as diagnose
 from ._api.evaluate import evaluate_policy as evaluate_policy
 from ._api.learn import learn_policy as learn_policy
 from ._api.log import BanditLog as BanditLog
+from ._api.optimize import optimize_worst_case as optimize_worst_case
 from ._api.predict import action_probabilities as action_probabilities
 from ._api.read_log import read_log as read_log
 from ._api.rewards import fit_rewards as fit_rewards
@@ -18,6 +19,7 @@ from ._api.rewards import worst_rewards as worst_rewards
 from ._api.worst_case import certify as certify
 from ._api.worst_case import primal_problem as primal_problem
 from ._api.worst_case import worst_case as worst_case
+from ._api.worst_mean import worst_mean as worst_mean
 from ._core.errors import AccuracyWarning as AccuracyWarning
 from ._core.errors import CoverageWarning as CoverageWarning
 from ._core.errors import EmptySetError as EmptySetError

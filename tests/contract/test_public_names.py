@@ -29,6 +29,9 @@ SIGNATURES = {
     "certify": "values, uncertainty_set, *, nominal=None, dim=None, higher_is_better=True, solver=None, "
     "tolerance=1e-06",
     "primal_problem": "values, uncertainty_set, *, nominal=None, higher_is_better=True",
+    "worst_mean": "values, uncertainty_set, *, nominal=None, higher_is_better=True",
+    "optimize_worst_case": "values, uncertainty_set, *, constraints=(), nominal=None, higher_is_better=True, "
+    "solver=None, tolerance=1e-06",
     "BanditLog": f"frame, {LOG}",
     "read_log": f"path, {LOG}, sep=None, decimal=None, encoding='utf-8', skiprows=0, sheet=None",
     "fit_rewards": "log, reward_model='auto'",
