@@ -95,6 +95,13 @@ def worst_case(
         call = partial(worst_case, higher_is_better=higher_is_better, **options)
         return Chunked(values, uncertainty_set, nominal, dim, higher_is_better).lazily(call)
     labelled = Labelled(values, uncertainty_set, nominal, dim, higher_is_better)
+    return labelled_worst_case(labelled, method, solver, distribution)
+
+
+def labelled_worst_case(
+    labelled: Labelled, method: str = "auto", solver: str | None = None, distribution: bool = True
+) -> xr.Dataset:
+    """The result of :func:`worst_case` for arguments that are already checked."""
     with recorded_warnings() as warnings:
         steps = [
             solve(problem, method, solver, distribution) for problem in tracked(labelled.problems(), "Radii")
@@ -118,9 +125,9 @@ def worst_case(
         variables,
         labelled.coords(distribution, **constraints),
         warnings=warnings,
-        **uncertainty_set._attrs("uncertainty_set"),
+        **labelled.uncertainty_set._attrs("uncertainty_set"),
         method="dual" if steps[0].bound is None else "primal",
-        higher_is_better=int(higher_is_better),
+        higher_is_better=int(labelled.sign > 0),
     )
 
 

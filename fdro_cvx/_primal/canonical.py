@@ -158,7 +158,10 @@ def _offsets(matrix: Any, b: Floats, simplices: Integers) -> Floats:
 
 
 def canonical(variables: Sequence[Any], constraints: Sequence[Any], simplices: Integers) -> Canonical:
-    """The conic form of constraints on x, the variables' entries. ``simplices`` numbers its parts that sum to one."""
+    """The conic form of constraints on x, the variables' entries. ``simplices`` numbers its parts that sum to one.
+
+    Entries beyond the length of ``simplices`` belong to u.
+    """
     constraints = [item.args[0] >= 0 if isinstance(item, cp.NonNeg) else item for item in constraints]
     scalars = [k for k, item in enumerate(constraints) if isinstance(item, _COMPARISONS) and item.size == 1]
     shift = cp.Variable(len(scalars) + 1)

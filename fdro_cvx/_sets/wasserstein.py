@@ -121,7 +121,7 @@ class WassersteinBall(Ball):
     def _check(self, supports: Supports, limit: int, what: str) -> None:
         if self.cost is None and supports.of_contexts:
             raise ValueError(
-                "A WassersteinBall over contexts needs cost=, since contexts have no natural distance. "
+                "A WassersteinBall over contexts or scenarios needs cost=, since they have no natural distance. "
                 "Write, for example, cost=lambda s: abs(s['age'][:, None] - s['age'])."
             )
         limits.refuse_above(limit, int(supports.batch.sizes.max()), what, _FEWER_ATOMS)

@@ -1,0 +1,274 @@
+"""The best worst case by a proximal bundle method, with a proof of how far it is from the optimum.
+
+Each step maximises the lowest of the cuts, less a quadratic penalty on the distance from the centre, over the
+user's constraints. The penalty is the worst mean's own curvature, so where that is smooth only the newest cut
+counts, and the step is Newton's. At a kink, older cuts hold the step back.
+
+The step's multipliers mix the cuts into one, which is the mean under a distribution of the set, and bound that
+mean over the constraints. The optimum lies between this bound and the proved worst mean of the best point.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from .._core.arrays import Floats
+from .._core.solution import Proof
+from .._primal.program import LADDER, run
+from .curvature import Curvature, weights_from_influence
+from .cuts import Cuts
+from .feasible import Feasible, Step
+from .relaxed import Relaxed
+from .scenarios import Scenarios
+from .terms import Terms
+
+_MOST_STEPS = 1_000
+# The search ends when the gap has not fallen by a tenth in this many steps. An idle cut is kept as long.
+_PATIENCE = 60
+# A small penalty on every feature keeps a step finite in the directions where nothing bends.
+_RIDGE = 1e-6
+# Where the best values are all equal, as in a portfolio of cash, the unit is this share of their first range.
+_LEAST_UNIT = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A point, its features and gains, the range of the gains, and the proof of their worst mean."""
+
+    point: Floats
+    features: Floats
+    gains: Floats
+    span: float
+    proof: Proof
+
+    @property
+    def value(self) -> float:
+        """The worst mean."""
+        return float(self.proof.value[0])
+
+    @property
+    def floor(self) -> float:
+        """The least that the worst mean can be."""
+        return float(self.proof.bound[0])
+
+
+class Search:
+    """The ``best`` feasible trial so far, and two bounds on the optimum.
+
+    ``proved_ceiling`` rests on no tolerance, but is infinite unless the constraints bound the variables.
+    ``ceiling`` holds to a tolerance.
+    """
+
+    def __init__(self, scenarios: Scenarios, relaxed: Relaxed, solver: str, tolerance: float) -> None:
+        self.scenarios = scenarios
+        self.terms = Terms(relaxed.gains)
+        self.feasible = Feasible(relaxed, self.terms)
+        self.cuts = Cuts(self.terms.variable.size)
+        self.proved_ceiling = np.inf
+        self.ceiling = np.inf
+        self._relaxed = relaxed
+        self._solver = solver
+        self._aim = tolerance / 10
+        self._first_span = 0.0
+        self.best = self._first_trial()
+
+    def unit(self, trial: Trial) -> float:
+        """What a gap at this trial is a share of: the range of its values, unless they are all but equal."""
+        if not self._first_span:
+            return abs(trial.value) or 1.0
+        return max(trial.span, _LEAST_UNIT * self._first_span)
+
+    def is_closed(self) -> bool:
+        """Whether the best trial is near enough to a bound. One that is not proved must be nearer still."""
+        aim = self._aim * self.unit(self.best)
+        return self.proved_ceiling - self.best.floor <= aim or self.ceiling - self.best.floor <= aim / 5
+
+    def evaluate(self, point: Floats) -> Trial | None:
+        """The trial at a point, whose cut is kept. There is none outside the domain of the values."""
+        self.feasible.assign(point)
+        features = self.terms.features()
+        if not np.isfinite(features).all():
+            return None
+        gains = self.terms.constant + self.terms.times(features)
+        proof = self.scenarios.prove(gains)
+        if not np.isfinite(proof.distance[0]):
+            return None
+        span = float(np.ptp(gains[self.scenarios.problem.free]))
+        self._first_span = self._first_span or self._span_near(point, gains)
+        self.cuts.add(proof.ceiling[0], self.terms.transposed_times(proof.probability), features)
+        return Trial(point, features, gains, span, proof)
+
+    def _span_near(self, point: Floats, gains: Floats) -> float:
+        """The range of the gains at a point or, if they are all but equal there, a step to either side of it."""
+        free = self.scenarios.problem.free
+        magnitude = np.abs(gains - self.terms.constant)[free].max()
+        spans = [np.ptp(gains[free])]
+        if spans[0] < _LEAST_UNIT * magnitude:
+            size = self.feasible.sizes(magnitude)
+            for moved in (point - size, point + size):
+                self.feasible.assign(moved)
+                if np.isfinite(features := self.terms.features()).all():
+                    spans.append(np.ptp((self.terms.constant + self.terms.times(features))[free]))
+        return float(max(spans)) if max(spans) > 1e-12 * magnitude else 0.0
+
+    def _add_cut(self, probability: Floats, trial: Trial) -> None:
+        """Keep the cut of a distribution that is known to lie in the set."""
+        self.cuts.add(probability @ trial.gains, self.terms.transposed_times(probability), trial.features)
+
+    def _first_trial(self) -> Trial:
+        for point in self.feasible.starts(self._solver):
+            if (trial := self.evaluate(point)) is not None:
+                return trial
+        raise ValueError(
+            "No point was found at which the constraints hold and the worst case is finite. Check the domain "
+            "of the values, and the units of the constraints."
+        )
+
+    def _first_centre(self) -> Trial:
+        """The best trial, or the answer of the whole cone program where a step would cost about as much as that."""
+        scenarios = self.scenarios
+        best = self.best
+        is_smooth = weights_from_influence(scenarios.at(best.gains), best.proof, self.terms.rows) is not None
+        if (is_smooth or self.terms.variable.size < self.terms.rows) and scenarios.has_fast_dual():
+            return best
+        dual = scenarios.conic_dual((self._relaxed.gains - best.value) / self.unit(best))
+        problem = cp.Problem(cp.Maximize(dual.objective), [*dual.constraints, *self._relaxed.constraints])
+        if run(problem, self._solver, LADDER[1]) not in cp.settings.SOLUTION_PRESENT:
+            return best
+        point = self.feasible.with_present_values(best.point)
+        if not np.isfinite(point).all() or (centre := self.evaluate(point)) is None:
+            return best
+        if (probability := scenarios.nearest_member(dual.probability())) is not None:
+            self._add_cut(probability, centre)
+        return centre
+
+    def model(self, centre: Trial, size: Floats, unit: float) -> tuple[Step, Any, Any]:
+        """A step from the centre; how far the lowest cut then lies above the centre, in units; and what says so."""
+        feasible = self.feasible
+        origin = centre.point.copy()
+        origin[feasible.features] = centre.features - feasible.offset[feasible.features]
+        step = feasible.step(origin, size)
+        rise = cp.Variable()
+        slopes = self.cuts.slopes * size[feasible.features] / unit
+        heights = (self.cuts.at(centre.features) - centre.value) / unit
+        return step, rise, rise <= heights + slopes @ step.variable[feasible.features]
+
+    def _tighten(self, centre: Trial, step: Step, weights: Floats, unit: float) -> None:
+        """Lower the bounds to those that a solved step's multipliers give."""
+        total = weights.sum()
+        height = weights @ self.cuts.at(centre.features) / total
+        proved, near = self.feasible.most_gain(weights @ self.cuts.slopes / total, step, unit / total)
+        self.proved_ceiling = float(np.fmin(self.proved_ceiling, height + proved))
+        # The second bound holds only near its centre, so an older one is not kept.
+        self.ceiling = float(np.fmin(self.proved_ceiling, height + near))
+
+    def _solve_step(
+        self, centre: Trial, size: Floats, curvature: Curvature | None, stiffness: float, holding: bool
+    ) -> tuple[Floats, float, Floats] | None:
+        """The next point, the gain that the cuts promise there, and their weights. ``holding`` fixes the integers."""
+        features = self.feasible.features
+        # The objective is scaled so that the multiplier of each feature is not far below one.
+        unit = self.unit(centre) / np.sqrt(len(features))
+        step, rise, below_cuts = self.model(centre, size, unit)
+        penalty = 0.0
+        if curvature is not None:
+            move = step.variable[features]
+            ridge = stiffness * _RIDGE / np.sqrt(len(features)) * cp.sum_squares(move)
+            penalty = (curvature.of(move, size[features], stiffness / unit) + ridge) / 2
+        held = [step.variable[self.feasible.integers] == 0] if holding else []
+        problem = cp.Problem(cp.Minimize(penalty - rise), [below_cuts, *step.constraints, *held])
+        for formulation in LADDER[:2]:
+            status = run(problem, self._solver, formulation)
+            if status in cp.settings.SOLUTION_PRESENT:
+                weights = np.maximum(np.ravel(below_cuts.dual_value), 0)
+                if 0 < weights.sum() < np.inf:
+                    if not holding:
+                        self._tighten(centre, step, weights, unit)
+                    return step.point(), unit * float(rise.value), weights
+            if status in cp.settings.INF_OR_UNB:
+                break
+        return None
+
+    def climb(self, centre: Trial, advance: Any, holding: bool = False) -> None:
+        """Take steps until the gap closes or stalls. ``holding`` the integers, go on only while steps gain."""
+        curvature = None
+        stiffness = 1.0
+        gaps = [np.inf]
+        has_sought_ray = holding
+        first_unit = self.unit(centre)
+        for _ in range(_MOST_STEPS):
+            advance()
+            unit = self.unit(centre)
+            if curvature is None:
+                curvature = Curvature(self.scenarios.at(centre.gains), centre.proof, self.terms, unit)
+                size = self.feasible.sizes(unit)
+            if not has_sought_ray and centre.value - self._first_value > 1e6 * first_unit:
+                has_sought_ray = True
+                self._refuse_unbounded(centre, size)
+            trial = None
+            if (found := self._solve_step(centre, size, curvature, stiffness, holding)) is not None:
+                point, promised, weights = found
+                is_flat = promised <= self._aim * unit
+                if not holding:
+                    self.cuts.forget_idle(weights, _PATIENCE)
+                if is_flat if holding else self.is_closed():
+                    return
+                if is_flat:
+                    # The penalty is what keeps the bound loose, so take the bound without it, and ease it.
+                    self._solve_step(centre, size, None, 0.0, holding)
+                    if self.is_closed():
+                        return
+                    stiffness /= 4
+                inside = self.feasible.checked(point, size)
+                trial = self.evaluate(point if inside is None else inside)
+            if trial is None:
+                stiffness *= 10
+            else:
+                if inside is not None and trial.floor > self.best.floor:
+                    self.best = trial
+                gained = trial.value - centre.value
+                stiffness *= _stiffening(gained, promised) if not is_flat else 1.0
+                if gained >= 0.1 * promised - 1e-3 * self._aim * unit:
+                    centre = trial
+                    curvature = None
+            gaps.append(min(gaps[-1], self.ceiling - self.best.floor) if not holding else np.inf)
+            is_stalled = len(gaps) > _PATIENCE and not gaps[-1] < 0.9 * gaps[-_PATIENCE]
+            if is_stalled or not 1e-12 < stiffness < 1e8:
+                break
+        if not has_sought_ray:
+            self._refuse_unbounded(centre, size)
+
+    def run(self, advance: Any) -> None:
+        """Search from the start, with no regard to integers."""
+        self._first_value = self.best.value
+        self.climb(self._first_centre(), advance)
+
+    def _refuse_unbounded(self, centre: Trial, size: Floats) -> None:
+        """Raise if the worst mean rises for ever along a feasible ray. A ray where it does not yields a cut."""
+        features = self.feasible.features
+        unit = self.unit(centre)
+        for _ in range(_PATIENCE if self.proved_ceiling == np.inf else 0):
+            step = self.feasible.step(np.zeros(len(size)), size, of_ray=True)
+            rise = cp.min((self.cuts.slopes * size[features] / unit) @ step.variable[features])
+            problem = cp.Problem(cp.Maximize(rise), [*step.constraints, cp.abs(step.variable) <= 1])
+            if run(problem, self._solver, LADDER[0]) != cp.OPTIMAL or problem.value <= 1e-4:
+                return
+            proof = self.scenarios.prove(self.terms.times(step.point()[features]))
+            if proof.bound[0] > 1e-4 * unit:
+                raise ValueError(
+                    "The problem is unbounded: the worst case improves without end as the variables grow. "
+                    "Add constraints that bound them."
+                )
+            if not np.isfinite(proof.distance[0]):
+                return
+            self._add_cut(proof.probability, centre)
+
+
+def _stiffening(gained: float, promised: float) -> float:
+    """The factor for the penalty after a step. An exact Newton step gains half of what its cut promises."""
+    share = gained / promised
+    if share > 0.7:
+        return max(2 * (1 - share), 0.1)
+    return 1.0 if share > -1 else min(1 - share / 4, 10.0)

@@ -1,0 +1,122 @@
+"""The worst mean as a CVXPY expression."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.transforms.partial_optimize import partial_optimize
+from scipy import sparse
+
+from .scenarios import Scenarios
+
+
+def _showing_cones(constraints: list[Any]) -> list[Any]:
+    """Harmless constraints on a spare variable, with an atom for each kind of cone among these constraints.
+
+    CVXPY matches a solver to the atoms inside ``partial_optimize``, and overlooks the cones there. A linear
+    solver would then drop them, and give a wrong answer in silence.
+    """
+    spare = cp.Variable(2, name="spare")
+    atoms = {
+        cp.SOC: cp.norm(spare),
+        cp.ExpCone: cp.exp(spare[0]),
+        cp.PowCone3D: cp.exp(spare[0]),
+        cp.PSD: cp.lambda_max(cp.diag(spare)),
+    }
+    shown = [atom <= 2 for kind, atom in atoms.items() if any(isinstance(each, kind) for each in constraints)]
+    return [*shown, spare == 0] if shown else []
+
+
+class WorstMean(cp.Expression):
+    """The worst mean of a vector expression over a set.
+
+    To a solver this is its one argument, the conic dual inside ``partial_optimize``. That would find its own
+    value by another cone program, only as well as the solver can. Here the value is a checked worst case.
+    """
+
+    def __init__(self, scenarios: Scenarios) -> None:
+        self.scenarios = scenarios
+        self.dual = dual = scenarios.conic_dual(scenarios.gains)
+        goal = cp.Maximize(dual.objective) if scenarios.sign > 0 else cp.Minimize(-dual.objective)
+        problem = cp.Problem(goal, [*dual.constraints, *_showing_cones(dual.constraints)])
+        self.args = [partial_optimize(problem, dont_opt_vars=scenarios.gains.variables())]
+        super().__init__()
+
+    def copy(self, args: Any = None, id_objects: Any = None) -> Any:
+        """CVXPY rewrites a problem by copying each node with new arguments, which leaves just the dual."""
+        return self if args is None else args[0]
+
+    def _worst(self) -> tuple[Any, Any]:
+        """The worst mean and its distribution at the variables' values, or None for both if they have none."""
+        if (gains := self.scenarios.gains.value) is None:
+            return None, None
+        gains = np.where(self.scenarios.problem.free, gains, 0.0)
+        if not np.isfinite(gains).all():
+            # The variables lie outside the domain of the values, where CVXPY's own atoms give NaN too.
+            return np.nan, None
+        return self.scenarios.worst(gains)
+
+    @property
+    def value(self) -> Any:
+        """The worst mean at the present values of the variables and parameters."""
+        worst = self._worst()[0]
+        return None if worst is None else np.float64(self.scenarios.sign * worst + 0.0)
+
+    @property
+    def grad(self) -> dict[Any, Any]:
+        """The gradient of the values, averaged under the worst distribution."""
+        probability = self._worst()[1]
+        if probability is None:
+            return dict.fromkeys(self.variables())
+        unused = {own: sparse.csc_array((own.size, 1)) for own in self.variables()}
+        return unused | (probability @ self.scenarios.values).grad
+
+    @property
+    def domain(self) -> list[Any]:
+        return self.scenarios.values.domain
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
+    def name(self) -> str:
+        return f"worst_mean({self.scenarios.values.name()}, {self.scenarios.problem.uncertainty_set!r})"
+
+    def is_constant(self) -> bool:
+        return False
+
+    def is_convex(self) -> bool:
+        return self.args[0].is_convex()
+
+    def is_concave(self) -> bool:
+        return self.args[0].is_concave()
+
+    def is_dpp(self, context: str = "dcp") -> bool:
+        return self.args[0].is_dpp(context)
+
+    def is_linearizable_convex(self) -> bool:
+        return self.is_convex()
+
+    def is_linearizable_concave(self) -> bool:
+        return self.is_concave()
+
+    def is_log_log_convex(self) -> bool:
+        return False
+
+    def is_log_log_concave(self) -> bool:
+        return False
+
+    def is_nonneg(self) -> bool:
+        return False
+
+    def is_nonpos(self) -> bool:
+        return False
+
+    def is_imag(self) -> bool:
+        return False
+
+    def is_complex(self) -> bool:
+        return False
+
+    def get_bounds(self) -> tuple[Any, Any]:
+        return np.array(-np.inf), np.array(np.inf)
