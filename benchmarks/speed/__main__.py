@@ -6,20 +6,23 @@ from pathlib import Path
 
 import fdro_cvx as fd
 
-from . import certificates, commands, duals, growth, logs, programs
+from . import certificates, commands, duals, growth, logs, modelling, programs
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
 parser.add_argument(
     "--data", type=Path, help="the folder with ggl2008_voting.csv.xz and star_kindergarten.csv.xz"
 )
 parser.add_argument(
-    "parts", nargs="*", help="any of duals, programs, logs, growth, commands and certificates; by default all"
+    "parts",
+    nargs="*",
+    help="any of duals, programs, modelling, logs, growth, commands and certificates; by default all",
 )
 given = parser.parse_args()
 voting = given.data and given.data / "ggl2008_voting.csv.xz"
 parts = {
     "duals": duals.rows(),
     "programs": programs.rows(),
+    "modelling": modelling.rows(),
     "logs": logs.rows(voting),
     "growth": growth.rows(),
     "commands": commands.rows(voting),
@@ -29,6 +32,6 @@ warnings.simplefilter("ignore", fd.CoverageWarning)
 print("| Work | Against | Ours | Theirs | Ratio | Target | Met |\n" + "| --- " * 7 + "|")
 for part in given.parts or parts:
     for *cells, met in parts[part]:
-        print("|", " | ".join(cells), "|", "yes" if met else "**no**", "|", flush=True)
+        print("|", " | ".join(cells), "|", "" if met is None else "yes" if met else "**no**", "|", flush=True)
 if not voting:
     print("\nThe rows on public data need --data; docs/paper.md says where to get it.")

@@ -15,7 +15,7 @@ class Row(NamedTuple):
     theirs: str
     figure: str
     target: str
-    met: bool
+    met: bool | None
 
 
 def timed(call: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:

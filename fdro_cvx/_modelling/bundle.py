@@ -8,13 +8,16 @@ The step's multipliers mix the cuts into one, which is the mean under a distribu
 mean over the constraints. The optimum lies between this bound and the proved worst mean of the best point.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from .._core.arrays import Floats
+from .._core.limits import PRIMAL_ATOMS
 from .._core.solution import Proof
 from .._primal.program import LADDER, run
 from .curvature import Curvature, weights_from_influence
@@ -27,10 +30,10 @@ from .terms import Terms
 _MOST_STEPS = 1_000
 # The search ends when the gap has not fallen by a tenth in this many steps. An idle cut is kept as long.
 _PATIENCE = 60
-# A small penalty on every feature keeps a step finite in the directions where nothing bends.
-_RIDGE = 1e-6
-# Where the best values are all equal, as in a portfolio of cash, the unit is this share of their first range.
-_LEAST_UNIT = 1e-3
+# Values count as equal, as those of a portfolio of cash are, if their range is this share of their first one.
+_ALL_BUT_EQUAL = 1e-7
+# A gap is then measured against this share of that first range.
+_UNIT_OF_EQUAL = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,13 @@ class Trial:
     def floor(self) -> float:
         """The least that the worst mean can be."""
         return float(self.proof.bound[0])
+
+
+class _Move(NamedTuple):
+    """The point that a step reaches, and the gain over the centre that the cuts promise there."""
+
+    point: Floats
+    promised: float
 
 
 class Search:
@@ -78,7 +88,8 @@ class Search:
         """What a gap at this trial is a share of: the range of its values, unless they are all but equal."""
         if not self._first_span:
             return abs(trial.value) or 1.0
-        return max(trial.span, _LEAST_UNIT * self._first_span)
+        is_equal = trial.span <= _ALL_BUT_EQUAL * self._first_span
+        return _UNIT_OF_EQUAL * self._first_span if is_equal else trial.span
 
     def is_closed(self) -> bool:
         """Whether the best trial is near enough to a bound. One that is not proved must be nearer still."""
@@ -105,8 +116,8 @@ class Search:
         free = self.scenarios.problem.free
         magnitude = np.abs(gains - self.terms.constant)[free].max()
         spans = [np.ptp(gains[free])]
-        if spans[0] < _LEAST_UNIT * magnitude:
-            size = self.feasible.sizes(magnitude)
+        if spans[0] < 0.01 * magnitude:
+            size = self.feasible.sizes(point, magnitude)
             for moved in (point - size, point + size):
                 self.feasible.assign(moved)
                 if np.isfinite(features := self.terms.features()).all():
@@ -131,7 +142,8 @@ class Search:
         scenarios = self.scenarios
         best = self.best
         is_smooth = weights_from_influence(scenarios.at(best.gains), best.proof, self.terms.rows) is not None
-        if (is_smooth or self.terms.variable.size < self.terms.rows) and scenarios.has_fast_dual():
+        is_quicker = is_smooth or self.terms.variable.size < self.terms.rows or self.terms.rows > PRIMAL_ATOMS
+        if is_quicker and scenarios.has_fast_dual():
             return best
         dual = scenarios.conic_dual((self._relaxed.gains - best.value) / self.unit(best))
         problem = cp.Problem(cp.Maximize(dual.objective), [*dual.constraints, *self._relaxed.constraints])
@@ -166,17 +178,15 @@ class Search:
 
     def _solve_step(
         self, centre: Trial, size: Floats, curvature: Curvature | None, stiffness: float, holding: bool
-    ) -> tuple[Floats, float, Floats] | None:
-        """The next point, the gain that the cuts promise there, and their weights. ``holding`` fixes the integers."""
+    ) -> _Move | None:
+        """Solve one step, and tighten the bounds by it. A step that is ``holding`` the integers bounds nothing."""
         features = self.feasible.features
         # The objective is scaled so that the multiplier of each feature is not far below one.
-        unit = self.unit(centre) / np.sqrt(len(features))
+        unit = self.unit(centre) / np.sqrt(self.terms.variable.size)
         step, rise, below_cuts = self.model(centre, size, unit)
         penalty = 0.0
         if curvature is not None:
-            move = step.variable[features]
-            ridge = stiffness * _RIDGE / np.sqrt(len(features)) * cp.sum_squares(move)
-            penalty = (curvature.of(move, size[features], stiffness / unit) + ridge) / 2
+            penalty = curvature.penalty(step.variable[features], size[features], stiffness / unit)
         held = [step.variable[self.feasible.integers] == 0] if holding else []
         problem = cp.Problem(cp.Minimize(penalty - rise), [below_cuts, *step.constraints, *held])
         for formulation in LADDER[:2]:
@@ -186,69 +196,79 @@ class Search:
                 if 0 < weights.sum() < np.inf:
                     if not holding:
                         self._tighten(centre, step, weights, unit)
-                    return step.point(), unit * float(rise.value), weights
+                        self.cuts.forget_idle(weights, _PATIENCE)
+                    return _Move(step.point(), unit * float(rise.value))
             if status in cp.settings.INF_OR_UNB:
                 break
         return None
 
-    def climb(self, centre: Trial, advance: Any, holding: bool = False) -> None:
-        """Take steps until the gap closes or stalls. ``holding`` the integers, go on only while steps gain."""
+    def _try(self, point: Floats, size: Floats) -> Trial | None:
+        """The trial at a solver's point. It becomes the best only if it is checked to be feasible."""
+        inside = self.feasible.checked(point, size)
+        trial = self.evaluate(point if inside is None else inside)
+        if trial is not None and inside is not None and trial.floor > self.best.floor:
+            self.best = trial
+        return trial
+
+    def _centres(self, centre: Trial, holding: bool) -> Iterator[Trial]:
+        """Take steps, and give the centre after each, until the gap closes or the steps fail."""
         curvature = None
         stiffness = 1.0
-        gaps = [np.inf]
-        has_sought_ray = holding
-        first_unit = self.unit(centre)
-        for _ in range(_MOST_STEPS):
-            advance()
+        was_flat = False
+        for count in range(1, _MOST_STEPS):
             unit = self.unit(centre)
             if curvature is None:
                 curvature = Curvature(self.scenarios.at(centre.gains), centre.proof, self.terms, unit)
-                size = self.feasible.sizes(unit)
-            if not has_sought_ray and centre.value - self._first_value > 1e6 * first_unit:
-                has_sought_ray = True
-                self._refuse_unbounded(centre, size)
-            trial = None
-            if (found := self._solve_step(centre, size, curvature, stiffness, holding)) is not None:
-                point, promised, weights = found
-                is_flat = promised <= self._aim * unit
-                if not holding:
-                    self.cuts.forget_idle(weights, _PATIENCE)
-                if is_flat if holding else self.is_closed():
-                    return
-                if is_flat:
-                    # The penalty is what keeps the bound loose, so take the bound without it, and ease it.
-                    self._solve_step(centre, size, None, 0.0, holding)
-                    if self.is_closed():
-                        return
-                    stiffness /= 4
-                inside = self.feasible.checked(point, size)
-                trial = self.evaluate(point if inside is None else inside)
-            if trial is None:
+                size = self.feasible.sizes(centre.point, unit)
+            move = self._solve_step(centre, size, curvature, stiffness, holding)
+            is_flat = move is not None and move.promised <= self._aim * unit
+            if not holding and (is_flat or count % 10 == 0) and not self.is_closed():
+                # The penalty keeps the bound loose, so take one without it.
+                self._solve_step(centre, size, None, 0.0, holding)
+            if is_flat if holding else self.is_closed():
+                return
+            if move is None or (trial := self._try(move.point, size)) is None:
                 stiffness *= 10
             else:
-                if inside is not None and trial.floor > self.best.floor:
-                    self.best = trial
                 gained = trial.value - centre.value
-                stiffness *= _stiffening(gained, promised) if not is_flat else 1.0
-                if gained >= 0.1 * promised - 1e-3 * self._aim * unit:
+                if not is_flat:
+                    stiffness *= _stiffening(gained / move.promised)
+                elif was_flat:
+                    stiffness /= 4
+                if gained >= 0.1 * move.promised - 1e-3 * self._aim * unit:
                     centre = trial
                     curvature = None
-            gaps.append(min(gaps[-1], self.ceiling - self.best.floor) if not holding else np.inf)
-            is_stalled = len(gaps) > _PATIENCE and not gaps[-1] < 0.9 * gaps[-_PATIENCE]
-            if is_stalled or not 1e-12 < stiffness < 1e8:
+            was_flat = is_flat
+            yield centre
+            if not 1e-12 < stiffness < 1e8:
+                return
+
+    def run(self, advance: Callable[[], None]) -> None:
+        """Search with no regard to integers, until the gap closes or stalls."""
+        far_off = self.best.value + 1e6 * self.unit(self.best)
+        gaps = [np.inf]
+        centre = self._first_centre()
+        for centre in self._centres(centre, holding=False):  # noqa: B020
+            advance()
+            if centre.value > far_off:
+                far_off = np.inf
+                self._refuse_unbounded(centre)
+            gaps.append(min(gaps[-1], self.ceiling - self.best.floor))
+            if len(gaps) > _PATIENCE and not gaps[-1] < 0.9 * gaps[-_PATIENCE]:
                 break
-        if not has_sought_ray:
-            self._refuse_unbounded(centre, size)
+        if not self.is_closed():
+            self._refuse_unbounded(centre)
 
-    def run(self, advance: Any) -> None:
-        """Search from the start, with no regard to integers."""
-        self._first_value = self.best.value
-        self.climb(self._first_centre(), advance)
+    def polish(self, trial: Trial) -> None:
+        """Take steps from a trial that leave its integers as they are, for as long as they gain."""
+        for _ in islice(self._centres(trial, holding=True), _PATIENCE):
+            pass
 
-    def _refuse_unbounded(self, centre: Trial, size: Floats) -> None:
+    def _refuse_unbounded(self, centre: Trial) -> None:
         """Raise if the worst mean rises for ever along a feasible ray. A ray where it does not yields a cut."""
         features = self.feasible.features
         unit = self.unit(centre)
+        size = self.feasible.sizes(centre.point, unit)
         for _ in range(_PATIENCE if self.proved_ceiling == np.inf else 0):
             step = self.feasible.step(np.zeros(len(size)), size, of_ray=True)
             rise = cp.min((self.cuts.slopes * size[features] / unit) @ step.variable[features])
@@ -266,9 +286,8 @@ class Search:
             self._add_cut(proof.probability, centre)
 
 
-def _stiffening(gained: float, promised: float) -> float:
-    """The factor for the penalty after a step. An exact Newton step gains half of what its cut promises."""
-    share = gained / promised
-    if share > 0.7:
+def _stiffening(share: float) -> float:
+    """The factor for the penalty after a step that gained this share of its promise. Newton's gains a half."""
+    if share > 0.85:
         return max(2 * (1 - share), 0.1)
     return 1.0 if share > -1 else min(1 - share / 4, 10.0)

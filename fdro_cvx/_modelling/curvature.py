@@ -16,12 +16,13 @@ from scipy import sparse
 
 from .._core.arrays import Floats, slices
 from .._core.solution import Proof
-from .._sets.influence import Anchors
 from .._worst_case.problem import Problem
 from .terms import ROWS_AT_ONCE, Terms
 
 # The second difference spans this many standard deviations. It is wide enough to smooth a kink, as of CVaR.
 _BANDWIDTH = 0.2
+# A small penalty on every feature keeps a step finite in the directions where nothing bends.
+_RIDGE = 1e-6
 
 
 def _deviation(values: Floats, probability: Floats) -> float:
@@ -35,7 +36,7 @@ def weights_from_influence(problem: Problem, proof: Proof, features: int) -> Flo
     width = _BANDWIDTH * _deviation(batch.values, proof.probability)
     if influence is None or not width > 1e-6 * problem.extent[1][0]:
         return None
-    anchors = Anchors(*influence.anchors(proof, problem.ball_radius, problem.extent[0], batch))
+    anchors = influence.anchors(proof, problem.ball_radius, problem.extent[0], batch)
     with np.errstate(all="ignore"):
         below, at, above = (influence.integrand(batch.values + k * width, anchors) for k in (-1, 0, 1))
         bend = 2 * at - below - above
@@ -61,6 +62,7 @@ class Curvature:
         weights = _weights_of_any_set(problem, proof, unit) if weights is None else weights
         self._root = np.sqrt(weights)
         self._terms = terms
+        self._unit = unit
         # These are the two directions that cost nothing, as orthonormal vectors in the weighted space.
         centred = problem.batch.values - weights @ problem.batch.values / (weights.sum() or 1.0)
         flat = [self._root, self._root * centred * (problem.extent[1][0] > 1e-6 * unit)]
@@ -80,11 +82,12 @@ class Curvature:
             gram += block.T @ block
         return gram
 
-    def of(self, move: Any, size: Floats, factor: float) -> Any:
-        """``factor`` times the form, as a CVXPY expression, when the features move by size × ``move``."""
+    def penalty(self, move: Any, size: Floats, factor: float) -> Any:
+        """``factor`` times half the form, as a CVXPY expression, when the features move by size × ``move``."""
+        ridge = factor * _RIDGE * self._unit / len(size) / 2
         if self._hessian is not None:
-            return cp.quad_form(move, factor * self._hessian * np.outer(size, size), assume_PSD=True)
-        rows = (
-            sparse.diags_array(np.sqrt(factor) * self._root) @ self._terms.sparse() @ sparse.diags_array(size)
-        )
-        return cp.sum_squares(rows @ move - np.column_stack(self._flat) @ cp.Variable(2))
+            matrix = factor / 2 * self._hessian * np.outer(size, size) + ridge * np.eye(len(size))
+            return cp.quad_form(move, matrix, assume_PSD=True)
+        rows = sparse.diags_array(np.sqrt(factor / 2) * self._root) @ self._terms.sparse()
+        bent = (rows @ sparse.diags_array(size)) @ move - np.column_stack(self._flat) @ cp.Variable(2)
+        return cp.sum_squares(bent) + ridge * cp.sum_squares(move)

@@ -86,10 +86,10 @@ class WorstMean(cp.Expression):
         return False
 
     def is_convex(self) -> bool:
-        return self.args[0].is_convex()
+        return self.scenarios.sign < 0 and self.scenarios.gains.is_concave()
 
     def is_concave(self) -> bool:
-        return self.args[0].is_concave()
+        return self.scenarios.sign > 0 and self.scenarios.gains.is_concave()
 
     def is_dpp(self, context: str = "dcp") -> bool:
         return self.args[0].is_dpp(context)

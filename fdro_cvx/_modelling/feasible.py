@@ -48,7 +48,8 @@ class Feasible:
         marked = [cp.Variable(1), terms.variable, *self._variables]
         self._form = form = ConicForm(marked, [*relaxed.constraints, *terms.definitions()], np.zeros(1, int))
         self._columns = {own.id: form.canonical.columns[own.id] - 1 for own in marked[1:]}
-        self.features = self._columns[terms.variable.id]
+        # The columns follow the order of the marked variables.
+        self.features = slice(0, terms.variable.size)
         self.integers = np.concatenate([self._columns[key][mask] for key, mask in relaxed.is_integer.items()])
         self.has_continuous = not all(entries.all() for entries in relaxed.is_integer.values())
         self.offset = form.origin[1:]
@@ -56,13 +57,14 @@ class Feasible:
         self.high = form.high[1:]
         self._absolute = abs(form.B)
 
-    def sizes(self, unit: float) -> Floats:
-        """How far each entry of a point moves when the values move by ``unit``, within its bounds."""
+    def sizes(self, point: Floats, unit: float) -> Floats:
+        """How far each feature moves when the values move by ``unit``, and how large any other entry then is."""
         width = np.where(self.high > self.low, self.high - self.low, np.inf)
         known = np.full(len(width), np.nan)
         largest = np.where(self.terms.largest > 0, self.terms.largest, np.nan)
         known[self.features] = np.minimum(unit / largest, width[self.features])
-        return np.minimum(typical_sizes(self._form.canonical, np.append(1.0, known))[1:], width)
+        balanced = typical_sizes(self._form.canonical, np.append(1.0, known))[1:]
+        return np.minimum(np.where(np.isnan(known), np.maximum(balanced, np.abs(point)), known), width)
 
     def step(self, origin: Floats, size: Floats, of_ray: bool = False) -> Step:
         """A step from the origin to a feasible point or, ``of_ray``, in a direction that never leaves the set."""
@@ -155,4 +157,4 @@ class Feasible:
             ends = [pull * np.where(pull == 0, 0.0, move) for pull, move in zip(pulls, moves, strict=True)]
             return float(total + np.maximum(*ends).sum())
 
-        return within(np.inf), within(_REACH * np.maximum(step.size, np.abs(origin)))
+        return within(np.inf), within(_REACH * step.size)

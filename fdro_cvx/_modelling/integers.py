@@ -4,7 +4,7 @@ The cuts lie above the worst mean, so their best integer point bounds the optimu
 until the two meet. The set never reaches the integer solver, which can be a linear one under any set.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import cvxpy as cp
 import numpy as np
@@ -22,7 +22,7 @@ def _best_of_cuts(search: Search, centre: Trial, solver: str | None) -> tuple[Fl
     feasible = search.feasible
     places = feasible.integers
     unit = _FINE_UNIT * search.unit(centre)
-    size = feasible.sizes(unit)
+    size = feasible.sizes(centre.point, unit)
     size[places] = 1.0
     step, rise, below_cuts = search.model(centre, size, unit)
     whole = cp.Variable(len(places), integer=True)
@@ -47,7 +47,7 @@ def _best_of_cuts(search: Search, centre: Trial, solver: str | None) -> tuple[Fl
     return point, centre.value + unit * (problem.value + 1e-4 * abs(problem.value))
 
 
-def search_integers(search: Search, solver: str | None, advance: Any) -> None:
+def search_integers(search: Search, solver: str | None, advance: Callable[[], None]) -> None:
     """Replace the best trial of a finished search by the best one with whole numbers, and tighten its bound."""
     feasible = search.feasible
     places = feasible.integers
@@ -60,14 +60,14 @@ def search_integers(search: Search, solver: str | None, advance: Any) -> None:
         search.ceiling = min(search.ceiling, height)
         if best is not None and search.is_closed():
             break
-        inside = feasible.checked(point, feasible.sizes(search.unit(centre)))
+        inside = feasible.checked(point, feasible.sizes(point, search.unit(centre)))
         is_whole = inside is not None and np.allclose(inside[places], point[places], rtol=0, atol=1e-8)
         if not is_whole or point.tobytes() in seen or (trial := search.evaluate(inside)) is None:
             break
         seen.add(point.tobytes())
         search.best = trial
         if feasible.has_continuous:
-            search.climb(trial, advance, holding=True)
+            search.polish(trial)
         if best is None or search.best.floor > best.floor:
             best = search.best
         search.best = centre = best

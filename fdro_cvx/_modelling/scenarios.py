@@ -6,6 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from .._core import limits
 from .._core.arrays import Floats
 from .._core.solution import Proof
 from .._primal.conic_dual import ConicDual, conic_dual
@@ -117,6 +118,12 @@ class Scenarios:
 
     def conic_dual(self, gains: Any) -> ConicDual:
         """The worst mean of a concave vector as a maximum over multipliers."""
+        limits.refuse_above(
+            limits.PRIMAL_ATOMS,
+            gains.size,
+            "scenarios in one cone program",
+            "Use optimize_worst_case with a set that has a fast dual, or take fewer scenarios.",
+        )
         return conic_dual(self.problem.batch, self.at(self.problem.batch.values).regions(), gains)
 
     def nearest_member(self, probability: Floats) -> Floats | None:

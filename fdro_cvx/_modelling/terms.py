@@ -103,7 +103,7 @@ class Terms:
     @property
     def are_few(self) -> bool:
         """Whether a dense square matrix over the features is cheaper than a sparse one over the rows."""
-        return self.variable.size < self.rows or self.rows <= 50
+        return self.variable.size <= min(max(self.rows - 1, 50), 2_000)
 
     def definitions(self) -> list[Any]:
         """The constraints that tie ``variable`` to the features, or keep it on their less favourable side."""
