@@ -126,7 +126,8 @@ class Search:
 
     def _add_cut(self, probability: Floats, trial: Trial) -> None:
         """Keep the cut of a distribution that is known to lie in the set."""
-        self.cuts.add(probability @ trial.gains, self.terms.transposed_times(probability), trial.features)
+        height = float(probability @ trial.gains)
+        self.cuts.add(height, self.terms.transposed_times(probability), trial.features)
 
     def _first_trial(self) -> Trial:
         for point in self.feasible.starts(self._solver):

@@ -4,7 +4,6 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.transforms.partial_optimize import partial_optimize
 from scipy import sparse
 
 from .scenarios import Scenarios
@@ -13,7 +12,7 @@ from .scenarios import Scenarios
 def _showing_cones(constraints: list[Any]) -> list[Any]:
     """Harmless constraints on a spare variable, with an atom for each kind of cone among these constraints.
 
-    CVXPY matches a solver to the atoms inside ``partial_optimize``, and overlooks the cones there. A linear
+    CVXPY matches a solver to the atoms inside an ``indicator``, and overlooks the cones there. A linear
     solver would then drop them, and give a wrong answer in silence.
     """
     spare = cp.Variable(2, name="spare")
@@ -30,20 +29,23 @@ def _showing_cones(constraints: list[Any]) -> list[Any]:
 class WorstMean(cp.Expression):
     """The worst mean of a vector expression over a set.
 
-    To a solver this is its one argument, the conic dual inside ``partial_optimize``. That would find its own
-    value by another cone program, only as well as the solver can. Here the value is a checked worst case.
+    To a solver this is its one argument: the largest min(values − floor) over the floors whose worst mean is at
+    least 0, which the conic dual says. The values stay outside the constraints, where every version of CVXPY
+    handles their parameters. The ``value`` is a checked worst case, and does not rest on the solver's floor.
     """
 
     def __init__(self, scenarios: Scenarios) -> None:
         self.scenarios = scenarios
-        self.dual = dual = scenarios.conic_dual(scenarios.gains)
-        goal = cp.Maximize(dual.objective) if scenarios.sign > 0 else cp.Minimize(-dual.objective)
-        problem = cp.Problem(goal, [*dual.constraints, *_showing_cones(dual.constraints)])
-        self.args = [partial_optimize(problem, dont_opt_vars=scenarios.gains.variables())]
+        free = np.flatnonzero(scenarios.problem.free)
+        floor = cp.Variable(len(free), name="floor")
+        dual = scenarios.conic_dual(sparse.eye_array(scenarios.gains.size, format="csc")[:, free] @ floor)
+        constraints = [dual.objective >= 0, *dual.constraints, *_showing_cones(dual.constraints)]
+        worst = cp.min(scenarios.gains[free] - floor) - cp.transforms.indicator(constraints)
+        self.args = [worst if scenarios.sign > 0 else -worst]
         super().__init__()
 
     def copy(self, args: Any = None, id_objects: Any = None) -> Any:
-        """CVXPY rewrites a problem by copying each node with new arguments, which leaves just the dual."""
+        """CVXPY rewrites a problem by copying each node with new arguments, which leaves just the argument."""
         return self if args is None else args[0]
 
     def _worst(self) -> tuple[Any, Any]:
@@ -92,7 +94,7 @@ class WorstMean(cp.Expression):
         return self.scenarios.sign > 0 and self.scenarios.gains.is_concave()
 
     def is_dpp(self, context: str = "dcp") -> bool:
-        return self.args[0].is_dpp(context)
+        return context.lower() == "dcp" and self.is_dcp(dpp=True)
 
     def is_linearizable_convex(self) -> bool:
         return self.is_convex()

@@ -137,7 +137,7 @@ class Feasible:
         return padded[:-2] - self.offset
 
     def most_gain(self, slope: Floats, step: Step, weight: float) -> tuple[float, float]:
-        """Two bounds on slope·(features − the origin's) over the set, from ``weight`` times a solved step's multipliers.
+        """Two bounds on how far slope·features can rise from a step's origin, by ``weight`` times its multipliers.
 
         For z in the dual cone, g·(u − o) ≤ z·(b − B o) + (g − Bᵀz)·(u − o). The first bound prices that residual
         over the bounds on u, and is proved. The second holds to a tolerance: it does so only near the origin o.

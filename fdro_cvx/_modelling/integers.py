@@ -61,8 +61,9 @@ def search_integers(search: Search, solver: str | None, advance: Callable[[], No
         if best is not None and search.is_closed():
             break
         inside = feasible.checked(point, feasible.sizes(point, search.unit(centre)))
-        is_whole = inside is not None and np.allclose(inside[places], point[places], rtol=0, atol=1e-8)
-        if not is_whole or point.tobytes() in seen or (trial := search.evaluate(inside)) is None:
+        if inside is None or not np.allclose(inside[places], point[places], rtol=0, atol=1e-8):
+            break
+        if point.tobytes() in seen or (trial := search.evaluate(inside)) is None:
             break
         seen.add(point.tobytes())
         search.best = trial

@@ -53,13 +53,14 @@ class Relaxed:
         if isinstance(node, WorstMean):
             # In a convex problem a worst mean only ever gains by being high, so its dual can stand for it.
             if id(node) not in self._worst_means:
-                self._worst_means[id(node)] = node.scenarios.sign * self._copied(node.dual.objective)
-                for constraint in node.dual.constraints:
+                dual = node.scenarios.conic_dual(node.scenarios.gains)
+                self._worst_means[id(node)] = node.scenarios.sign * self._copied(dual.objective)
+                for constraint in dual.constraints:
                     self.constraints.append(self._copied(constraint))
             return self._worst_means[id(node)]
-        if isinstance(node, cp.Problem):
+        if isinstance(node, cp.Problem | cp.transforms.indicator):
             raise ValueError(
-                "optimize_worst_case cannot look inside partial_optimize. Write its variables and constraints out."
+                "optimize_worst_case cannot look inside partial_optimize or an indicator. Write its constraints out."
             )
         return node.copy([self._copied(argument) for argument in node.args]) if node.args else node
 

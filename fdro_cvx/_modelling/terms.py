@@ -6,6 +6,7 @@ product with a constant matrix becomes entries of z as it is, so any expression 
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import cvxpy as cp
@@ -124,9 +125,10 @@ class Terms:
     def times(self, features: Floats) -> Floats:
         """M z."""
         pieces = np.split(features, self._ends[:-1])
-        return sum(
+        products = (
             term.factor * (term.matrix @ piece) for term, piece in zip(self._terms, pieces, strict=True)
         )
+        return reduce(np.add, products)
 
     def transposed_times(self, weights: Floats) -> Floats:
         """Mᵀ weights."""

@@ -33,6 +33,12 @@ PRINTED = {
     "exponential_cone": 0.3814368,
     "joint_kl": scalar_dual.solve(np.arange(2.0), np.array([0.56, 0.44]), 0.11)[0],
     "moment_set": 1.412542,
+    # An order of 6 earns 10.5 on average, and each unit that demand falls costs 5.
+    "newsvendor": 10.5 - 5 * 0.2,
+    "portfolio": max(
+        scalar_dual.solve(np.array([0.4 * w - 0.1, 0.1 - 0.2 * w, 0.1]), np.full(3, 1 / 3), 0.1)[0]
+        for w in np.linspace(0.42, 0.43, 21)
+    ),
     "reward_shift": 1.3744589,
     "robust_policy": 0.3814368,
     "scalar_dual": 1.3744589,
