@@ -63,8 +63,8 @@ def optimize_worst_case(
     constraints
         A list of convex CVXPY constraints on the variables. They may hold a :func:`worst_mean`.
     solver
-        The CVXPY solver for each step, by default Clarabel. With integer variables it is the mixed-integer
-        solver instead, which CVXPY picks by default.
+        The CVXPY solver for each step, whose objective is quadratic. Clarabel by default. With integer
+        variables it is the mixed-integer solver instead, which CVXPY picks by default.
     tolerance
         The largest gap, as a share of the range of the values at the decision, that counts as certified.
 

@@ -87,12 +87,15 @@ class Search:
     def unit(self, trial: Trial) -> float:
         """What a gap at this trial is a share of: the range of its values, unless they are all but equal."""
         if not self._first_span:
-            return abs(trial.value) or 1.0
+            return float(np.abs(trial.gains - self.terms.constant).max()) or 1.0
         is_equal = trial.span <= _ALL_BUT_EQUAL * self._first_span
         return _UNIT_OF_EQUAL * self._first_span if is_equal else trial.span
 
     def is_closed(self) -> bool:
         """Whether the best trial is near enough to a bound. One that is not proved must be nearer still."""
+        if not self._first_span and len(self.cuts.heights) < 3:
+            # While all values have been equal, as at a start of 0, nothing yet says how large a gap is small.
+            return False
         aim = self._aim * self.unit(self.best)
         return self.proved_ceiling - self.best.floor <= aim or self.ceiling - self.best.floor <= aim / 5
 

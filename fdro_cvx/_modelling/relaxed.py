@@ -38,7 +38,12 @@ class Relaxed:
         """Give the user's variables the values of their copies."""
         for variable in self._originals:
             copy = self.copies[variable.id]
-            variable.value = np.where(self.is_integer[copy.id], np.round(copy.value), copy.value) + 0.0
+            is_integer = self.is_integer[copy.id]
+            variable.value = (
+                np.where(is_integer, np.round(copy.value) + 0.0, copy.value)
+                if is_integer.any()
+                else copy.value
+            )
 
     def _copied(self, node: Any) -> Any:
         if isinstance(node, cp.Variable):

@@ -48,6 +48,13 @@ def test_the_gap_covers_the_models_optimum_in_any_units(seed):
     assert best.optimality_gap <= tolerance * np.ptp(values.value)
 
 
+@pytest.mark.parametrize(("unit", "offset"), [(1e-12, 0), (1, 1e7)])
+def test_a_start_at_which_all_values_are_equal_is_not_taken_for_the_optimum(returns, unit, offset):
+    x = cp.Variable(3, bounds=[-1, 1])
+    fd.optimize_worst_case(unit * ((returns + 0.2) @ x) + offset, BALL)
+    assert x.value == pytest.approx(np.ones(3), abs=1e-4)
+
+
 def test_newsvendor_agrees_with_its_model():
     demand = np.random.default_rng(3).gamma(4, 2, 15)
     order = cp.Variable()
@@ -73,6 +80,13 @@ def test_sums_multiples_and_penalties_of_matrix_and_bounded_variables(returns):
     assert_agrees_with_the_cone_program(
         values - rate * cp.norm(table, "fro"), BALL, [cp.sum(table, axis=0) == 1]
     )
+
+
+def test_a_diagonal_variable_is_set(returns):
+    table = cp.Variable((3, 3), diag=True)
+    constraints = [cp.trace(table) == 1, cp.diag(table) >= 0]
+    fd.optimize_worst_case(returns @ cp.diag(table), BALL, constraints=constraints)
+    assert table.value.diagonal() == pytest.approx(portfolio.solve(returns, 0.1)[1], abs=1e-2)
 
 
 def test_a_worst_mean_may_be_a_constraint(returns, weights):
