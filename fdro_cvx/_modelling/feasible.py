@@ -59,7 +59,9 @@ class Feasible:
 
     def sizes(self, point: Floats, unit: float) -> Floats:
         """How far each feature moves when the values move by ``unit``, and how large any other entry then is."""
-        width = np.where(self.high > self.low, self.high - self.low, np.inf)
+        width = self.high - self.low
+        # An entry that the constraints pin has a width of rounding errors, which is no size for a solver.
+        width[width <= FEASIBILITY * np.abs(self.high)] = np.inf
         known = np.full(len(width), np.nan)
         largest = np.where(self.terms.largest > 0, self.terms.largest, np.nan)
         known[self.features] = np.minimum(unit / largest, width[self.features])
@@ -151,8 +153,14 @@ class Feasible:
         blur = ROUNDING * (np.abs(gradient) + self._absolute.T @ np.abs(z))
         total = z @ (form.b - form.B @ origin) + ROUNDING * np.abs(z) @ form.sizes(np.append(1.0, origin))
 
+        # The origin need not be feasible, so the second bound also covers the step's own point.
+        taken = step.point() - origin
+
         def within(reach: Floats | float) -> float:
-            moves = np.maximum(self.low - origin, -reach), np.minimum(self.high - origin, reach)
+            moves = (
+                np.maximum(self.low - origin, np.minimum(taken, 0) - reach),
+                np.minimum(self.high - origin, np.maximum(taken, 0) + reach),
+            )
             pulls = residual - blur, residual + blur
             ends = [pull * np.where(pull == 0, 0.0, move) for pull, move in zip(pulls, moves, strict=True)]
             return float(total + np.maximum(*ends).sum())

@@ -82,6 +82,14 @@ def test_sums_multiples_and_penalties_of_matrix_and_bounded_variables(returns):
     )
 
 
+def test_a_decision_that_the_constraints_pin_is_certified():
+    x = cp.Variable()
+    capped = fd.KLBall(2) & fd.RatioBound(upper=2)
+    best = fd.optimize_worst_case(np.array([-1.0, 2, 0, 1]) * x, capped, constraints=[x == 1])
+    assert best.certified & best.proved
+    assert best.value.item() == pytest.approx(-0.5, abs=1e-7)
+
+
 def test_a_diagonal_variable_is_set(returns):
     table = cp.Variable((3, 3), diag=True)
     constraints = [cp.trace(table) == 1, cp.diag(table) >= 0]
