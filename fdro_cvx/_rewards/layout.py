@@ -8,14 +8,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.arrays import Array, Batch, Floats, Integers, totals
 from .._core.checks import listed, shown, suggestion
+from .._core.origin import MEAN_DECIMALS, LogSummary
 from .._core.results import coordinate_names
 from .._data.columns import match
 from .._data.contexts import Contexts
 from .._data.log import LogData
 from .._sets.support import Column, Supports
 from .._worst_case.alignment import as_floats
+
+
+def _summary(log: LogData) -> LogSummary:
+    """The figures by which results from this log are known. They need no pass over the rows."""
+    cells = log.cells
+    actions = len(log.actions)
+    order = np.argsort([str(action) for action in log.actions])
+    ends = log.store.ends + 0.0
+    means = []
+    if cells.outcomes is not None:
+        mass = cells.mass.ravel()[cells.logged]
+        pair_means = cells.rewards.mean(cells.rewards.values / (np.abs(ends).max() or 1.0))
+        total = totals(cells.logged % actions, mass * pair_means, actions)
+        by_action = np.divide(total, cells.mass.sum(axis=0), out=np.zeros(actions), where=total != 0)
+        means = (by_action[order].round(MEAN_DECIMALS) + 0.0).tolist()
+    rows = [round(size) for size in cells.size.sum(axis=0)[order]]
+    return LogSummary(rows, log.cost[order].tolist(), ends.tolist(), means)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +50,7 @@ class Layout:
     sign: float
     index: Array | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
+    _matched_bounds: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of_log(cls, log: LogData) -> "Layout":
@@ -41,6 +60,7 @@ class Layout:
             "action_column": log.roles.single["action"],
             "reward_column": log.roles.single["reward"],
             "rows": round(log.cells.size.sum()),
+            **_summary(log).attrs(),
         }
         attrs |= {"notes": "\n".join(log.notes)} if log.notes else {}
         return cls(log.contexts, log.actions, mass / mass.sum(), log.sign, attrs=attrs)
@@ -80,13 +100,24 @@ class Layout:
         """The nominal distribution of the contexts, with the columns that a context set may read."""
         batch = Batch.dense(np.broadcast_to(0.0, self.contexts.size), self.context_probability)
         columns = self._columns(lambda _, places: places)
-        return Supports(batch, self.sign, columns, of_contexts=True, dim="context", length=self.contexts.size)
+        labels: dict[str, Any] = {"dim": "context", "length": self.contexts.size}
+        return Supports(batch, self.sign, columns, of_contexts=True, tabulate=self._by_context, **labels)
+
+    def _by_context(self, bound: xr.DataArray, noun: str) -> Floats:
+        """A context set's labelled bound as one row over the contexts. The latest two are kept, for learning."""
+        if "action" in bound.dims:
+            raise ValueError(f"The {noun} of a context set cannot vary along 'action'. Select one action.")
+        if self._matched_bounds.get(noun, (None,))[0] is not bound:
+            row = by_pair(bound, self.contexts, self.actions[:1], f"The {noun}").T
+            self._matched_bounds[noun] = bound, row
+        return self._matched_bounds[noun][1]
 
     def reward_supports(self, pairs: Integers, batch: Batch, **labels: Any) -> Supports:
         """The rewards of some pairs, in the package's sign."""
         actions = len(self.actions)
         columns = self._columns(lambda cells, _: cells // actions) | labels.pop("columns", {})
         columns["action"] = lambda cells, _: self.actions[cells % actions]
+        labels["is_whole"] = len(pairs) == self.contexts.size * actions
         return Supports(
             batch, self.sign, columns, self.describe, numbers=pairs, dim="outcome", of_pairs=True, **labels
         )
