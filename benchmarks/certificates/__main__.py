@@ -18,7 +18,7 @@ def solved(family: str, seed: int) -> Outcome:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.certificates", description=__doc__)
-    parser.add_argument("--problems", type=int, default=10_000)
+    parser.add_argument("--problems", type=int, default=625 * len(FAMILIES))
     seeds = range(FIRST_SEED, FIRST_SEED + parser.parse_args().problems // len(FAMILIES))
 
     def show(name: str, found: list[Outcome]) -> None:

@@ -104,7 +104,8 @@ def labelled_worst_case(
     """The result of :func:`worst_case` for arguments that are already checked."""
     with recorded_warnings() as warnings:
         steps = [
-            solve(problem, method, solver, distribution) for problem in tracked(labelled.problems(), "Radii")
+            solve(problem, method, solver, distribution)
+            for problem in tracked(labelled.problems(distribution), "Radii")
         ]
 
     def signed(array: Any) -> Any:

@@ -5,12 +5,14 @@ import inspect
 import operator
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import FrozenInstanceError, dataclass, fields, is_dataclass
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._core import limits
 from .._core.checks import number, shown
 from .._core.descriptions import Described, Description
 from .._core.solution import Solution
@@ -151,7 +153,11 @@ def _checked_radius(radius: Any) -> float | tuple[float, ...] | xr.DataArray:
         )
     if isinstance(radius, str | bytes) or not isinstance(radius, Iterable):
         return number(radius, "The radius", least=0, infinite=True)
-    radii = tuple(number(entry, "Each radius", least=0, infinite=True) for entry in radius)
+    radii = tuple(
+        number(entry, "Each radius", least=0, infinite=True) for entry in islice(radius, limits.RADII + 1)
+    )
+    if len(radii) > limits.RADII:
+        raise ValueError(f"A list of radii is past the limit of {limits.RADII:,} entries. Sweep fewer radii.")
     if not radii or len(set(radii)) < len(radii):
         raise ValueError(
             f"A list of radii needs at least one entry and no repeats, not {shown(list(radii))}."
@@ -208,7 +214,7 @@ class Ball(UncertaintySet):
     def __post_init__(self) -> None:
         object.__setattr__(self, "radius", self._radius)
         if self._is_users():
-            self._distance()
+            self._written_distance()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -229,7 +235,7 @@ class Ball(UncertaintySet):
         """Whether the ball is defined by its method ``distance``. A built-in one has a region of its own."""
         return cls._region is Ball._region
 
-    def _distance(self) -> Any:
+    def _written_distance(self) -> Any:
         """The method ``distance`` of a user's ball. Ball has none, so that the built-in balls do not inherit one."""
         if not callable(distance := getattr(self, "distance", None)):
             raise TypeError(
@@ -253,11 +259,11 @@ class Ball(UncertaintySet):
         return DistanceRegion(
             supports.batch,
             radius,
-            lambda cell, p: self._distance()(p, Support(supports, cell)),
+            lambda cell, p: self._written_distance()(p, Support(supports, cell)),
             lambda cell: f"{type(self).__name__}.distance{supports.where(cell)}",
         )
 
-    def _settings(self) -> dict[str, Any]:
+    def _shown_attributes(self) -> dict[str, Any]:
         """The public attributes of a user's ball, other than its radius."""
         names = [item.name for item in fields(self)] if is_dataclass(self) else vars(self)
         public = [name for name in names if name != "radius" and not name.startswith("_")]
@@ -277,7 +283,9 @@ class Ball(UncertaintySet):
     def _arguments(self) -> str:
         radius = self._radius
         text = labelled_text(radius) if isinstance(radius, xr.DataArray) else repr(np.array(radius).tolist())
-        return ", ".join([text, *(f"{name}={_setting_text(own)}" for name, own in self._settings().items())])
+        return ", ".join(
+            [text, *(f"{name}={_setting_text(own)}" for name, own in self._shown_attributes().items())]
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._arguments()})"
@@ -288,7 +296,9 @@ class Ball(UncertaintySet):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Ball) or type(self) is not type(other) or repr(self) != repr(other):
             return False
-        if not all(map(np.array_equal, self._settings().values(), other._settings().values())):
+        if not all(
+            map(np.array_equal, self._shown_attributes().values(), other._shown_attributes().values())
+        ):
             return False
         return not isinstance(self._radius, xr.DataArray) or self._radius.equals(other._radius)
 
