@@ -5,6 +5,7 @@ from . import plots as plots
 from ._api.break_even import break_even_radius as break_even_radius
 from ._api.calibrate import calibrate_radii as calibrate_radii
 from ._api.certify import certify_policy as certify_policy
+from ._api.check_solution import check_solution as check_solution
 from ._api.compare import compare_policies as compare_policies
 from ._api.cross_validate import cross_validate as cross_validate
 from ._api.diagnose import diagnose as diagnose
@@ -12,11 +13,13 @@ from ._api.evaluate import evaluate_policy as evaluate_policy
 from ._api.learn import learn_policy as learn_policy
 from ._api.log import BanditLog as BanditLog
 from ._api.optimize import optimize_worst_case as optimize_worst_case
+from ._api.policy_problem import policy_problem as policy_problem
 from ._api.predict import action_probabilities as action_probabilities
 from ._api.read_log import read_log as read_log
 from ._api.rewards import fit_rewards as fit_rewards
 from ._api.rewards import worst_rewards as worst_rewards
 from ._api.worst_case import certify as certify
+from ._api.worst_case import dual_problem as dual_problem
 from ._api.worst_case import primal_problem as primal_problem
 from ._api.worst_case import worst_case as worst_case
 from ._api.worst_mean import worst_mean as worst_mean

@@ -125,8 +125,7 @@ def worst_rewards(
         if isinstance(source, xr.Dataset):
             table = source
         else:
-            blocks = rewards.blocks_for(reward_set) if not reward_set._keeps_support else rewards.blocks(True)
-            table = _as_table(rewards, blocks)
+            table = _as_table(rewards, rewards.table_blocks(reward_set))
             rewards = TableRewards(table, is_for_set=True)
         steps = rewards.steps(reward_set)
         shape = (*rewards.layout.shape, table.sizes["outcome"])

@@ -16,7 +16,7 @@ from .._sets.base import UncertaintySet
 from .._worst_case.certificate import certify_by_cones
 from .._worst_case.engine import solve
 from .._worst_case.labelled import Labelled
-from .._worst_case.problem import price_names
+from .._worst_case.problem import Problem, price_names
 from .._worst_case.verdict import TOLERANCE, warn_of_gaps
 
 _METHODS = ("auto", "dual", "primal")
@@ -204,6 +204,13 @@ def certify(
     )
 
 
+def _only_problem(labelled: Labelled, call: str) -> Problem:
+    """The problem of a call that takes no batch and no sweep."""
+    if labelled.shape or labelled.sweep:
+        raise ValueError(f"{call} takes one distribution and one radius. Select one of each first.")
+    return labelled.problems()[0]
+
+
 def primal_problem(
     values: Any, uncertainty_set: UncertaintySet, *, nominal: Any = None, higher_is_better: bool = True
 ) -> Any:
@@ -233,7 +240,39 @@ def primal_problem(
     from .._primal.program import plain_problem
 
     labelled = Labelled(values, uncertainty_set, nominal, None, higher_is_better)
-    if labelled.shape or labelled.sweep:
-        raise ValueError("primal_problem takes one distribution and one radius. Select one of each first.")
-    (problem,) = labelled.problems()
+    problem = _only_problem(labelled, "primal_problem")
     return plain_problem(problem.batch, problem.regions(), labelled.sign)
+
+
+def dual_problem(
+    values: Any, uncertainty_set: UncertaintySet, *, nominal: Any = None, higher_is_better: bool = True
+) -> Any:
+    """The dual of :func:`primal_problem` as an unsolved ``cvxpy.Problem``, with the same optimal value.
+
+    Every feasible point of it bounds the worst case. It is written plainly, in the user's units. For costs it
+    is the dual for their negatives, with the objective's sign turned back.
+
+    Parameters
+    ----------
+    values, uncertainty_set, nominal, higher_is_better
+        As for :func:`primal_problem`.
+
+    Returns
+    -------
+    cvxpy.Problem
+        If the set has exactly one ball, ``problem.var_dict["multiplier"]`` is the ``multiplier`` of
+        :func:`worst_case`. A KL, χ² or Cressie-Read ball of radius 0 has no finite one, and so no such variable.
+        In an intersection, every other name ends in the number of its part.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, fdro_cvx as fd
+    >>> problem = fd.dual_problem([0, 1, 2, 3, 4], fd.KLBall(0.1))
+    >>> round(float(problem.solve(cp.CLARABEL)), 4), round(float(problem.var_dict["multiplier"].value), 2)
+    (1.3745, 3.06)
+    """
+    from .._primal.plain_dual import plain_dual
+
+    labelled = Labelled(values, uncertainty_set, nominal, None, higher_is_better)
+    problem = _only_problem(labelled, "dual_problem")
+    return plain_dual(problem.batch, problem.regions(), labelled.sign)

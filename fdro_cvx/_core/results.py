@@ -30,6 +30,12 @@ LONG_NAMES = {
     "context_ball_radius": "radius of the context set's ball",
     "reward_ball_radius": "radius of the pair's ball",
     "reward_shadow_price": "change in the pair's value for each unit that the bound rises",
+    # Checks of a user's answer
+    "correct": "whether every given piece of the answer is shown to be right",
+    "feasible": "whether the given distribution is shown to lie in the set",
+    "feasibility_residual": "mass of the given distribution that is out of place",
+    "slackness_residual": "multiplier times the unused radius, over the range of the values",
+    "stationarity_residual": "excess of the Lagrangian over its minimum, over the range of the values",
     # Reward tables
     "reward": "reward, after the action's cost",
     "nominal_reward_probability": "probability of the reward with no shift",

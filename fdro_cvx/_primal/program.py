@@ -113,12 +113,18 @@ class Program:
         return status
 
 
-def plain_problem(batch: Batch, regions: Sequence[Region], sign: float) -> Any:
-    """The unscaled problem of one cell, in the user's units, with the variable ``p``."""
-    p = cp.Variable(len(batch.values), name="p", nonneg=True)
+def plain_constraints(batch: Batch, regions: Sequence[Region], p: Any) -> list[Any]:
+    """The unscaled constraints that put one cell's probabilities, which are not negative, in the regions."""
     free = free_atoms(batch, regions)
     constraints = [cp.sum(p) == 1, *([] if free.all() else [p[~free] == 0])]
     for region in regions:
         constraints += region.write(p)
+    return constraints
+
+
+def plain_problem(batch: Batch, regions: Sequence[Region], sign: float) -> Any:
+    """The unscaled problem of one cell, in the user's units, with the variable ``p``."""
+    p = cp.Variable(len(batch.values), name="p", nonneg=True)
+    constraints = plain_constraints(batch, regions, p)
     mean = (sign * batch.values) @ p
     return cp.Problem(cp.Minimize(mean) if sign > 0 else cp.Maximize(mean), constraints)

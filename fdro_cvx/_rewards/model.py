@@ -227,6 +227,10 @@ class Rewards:
         """Every pair once, with all the rewards to which the set can move mass."""
         return self.blocks(whole_support=not reward_set._can_pool)
 
+    def table_blocks(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        """Every pair once, with the outcomes that a reward table lists for this set."""
+        return self.blocks(whole_support=True) if reward_set._keeps_support else self.blocks_for(reward_set)
+
     @cached_property
     def evidence(self) -> Floats | None:
         """How many rows each pair's estimate rests on, broadcasting to (context, action), if known."""

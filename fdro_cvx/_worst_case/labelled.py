@@ -32,7 +32,7 @@ _TAKEN = {
 }
 
 
-def _from_pandas(data: pd.Series | pd.DataFrame, dims: tuple[Hashable, ...]) -> xr.DataArray:
+def from_pandas(data: pd.Series | pd.DataFrame, dims: tuple[Hashable, ...]) -> xr.DataArray:
     """A Series or a frame as a DataArray with these dimensions, labelled by its axes."""
     if len(set(dims)) < len(dims):
         raise ValueError(f"The rows and the columns of a frame are both named {shown(dims[0])}. Rename one.")
@@ -83,7 +83,7 @@ def _named_values(values: Any, nominal: Any, dim: Any) -> tuple[Named, Hashable]
     if isinstance(values, _PANDAS):
         names = [axis.name for axis in values.axes]
         dims = _default_dims(values.ndim, None if dim in names else dim)
-        values = _from_pandas(
+        values = from_pandas(
             values, tuple(name or default for name, default in zip(names, dims, strict=True))
         )
     elif not isinstance(values, xr.DataArray):
@@ -104,11 +104,11 @@ def _named_values(values: Any, nominal: Any, dim: Any) -> tuple[Named, Hashable]
 def _pandas_nominal(nominal: pd.Series | pd.DataFrame, values: xr.DataArray, dim: Hashable) -> xr.DataArray:
     """Masses from a Series or a frame, on the dimensions of the values."""
     if nominal.ndim == 1:
-        return _from_pandas(nominal, (dim,))
+        return from_pandas(nominal, (dim,))
     named = tuple(axis.name for axis in nominal.axes)
     if set(named) <= set(values.dims):
-        return _from_pandas(nominal, named)
-    return _from_pandas(nominal, _default_dims(2, str(dim)) if values.ndim < 2 else values.dims[-2:])
+        return from_pandas(nominal, named)
+    return from_pandas(nominal, _default_dims(2, str(dim)) if values.ndim < 2 else values.dims[-2:])
 
 
 def _plain_nominal(nominal: Any, values: xr.DataArray, dim: Hashable) -> xr.DataArray:
@@ -211,7 +211,7 @@ class Labelled:
             mass = np.broadcast_to(1.0, length)
         elif nominal.ndim == 1:
             mass = checked_mass(
-                as_floats(nominal.values, "nominal"), "nominal", lambda at: self._label(self.dim, at[0])
+                as_floats(nominal.values, "nominal"), "nominal", lambda at: self.label(self.dim, at[0])
             )
         else:
             mass = checked_mass(
@@ -232,12 +232,13 @@ class Labelled:
         describe = (lambda cell: self._where(np.unravel_index(cell, self.shape))) if self.shape else None
         return Supports(batch, self.sign, columns, describe, places=places, dim=str(self.dim), length=length)
 
-    def _label(self, dim: Hashable, index: int) -> str:
+    def label(self, dim: Hashable, index: int) -> str:
+        """A place along one dimension in words, such as ``site='north'``."""
         return f"{dim}={shown(self.template.indexes[dim][index] if dim in self.template.indexes else index)}"
 
     def _where(self, index: tuple[Any, ...]) -> str:
         """An entry's place in words, such as ``site='north', outcome=2``."""
-        return ", ".join(self._label(dim, place) for dim, place in zip(self.sizes, index, strict=False))
+        return ", ".join(self.label(dim, place) for dim, place in zip(self.sizes, index, strict=False))
 
     def _column(self, name: Hashable, cells: Integers, places: Integers) -> Array:
         """The values of one coordinate at these places of these cells."""

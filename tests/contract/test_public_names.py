@@ -31,6 +31,10 @@ SIGNATURES = {
     "certify": "values, uncertainty_set, *, nominal=None, dim=None, higher_is_better=True, solver=None, "
     "tolerance=1e-06",
     "primal_problem": "values, uncertainty_set, *, nominal=None, higher_is_better=True",
+    "dual_problem": "values, uncertainty_set, *, nominal=None, higher_is_better=True",
+    "policy_problem": f"data, policy, {SHIFT}",
+    "check_solution": "values, uncertainty_set, *, nominal=None, higher_is_better=True, probability=None, "
+    "multiplier=None, value=None, tolerance=1e-06",
     "worst_mean": "values, uncertainty_set, *, nominal=None, higher_is_better=True",
     "optimize_worst_case": "values, uncertainty_set, *, constraints=(), nominal=None, higher_is_better=True, "
     "solver=None, tolerance=1e-06",
