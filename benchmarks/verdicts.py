@@ -102,7 +102,9 @@ def _total_variation(values, nominal, random):
 def _wasserstein(values, nominal, random):
     points = random.normal(size=(len(values), 2))
     cost = np.linalg.norm(points[:, None] - points, axis=-1)
-    return _transport(partial(fd.WassersteinBall, cost=cost), cost, values, nominal, random.uniform(0.02, 0.6))
+    return _transport(
+        partial(fd.WassersteinBall, cost=cost), cost, values, nominal, random.uniform(0.02, 0.6)
+    )
 
 
 def _ball_and_ratio(values, nominal, random):
@@ -306,7 +308,9 @@ def answers(case: Case, seed: int) -> Iterator[tuple[str, dict, dict]]:
             yield "infeasible", {"probability": 0.9 * worst + 0.1 * ends}, infeasible
     if known.dual:
         yield "negative multiplier", {"multiplier": -case.unit}, {"correct": False}
-        for other in (0.4 * known.multiplier, 3 * known.multiplier) if 0 < known.multiplier < np.inf else [0.7]:
+        for other in (
+            (0.4 * known.multiplier, 3 * known.multiplier) if 0 < known.multiplier < np.inf else [0.7]
+        ):
             with mpmath.workdps(40):
                 bound = known.dual(other)
             # Where the dual function is flat, another multiplier is as good.
@@ -346,7 +350,9 @@ def main() -> None:
                     print(f"{family}, seed {seed}, {kind}: {found}")
     for kind, count in tried.items():
         print(f"{kind:20} {count - failed[kind]:5,} of {count:,} verdicts are right")
-    print(f"{len(FAMILIES) * problems} problems, {tried.total():,} answers, {time.process_time() - start:.0f} CPU s")
+    print(
+        f"{len(FAMILIES) * problems} problems, {tried.total():,} answers, {time.process_time() - start:.0f} CPU s"
+    )
     sys.exit(bool(failed))
 
 

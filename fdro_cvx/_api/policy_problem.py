@@ -55,4 +55,6 @@ def policy_problem(
     refuse_large_program(contexts * actions)
     table = table_for(policy, rewards)
     (reward_step,) = rewards.steps(reward_set)
-    return policy_program(rewards.layout, rewards.table_blocks(reward_set), table, shift.context_steps[0], reward_step)
+    return policy_program(
+        rewards.layout, rewards.table_blocks(reward_set), table, shift.context_steps[0], reward_step
+    )

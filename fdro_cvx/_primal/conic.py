@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from .._core.arrays import Batch, Floats, Integers, totals
 from .conic_form import REPAIRED, ConicForm
 from .decision import Decision
-from .expressions import with_values_fixed
-from .region import Region, without_noise
+from .expressions import excess_at, with_values_fixed
+from .region import NewVariable, Region, without_noise
 
 # From one solve to the next, an extra variable's size shrinks by at most this factor.
 _LEAST_RESIZE = 1e-4
@@ -29,6 +29,33 @@ class ConicRegion(Region):
 
     def write(self, p: Any) -> list[Any]:
         return list(self._build(0, p).values())
+
+    def _write_conic_dual(self, values: Any, multipliers: Any) -> tuple[Any, Any, list[Any]]:
+        """With the constraints as b − A p − B u ∈ K, any y ∈ K* with Bᵀy = 0 gives the values v + Aᵀy, less b·y."""
+        form = self._form
+        balance = [form.B.T @ multipliers == 0] if form.B.shape[1] else []
+        constraints = [*balance, *form.cones.contain(multipliers, dual=True)]
+        return values + form.A.T @ multipliers, -form.b @ multipliers, constraints
+
+    def write_relaxed(self, values: Any, variable: NewVariable) -> tuple[Any, Any, list[Any]]:
+        return self._write_conic_dual(values, variable("cone_multipliers", len(self._form.b)))
+
+    def write_perspective(self, mass: Any, share: Any) -> list[Any]:
+        """b × share − A mass − B u ∈ K. Rows that are tied to no cell keep their b."""
+        form = self._form
+        slack = cp.multiply(form.b, cp.hstack([share, np.ones(1)])[self._owners[0]]) - form.A @ mass
+        if form.B.shape[1]:
+            slack = slack - form.B @ cp.Variable(form.B.shape[1], name="reward_set_variables")
+        return form.cones.contain(slack)
+
+    def objection(self, probability: Floats, atom_name: Callable[[int], str]) -> str:
+        """Name the comparisons that fail, among those that read p alone."""
+        p = cp.Variable(len(probability), nonneg=True, name="p")
+        broken = []
+        for name, constraint in self._build(0, p).items():
+            if (excess := excess_at(constraint, p, probability)) > 0:
+                broken.append(f"{name!r} is broken by {excess:.3g}")
+        return ", and ".join(broken) or "its constraints cannot all hold there"
 
     @cached_property
     def _form(self) -> ConicForm:

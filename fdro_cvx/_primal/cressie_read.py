@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._core.arrays import Batch, Floats
-from .region import BallRegion, smallest_mass
+from .region import BallRegion, NewVariable, smallest_mass
 
 if TYPE_CHECKING:
     from .decision import Decision
@@ -81,6 +81,34 @@ class CressieReadRegion(BallRegion):
             return [cp.sum(terms) <= self.radius[0]]
         powers, cones = _powers(p, nominal, self.power)
         return [(cp.sum(powers) - 1) / self._product <= self.radius[0], cones]
+
+    def write_lagrangian(self, values: Any, multiplier: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        """η − (Σ p0 w^q α^(1 − q) − α) / k, with w = max(α + (k − 1) (η − v), 0) and the conjugate power q."""
+        import cvxpy as cp
+
+        k = self.power
+        nominal = self.on_support(self.batch.nominal)
+        level = variable("level")
+        excess = level - self.on_support(values)
+        if abs(k) < _NEAR_LIMIT:
+            return level - nominal @ cp.rel_entr(multiplier, multiplier - excess), []
+        base = variable("base", len(nominal))
+        if abs(k - 1) < _NEAR_LIMIT:
+            return level + multiplier - nominal @ base, [cp.rel_entr(multiplier, base) <= -excess]
+        linear = multiplier + (k - 1) * excess
+        powers, cones = _powers(base, multiplier * np.ones(len(nominal)), k / (k - 1))
+        return level - (nominal @ powers - multiplier) / k, [
+            base >= linear if k > 1 else base == linear,
+            cones,
+        ]
+
+    def write_terms(self, p: Any, nominal: Any) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        if abs(self._product) < _NEAR_LIMIT:
+            return cp.rel_entr(nominal, p) if self.power < 0.5 else cp.rel_entr(p, nominal), []
+        powers, cones = _powers(p, nominal, self.power)
+        return (powers - nominal) / self._product, [cones]
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
         import cvxpy as cp

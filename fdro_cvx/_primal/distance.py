@@ -10,7 +10,7 @@ from .._core.arrays import Array, Batch, Floats
 from .conic import ConicRegion
 from .decision import Decision
 from .expressions import value_at, with_values_fixed
-from .region import FEASIBILITY, ROUNDING, RegionWithRadius
+from .region import FEASIBILITY, ROUNDING, NewVariable, RegionWithRadius
 
 _EXAMPLE = "cp.norm(p - support.nominal)"
 _NAME = "radius"
@@ -124,3 +124,13 @@ class DistanceRegion(ConicRegion, RegionWithRadius):
         """The nominal lies inside, whatever the solver left in the extra variables: its distance was checked."""
         worst, cost = np.where(self._is_unshifted(probability, ROUNDING), 0.0, super().breach(probability))
         return worst, cost
+
+    def write_relaxed(self, values: Any, variable: NewVariable) -> tuple[Any, Any, list[Any]]:
+        """The ball's multiplier is that of the row which holds the radius."""
+        multiplier = variable("multiplier", nonneg=True)
+        of_cones = variable("cone_multipliers", len(self._form.b))
+        relaxed, constant, constraints = self._write_conic_dual(values, of_cones)
+        return relaxed, constant, [multiplier == self._form.canonical.shifts.T @ of_cones, *constraints]
+
+    def objection(self, probability: Floats, atom_name: Callable[[int], str]) -> str:
+        return RegionWithRadius.objection(self, probability, atom_name)

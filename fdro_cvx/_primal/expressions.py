@@ -112,6 +112,18 @@ def value_at(node: Any, values: Mapping[int, Floats]) -> Any:
     return node.value if node.is_constant() else node.numeric([value_at(each, values) for each in node.args])
 
 
+@np.errstate(all="ignore")
+def excess_at(constraint: Any, p: Any, probability: Floats) -> float:
+    """By how much a comparison in p alone fails at these probabilities. It is 0 for any other constraint."""
+    is_equality = isinstance(constraint, cp.constraints.Equality)
+    is_comparison = is_equality or isinstance(constraint, cp.constraints.Inequality)
+    if not is_comparison or any(variable is not p for variable in constraint.variables()):
+        return 0.0
+    left, right = (value_at(side, {p.id: probability}) for side in constraint.args)
+    excess = np.abs(left - right) if is_equality else left - right
+    return float(np.max(np.where(excess > 1e-7 * np.minimum(np.abs(left), np.abs(right)), excess, 0.0)))
+
+
 def written_violation(constraint: Any, values: Mapping[int, Floats]) -> float:
     """An inequality's breach at the variables' values, over its sides and how much they hang on the variables.
 

@@ -42,7 +42,12 @@ class _Penalty(Neighbourhood):
 
 @np.errstate(over="ignore", invalid="ignore")
 def solved_lagrangian(
-    batch: Batch, ball: RegionWithRadius, others: Sequence[Region], values: Floats, multiplier: float, aim: float
+    batch: Batch,
+    ball: RegionWithRadius,
+    others: Sequence[Region],
+    values: Floats,
+    multiplier: float,
+    aim: float,
 ) -> tuple[float, float]:
     """A lower and an upper bound on L(α) for one cell, within ``aim`` of each other where that can be had.
 
@@ -56,7 +61,7 @@ def solved_lagrangian(
     for formulation in (*LADDER[:2], LADDER[-1]):
         program = Program(batch, regions, formulation)
         objective = values @ program.decision.p + penalty.charge
-        status = program.solve(objective * len(values), cp.CLARABEL)
+        status = program.solve(objective, cp.CLARABEL)
         if not program.has_point:
             continue
         point = checked(batch, regions, program.decision.solved())

@@ -19,7 +19,9 @@ def _variables_of(region: Region, regions: Sequence[Region]) -> NewVariable:
 
     def variable(name: str, shape: Any = (), **attributes: bool) -> Any:
         is_plain = len(regions) == 1 or (name == "multiplier" and region is only_ball(regions))
-        return cp.Variable(shape, name=name if is_plain else f"{name}_{regions.index(region) + 1}", **attributes)
+        return cp.Variable(
+            shape, name=name if is_plain else f"{name}_{regions.index(region) + 1}", **attributes
+        )
 
     return variable
 
@@ -35,6 +37,8 @@ def plain_dual(batch: Batch, regions: Sequence[Region], sign: float) -> Any:
             values, term, own = region.write_relaxed(values, _variables_of(region, regions))
             terms += [] if term is None else [term]
             constraints += own
-    floor, own = (cp.min(values), []) if last is None else last.write_floor(values, _variables_of(last, regions))
+    floor, own = (
+        (cp.min(values), []) if last is None else last.write_floor(values, _variables_of(last, regions))
+    )
     bound = sum(terms, start=floor)
     return cp.Problem(cp.Maximize(bound) if sign > 0 else cp.Minimize(-bound), [*own, *constraints])

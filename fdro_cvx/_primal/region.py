@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,11 @@ FEASIBILITY = 1e-9
 ROUNDING = 1e-14
 # A ball is posed this much smaller, so that the solver's point seldom has to be moved into it.
 _BALL_MARGIN = 1e-8
+# From this radius on, a ball allows every distribution.
+_UNLIMITED = 1e300
+
+# ``variable(name, shape, nonneg=...)`` makes a CVXPY variable whose name no other part of the set uses.
+NewVariable = Callable[..., Any]
 
 
 class Region:
@@ -39,6 +45,22 @@ class Region:
     def write(self, p: Any) -> list[Any]:
         """The CVXPY constraints on one cell's probabilities, as plainly as the formula, for people."""
         raise NotImplementedError
+
+    def write_relaxed(self, values: Any, variable: NewVariable) -> tuple[Any, Any, list[Any]]:
+        """`relax` for one cell with variables as its multipliers: w, then c or None for 0, and their constraints."""
+        raise NotImplementedError
+
+    def write_perspective(self, mass: Any, share: Any) -> list[Any]:
+        """The CVXPY constraints that put mass / share in the region, where each cell's mass sums to its share."""
+        raise NotImplementedError
+
+    def mass_outside(self, probability: Floats) -> Floats:
+        """For each cell, enough mass to move a user's distribution inside, or NaN if that takes a cone program."""
+        return np.full(len(self.batch), np.nan)
+
+    def objection(self, probability: Floats, atom_name: Callable[[int], str]) -> str:
+        """A clause that says how one cell's distribution breaks the region's constraints."""
+        return "it breaks a constraint"
 
     def pose(self, decision: Decision) -> list[Any]:
         """The CVXPY constraints on the whole stack, scaled for the solver."""
@@ -96,6 +118,14 @@ class Neighbourhood(Region):
             np.where(self.batch.nominal > 0, values, np.inf) if self._keeps_support else values
         )
 
+    def write_floor(self, values: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        """One cell's dual: a concave objective and constraints, whose maximum is the smallest p·values."""
+        raise NotImplementedError
+
+    def write_relaxed(self, values: Any, variable: NewVariable) -> tuple[Any, Any, list[Any]]:
+        split = variable("split", values.size)
+        return values - split, *self.write_floor(split, variable)
+
 
 class RegionWithRadius(Region):
     """distance(p, p0) ≤ radius, with a ``radius`` and a ``multiplier`` for each cell."""
@@ -110,6 +140,16 @@ class RegionWithRadius(Region):
     def distance(self, probability: Floats) -> Floats:
         """The distance of each cell from its nominal."""
         raise NotImplementedError
+
+    def least_distance(self, probability: Floats) -> Floats:
+        """The distance of a distribution that did not come from this region's own solve."""
+        return self.distance(probability)
+
+    def objection(self, probability: Floats, atom_name: Callable[[int], str]) -> str:
+        distance = self.least_distance(probability)[0]
+        if not distance < _UNLIMITED:
+            return "its distance from the nominal is infinite"
+        return f"its distance from the nominal, {distance:.6g}, exceeds the radius by {distance - self.radius[0]:.3g}"
 
 
 class BallRegion(Neighbourhood, RegionWithRadius):
@@ -184,6 +224,60 @@ class BallRegion(Neighbourhood, RegionWithRadius):
             if -found.fun > self.floor(values)[0]:
                 self.multiplier = np.exp(found.x) / self.radius
 
+    def write_lagrangian(self, values: Any, multiplier: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        """`lagrangian` for one cell, as the maximum of a concave CVXPY objective under constraints."""
+        raise NotImplementedError
+
+    def write_floor(self, values: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        if self._keeps_support and self.radius[0] == 0:
+            # The multiplier of a smooth ball is then infinite, and this is the limit.
+            return self.batch.nominal @ values, []
+        multiplier = variable("multiplier", nonneg=True)
+        if self.radius[0] >= _UNLIMITED:
+            return cp.min(self.on_support(values)), [multiplier == 0]
+        lagrangian, constraints = self.write_lagrangian(values, multiplier, variable)
+        return lagrangian - self.radius[0] * multiplier, constraints
+
+    def on_support(self, per_atom: Any) -> Any:
+        """The entries of an array or a CVXPY vector for the atoms that can get mass."""
+        held = self.batch.nominal > 0
+        return per_atom[held] if self._keeps_support and not held.all() else per_atom
+
+    def write_terms(self, p: Any, nominal: Any) -> tuple[Any, list[Any]]:
+        """Each atom's term of a divergence, which is convex in both CVXPY vectors, and any constraints on it."""
+        raise NotImplementedError
+
+    def write_perspective(self, mass: Any, share: Any) -> list[Any]:
+        """A divergence's terms grow in proportion to both arguments, so the nominal and the radius are scaled too."""
+        import cvxpy as cp
+
+        batch = self.batch
+        nominal = cp.multiply(batch.nominal, share[batch.cell])
+        # A ball of radius 0 has no interior, which interior-point solvers need.
+        pinned = batch.repeat(self.radius == 0)
+        constraints = [mass[pinned] == nominal[pinned]] if pinned.any() else []
+        if len(cells := np.flatnonzero((self.radius > 0) & (self.radius < _UNLIMITED))):
+            atoms = np.intersect1d(batch.atoms_of(cells), self.on_support(np.arange(mass.size)))
+            terms, own = self.write_terms(mass[atoms], nominal[atoms])
+            distance = cell_sums(batch)[cells][:, atoms] @ terms
+            constraints += [distance <= cp.multiply(self.radius[cells], share[cells]), *own]
+        return constraints
+
+    def mass_outside(self, probability: Floats) -> Floats:
+        """The mass that moves on the straight way to the nominal, up to the edge of the ball, which is bisected."""
+        batch = self.batch
+        change = batch.nominal - probability
+        outside = np.zeros(len(batch))
+        inside = 1.0 * (self.distance(probability) > self.radius)
+        for _ in range(50 if inside.any() else 0):
+            middle = (outside + inside) / 2
+            is_inside = self.distance(probability + batch.repeat(middle) * change) <= self.radius
+            inside = np.where(is_inside, middle, inside)
+            outside = np.where(is_inside, outside, middle)
+        return inside * batch.sum(np.abs(change)) / 2
+
 
 def relative(breach: Floats, terms: Floats) -> Floats:
     """A breach over the size of its own terms: 0 where there is none, and NaN where it is unknown."""
@@ -197,6 +291,14 @@ def without_noise(price: Floats, slack: Floats) -> Floats:
     """
     size = np.abs(price)
     return np.where((size < 1e-5) & (slack > np.minimum(1e5 * size, 0.1)), 0.0, price)
+
+
+def cell_sums(batch: Batch) -> Any:
+    """The sparse matrix that sums a vector over the atoms of each cell."""
+    from scipy import sparse
+
+    atoms = len(batch.values)
+    return sparse.csr_array((np.ones(atoms), np.arange(atoms), batch.offsets), shape=(len(batch), atoms))
 
 
 def smallest_mass(batch: Batch) -> Floats:

@@ -44,6 +44,8 @@ class UncertaintySet(Described):
     _may_be_empty: ClassVar[bool] = False
     # Whether the worst case is the tilt p0 exp(−v / α). Only that can be found from sums over pieces, or from moments.
     _is_tilt: ClassVar[bool] = False
+    # For a ball of the Cressie-Read family: its power, and that ball's radius for each unit of this one's.
+    _as_cressie_read: ClassVar[tuple[float, float] | None] = None
     # Whether the worst case hangs on the worst possible outcome however rare it is, which no sample reveals.
     _needs_worst_outcome: ClassVar[bool] = False
 

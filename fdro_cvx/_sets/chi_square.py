@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import Batch, Floats
 from .._core.solution import Solution
-from .._primal.region import BallRegion, Region, smallest_mass
+from .._primal.region import BallRegion, NewVariable, Region, smallest_mass
 from .base import Ball
 from .influence import Anchors, BallInfluence
 from .support import Supports
@@ -51,6 +51,7 @@ class ChiSquareBall(Ball):
     radius: Any
 
     _influence = _ChiSquareInfluence()
+    _as_cressie_read = (2.0, 0.5)
     _keeps_support = _can_pool = True
 
     def _region(self, supports: Supports, radius: Floats) -> Region:
@@ -79,6 +80,23 @@ class _ChiSquareRegion(BallRegion):
         held = self.batch.nominal > 0
         nominal = self.batch.nominal
         return [cp.sum_squares((p[held] - nominal[held]) / np.sqrt(nominal[held])) <= self.radius[0]]
+
+    def write_lagrangian(self, values: Any, multiplier: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        """Σ p0 u − Σ p0 (u − η)² / 4α, with u ≤ v: the mean of the capped values, less their variance over 4α."""
+        import cvxpy as cp
+
+        nominal = self.on_support(self.batch.nominal)
+        level = variable("level")
+        capped = variable("capped_values", len(nominal))
+        penalty = cp.quad_over_lin(cp.multiply(np.sqrt(nominal), capped - level), 4 * multiplier)
+        return nominal @ capped - penalty, [capped <= self.on_support(values)]
+
+    def write_terms(self, p: Any, nominal: Any) -> tuple[Any, list[Any]]:
+        """t ≥ (p − p0)² / p0, as one second-order cone for each atom."""
+        import cvxpy as cp
+
+        terms = cp.Variable(p.size, name="chi_square_terms")
+        return terms, [cp.SOC(terms + nominal, cp.vstack([2 * (p - nominal), terms - nominal]))]
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
         import cvxpy as cp

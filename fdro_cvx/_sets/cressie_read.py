@@ -92,6 +92,10 @@ class CressieReadBall(Ball):
         return f"{super()._arguments()}, power={self.power!r}"
 
     @property
+    def _as_cressie_read(self) -> tuple[float, float]:  # type: ignore[override]
+        return self.power, 1.0
+
+    @property
     def _is_tilt(self) -> bool:  # type: ignore[override]
         return self.power == 1
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._core.arrays import Batch, Floats, Grouping, totals
 from .._core.checks import column_names
-from .._primal.region import Region, relative
+from .._primal.region import NewVariable, Region, relative
 from .base import UncertaintySet
 from .support import Supports
 
@@ -73,6 +73,28 @@ class _GroupRegion(Region):
 
         shares = cp.Variable(len(self.grouping.pooled.values), name="group_share")
         return [p == cp.multiply(self.grouping.share, shares[self.grouping.group])]
+
+    def write_relaxed(self, values: Any, variable: NewVariable) -> tuple[Any, Any, list[Any]]:
+        """Any offsets whose nominal mean is 0 in every group may be added to the values."""
+        from scipy import sparse
+
+        means = sparse.csr_array((self.grouping.share, (self.grouping.group, np.arange(values.size))))
+        offsets = variable("offsets", values.size)
+        return values + offsets, None, [means @ offsets == 0]
+
+    def write_perspective(self, mass: Any, share: Any) -> list[Any]:
+        return self.write(mass)
+
+    def mass_outside(self, probability: Floats) -> Floats:
+        return self.batch.sum(np.abs(probability - self.repair(probability))) / 2
+
+    def objection(self, probability: Floats, atom_name: Callable[[int], str]) -> str:
+        mixed = self.repair(probability)
+        atom = int(np.argmax(np.abs(probability - mixed)))
+        return (
+            f"the mix within a group has changed, so that {atom_name(atom)} has {probability[atom]:.6g} where "
+            f"its group's share gives it {mixed[atom]:.6g}"
+        )
 
     def pose(self, decision: Decision) -> list[Any]:
         import cvxpy as cp

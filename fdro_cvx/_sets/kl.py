@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import Batch, Floats
 from .._core.solution import Solution
-from .._primal.region import BallRegion, Region, smallest_mass
+from .._primal.region import BallRegion, NewVariable, Region, smallest_mass
 from .base import Ball
 from .influence import Anchors, BallInfluence
 from .support import Supports
@@ -50,6 +50,7 @@ class KLBall(Ball):
     radius: Any
 
     _influence = _KLInfluence()
+    _as_cressie_read = (1.0, 1.0)
     _keeps_support = _can_pool = _is_tilt = True
 
     def _region(self, supports: Supports, radius: Floats) -> Region:
@@ -73,6 +74,21 @@ class _KLRegion(BallRegion):
 
         held = self.batch.nominal > 0
         return [cp.sum(cp.rel_entr(p if held.all() else p[held], self.batch.nominal[held])) <= self.radius[0]]
+
+    def write_lagrangian(self, values: Any, multiplier: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        """η + α − Σ p0 z, with z ≥ α exp((η − v) / α). At the best η, this is −α log Σ p0 exp(−v / α)."""
+        import cvxpy as cp
+
+        nominal = self.on_support(self.batch.nominal)
+        level = variable("level")
+        tilt = variable("tilt", len(nominal))
+        cones = cp.rel_entr(multiplier, tilt) <= self.on_support(values) - level
+        return level + multiplier - nominal @ tilt, [cones]
+
+    def write_terms(self, p: Any, nominal: Any) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        return cp.rel_entr(p, nominal), []
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
         import cvxpy as cp

@@ -14,7 +14,7 @@ import xarray as xr
 from .._core.arrays import Batch, Floats
 from .._core.checks import number, shown
 from .._core.errors import AccuracyWarning, EmptySetError, warn
-from .._primal.region import FEASIBILITY, ROUNDING, Region, relative, without_noise
+from .._primal.region import FEASIBILITY, ROUNDING, NewVariable, Region, cell_sums, relative, without_noise
 from .base import UncertaintySet, function_name
 from .support import Support, Supports
 
@@ -200,6 +200,40 @@ class _MomentRegion(Region):
         return [mean >= self.lower] * (self.lower > -math.inf) + [mean <= self.upper] * (
             self.upper < math.inf
         )
+
+    def write_relaxed(self, values: Any, variable: NewVariable) -> tuple[Any, Any, list[Any]]:
+        """v + λ (feature − upper) + μ (lower − feature), with λ, μ ≥ 0. An exact mean has one λ, of any sign."""
+        if self.lower == self.upper:
+            return values + variable("mean_multiplier") * (self.feature - self.upper), None, []
+        if self.upper < math.inf:
+            values = values + variable("upper_multiplier", nonneg=True) * (self.feature - self.upper)
+        if self.lower > -math.inf:
+            values = values + variable("lower_multiplier", nonneg=True) * (self.lower - self.feature)
+        return values, None, []
+
+    def write_perspective(self, mass: Any, share: Any) -> list[Any]:
+        sums = cell_sums(self.batch)
+        if self.lower == self.upper:
+            return [(sums * _past(self.feature, self.upper)) @ mass == 0]
+        return [(sums * limit.excess) @ mass <= 0 for limit in self.limits if (limit.excess > 0).any()]
+
+    def mass_outside(self, probability: Floats) -> Floats:
+        """The mass to take from the atoms furthest past a bound, until the mean of the rest meets it."""
+        batch = self.batch
+        taken = np.zeros(len(batch))
+        for limit in self.limits:
+            order = batch.ascending(-limit.excess)
+            excess = limit.excess[order]
+            terms = probability[order] * excess
+            left = batch.repeat(batch.sum(terms)) - (batch.running_sum(terms) - terms)
+            taken += batch.sum(probability[order] * relative(left, terms) * (terms > 0))
+        return taken
+
+    def objection(self, probability: Floats, atom_name: Callable[[int], str]) -> str:
+        mean = self.feature @ probability
+        side = "above" if mean > self.upper else "below"
+        excess = max(limit.excess @ probability for limit in self.limits)
+        return f"the feature's mean is {mean:.6g}, which is {side} its bound by {excess:.3g}"
 
     def ceiling(self) -> Floats:
         """An atom past the bound can hold only as much as the atom furthest within it can offset."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -15,7 +15,7 @@ from .._core.arrays import Batch, Floats, Integers
 from .._core.checks import number
 from .._core.errors import EmptySetError
 from .._core.solution import Solution
-from .._primal.region import ROUNDING, Neighbourhood, Region, relative
+from .._primal.region import ROUNDING, Neighbourhood, NewVariable, Region, relative
 from .base import UncertaintySet, checked_labelled, labelled_text
 from .influence import Anchors, Influence
 from .support import Supports, Tabulate
@@ -196,6 +196,33 @@ class _RatioRegion(Neighbourhood):
 
     def write(self, p: Any) -> list[Any]:
         return [p >= self.least, p <= self.most]
+
+    def write_floor(self, values: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        """η + Σ least (v − η) − Σ (most − least) max(η − v, 0). With no lower bound, this is CVaR's usual form."""
+        import cvxpy as cp
+
+        level = variable("level")
+        tail = (self.most - self.least) @ cp.pos(level - values)
+        return (level + self.least @ (values - level) if self.least.any() else level) - tail, []
+
+    def write_perspective(self, mass: Any, share: Any) -> list[Any]:
+        import cvxpy as cp
+
+        scale = share[self.batch.cell]
+        return [mass >= cp.multiply(self.least, scale), mass <= cp.multiply(self.most, scale)]
+
+    def mass_outside(self, probability: Floats) -> Floats:
+        above = self.batch.sum(np.maximum(probability - self.most, 0))
+        return np.maximum(above, self.batch.sum(np.maximum(self.least - probability, 0)))
+
+    def objection(self, probability: Floats, atom_name: Callable[[int], str]) -> str:
+        allowed = np.clip(probability, self.least, self.most)
+        atom = int(np.argmax(np.abs(probability - allowed)))
+        ratio, bound = np.array([probability[atom], allowed[atom]]) / self.batch.nominal[atom]
+        side = "above the upper" if ratio > bound else "below the lower"
+        return (
+            f"at {atom_name(atom)}, p / p0 is {ratio:.6g}, which is {side} bound by {abs(ratio - bound):.3g}"
+        )
 
     def ceiling(self) -> Floats:
         return self.most

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.solution import Solution
-from .._primal.region import BallRegion, Region
+from .._primal.region import BallRegion, NewVariable, Region
 from .base import Ball
 from .support import Supports
 
@@ -52,6 +52,16 @@ class _TotalVariationRegion(BallRegion):
         import cvxpy as cp
 
         return [cp.norm1(p - self.batch.nominal) / 2 <= self.radius[0]]
+
+    def write_lagrangian(self, values: Any, multiplier: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        return self.batch.nominal @ cp.minimum(values, cp.min(values) + multiplier), []
+
+    def write_terms(self, p: Any, nominal: Any) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        return cp.abs(p - nominal) / 2, []
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
         import cvxpy as cp

@@ -12,7 +12,7 @@ import xarray as xr
 from .._core import limits
 from .._core.arrays import Batch, Floats, Integers, totals
 from .._core.solution import Solution
-from .._primal.region import BallRegion, Region, relative
+from .._primal.region import BallRegion, NewVariable, Region, relative
 from .base import Ball, function_name
 from .support import Support, Supports
 
@@ -214,8 +214,7 @@ class _TransportRegion(BallRegion):
         self._plan = None
 
         def summed(weights: Floats, into: Integers, size: int) -> Any:
-            rows = sparse.csr_array((weights, (into, np.arange(len(into)))), shape=(size, len(into)))
-            return (rows @ self._scale) @ self._variable
+            return ((self._summing(into, size) * weights) @ self._scale) @ self._variable
 
         return summed(self.cost * unit[self.cell], self.cell, len(self.batch)), [
             self._variable >= 0,
@@ -226,6 +225,57 @@ class _TransportRegion(BallRegion):
     def write(self, p: Any) -> list[Any]:
         cost, constraints = self._transport(p, self.mass, np.ones(p.size), np.ones(1))
         return [cost <= self.radius[0], *constraints]
+
+    def write_lagrangian(self, values: Any, multiplier: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        """Σ p0ᵢ sᵢ, with sᵢ ≤ vⱼ + α cᵢⱼ for every allowed move."""
+        best = variable("best_move", len(self.sources))
+        charged = values[self.target] + multiplier * self.cost
+        return self.batch.nominal[self.sources] @ best, [best[self.of_source] <= charged]
+
+    def _summing(self, into: Integers, size: int) -> Any:
+        """The sparse matrix that sums a plan by the source, the target or the cell of each move."""
+        from scipy import sparse
+
+        return sparse.csr_array((np.ones(len(into)), (into, np.arange(len(into)))), shape=(size, len(into)))
+
+    def write_perspective(self, mass: Any, share: Any) -> list[Any]:
+        import cvxpy as cp
+
+        batch = self.batch
+        plan = cp.Variable(len(self.cost), name="reward_transport", nonneg=True)
+        return [
+            self._summing(self.source, mass.size) @ plan == cp.multiply(batch.nominal, share[batch.cell]),
+            self._summing(self.target, mass.size) @ plan == mass,
+            (self._summing(self.cell, len(batch)) * self.cost) @ plan <= cp.multiply(self.radius, share),
+        ]
+
+    def least_distance(self, probability: Floats) -> Floats:
+        """The cost of each cell's cheapest plan, by a linear program. It is infinite if no plan is allowed."""
+        from scipy import sparse
+        from scipy.optimize import linprog
+
+        batch = self.batch
+        distance = np.empty(len(batch))
+        edges = np.searchsorted(self.cell, np.arange(len(batch) + 1))
+        tight = {
+            "primal_feasibility_tolerance": 1e-10,
+            "dual_feasibility_tolerance": 1e-10,
+            "presolve": False,
+        }
+        for cell, size in enumerate(batch.sizes):
+            atoms = batch.span(cell)
+            moves = slice(edges[cell], edges[cell + 1])
+            ends = [self._summing(end[moves] - atoms.start, size) for end in (self.source, self.target)]
+            masses = np.append(batch.nominal[atoms], probability[atoms])
+            cost = self.cost[moves]
+            unit = np.median(cost[cost > 0]) if cost.any() else 1.0
+            found = linprog(cost / unit, A_eq=sparse.vstack(ends), b_eq=masses, options=tight)
+            distance[cell] = unit * found.fun if found.success else np.inf if found.status == 2 else np.nan
+        return distance
+
+    def mass_outside(self, probability: Floats) -> Floats:
+        """To bisect would take a linear program at every step."""
+        return Region.mass_outside(self, probability)
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
         room = self._room()

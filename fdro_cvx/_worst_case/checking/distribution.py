@@ -43,14 +43,16 @@ def _projected(problem: Problem, place: int, probability: Floats) -> float:
     return np.nan if member is None else np.abs(member - probability).sum() / 2
 
 
-def _outside(problem: Problem, place: int, region: Region, probability: Floats) -> tuple[Floats, Floats | None]:
+def _outside(
+    problem: Problem, place: int, region: Region, probability: Floats
+) -> tuple[Floats, Floats | None]:
     """For one part of the set, the mass to move in each cell, and a ball's distance."""
     mass = region.mass_outside(probability)
     distance = None
     if isinstance(region, RegionWithRadius):
         distance = region.least_distance(probability)
         mass = np.where(distance <= problem.radii[place], 0.0, mass)
-    for cell in np.flatnonzero(np.isnan(mass)):
+    for cell in np.flatnonzero(np.isnan(mass)).tolist():
         mass[cell] = _projected(problem.take(np.array([cell])), place, probability[problem.batch.span(cell)])
     return mass, distance
 
@@ -63,7 +65,9 @@ def membership(problem: Problem, given: Floats) -> Membership:
     off_simplex = np.maximum(np.abs(batch.sum(given) - 1), batch.sum(np.maximum(-given, 0)))
     held = positive * problem.free
     total = batch.sum(held)
-    probability = batch.normalised(np.where(batch.repeat((total > 0) & (total < np.inf)), held, batch.nominal))
+    probability = batch.normalised(
+        np.where(batch.repeat((total > 0) & (total < np.inf)), held, batch.nominal)
+    )
     regions = problem.regions(of_dual=True)
     outside, distances = zip(
         *(_outside(problem, place, region, probability) for place, region in enumerate(regions)), strict=True

@@ -74,7 +74,9 @@ def _by_atom(given: Any, labelled: Labelled, steps: int) -> Floats:
     """The probabilities as (step of the sweep, atom), without the padding."""
     dims, zeros = labelled.by_atom([np.zeros(len(labelled.supports.batch.values))] * steps)
     template = xr.DataArray(zeros, labelled.coords(atoms=True), dims)
-    rows = _like(given, "probability", template, dims[labelled.axis + bool(labelled.sweep)]).reshape(steps, -1)
+    rows = _like(given, "probability", template, dims[labelled.axis + bool(labelled.sweep)]).reshape(
+        steps, -1
+    )
     if labelled.padding is None:
         return rows
     is_padding = labelled.padding.ravel()

@@ -20,7 +20,9 @@ def _by_cones(problem: Problem, values: Floats, multiplier: float, aim: float) -
     """Bounds on one cell's Lagrangian. The radius only scales its program, so one of 0 or ∞ is replaced."""
     from ..._primal.penalty import solved_lagrangian
 
-    radii = tuple(radius if radius is None or 0 < radius[0] < np.inf else np.ones(1) for radius in problem.radii)
+    radii = tuple(
+        radius if radius is None or 0 < radius[0] < np.inf else np.ones(1) for radius in problem.radii
+    )
     regions = replace(problem, radii=radii).regions()
     ball = only_ball(regions)
     assert ball is not None
@@ -47,9 +49,11 @@ def dual_function(problem: Problem, multiplier: Floats, truth: Proof, aim: Float
         lagrangian = np.tile(ball.lagrangian(values, np.maximum(scaled, 1e-200)), (2, 1))
     else:
         lagrangian = np.zeros((2, len(batch)))
-        for cell in np.flatnonzero(is_finite & (span > 0)):
+        for cell in np.flatnonzero(is_finite & (span > 0)).tolist():
             own = problem.take(np.array([cell]))
-            lagrangian[:, cell] = _by_cones(own, values[batch.span(cell)], scaled[cell], aim[cell] / unit[cell])
+            lagrangian[:, cell] = _by_cones(
+                own, values[batch.span(cell)], scaled[cell], aim[cell] / unit[cell]
+            )
     charge = np.where((multiplier > 0) & (radius > 0), multiplier * radius, 0.0)
     sides = np.where(is_finite, low + span * lagrangian - charge, np.nan)
     # As α grows, g(α) tends to the worst case at the radius 0, and falls without end at any other.

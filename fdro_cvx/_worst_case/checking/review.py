@@ -79,7 +79,9 @@ class Review:
         batch = self.problem.batch
         probability = self.membership.probability
         # Measured from a likely value, neither a common offset nor a rare, huge value costs any digits.
-        origin = batch.max(np.where(probability == batch.repeat(batch.max(probability)), batch.values, -np.inf))
+        origin = batch.max(
+            np.where(probability == batch.repeat(batch.max(probability)), batch.values, -np.inf)
+        )
         return origin + batch.sum(probability * (batch.values - batch.repeat(origin)))
 
     @cached_property
@@ -123,7 +125,9 @@ class Review:
         if answer.probability is not None:
             inside = self.feasibility
             worst = self._against_truth(self.mean, self.mean)
-            verdicts["probability"] = Verdict(inside.is_right & worst.is_right, inside.is_wrong | worst.is_wrong)
+            verdicts["probability"] = Verdict(
+                inside.is_right & worst.is_right, inside.is_wrong | worst.is_wrong
+            )
         if answer.multiplier is not None:
             verdicts["multiplier"] = self._against_truth(*self.dual_range)
         if answer.value is not None:
@@ -158,8 +162,12 @@ class Review:
         residuals = {"feasibility_residual": found.residual}
         if (radius := self.problem.ball_radius) is not None:
             multiplier = self.answer.multiplier if is_given else self.truth.multiplier
+            assert multiplier is not None
+            assert self.divergence is not None
             slackness = multiplier * (radius - self.divergence)
-            slackness = np.where((multiplier == 0) | ((radius == 0) & self.feasibility.is_right), 0.0, slackness)
+            slackness = np.where(
+                (multiplier == 0) | ((radius == 0) & self.feasibility.is_right), 0.0, slackness
+            )
             residuals["slackness_residual"] = relative_gap(np.abs(slackness), span)
             gap = gap - slackness
         return residuals | {"stationarity_residual": relative_gap(np.abs(gap), span)}

@@ -56,7 +56,9 @@ class Slips:
         """Each misreading of the problem in words, with its value and its multiplier."""
         problem = self.problem
         supports = problem.supports
-        turned = replace(supports, batch=problem.batch.with_values(-problem.batch.values), sign=-supports.sign)
+        turned = replace(
+            supports, batch=problem.batch.with_values(-problem.batch.values), sign=-supports.sign
+        )
         best = f"of the best case, which higher_is_better={supports.sign < 0} asks for"
         found = []
         for words, other in [(best, replace(problem, supports=turned)), *_other_sets(problem)]:

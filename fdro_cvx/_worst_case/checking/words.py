@@ -37,7 +37,8 @@ class _Cell:
         """How a mean differs from the worst case, such as "too high by 0.1"."""
         truth = self.review.truth
         error = self.sign * (mean - np.clip(mean, truth.bound[0], np.fmin(truth.ceiling[0], np.inf)))
-        return f"too {'high' if error > 0 else 'low'} by {'' if self.review.certified[0] else 'at least '}{abs(error):.3g}"
+        hedge = "" if self.review.certified[0] else "at least "
+        return f"too {'high' if error > 0 else 'low'} by {hedge}{abs(error):.3g}"
 
     def truth(self) -> str:
         """The worst case, or what is known of it."""
@@ -94,10 +95,15 @@ class _Cell:
         elif verdict.is_right[0]:
             yield "The distribution is feasible, and attains the worst case."
         elif verdict.is_wrong[0]:
-            yield f"The distribution is feasible but not the worst: its mean, {self._shown(mean)}, is {self._miss(mean)}."
+            miss = self._miss(mean)
+            yield f"The distribution is feasible but not the worst: its mean, {self._shown(mean)}, is {miss}."
         else:
             yield f"The distribution is feasible, and its mean of {self._shown(mean)} may be the worst."
-        if has_mean and abs(mean - review.truth.value[0]) > review.allowance[0] and (slip := self.slips.of_value(mean)):
+        if (
+            has_mean
+            and abs(mean - review.truth.value[0]) > review.allowance[0]
+            and (slip := self.slips.of_value(mean))
+        ):
             yield f"That mean is {slip}."
 
     def multiplier(self) -> Iterator[str]:
@@ -143,7 +149,9 @@ class _Cell:
     def lines(self) -> list[str]:
         """One line for the verdict and the worst case, and one for each piece of the answer."""
         overall = self.review.overall
-        verdict = "Correct." if overall.is_right[0] else "Not correct." if overall.is_wrong[0] else "Undecided."
+        verdict = (
+            "Correct." if overall.is_right[0] else "Not correct." if overall.is_wrong[0] else "Undecided."
+        )
         pieces = {"probability": self.probability, "multiplier": self.multiplier, "value": self.value}
         return [f"{verdict} {self.truth()}", *(" ".join(pieces[name]()) for name in self.review.verdicts)]
 
@@ -168,7 +176,9 @@ def in_words(labelled: Labelled, reviews: Sequence[Review]) -> str:
     for step, cell in np.argwhere(~is_right)[:_EXPLAINED]:
         review = reviews[step]
         cells = np.array([cell])
-        own = Review(review.problem.take(cells), review.answer.take(review.problem.batch, cells), review.tolerance)
+        own = Review(
+            review.problem.take(cells), review.answer.take(review.problem.batch, cells), review.tolerance
+        )
         radius = f" at the radius {labelled.sweep[step]:g}" if labelled.sweep else ""
         lines.append(f"The answer{review.problem.supports.where(cell)}{radius}:")
         lines += [f"  {line}" for line in _Cell(own, label).lines()]
