@@ -123,7 +123,7 @@ class _Cell:
             yield f"{subject} is {'negative' if given < 0 else 'not a number'}, so it proves no bound."
         else:
             yield f"{subject} gives a valid but loose bound: {self._shown(least)} is {self._miss(least)}."
-            if most - least > review.allowance[0]:
+            if most > least + review.allowance[0]:
                 yield f"Its dual function was not found exactly, and may reach {self._shown(most)}."
         if verdict.is_wrong[0] and review.certified[0]:
             best = np.inf if np.all(self.problem.ball_radius == 0) else review.truth.multiplier[0]
