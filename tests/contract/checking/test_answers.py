@@ -80,3 +80,10 @@ def test_the_policy_program_has_the_value_of_the_two_layers(reward_set, is_gain)
     rewards = fd.worst_rewards(log, reward_set=reward_set).reward.fillna(0).values
     masses = problem.var_dict["m"].value.reshape(rewards.shape)
     assert (masses * rewards).sum(axis=(0, 2)) @ [0.6, 0.4] == pytest.approx(value, abs=1e-5)
+
+
+def test_a_policy_program_past_the_limit_is_refused():
+    frame = pd.DataFrame({"a": "mail", "r": np.arange(200_001.0)})
+    log = fd.BanditLog(frame, context=[], action="a", reward="r")
+    with pytest.raises(ValueError, match="the limit is 200,000"):
+        fd.policy_problem(log, "mail", context_set=fd.KLBall(0), reward_set=fd.KLBall(0.1))
