@@ -36,7 +36,7 @@ from ._report.page import write_report as write_report
 from ._rewards.taylor.model import Taylor as Taylor
 from ._saved.netcdf import load as load
 from ._saved.netcdf import save as save
-from ._sets.base import Ball as Ball
+from ._sets.ball import Ball as Ball
 from ._sets.chi_square import ChiSquareBall as ChiSquareBall
 from ._sets.constraints import Constraints as Constraints
 from ._sets.cressie_read import CressieReadBall as CressieReadBall

@@ -20,7 +20,8 @@ from .._core.descriptions import (
     description_attrs,
     read_descriptions,
 )
-from .._sets.base import Ball, UncertaintySet
+from .._sets.ball import Ball
+from .._sets.base import UncertaintySet
 from .._sets.constraints import Constraints
 from .._sets.group_shift import GroupShift
 from .._sets.moment import Moment

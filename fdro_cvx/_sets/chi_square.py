@@ -10,7 +10,7 @@ import numpy as np
 from .._core.arrays import Batch, Floats
 from .._core.solution import Solution
 from .._primal.region import BallRegion, NewVariable, Region, smallest_mass
-from .base import Ball
+from .ball import BuiltInBall
 from .influence import Anchors, BallInfluence
 from .support import Supports
 
@@ -31,7 +31,7 @@ class _ChiSquareInfluence(BallInfluence):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChiSquareBall(Ball):
+class ChiSquareBall(BuiltInBall):
     """The distributions p with Σ (p − p0)² / p0 ≤ radius.
 
     Until some atom's mass reaches zero, the worst case is mean − √(radius × variance).

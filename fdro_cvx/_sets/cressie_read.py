@@ -10,7 +10,7 @@ from .._core.checks import number
 from .._core.solution import Solution
 from .._primal.cressie_read import NEARLY_ZERO, CressieReadRegion
 from .._primal.region import Region
-from .base import Ball
+from .ball import BuiltInBall
 from .influence import Anchors, BallInfluence, Influence
 from .kl import KLBall
 from .support import Supports
@@ -53,7 +53,7 @@ class _CressieReadInfluence(BallInfluence):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CressieReadBall(Ball):
+class CressieReadBall(BuiltInBall):
     """The distributions p with Σ p0 φ(p / p0) ≤ radius, where φ(t) = (t^k − k t + k − 1) / (k (k − 1)).
 
     Atoms with no nominal mass stay without. The lower the power, the more mass a rare atom can gain.

@@ -10,7 +10,7 @@ import numpy as np
 from .._core.arrays import Batch, Floats
 from .._core.solution import Solution
 from .._primal.region import BallRegion, NewVariable, Region, smallest_mass
-from .base import Ball
+from .ball import BuiltInBall
 from .influence import Anchors, BallInfluence
 from .support import Supports
 
@@ -31,7 +31,7 @@ class _KLInfluence(BallInfluence):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KLBall(Ball):
+class KLBall(BuiltInBall):
     """The distributions p with KL(p ‖ p0) = Σ p log(p / p0) ≤ radius.
 
     Parameters

@@ -10,7 +10,7 @@ import numpy as np
 from .._core.arrays import Floats
 from .._core.solution import Solution
 from .._primal.region import BallRegion, NewVariable, Region
-from .base import Ball
+from .ball import BuiltInBall
 from .support import Supports
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TotalVariationBall(Ball):
+class TotalVariationBall(BuiltInBall):
     """The distributions p with ``½ Σ |p − p0| ≤ radius``: that share of the mass may go to any atom.
 
     Parameters

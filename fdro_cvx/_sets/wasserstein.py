@@ -13,7 +13,8 @@ from .._core import limits
 from .._core.arrays import Batch, Floats, Integers, totals
 from .._core.solution import Solution
 from .._primal.region import BallRegion, NewVariable, Region, relative
-from .base import Ball, function_name
+from .ball import BuiltInBall
+from .base import function_name
 from .support import Support, Supports
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def _labelled_or_plain(cost: Any) -> pd.DataFrame | Floats:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WassersteinBall(Ball):
+class WassersteinBall(BuiltInBall):
     """The distributions to which p0 can be transported at a mean cost of at most ``radius``.
 
     Parameters
@@ -89,7 +90,7 @@ class WassersteinBall(Ball):
             return self.cost.equals(other.cost)
         return type(self.cost) is type(other.cost) and np.array_equal(self.cost, other.cost)
 
-    __hash__ = Ball.__hash__
+    __hash__ = BuiltInBall.__hash__
 
     @property
     def _moves_to_extremes(self) -> bool:  # type: ignore[override]

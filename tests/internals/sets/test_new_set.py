@@ -8,7 +8,7 @@ import xarray as xr
 import fdro_cvx as fd
 from fdro_cvx._core.solution import Solution
 from fdro_cvx._primal.region import BallRegion
-from fdro_cvx._sets.base import Ball
+from fdro_cvx._sets.ball import BuiltInBall
 from fdro_cvx._sets.influence import BallInfluence
 
 
@@ -36,7 +36,7 @@ class _ContaminationInfluence(BallInfluence):
         return (1 - at.radius) * (values - at.pivot)
 
 
-class ContaminationBall(Ball):
+class ContaminationBall(BuiltInBall):
     """A share ``radius`` of the mass may be replaced by any other that the nominal allows."""
 
     _meaning = "that share of the whole may be anyone"
