@@ -111,7 +111,9 @@ def optimize_worst_case(
         # The value that the user gets is vouched for too, should it differ from the search's.
         floor = min(search.best.floor, scenarios.sign * found["value"].item())
         allowed = tolerance * search.unit(search.best)
-        is_proved = search.proved_ceiling - floor <= max(allowed, search.ceiling - floor) < np.inf
+        # A bound that holds only near the decision says little once it fails to close, so any proved one replaces it.
+        is_near = search.ceiling - floor <= allowed
+        is_proved = search.proved_ceiling - floor <= allowed if is_near else search.proved_ceiling < np.inf
         gap = abs((search.proved_ceiling if is_proved else search.ceiling) - floor)
         if not gap <= allowed:
             size = (

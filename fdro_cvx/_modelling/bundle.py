@@ -120,7 +120,7 @@ class Search:
         magnitude = np.abs(gains - self.terms.constant)[free].max()
         spans = [np.ptp(gains[free])]
         if spans[0] < 0.01 * magnitude:
-            size = self.feasible.sizes(point, magnitude)
+            size = self.feasible.sizes(point, magnitude * self.terms.least_spread)
             for moved in (point - size, point + size):
                 self.feasible.assign(moved)
                 if np.isfinite(features := self.terms.features()).all():

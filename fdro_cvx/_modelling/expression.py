@@ -39,6 +39,11 @@ class WorstMean(cp.Expression):
         free = np.flatnonzero(scenarios.problem.free)
         floor = cp.Variable(len(free), name="floor")
         dual = scenarios.conic_dual(sparse.eye_array(scenarios.gains.size, format="csc")[:, free] @ floor)
+        if parameters := scenarios.set_parameters():
+            raise ValueError(
+                f"The set reads the parameter {parameters[0].name()}, whose later values would never reach the "
+                "solver. Give the set its value, and call worst_mean again for each new one."
+            )
         constraints = [dual.objective >= 0, *dual.constraints, *_showing_cones(dual.constraints)]
         worst = cp.min(scenarios.gains[free] - floor) - cp.transforms.indicator(constraints)
         self.args = [worst if scenarios.sign > 0 else -worst]

@@ -63,8 +63,8 @@ class Feasible:
         # An entry that the constraints pin has a width of rounding errors, which is no size for a solver.
         width[width <= FEASIBILITY * np.abs(self.high)] = np.inf
         known = np.full(len(width), np.nan)
-        largest = np.where(self.terms.largest > 0, self.terms.largest, np.nan)
-        known[self.features] = np.minimum(unit / largest, width[self.features])
+        sway = np.where(self.terms.sway > 0, self.terms.sway, np.nan)
+        known[self.features] = np.minimum(unit / sway, width[self.features])
         balanced = typical_sizes(self._form.canonical, np.append(1.0, known))[1:]
         return np.minimum(np.where(np.isnan(known), np.maximum(balanced, np.abs(point)), known), width)
 

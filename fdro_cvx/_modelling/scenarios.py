@@ -1,5 +1,6 @@
 """An uncertainty set laid on scenarios whose values depend on CVXPY variables."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from .._core import limits
 from .._core.arrays import Floats
 from .._core.solution import Proof
+from .._primal.conic import ConicRegion
 from .._primal.conic_dual import ConicDual, conic_dual
 from .._primal.program import LADDER, Program
 from .._primal.proof import checked
+from .._primal.small_ball import SmallBall, is_small
 from .._sets.base import UncertaintySet
 from .._sets.support import Supports
 from .._worst_case.engine import checked_dual, prove_dual, solve, solve_by_cones
@@ -68,7 +71,8 @@ class Scenarios:
             raise TypeError(
                 "nominal must hold numbers, not a CVXPY expression. For a parameter, pass its value."
             )
-        self._arguments = uncertainty_set, nominal, None, higher_is_better, _RESULT_NAMES
+        # An expression outlives this call, and must not follow later changes to the caller's array.
+        self._arguments = uncertainty_set, deepcopy(nominal), None, higher_is_better, _RESULT_NAMES
         labelled = Labelled(np.linspace(0, 1, count), *self._arguments)
         if labelled.sweep:
             raise ValueError(
@@ -116,6 +120,11 @@ class Scenarios:
         """Whether a worst case needs no cone program."""
         return checked_dual(self.problem, distribution=True) is not None
 
+    def set_parameters(self) -> list[Any]:
+        """The CVXPY parameters that the set reads. A cone program holds them at their present values."""
+        regions = self.at(self.problem.batch.values).regions()
+        return [each for region in regions if isinstance(region, ConicRegion) for each in region.parameters()]
+
     def conic_dual(self, gains: Any) -> ConicDual:
         """The worst mean of a concave vector as a maximum over multipliers."""
         limits.refuse_above(
@@ -124,7 +133,17 @@ class Scenarios:
             "scenarios in one cone program",
             "Use optimize_worst_case with a set that has a fast dual, or take fewer scenarios.",
         )
-        return conic_dual(self.problem.batch, self.at(self.problem.batch.values).regions(), gains)
+        problem = self.at(self.problem.batch.values)
+        batch = problem.batch
+        regions = list(problem.regions())
+        for place, (part, radius) in enumerate(
+            zip(problem.uncertainty_set._parts, problem.radii, strict=True)
+        ):
+            if part._as_cressie_read is not None and radius is not None:
+                power, factor = part._as_cressie_read
+                if power != 2 and is_small(batch, factor * radius[0], power):
+                    regions[place] = SmallBall(batch, factor * radius[0], power)
+        return conic_dual(batch, regions, gains)
 
     def nearest_member(self, probability: Floats) -> Floats | None:
         """A distribution near this one that is checked to lie in the set, if one is found."""

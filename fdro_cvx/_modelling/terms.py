@@ -76,6 +76,19 @@ def _dense(matrix: Any) -> Floats:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
+def _sway(low: Floats, high: Floats) -> tuple[Floats, float]:
+    """How far the values move with each feature, and the least range of a column as a share of its largest entry.
+
+    ``low`` and ``high`` are each column's extremes. Its common level, as of prices, does not count, since other
+    features can cancel it. A column that is all level, such as an intercept, gets room to cancel that of any other.
+    """
+    largest = np.maximum(np.abs(low), np.abs(high))
+    spread = np.minimum(high - low, largest)
+    varies = spread > 1e-12 * largest
+    least = float(np.min(spread[varies] / largest[varies], initial=1.0))
+    return np.where(varies, spread, largest * least), least
+
+
 class Terms:
     """A concave vector as ``constant`` + M z. The entries of z are called its *features*."""
 
@@ -84,16 +97,19 @@ class Terms:
         self.constant, self._terms = _split(expression, self.rows)
         self._ends = np.cumsum([term.inner.size for term in self._terms])
         self.variable = cp.Variable(int(self._ends[-1]), name="features")
-        self.largest = np.concatenate([self._largest(term) for term in self._terms])
-        if not (np.isfinite(self.largest).all() and np.isfinite(self.constant).all()):
+        low, high = np.hstack([self._extremes(term) for term in self._terms])
+        if not (np.isfinite([low, high]).all() and np.isfinite(self.constant).all()):
             raise ValueError("values holds NaN or an infinity. Fill in or drop those scenarios.")
+        self.sway, self.least_spread = _sway(low, high)
 
-    def _largest(self, term: _Term) -> Floats:
-        """The largest size of an entry in each of a term's columns."""
+    def _extremes(self, term: _Term) -> Floats:
+        """The least and the greatest entry in each of a term's columns."""
         if sparse.issparse(term.matrix):
-            return abs(self._sparse(term)).max(axis=0).toarray().ravel()
-        blocks = slices(self.rows, ROWS_AT_ONCE)
-        return np.max([np.abs(self._block(term, rows)).max(axis=0) for rows in blocks], axis=0)
+            matrix = self._sparse(term)
+            return np.array([matrix.min(axis=0).toarray().ravel(), matrix.max(axis=0).toarray().ravel()])
+        blocks = (self._block(term, rows) for rows in slices(self.rows, ROWS_AT_ONCE))
+        ends = np.array([(block.min(axis=0), block.max(axis=0)) for block in blocks])
+        return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
 
     def _block(self, term: _Term, rows: slice | Integers) -> Floats:
         return np.broadcast_to(term.factor, self.rows)[rows, None] * _dense(term.matrix[rows])

@@ -30,6 +30,11 @@ class ConicRegion(Region):
     def write(self, p: Any) -> list[Any]:
         return list(self._build(0, p).values())
 
+    def parameters(self) -> list[Any]:
+        """The CVXPY parameters that the first cell's constraints read."""
+        p = cp.Variable(self.batch.sizes[0], nonneg=True, name="p")
+        return [parameter for constraint in self.write(p) for parameter in constraint.parameters()]
+
     def _write_conic_dual(self, values: Any, multipliers: Any) -> tuple[Any, Any, list[Any]]:
         """With the constraints as b − A p − B u ∈ K, any y ∈ K* with Bᵀy = 0 gives the values v + Aᵀy, less b·y."""
         form = self._form

@@ -89,6 +89,9 @@ class DistanceRegion(ConicRegion, RegionWithRadius):
         self._checked[cell] = distance, p
         return distance
 
+    def parameters(self) -> list[Any]:
+        return self._written(0, cp.Variable(self.batch.sizes[0], nonneg=True, name="p")).parameters()
+
     def _within_radius(self, cell: int, p: Any) -> dict[str, Any]:
         return {_NAME: self._expression(cell, p) <= self.radius[cell]}
 

@@ -1,5 +1,6 @@
 """A user's constraints as they were written: checked for convexity, evaluated, and guarded against rounding."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -56,7 +57,7 @@ def with_values_fixed(node: Any) -> Any:
     if isinstance(node, cp.Parameter):
         if node.value is None:
             raise ValueError(f"The parameter {node.name()} of a constraint has no value. Set one.")
-        return cp.Constant(node.value.copy())
+        return cp.Constant(copy.copy(node.value))
     return node.copy([with_values_fixed(argument) for argument in node.args]) if node.parameters() else node
 
 

@@ -48,7 +48,9 @@ def run(problem: Any, solver: str, formulation: Formulation) -> str:
         try:
             data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
         except cp.SolverError as error:
-            raise ValueError(f"The solver {solver!r} cannot solve this kind of set. {error}") from None
+            raise ValueError(
+                f"The solver {solver!r} cannot solve this kind of program. Leave out solver=, or name another. {error}"
+            ) from None
         try:
             problem.unpack_results(
                 chain.solve_via_data(problem, data, solver_opts=dict(settings)), chain, inverse

@@ -182,3 +182,22 @@ def test_the_scenarios_are_never_copied_whole():
     tracemalloc.stop()
     assert best.certified & best.proved
     assert peak < returns.nbytes
+
+
+@pytest.mark.filterwarnings("ignore::fdro_cvx.AccuracyWarning")
+@pytest.mark.parametrize("level", [1e3, 1e5, 1e6])
+@pytest.mark.parametrize("long_only", [True, False])
+def test_a_level_that_all_assets_share_hides_no_gain(level, long_only):
+    table = np.random.default_rng(0).normal(0.05, 0.2, (30, 3))
+    w = cp.Variable(3, nonneg=long_only)
+    budget = [cp.sum(w) == 1]
+    best = cp.Problem(cp.Maximize(cp.sum_smallest(table @ w, 6) / 6), budget).solve(cp.SCIPY)
+    found = fd.optimize_worst_case((table + level) @ w, fd.RatioBound(upper=5), constraints=budget)
+    assert best + level - found.value <= found.optimality_gap + 1e-8
+    assert found.certified or (level > 1e3 and not long_only)
+
+
+def test_a_solver_that_cannot_take_a_step_is_named(returns, weights):
+    w, budget = weights
+    with pytest.raises(ValueError, match="'SCIPY' cannot solve this kind of program. Leave out solver="):
+        fd.optimize_worst_case(returns @ w, fd.RatioBound(upper=5), constraints=budget, solver="SCIPY")

@@ -117,3 +117,38 @@ X = cp.Variable(3)
 def test_bad_input_is_named(call, values, uncertainty_set, options, error, words):
     with pytest.raises(error, match=words):
         call(values, uncertainty_set, **options)
+
+
+@pytest.mark.parametrize("radius", [1e-9, 1e-5])
+@pytest.mark.parametrize("power", [-2, 0, 1, 3])
+def test_the_solvers_level_is_right_in_a_tiny_ball(weights, power, radius):
+    w, budget = weights
+    table = np.random.default_rng(0).lognormal(0, 0.5, (1000, 3))
+    ball = fd.CressieReadBall(radius, power=power)
+    level = cp.Variable()
+    cp.Problem(cp.Maximize(level), [level <= fd.worst_mean(table @ w, ball), *budget]).solve()
+    values = table @ w.value
+    assert level.value == pytest.approx(fd.worst_case(values, ball).value.item(), abs=1e-7 * np.ptp(values))
+
+
+def test_a_later_change_to_the_nominal_array_does_not_reach_the_value():
+    counts = np.array([1.0, 3.0])
+    x = cp.Variable(2, value=[0, 1])
+    mean = fd.worst_mean(x, fd.KLBall(0), nominal=counts)
+    counts[:] = 1
+    assert mean.value == pytest.approx(0.75)
+
+
+def test_a_parameter_in_a_set_is_read_at_once_or_refused():
+    size = cp.Parameter(nonneg=True, name="size")
+    size.value = 2.0
+
+    class Scaled(fd.Ball):
+        def distance(self, p, support):
+            return size * cp.norm1(p - support.nominal)
+
+    written = fd.Constraints(lambda p, s: [size * cp.norm1(p - s.nominal) <= 0.4])
+    for own in (Scaled(0.4), written):
+        assert fd.worst_case([0, 1], own).value.item() == pytest.approx(0.4)
+        with pytest.raises(ValueError, match="reads the parameter size"):
+            fd.worst_mean(cp.Variable(2), own)
