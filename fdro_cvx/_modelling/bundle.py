@@ -78,6 +78,7 @@ class Search:
         self.cuts = Cuts(self.terms.variable.size)
         self.proved_ceiling = np.inf
         self.ceiling = np.inf
+        self._ceiling_origin: Floats | float = np.inf
         self._relaxed = relaxed
         self._solver = solver
         self._aim = tolerance / 10
@@ -177,8 +178,12 @@ class Search:
         height = weights @ self.cuts.at(centre.features) / total
         proved, near = self.feasible.most_gain(weights @ self.cuts.slopes / total, step, unit / total)
         self.proved_ceiling = float(np.fmin(self.proved_ceiling, height + proved))
-        # The second bound holds only near its centre, so an older one is not kept.
-        self.ceiling = float(np.fmin(self.proved_ceiling, height + near))
+        # The second bound holds only near its centre, so an older one is kept only if the centre has hardly moved.
+        has_stayed = (np.abs(step.origin - self._ceiling_origin) <= 0.01 * step.size).all()
+        if not has_stayed or height + near < self.ceiling:
+            self.ceiling = height + near
+            self._ceiling_origin = step.origin
+        self.ceiling = float(np.fmin(self.proved_ceiling, self.ceiling))
 
     def _solve_step(
         self, centre: Trial, size: Floats, curvature: Curvature | None, stiffness: float, holding: bool

@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from .._core.arrays import Batch, Floats
-from .decision import Decision
+from .decision import Decision, Formulation
 from .program import LADDER, Program
 from .proof import checked, lower_bound
 from .region import BallRegion, Neighbourhood, Region, RegionWithRadius
@@ -58,7 +58,8 @@ def solved_lagrangian(
     regions = [penalty, *others]
     lower = float(values.min())
     upper = np.inf
-    for formulation in (*LADDER[:2], LADDER[-1]):
+    # A solver may call none of the tight tolerances met, so its own come last.
+    for formulation in (*LADDER[:2], LADDER[-1], Formulation()):
         program = Program(batch, regions, formulation)
         objective = values @ program.decision.p + penalty.charge
         status = program.solve(objective, cp.CLARABEL)

@@ -144,7 +144,7 @@ class Ball(UncertaintySet):
         return [description._replace(kind=kind, arguments=arguments, meaning=meaning)]
 
     def _kind_and_meaning(self) -> tuple[str, str]:
-        """What a result records of the ball. A user's class may have the name of a built-in one, so that is left out."""
+        """What a result records of the ball. A user's class may have the name of a built-in one, so it is not used."""
         return "Ball", f"{self._meaning}, by a distance that the analyst wrote"
 
     def _arguments(self) -> str:

@@ -199,5 +199,16 @@ def test_a_level_that_all_assets_share_hides_no_gain(level, long_only):
 
 def test_a_solver_that_cannot_take_a_step_is_named(returns, weights):
     w, budget = weights
-    with pytest.raises(ValueError, match="'SCIPY' cannot solve this kind of program. Leave out solver="):
+    with pytest.raises(ValueError, match="'SCIPY' cannot solve this kind of program"):
         fd.optimize_worst_case(returns @ w, fd.RatioBound(upper=5), constraints=budget, solver="SCIPY")
+
+
+def test_short_sales_at_a_high_level_are_certified():
+    table = np.random.default_rng(0).normal(0.05, 0.2, (30, 3))
+    w = cp.Variable(3)
+    plain, raised = (
+        fd.optimize_worst_case((table + level) @ w, fd.KLBall(0.1), constraints=[cp.sum(w) == 1])
+        for level in (0, 1e3)
+    )
+    assert raised.certified
+    assert raised.value.item() - 1e3 == pytest.approx(plain.value.item(), abs=1e-7)

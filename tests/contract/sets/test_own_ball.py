@@ -173,3 +173,10 @@ def test_a_bad_subclass_is_refused():
         type("Mine", (fd.KLBall,), {"distance": print})
     with pytest.raises(TypeError, match="has no radius"):
         fd.worst_case(THREE, type("Mine", (Euclid,), {"__init__": lambda _: None})())
+
+
+def test_the_closed_form_multiplier_is_judged_right():
+    """Where no atom is emptied, the multiplier of a Euclidean ball is the norm of the centred values."""
+    for values in np.random.default_rng(0).normal(size=(30, 6)):
+        best = np.linalg.norm(values - values.mean())
+        assert fd.check_solution(values, Euclid(0.1), multiplier=best).correct
