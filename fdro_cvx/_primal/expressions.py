@@ -1,5 +1,6 @@
 """A user's constraints as they were written: checked for convexity, evaluated, and guarded against rounding."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -56,7 +57,7 @@ def with_values_fixed(node: Any) -> Any:
     if isinstance(node, cp.Parameter):
         if node.value is None:
             raise ValueError(f"The parameter {node.name()} of a constraint has no value. Set one.")
-        return cp.Constant(node.value.copy())
+        return cp.Constant(copy.copy(node.value))
     return node.copy([with_values_fixed(argument) for argument in node.args]) if node.parameters() else node
 
 
@@ -105,11 +106,23 @@ def is_checkable(constraint: Any) -> bool:
     )
 
 
-def _value(node: Any, values: Mapping[int, Floats]) -> Any:
+def value_at(node: Any, values: Mapping[int, Floats]) -> Any:
     """An expression's value. Setting the values of the user's own variables would modify their input."""
     if isinstance(node, cp.Variable):
         return values[node.id]
-    return node.value if node.is_constant() else node.numeric([_value(each, values) for each in node.args])
+    return node.value if node.is_constant() else node.numeric([value_at(each, values) for each in node.args])
+
+
+@np.errstate(all="ignore")
+def excess_at(constraint: Any, p: Any, probability: Floats) -> float:
+    """By how much a comparison in p alone fails at these probabilities. It is 0 for any other constraint."""
+    is_equality = isinstance(constraint, cp.constraints.Equality)
+    is_comparison = is_equality or isinstance(constraint, cp.constraints.Inequality)
+    if not is_comparison or any(variable is not p for variable in constraint.variables()):
+        return 0.0
+    left, right = (value_at(side, {p.id: probability}) for side in constraint.args)
+    excess = np.abs(left - right) if is_equality else left - right
+    return float(np.max(np.where(excess > 1e-7 * np.minimum(np.abs(left), np.abs(right)), excess, 0.0)))
 
 
 def written_violation(constraint: Any, values: Mapping[int, Floats]) -> float:
@@ -118,7 +131,7 @@ def written_violation(constraint: Any, values: Mapping[int, Floats]) -> float:
     It is 0 within a tolerance, and at the edge of a function's domain, where only the conic form can judge.
     """
     with np.errstate(all="ignore"):
-        left, right = (_value(side, values) for side in constraint.args)
+        left, right = (value_at(side, values) for side in constraint.args)
         excess = np.nan_to_num(left - right, posinf=0)
         size = np.nan_to_num(abs(left) + abs(right))
         if not (relative(excess, size) > _WRITTEN_TOLERANCE).any():
@@ -129,5 +142,5 @@ def written_violation(constraint: Any, values: Mapping[int, Floats]) -> float:
             nudged = {
                 key: value * (1 + step * random.normal(size=value.shape)) for key, value in values.items()
             }
-            size = np.fmax(size, abs(_value(constraint.expr, nudged) - excess) / step)
+            size = np.fmax(size, abs(value_at(constraint.expr, nudged) - excess) / step)
     return worst if (worst := float(relative(excess, size).max())) > _WRITTEN_TOLERANCE else 0.0

@@ -182,7 +182,7 @@ def _influence_form(reward_set: SetAtRadius) -> Influence:
 
 def q_with_influence(rewards: Supports, reward_set: SetAtRadius) -> tuple[Solution, InfluenceFunction]:
     """The worst case of some pairs, and how one more reward would move each."""
-    form = _influence_form(reward_set)
+    form = _influence_form(reward_set).of_cells(rewards.cell_numbers)
     solution = robust_q(rewards, reward_set, form.needs_distribution)
     return solution, InfluenceFunction.at(form, rewards.batch, solution, reward_set.on(rewards).ball_radius)
 
@@ -227,6 +227,10 @@ class Rewards:
         """Every pair once, with all the rewards to which the set can move mass."""
         return self.blocks(whole_support=not reward_set._can_pool)
 
+    def table_blocks(self, reward_set: UncertaintySet) -> Iterator[Block]:
+        """Every pair once, with the outcomes that a reward table lists for this set."""
+        return self.blocks(whole_support=True) if reward_set._keeps_support else self.blocks_for(reward_set)
+
     @cached_property
     def evidence(self) -> Floats | None:
         """How many rows each pair's estimate rests on, broadcasting to (context, action), if known."""
@@ -254,6 +258,9 @@ class Rewards:
         contexts = self.layout.contexts
         actions = self.layout.actions
         limits.refuse_large_sweep(count_steps(reward_set), contexts.size * len(actions), "pairs")
+        reward_set = reward_set._matched(
+            lambda bound, noun: by_pair(bound, contexts, actions, f"The {noun}").reshape(-1, 1)
+        )
         return sweep_steps(
             reward_set, lambda radius: by_pair(radius, contexts, actions, "The radius").ravel()
         )

@@ -1,21 +1,18 @@
-"""Uncertainty sets, their intersection, and what balls have in common."""
+"""The base of all uncertainty sets, and their intersection."""
 
-from collections.abc import Iterable, Mapping, Set
+import copy
+import operator
 from dataclasses import FrozenInstanceError, dataclass
-from itertools import islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-import numpy as np
-import pandas as pd
 import xarray as xr
 
-from .._core import limits
-from .._core.checks import number, shown
+from .._core.checks import number
 from .._core.descriptions import Described, Description
 from .._core.solution import Solution
 from .._primal.region import Region
 from .influence import Influence
-from .support import Supports
+from .support import Supports, Tabulate
 
 
 class UncertaintySet(Described):
@@ -41,6 +38,10 @@ class UncertaintySet(Described):
     _may_be_empty: ClassVar[bool] = False
     # Whether the worst case is the tilt p0 exp(−v / α). Only that can be found from sums over pieces, or from moments.
     _is_tilt: ClassVar[bool] = False
+    # For a ball of the Cressie-Read family: its power, and that ball's radius for each unit of this one's.
+    _as_cressie_read: ClassVar[tuple[float, float] | None] = None
+    # Whether the worst case hangs on the worst possible outcome however rare it is, which no sample reveals.
+    _needs_worst_outcome: ClassVar[bool] = False
 
     @property
     def _radius(self) -> Any:
@@ -53,6 +54,21 @@ class UncertaintySet(Described):
     @property
     def _parts(self) -> tuple["UncertaintySet", ...]:
         return (self,)
+
+    def _labelled(self) -> dict[str, xr.DataArray]:
+        """Those of a single set's arguments that are matched to the data by label."""
+        return {"radius": radius} if isinstance(radius := self._radius, xr.DataArray) else {}
+
+    def _with(self, **attributes: Any) -> Self:
+        """A copy with other attributes, which are not checked. A user's ``__init__`` may take any arguments."""
+        changed = copy.copy(self)
+        for name, attribute in attributes.items():
+            object.__setattr__(changed, name, attribute)
+        return changed
+
+    def _matched(self, tabulate: Tabulate) -> "UncertaintySet":
+        """The set with any labelled bounds matched to the data. A radius is matched with its sweep instead."""
+        return self
 
     def _region(self, supports: Supports, radius: Any) -> Region:
         """The set laid on a batch. For a ball, ``radius`` has one entry or one for each cell."""
@@ -95,6 +111,10 @@ class Intersection(UncertaintySet):
     def _parts(self) -> tuple[UncertaintySet, ...]:
         return self._members
 
+    def _matched(self, tabulate: Tabulate) -> UncertaintySet:
+        members = tuple(member._matched(tabulate) for member in self._members)
+        return self if all(map(operator.is_, members, self._members)) else Intersection(members)
+
     def _descriptions(self) -> list[Description]:
         return [description for member in self._members for description in member._descriptions()]
 
@@ -102,76 +122,21 @@ class Intersection(UncertaintySet):
         return " & ".join(map(repr, self._members))
 
 
-def _checked_labelled(radius: xr.DataArray) -> xr.DataArray:
-    entries = radius.values.ravel()
+def checked_labelled(array: xr.DataArray, noun: str) -> xr.DataArray:
+    """A read-only copy of a labelled radius or bound, whose entries are numbers of at least 0."""
+    entries = array.values.ravel()
     if not len(entries):
-        raise ValueError(f"The radius has no entries: its shape is {radius.shape}.")
+        raise ValueError(f"The {noun} has no entries: its shape is {array.shape}.")
     for entry in [entries.min()] if entries.dtype.kind in "iuf" else entries:
-        number(entry, "Each radius", least=0, infinite=True)
-    radius = radius.astype(float).copy(deep=True)
-    radius.values.flags.writeable = False
-    return radius
+        number(entry, f"Each {noun}", least=0, infinite=True)
+    array = array.astype(float).copy(deep=True)
+    array.values.flags.writeable = False
+    return array
 
 
-def _checked_radius(radius: Any) -> float | tuple[float, ...] | xr.DataArray:
-    if isinstance(radius, pd.Series):
-        radius = xr.DataArray(radius)
-    if isinstance(radius, xr.DataArray | np.ndarray) and radius.ndim == 0:
-        radius = radius.item()
-    if isinstance(radius, xr.DataArray):
-        return _checked_labelled(radius)
-    # To iterate over these gives labels, or no fixed order.
-    if isinstance(radius, Mapping | Set | pd.DataFrame):
-        raise TypeError(
-            f"A radius is a number, a list, or a DataArray, not a {type(radius).__name__}. For one radius for "
-            "each action, write xr.DataArray([0.1, 0.2], coords={'action': ['a', 'b']})."
-        )
-    if isinstance(radius, str | bytes) or not isinstance(radius, Iterable):
-        return number(radius, "The radius", least=0, infinite=True)
-    radii = tuple(
-        number(entry, "Each radius", least=0, infinite=True) for entry in islice(radius, limits.RADII + 1)
-    )
-    if len(radii) > limits.RADII:
-        raise ValueError(f"A list of radii is past the limit of {limits.RADII:,} entries. Sweep fewer radii.")
-    if not radii or len(set(radii)) < len(radii):
-        raise ValueError(
-            f"A list of radii needs at least one entry and no repeats, not {shown(list(radii))}."
-        )
-    return radii
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Ball(UncertaintySet):
-    """The distributions within a distance of the nominal."""
-
-    radius: Any
-
-    _meaning = "the radius limits how far the shares may move"
-
-    @property
-    def _radius(self) -> Any:
-        return self.radius
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "radius", _checked_radius(self.radius))
-
-    def _arguments(self) -> str:
-        if isinstance(self.radius, xr.DataArray):
-            low = float(self.radius.min())
-            high = float(self.radius.max())
-            return f"<{low:g} to {high:g} by {', '.join(map(str, self.radius.dims))}>"
-        return repr(list(self.radius) if isinstance(self.radius, tuple) else self.radius)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._arguments()})"
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Ball) or repr(self) != repr(other):
-            return False
-        return not isinstance(self.radius, xr.DataArray) or self.radius.equals(other.radius)
-
-    def __hash__(self) -> int:
-        return hash(repr(self))
+def labelled_text(array: xr.DataArray) -> str:
+    """A labelled argument for a ``repr``: its range and its dimensions."""
+    return f"<{float(array.min()):g} to {float(array.max()):g} by {', '.join(map(str, array.dims))}>"
 
 
 def check_set(candidate: Any, name: str) -> UncertaintySet:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._core.arrays import Batch, Floats
 from .._core.solution import Solution
-from .._primal.region import BallRegion, Region, smallest_mass
-from .base import Ball
+from .._primal.region import BallRegion, NewVariable, Region, smallest_mass
+from .ball import BuiltInBall
 from .influence import Anchors, BallInfluence
 from .support import Supports
 
@@ -29,7 +30,8 @@ class _KLInfluence(BallInfluence):
         return np.exp(-2 * radius)
 
 
-class KLBall(Ball):
+@dataclass(frozen=True, eq=False, repr=False)
+class KLBall(BuiltInBall):
     """The distributions p with KL(p ‖ p0) = Σ p log(p / p0) ≤ radius.
 
     Parameters
@@ -45,7 +47,10 @@ class KLBall(Ball):
     array([2.    , 1.3745, 0.    ])
     """
 
+    radius: Any
+
     _influence = _KLInfluence()
+    _as_cressie_read = (1.0, 1.0)
     _keeps_support = _can_pool = _is_tilt = True
 
     def _region(self, supports: Supports, radius: Floats) -> Region:
@@ -69,6 +74,21 @@ class _KLRegion(BallRegion):
 
         held = self.batch.nominal > 0
         return [cp.sum(cp.rel_entr(p if held.all() else p[held], self.batch.nominal[held])) <= self.radius[0]]
+
+    def write_lagrangian(self, values: Any, multiplier: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        """η + α − Σ p0 z, with z ≥ α exp((η − v) / α). At the best η, this is −α log Σ p0 exp(−v / α)."""
+        import cvxpy as cp
+
+        nominal = self.on_support(self.batch.nominal)
+        level = variable("level")
+        tilt = variable("tilt", len(nominal))
+        cones = cp.rel_entr(multiplier, tilt) <= self.on_support(values) - level
+        return level + multiplier - nominal @ tilt, [cones]
+
+    def write_terms(self, p: Any, nominal: Any) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        return cp.rel_entr(p, nominal), []
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
         import cvxpy as cp

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._core.arrays import Floats
 from .._core.solution import Solution
-from .._primal.region import BallRegion, Region
-from .base import Ball
+from .._primal.region import BallRegion, NewVariable, Region
+from .ball import BuiltInBall
 from .support import Supports
 
 if TYPE_CHECKING:
     from .._primal.decision import Decision
 
 
-class TotalVariationBall(Ball):
+@dataclass(frozen=True, eq=False, repr=False)
+class TotalVariationBall(BuiltInBall):
     """The distributions p with ``½ Σ |p − p0| ≤ radius``: that share of the mass may go to any atom.
 
     Parameters
@@ -30,6 +32,8 @@ class TotalVariationBall(Ball):
     >>> fd.worst_case([0, 1, 2, 3], fd.TotalVariationBall(0.25)).probability.values
     array([0.5 , 0.25, 0.25, 0.  ])
     """
+
+    radius: Any
 
     _meaning = "the radius is the largest part of the whole that may be replaced"
     _moves_to_extremes = True
@@ -48,6 +52,16 @@ class _TotalVariationRegion(BallRegion):
         import cvxpy as cp
 
         return [cp.norm1(p - self.batch.nominal) / 2 <= self.radius[0]]
+
+    def write_lagrangian(self, values: Any, multiplier: Any, variable: NewVariable) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        return self.batch.nominal @ cp.minimum(values, cp.min(values) + multiplier), []
+
+    def write_terms(self, p: Any, nominal: Any) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        return cp.abs(p - nominal) / 2, []
 
     def measure(self, decision: Decision) -> tuple[Any, Floats, list[Any]]:
         import cvxpy as cp

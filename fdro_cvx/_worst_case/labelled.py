@@ -32,7 +32,7 @@ _TAKEN = {
 }
 
 
-def _from_pandas(data: pd.Series | pd.DataFrame, dims: tuple[Hashable, ...]) -> xr.DataArray:
+def from_pandas(data: pd.Series | pd.DataFrame, dims: tuple[Hashable, ...]) -> xr.DataArray:
     """A Series or a frame as a DataArray with these dimensions, labelled by its axes."""
     if len(set(dims)) < len(dims):
         raise ValueError(f"The rows and the columns of a frame are both named {shown(dims[0])}. Rename one.")
@@ -83,7 +83,7 @@ def _named_values(values: Any, nominal: Any, dim: Any) -> tuple[Named, Hashable]
     if isinstance(values, _PANDAS):
         names = [axis.name for axis in values.axes]
         dims = _default_dims(values.ndim, None if dim in names else dim)
-        values = _from_pandas(
+        values = from_pandas(
             values, tuple(name or default for name, default in zip(names, dims, strict=True))
         )
     elif not isinstance(values, xr.DataArray):
@@ -104,11 +104,11 @@ def _named_values(values: Any, nominal: Any, dim: Any) -> tuple[Named, Hashable]
 def _pandas_nominal(nominal: pd.Series | pd.DataFrame, values: xr.DataArray, dim: Hashable) -> xr.DataArray:
     """Masses from a Series or a frame, on the dimensions of the values."""
     if nominal.ndim == 1:
-        return _from_pandas(nominal, (dim,))
+        return from_pandas(nominal, (dim,))
     named = tuple(axis.name for axis in nominal.axes)
     if set(named) <= set(values.dims):
-        return _from_pandas(nominal, named)
-    return _from_pandas(nominal, _default_dims(2, str(dim)) if values.ndim < 2 else values.dims[-2:])
+        return from_pandas(nominal, named)
+    return from_pandas(nominal, _default_dims(2, str(dim)) if values.ndim < 2 else values.dims[-2:])
 
 
 def _plain_nominal(nominal: Any, values: xr.DataArray, dim: Hashable) -> xr.DataArray:
@@ -211,7 +211,7 @@ class Labelled:
             mass = np.broadcast_to(1.0, length)
         elif nominal.ndim == 1:
             mass = checked_mass(
-                as_floats(nominal.values, "nominal"), "nominal", lambda at: self._label(self.dim, at[0])
+                as_floats(nominal.values, "nominal"), "nominal", lambda at: self.label(self.dim, at[0])
             )
         else:
             mass = checked_mass(
@@ -232,41 +232,63 @@ class Labelled:
         describe = (lambda cell: self._where(np.unravel_index(cell, self.shape))) if self.shape else None
         return Supports(batch, self.sign, columns, describe, places=places, dim=str(self.dim), length=length)
 
-    def _label(self, dim: Hashable, index: int) -> str:
+    def label(self, dim: Hashable, index: int) -> str:
+        """A place along one dimension in words, such as ``site='north'``."""
         return f"{dim}={shown(self.template.indexes[dim][index] if dim in self.template.indexes else index)}"
 
     def _where(self, index: tuple[Any, ...]) -> str:
         """An entry's place in words, such as ``site='north', outcome=2``."""
-        return ", ".join(self._label(dim, place) for dim, place in zip(self.sizes, index, strict=False))
+        return ", ".join(self.label(dim, place) for dim, place in zip(self.sizes, index, strict=False))
 
     def _column(self, name: Hashable, cells: Integers, places: Integers) -> Array:
         """The values of one coordinate at these places of these cells."""
         everywhere = self.template.coords[name].variable.set_dims(self.sizes).values
         return everywhere[(*(np.unravel_index(cells, self.shape) if self.shape else ()), places)]
 
+    def _by_label(self, array: xr.DataArray, noun: str) -> xr.Variable:
+        """A labelled radius or bound on the dimensions of the values. Only a bound may differ between atoms."""
+        template = self.template
+        is_radius = noun == "radius"
+        allowed = self.cell_dims if is_radius else tuple(self.sizes)
+        if array.dims == ("dim_0",) and allowed == (self.dim,):
+            # A Series whose index has no name can only mean the one dimension that there is.
+            array = array.rename(dim_0=self.dim) if self.dim != "dim_0" else array
+        picks = {}
+        for dim in array.dims:
+            if (
+                dim in template.coords
+                and dim not in template.dims
+                and set(template[dim].dims) <= set(allowed)
+            ):
+                column = template[dim].variable
+                places = positions(array[dim].values, column.values.ravel(), f"the {noun}", dim)
+                picks[dim] = xr.Variable(column.dims, places.reshape(column.shape))
+            elif dim not in allowed:
+                remedy = "To sweep over radii, give a list." if is_radius else "Rename its dimension."
+                raise ValueError(
+                    f"The {noun} varies along {dim!r}, but the {'distributions' if is_radius else 'values'} vary "
+                    f"along: {listed(allowed)}. {remedy}"
+                )
+        return aligned(array, template, f"the {noun}").variable.isel(picks)
+
+    def _tabulate(self, array: xr.DataArray, noun: str) -> Floats:
+        """A labelled radius or bound as (cell, atom), with length 1 along an axis on which it does not vary."""
+        variable = self._by_label(array, noun)
+        dims = (*(() if variable.dims == (self.dim,) else self.cell_dims), self.dim)
+        sizes = {dim: self.sizes[dim] for dim in dims} | {self.dim: variable.sizes.get(self.dim, 1)}
+        return variable.set_dims(sizes).values.reshape(-1, sizes[self.dim])
+
     def _radius_by_cell(self, radius: xr.DataArray) -> Floats:
         """A labelled radius as one entry for each cell."""
-        template = self.template
-        picks = {}
-        for dim in radius.dims:
-            if dim in template.coords and dim not in template.dims and self.dim not in template[dim].dims:
-                column = template[dim].variable
-                places = positions(radius[dim].values, column.values.ravel(), "the radius", dim)
-                picks[dim] = xr.Variable(column.dims, places.reshape(column.shape))
-            elif dim not in self.cell_dims:
-                raise ValueError(
-                    f"The radius varies along {dim!r}, but the distributions vary along: {listed(self.cell_dims)}. "
-                    "To sweep over radii, give a list."
-                )
-        by_cell = aligned(radius, template, "the radius").variable.isel(picks)
-        return by_cell.set_dims(dict(zip(self.cell_dims, self.shape, strict=True))).values.ravel()
+        return self._tabulate(radius, "radius").ravel()
 
     def problems(self, distribution: bool = True) -> list[Problem]:
         """One problem for each radius of the sweep, or the only one. Without a ``distribution``, each keeps less."""
         batch = self.supports.batch
         kept = (len(batch.values), "atoms") if distribution else (len(batch), "distributions")
         limits.refuse_large_sweep(count_steps(self.uncertainty_set), *kept)
-        return [step.on(self.supports) for step in sweep_steps(self.uncertainty_set, self._radius_by_cell)]
+        steps = sweep_steps(self.uncertainty_set._matched(self._tabulate), self._radius_by_cell)
+        return [step.on(self.supports) for step in steps]
 
     def by_cell(self, steps: list[Any], swept: bool = True) -> tuple[tuple[Hashable, ...], Array]:
         """The dimensions and data of a variable with one entry for each cell at each step."""

@@ -18,6 +18,8 @@ LOG = (
 SIGNATURES = {
     "KLBall": "radius",
     "ChiSquareBall": "radius",
+    "CressieReadBall": "radius, *, power",
+    "Ball": "radius",
     "TotalVariationBall": "radius",
     "WassersteinBall": "radius, *, cost=None",
     "RatioBound": "*, lower=0.0, upper=inf",
@@ -29,6 +31,13 @@ SIGNATURES = {
     "certify": "values, uncertainty_set, *, nominal=None, dim=None, higher_is_better=True, solver=None, "
     "tolerance=1e-06",
     "primal_problem": "values, uncertainty_set, *, nominal=None, higher_is_better=True",
+    "dual_problem": "values, uncertainty_set, *, nominal=None, higher_is_better=True",
+    "policy_problem": f"data, policy, {SHIFT}",
+    "check_solution": "values, uncertainty_set, *, nominal=None, higher_is_better=True, probability=None, "
+    "multiplier=None, value=None, tolerance=1e-06",
+    "worst_mean": "values, uncertainty_set, *, nominal=None, higher_is_better=True",
+    "optimize_worst_case": "values, uncertainty_set, *, constraints=(), nominal=None, higher_is_better=True, "
+    "solver=None, tolerance=1e-06",
     "BanditLog": f"frame, {LOG}",
     "read_log": f"path, {LOG}, sep=None, decimal=None, encoding='utf-8', skiprows=0, sheet=None",
     "fit_rewards": "log, reward_model='auto'",
