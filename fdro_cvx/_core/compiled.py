@@ -10,18 +10,27 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from itertools import pairwise
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 from .arrays import Integers
+from .linking import kernel_pipeline, link
 
 # Below this many atoms, waking a thread costs more than it saves.
 _LEAST_WORK = 50_000
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+# Without Numba's runtime, a function borrows its arrays and does not count references to them.
+_INLINED = _OPTIONS | {"forceinline": True, "_nrt": False}
+# Other processors ignore this. It belongs to one function, unlike Numba's own settings.
+_WIDE = ('"prefer-vector-width"="512"',)
+
+Decorator = Callable[[Callable[..., Any]], Any]
 
 
 class _CheckedEntries(caching.CompileResultCacheImpl):
@@ -45,7 +54,9 @@ class _OptionalCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(signature, target_context)
+            # Numba would first import all that it needs to compile, which takes far longer than loading.
+            rtsys.initialize(target_context)
+            return self._load_overload(signature, target_context)
         except Exception:  # Unpickling a damaged file can raise nearly anything.
             with suppress(OSError):
                 self.flush()
@@ -57,15 +68,56 @@ class _OptionalCache(caching.FunctionCache):
             super().save_overload(signature, compiled_function)
 
 
-def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """``numba.njit`` without the GIL, cached on disk wherever a folder is writable."""
+def compiled(*, wide: bool = False, **options: Any) -> Decorator:
+    """A kernel: ``numba.njit`` without the GIL, cached on disk wherever a folder is writable.
+
+    A ``wide`` kernel uses vectors of 512 bits on a processor that has them, where LLVM might choose 256.
+    """
+    pipeline = kernel_pipeline(_WIDE if wide else ())
 
     def decorate(function: Callable[..., Any]) -> Any:
-        kernel = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+        kernel = numba.njit(nogil=True, pipeline_class=pipeline, **_OPTIONS | options)(function)
         with suppress(RuntimeError):  # Numba found no folder to write to.
             # This is what cache=True does, but Numba has no option for the class of the cache.
             kernel._cache = _OptionalCache(function)
         return kernel
+
+    return decorate
+
+
+def inlined(**options: Any) -> Decorator:
+    """A function that kernels inline, and that Python calls as a wide kernel. It may not make or return an array."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        kernel = cache(lambda: compiled(wide=True, **options)(function))
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            return kernel()(*arguments)
+
+        link(call, function, **_INLINED | options)
+        return call
+
+    return decorate
+
+
+def jitable(function: Callable[..., Any]) -> Any:
+    """A function that kernels inline, and that Python runs as it is. It may not make or return an array."""
+    link(function, function, **_INLINED)
+    return function
+
+
+def subroutine(*, makes_arrays: bool = False, vectorised: bool = False) -> Decorator:
+    """A function that kernels call without inlining it, which keeps a long search quick to compile.
+
+    Only one that ``makes_arrays`` may return an array. A ``vectorised`` one takes its sums in any order.
+    """
+    attributes = ("noinline",) if vectorised else ("noinline", "optsize")
+    options = {"_nrt": makes_arrays, "fastmath": {"reassoc", "contract"} if vectorised else False}
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        link(function, function, attributes, **_OPTIONS | options, forceinline=False)
+        return function
 
     return decorate
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from .._core.arrays import Array, Floats
 from .._core.compiled import compiled, on_all_cores
+from .._core.linking import alias
 from .elementary import of_rank, rank
 
 _BLOCK = 1 << 17
@@ -62,8 +62,7 @@ def blockwise(kernel: Any, merge: Callable[[Floats], Any] = np.add.reduce) -> Ca
     def on_blocks(*arguments: Any) -> Any:
         return merge(by_block(kernel, *arguments))
 
-    options = {key: kernel.targetoptions[key] for key in ("fastmath", "error_model")}
-    overload(on_blocks, jit_options=options | {"forceinline": True}, strict=False)(lambda *_: kernel.py_func)
+    alias(on_blocks, kernel)
     return on_blocks
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from .._core.compiled import compiled
+from .._core.compiled import inlined
 
 _LOG2_E = 1 / math.log(2)
 # log 2 in two parts; the first ends in zero bits, so that its product with an exponent is exact.
@@ -33,7 +33,7 @@ def _power_of_two(_: Any, rounded: Any) -> Any:
 
 
 # Reassociation would undo the rounding and the split of log 2, so only fused products are allowed.
-@compiled(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def exp_and_expm1(t: float) -> tuple[float, float]:
     """exp(t) and exp(t) − 1 for |t| ≤ 700, each to about one unit in the last place."""
     rounded = t * _LOG2_E + _ROUNDER
@@ -62,7 +62,7 @@ def _nearest_exponent(_: Any, number: Any) -> Any:
     return types.float64(types.float64), generate
 
 
-@compiled(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def log1p(x: float) -> float:
     """log(1 + x) for −1 < x ≤ 1e300, from the series of 2 artanh(s) with s = f / (2 + f)."""
     k = _nearest_exponent(1.0 + x) - _ROUNDER

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Batch, Floats, Integers
-from .._core.compiled import compiled, on_all_cores
+from .._core.compiled import compiled, inlined, on_all_cores
 from .._core.solution import Solution
 from .reductions import mean_under
 
@@ -50,7 +50,7 @@ def _solve_sorted(kernel: Any, batch: Batch, mass: Floats, parameter: Floats) ->
     return Solution(value, batch.mean(batch.values), probability, multiplier, divergence)
 
 
-@compiled(inline="always")
+@inlined()
 def _scaled_mass(mass: float, total: float) -> float:
     """A mass on the scale at which its cell's total is ``_TOTAL_MASS``, in the order that cannot overflow."""
     return max(mass * (_TOTAL_MASS / total) if total > 1 else mass / total * _TOTAL_MASS, _LEAST_MASS)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import Batch, Floats, Integers
-from ..._core.compiled import compiled, on_all_cores
+from ..._core.compiled import compiled, inlined, on_all_cores
 from ..._core.solution import Solution
 from ..blocks import contiguous_input
 from .weights import ANY_ORDER, Sums, Trial, trial, weight_terms, weighted_sums
@@ -35,7 +35,7 @@ _CELL = np.dtype(
 )
 
 
-@compiled(fastmath=ANY_ORDER, forceinline=True)
+@inlined(fastmath=ANY_ORDER)
 def _standardise(
     values: Floats, mass: Floats, x: Floats, nominal: Floats, low: float, span: float, total: float
 ) -> tuple[float, float, float]:
@@ -50,7 +50,7 @@ def _standardise(
     return mean, center, at_low
 
 
-@compiled(forceinline=True)
+@inlined()
 def _start(
     values: Floats, mass: Floats, x: Floats, nominal: Floats, radius: float, power: float, cell: Any
 ) -> None:
@@ -93,7 +93,7 @@ def _start(
         cell.last_miss = math.inf
 
 
-@compiled(forceinline=True)
+@inlined()
 def _cut(cell: Any, below: Any, above: Any, c: float) -> float:
     """The next β for a power above 2, where R jumps up almost at once wherever an atom's mass runs out.
 
@@ -117,7 +117,7 @@ def _cut(cell: Any, below: Any, above: Any, c: float) -> float:
     return 1 / (c * eta)
 
 
-@compiled(forceinline=True)
+@inlined()
 def _extrapolate(cell: Any, found: Trial, power: float) -> bool:
     """Solve a cell from a β near its root, unless an atom's mass may run out on the way. Return whether it did."""
     c = power - 1
@@ -139,7 +139,7 @@ def _extrapolate(cell: Any, found: Trial, power: float) -> bool:
     return True
 
 
-@compiled(forceinline=True)
+@inlined()
 def _step(cell: Any, below: Any, above: Any, found: Trial, power: float) -> bool:
     """Take in what the cell's β gave, and move β within its bracket. Return whether the search goes on."""
     c = power - 1

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from ..._core.arrays import Floats
-from ..._core.compiled import compiled
+from ..._core.compiled import inlined
 from ..elementary import exp_and_expm1, log1p
 
 _ROUNDING = 4e-16
@@ -39,7 +39,7 @@ class Trial(NamedTuple):
     mean: float
 
 
-@compiled(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def weight_terms(z: float, power: float) -> tuple[float, float, float, float]:
     """At z = β x: w, w − 1, w^k − 1 if the power is small, and the slope of −w in log β."""
     c = power - 1
@@ -52,7 +52,7 @@ def weight_terms(z: float, power: float) -> tuple[float, float, float, float]:
     return weight, excess if has_mass else -1.0, powered, weight * z / (1 + step)
 
 
-@compiled(fastmath=ANY_ORDER, forceinline=True)
+@inlined(fastmath=ANY_ORDER)
 def weighted_sums(x: Floats, nominal: Floats, start: int, stop: int, beta: float, power: float) -> Sums:
     """The sums over the atoms from ``start`` up to ``stop``. Unsigned places spare the check for negative ones."""
     normaliser = excess = powered = first = second = 0.0
@@ -67,7 +67,7 @@ def weighted_sums(x: Floats, nominal: Floats, start: int, stop: int, beta: float
     return Sums(normaliser, excess, powered, first, second)
 
 
-@compiled(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def trial(sums: Sums, beta: float, power: float) -> Trial:
     """What follows from the sums at one β. All of it is NaN if they have lost their digits."""
     c = power - 1

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..._core.arrays import Batch, Floats, Integers
-from ..._core.compiled import compiled, on_all_cores
+from ..._core.compiled import compiled, jitable, on_all_cores
 from ..._core.solution import Solution
 from ..blocks import blockwise, contiguous_input, read_only
 from . import sums
@@ -16,7 +16,6 @@ from .search import (
     WorstCase,
     exponent_shift,
     is_searching,
-    jitable,
     new_search,
     start_from_moments,
     take_step,

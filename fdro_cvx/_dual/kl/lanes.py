@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from ..._core.arrays import Floats, Integers
-from ..._core.compiled import compiled
+from ..._core.compiled import compiled, inlined
 from ..elementary import exp_and_expm1, log1p
 from .search import (
     LAST_MISS,
@@ -45,7 +45,7 @@ _STATE_SIZE = 13 * _LANES
 _FUSED = {"contract"}
 
 
-@compiled(fastmath=_FUSED, forceinline=True)
+@inlined(fastmath=_FUSED)
 def _add_extent(values: Floats, mass: Floats, state: Floats) -> None:
     """Add one atom of each lane to its range, its total mass and its sum of values."""
     for i in range(_LANES):
@@ -59,7 +59,7 @@ def _add_extent(values: Floats, mass: Floats, state: Floats) -> None:
         state[_MEAN + i] += weight * value
 
 
-@compiled(fastmath=_FUSED, forceinline=True)
+@inlined(fastmath=_FUSED)
 def _standardise(values: Floats, mass: Floats, state: Floats) -> None:
     """Turn one atom's values into y and its masses into probabilities, and add to the moments."""
     for i in range(_LANES):
@@ -73,7 +73,7 @@ def _standardise(values: Floats, mass: Floats, state: Floats) -> None:
         state[_THIRD + i] += weight * y * y * y
 
 
-@compiled(fastmath=_FUSED, forceinline=True)
+@inlined(fastmath=_FUSED)
 def _add_tilted(y: Floats, nominal: Floats, state: Floats) -> None:
     """Add one atom of each lane to the normaliser and the moments of its tilt."""
     for i in range(_LANES):
@@ -86,7 +86,7 @@ def _add_tilted(y: Floats, nominal: Floats, state: Floats) -> None:
         state[_THIRD + i] += weighted * u * u
 
 
-@compiled(fastmath=_FUSED, forceinline=True)
+@inlined(fastmath=_FUSED)
 def _step(state: Floats) -> int:
     """Take Halley's step in each lane that is searching, and return how many still are.
 
@@ -121,14 +121,14 @@ def _step(state: Floats) -> int:
     return searching
 
 
-@compiled(fastmath=_FUSED, inline="always")
+@inlined(fastmath=_FUSED)
 def _fill(state: Floats, first: int, last: int, value: float) -> None:
     """Set the quantities from ``first`` to ``last``, both included, to one value in every lane."""
     for i in range(first, last + _LANES):
         state[i] = value
 
 
-@compiled(fastmath=_FUSED)
+@inlined(fastmath=_FUSED)
 def _solve_lanes(values: Floats, mass: Floats, atoms: int, state: Floats, nominal_value: Floats) -> None:
     """Leave the worst mean of y in each lane's value, or NaN. ``values`` and ``mass`` are (atom, lane)."""
     _fill(state, _LOW, _LOW, math.inf)
@@ -162,7 +162,7 @@ def _solve_lanes(values: Floats, mass: Floats, atoms: int, state: Floats, nomina
         searching = _step(state)
 
 
-@compiled()
+@compiled(wide=True)
 def solve_small_cells(
     all_values: Floats,
     all_mass: Floats,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import Batch, Floats, Integers
-from ..._core.compiled import compiled
+from ..._core.compiled import compiled, jitable
 from ..blocks import contiguous_input
 from .logarithms import Run, solve_pieces_in_logarithms
 from .search import (
@@ -19,7 +19,6 @@ from .search import (
     Search,
     exponent_shift,
     is_searching,
-    jitable,
     new_search,
     start_from_moments,
     take_step,

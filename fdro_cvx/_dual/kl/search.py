@@ -8,9 +8,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from ..._core.compiled import compiled
+from ..._core.compiled import inlined, jitable
 from .sums import HUGE, LARGEST_SHIFT, Moments, TiltedSums
 
 # Below this β, two terms of the cumulant series are exact to rounding.
@@ -21,9 +20,6 @@ LAST_STEP = 1e-4
 LAST_MISS = 1e-3
 MOST_STEPS = 60
 _FIRST_GROWTH = 4.0
-
-# Such a function is inlined by compiled callers, and is plain Python for Python callers.
-jitable = register_jitable(error_model="numpy", forceinline=True)
 
 
 class WorstCase(NamedTuple):
@@ -61,7 +57,7 @@ class Search(NamedTuple):
     growth: Any
 
 
-@compiled(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def first_guess(variance: float, skew: float, radius: float) -> float:
     """β = √(2δ / variance), corrected by the third cumulant of x, ``skew``."""
     beta = math.sqrt(2 * radius / variance)
@@ -69,7 +65,7 @@ def first_guess(variance: float, skew: float, radius: float) -> float:
     return beta / (1 - (correction if correction < 0.5 else 0.5))
 
 
-@compiled(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def newton_and_halley(divergence: float, variance: float, skew: float, radius: float) -> tuple[float, float]:
     """Newton's and Halley's steps toward √KL(β) = √δ, as shares of β.
 
@@ -80,7 +76,7 @@ def newton_and_halley(divergence: float, variance: float, skew: float, radius: f
     return newton, newton / (damping if (damping > 0.3) & (damping < 3) else 1.0)
 
 
-@compiled(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def is_near_root(divergence: float, second: float, radius: float, share: float) -> bool:
     """Whether the divergence is within this share of the radius, and rounding is below 1e-9 of it.
 

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from ..._core.arrays import Floats
-from ..._core.compiled import compiled
+from ..._core.compiled import inlined
 from ..elementary import exp_and_expm1, of_rank, rank
 
 HUGE = 1e300
@@ -45,7 +45,7 @@ class TiltedSums(NamedTuple):
     third: float
 
 
-@compiled(fastmath=_REORDERED, forceinline=True)
+@inlined(fastmath=_REORDERED)
 def extent(values: Floats, mass: Floats) -> Extent:
     """The range of the values that have mass, the total mass, and a mean to centre later sums on."""
     least = rank(HUGE)
@@ -65,7 +65,7 @@ def extent(values: Floats, mass: Floats) -> Extent:
     return Extent(low, high, total, min(max(moment / total, low), high))
 
 
-@compiled(fastmath=_REORDERED, forceinline=True)
+@inlined(fastmath=_REORDERED)
 def moments(values: Floats, mass: Floats, low: float, center: float, scale: float) -> Moments:
     """Three moments of y = (value − center) × scale, and the mass at and above the smallest value, ``low``."""
     first = second = third = at_low = above = 0.0
@@ -82,7 +82,7 @@ def moments(values: Floats, mass: Floats, low: float, center: float, scale: floa
     return Moments(first, second, third, at_low, above)
 
 
-@compiled(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def _exponent(value: float, low: float, slope: float, shift: float) -> float:
     """u = (value − low) × slope − shift, kept where exp(−u) is a normal float."""
     # Only atoms without mass lie below ``low``. Two limits in a row would compile to slower code.
@@ -91,7 +91,7 @@ def _exponent(value: float, low: float, slope: float, shift: float) -> float:
     return u if u < _LARGEST_EXPONENT else _LARGEST_EXPONENT
 
 
-@compiled(fastmath=_REORDERED, forceinline=True)
+@inlined(fastmath=_REORDERED)
 def tilted_sums(values: Floats, mass: Floats, low: float, slope: float, shift: float) -> TiltedSums:
     """The normaliser and three moments of the tilt mass × exp(−u), where u = (value − low) × slope − shift."""
     excess = zeroth = first = second = third = 0.0
@@ -107,7 +107,7 @@ def tilted_sums(values: Floats, mass: Floats, low: float, slope: float, shift: f
     return TiltedSums(excess, zeroth, first, second, third)
 
 
-@compiled(fastmath=_REORDERED)
+@inlined(fastmath=_REORDERED)
 def write_tilt(values: Floats, mass: Floats, out: Floats, low: float, slope: float, shift: float) -> float:
     """Write the tilt mass × exp(−u) and return its sum. At an infinite slope only the smallest value keeps mass."""
     total = 0.0
@@ -120,7 +120,7 @@ def write_tilt(values: Floats, mass: Floats, out: Floats, low: float, slope: flo
     return total
 
 
-@compiled(fastmath=_REORDERED)
+@inlined(fastmath=_REORDERED)
 def normalise(out: Floats, total: float) -> float:
     """Divide the weights by their total in place. The total is returned because a blockwise pass needs a result."""
     for i in range(len(out)):

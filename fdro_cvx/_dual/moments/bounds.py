@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.arrays import Array, Floats
+from ..._core.compiled import subroutine
 from .tilt import (
     LARGEST_RADIUS,
     Tilt,
@@ -20,7 +21,6 @@ from .tilt import (
     combine,
     covariance_of,
     dot,
-    internal,
     move,
     safe_length,
     smallest_size,
@@ -41,7 +41,7 @@ class Bounds(NamedTuple):
     upper: Floats
 
 
-@internal
+@subroutine(makes_arrays=True)
 def regress(covariance: Floats, target: Floats, active: Array, size: Floats) -> Floats:
     """Solve covariance · b = target on the active rows. A small ridge allows collinear and constant features."""
     matrix = covariance.copy()
@@ -64,7 +64,7 @@ def regress(covariance: Floats, target: Floats, active: Array, size: Floats) -> 
     return solution
 
 
-@internal
+@subroutine(makes_arrays=True)
 def _newton_direction(
     covariance: Floats, residual: Floats, size: Floats, theta: Floats, bounds: Bounds
 ) -> Floats:
@@ -83,7 +83,7 @@ def _newton_direction(
             return step
 
 
-@internal
+@subroutine()
 def length_to_zero(theta: Floats, direction: Floats, bounds: Bounds) -> float:
     """How far θ can go in a direction before the multiplier of an inequality changes sign."""
     length = math.inf
@@ -93,14 +93,14 @@ def length_to_zero(theta: Floats, direction: Floats, bounds: Bounds) -> float:
     return length
 
 
-@internal
+@subroutine()
 def advance(theta: Floats, direction: Floats, length: float) -> None:
     """Add length × direction to θ. A multiplier that this takes to 0 becomes exactly 0."""
     for j in range(len(theta)):
         theta[j] = 0.0 if length == -theta[j] / direction[j] else theta[j] + length * direction[j]
 
 
-@internal
+@subroutine()
 def measure_residuals(
     terms: Floats, bounds: Bounds, theta: Floats, p: Floats, residual: Floats, size: Floats
 ) -> bool:
@@ -122,7 +122,7 @@ def measure_residuals(
     return is_met
 
 
-@internal
+@subroutine(makes_arrays=True)
 def _search_line(tilt: Tilt, change: Floats, slope: float, noise: float, longest: float) -> float:
     """Move the tilt along a change of its exponents until the dual has nearly stopped rising.
 
@@ -156,7 +156,7 @@ def _search_line(tilt: Tilt, change: Floats, slope: float, noise: float, longest
     return math.nan
 
 
-@internal
+@subroutine(makes_arrays=True)
 def meet_bounds(terms: Floats, bounds: Bounds, theta: Floats, tilt: Tilt, size: Floats, most: float) -> int:
     """Move θ until every bound holds, and binds where θⱼ ≠ 0. No divergence exceeds ``most``.
 

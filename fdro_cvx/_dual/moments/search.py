@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from ..._core.arrays import Floats, Integers
-from ..._core.compiled import compiled
+from ..._core.compiled import compiled, subroutine
 from .bounds import (
     IMPOSSIBLE,
     MET,
@@ -33,7 +33,6 @@ from .tilt import (
     covariance_of,
     divergence_of,
     dot,
-    internal,
     move,
     safe_length,
     smallest_size,
@@ -43,7 +42,7 @@ from .tilt import (
 _SLACK = 1e-11
 
 
-@internal
+@subroutine(makes_arrays=True)
 def _tangent(terms: Floats, theta: Floats, tilt: Tilt, size: Floats) -> tuple[Floats, float]:
     """dθ/dβ while the binding means stay put, and the variance of x that their features do not explain."""
     beta = -theta[0]
@@ -68,7 +67,7 @@ def _tangent(terms: Floats, theta: Floats, tilt: Tilt, size: Floats) -> tuple[Fl
     return tangent, variance
 
 
-@internal
+@subroutine(makes_arrays=True)
 def _is_optimal(terms: Floats, bounds: Bounds, radius: float, theta: Floats, tilt: Tilt) -> bool:
     """Empty the atoms that a bound of 0 excludes. Then check the bounds, and the duality gap from θ alone."""
     p = tilt.p
@@ -90,7 +89,7 @@ def _is_optimal(terms: Floats, bounds: Bounds, radius: float, theta: Floats, til
     return abs(gap_times_beta) + rounding <= 1e-9 * beta * scale + min(500 * rounding, 1e-9 * beta + 1e-12)
 
 
-@internal
+@subroutine(makes_arrays=True)
 def _solve_cell(terms: Floats, bounds: Bounds, radius: float, theta: Floats, tilt: Tilt) -> float:
     """Move θ from 0 and the tilt from the nominal to the optimum, and return the divergence.
 

@@ -4,16 +4,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from ..._core.arrays import Floats
+from ..._core.compiled import subroutine
 
 # No divergence exceeds the logarithm of the ratio of two floats, so a larger radius changes nothing.
 LARGEST_RADIUS = 1500.0
-
-# Functions that only compiled code calls get no entry from Python, which shortens their compilation.
-internal = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
-internal_sum = register_jitable(error_model="numpy", no_cfunc_wrapper=True, fastmath={"reassoc", "contract"})
 
 
 class Tilt(NamedTuple):
@@ -24,7 +20,7 @@ class Tilt(NamedTuple):
     p: Floats
 
 
-@internal_sum
+@subroutine(vectorised=True)
 def dot(left: Floats, right: Floats) -> float:
     """Σ left × right."""
     total = 0.0
@@ -33,7 +29,7 @@ def dot(left: Floats, right: Floats) -> float:
     return total
 
 
-@internal_sum
+@subroutine(vectorised=True)
 def absolute_dot(term: Floats, p: Floats) -> float:
     """Σ p |term|, to which the rounding of the term's mean is proportional."""
     total = 0.0
@@ -42,7 +38,7 @@ def absolute_dot(term: Floats, p: Floats) -> float:
     return total
 
 
-@internal
+@subroutine()
 def smallest_size(term: Floats) -> float:
     """The smallest |term| that is not 0, or 1 if that is less."""
     smallest = 1.0
@@ -51,7 +47,7 @@ def smallest_size(term: Floats) -> float:
     return smallest
 
 
-@internal_sum
+@subroutine(makes_arrays=True, vectorised=True)
 def combine(terms: Floats, coefficients: Floats) -> Floats:
     """coefficients·terms at each atom."""
     combined = np.zeros(terms.shape[1])
@@ -62,7 +58,7 @@ def combine(terms: Floats, coefficients: Floats) -> Floats:
     return combined
 
 
-@internal
+@subroutine()
 def move(tilt: Tilt, start: Floats, change: Floats, length: float) -> float:
     """Set log(p / p0) to start + length × change, and normalise. Return the log of the normaliser."""
     log_nominal, log_ratio, p = tilt
@@ -89,7 +85,7 @@ def move(tilt: Tilt, start: Floats, change: Floats, length: float) -> float:
     return log_normaliser
 
 
-@internal
+@subroutine()
 def safe_length(tilt: Tilt, change: Floats, length: float) -> float:
     """The length, shortened so that no atom which has little mass now comes to swamp all the others."""
     mean = dot(tilt.p, change)
@@ -100,7 +96,7 @@ def safe_length(tilt: Tilt, change: Floats, length: float) -> float:
     return length
 
 
-@internal
+@subroutine()
 def divergence_of(tilt: Tilt) -> float:
     """Σ p r with r = log(p / p0). A small one is summed as Σ p0 (r eʳ − eʳ + 1), whose terms cannot cancel."""
     log_nominal, log_ratio, p = tilt
@@ -121,7 +117,7 @@ def divergence_of(tilt: Tilt) -> float:
     return divergence
 
 
-@internal_sum
+@subroutine(makes_arrays=True, vectorised=True)
 def covariance_of(terms: Floats, p: Floats) -> Floats:
     """The covariances of the terms under p."""
     mean = np.zeros(len(terms))
