@@ -24,7 +24,7 @@ from .linking import kernel_pipeline, link
 
 # Below this many atoms, waking a thread costs more than it saves.
 _LEAST_WORK = 50_000
-_OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 # Without Numba's runtime, a function borrows its arrays and does not count references to them.
 _INLINED = _OPTIONS | {"forceinline": True, "_nrt": False}
 # Other processors ignore this. It belongs to one function, unlike Numba's own settings.

@@ -77,7 +77,8 @@ class _Typing:
         return getattr(_TARGET.typing_context, name)
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
-        if not keywords and all(isinstance(each, types.Number | types.Boolean) for each in arguments):
+        is_plain = isinstance(function, types.Function) and not keywords
+        if is_plain and not any(isinstance(each, types.IterableType) for each in arguments):
             return _signature(function, tuple(arguments))
         return _TARGET.typing_context.resolve_function_type(function, arguments, keywords)
 

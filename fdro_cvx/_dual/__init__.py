@@ -6,6 +6,6 @@
 ``ordered``       chi-square and total-variation balls and ratio bounds, which one sort solves
 ``transport``     Wasserstein balls
 
-They share ``reductions`` (accurate sums within cells), ``blocks`` (one long pass on all cores) and
-``elementary`` (an exponential and a logarithm that vectorise).
+They share ``reductions`` (accurate sums within cells), ``blocks`` (one long pass on all cores),
+``elementary`` (an exponential and a logarithm that vectorise) and ``vectors`` (floats side by side).
 """

@@ -49,7 +49,8 @@ def by_block(kernel: Callable[..., Any], *arguments: Any) -> Floats:
 def _part(argument: Any, span: slice) -> Any:
     if not isinstance(argument, np.ndarray):
         return argument
-    return argument[span] if argument.flags.writeable else contiguous_input(argument[span])
+    part = argument[span]
+    return part if part.flags.writeable or part.flags.c_contiguous else contiguous_input(part)
 
 
 def blockwise(kernel: Any, merge: Callable[[Floats], Any] = np.add.reduce) -> Callable[..., Any]:
@@ -66,7 +67,7 @@ def blockwise(kernel: Any, merge: Callable[[Floats], Any] = np.add.reduce) -> Ca
     return on_blocks
 
 
-@compiled()
+@compiled(wide=True)
 def _extremes(values: Floats) -> tuple[float, float]:
     least = most = rank(values[0])
     for i in range(len(values)):

@@ -1,4 +1,7 @@
-"""An exponential, a logarithm and an order of floats that the compiler can inline and vectorise."""
+"""An exponential, a logarithm and an order of floats that the compiler can inline and vectorise.
+
+The first two take a float or a ``Vector``.
+"""
 
 import math
 from typing import Any
@@ -7,6 +10,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from .._core.compiled import inlined
+from .vectors import bits_of
 
 _LOG2_E = 1 / math.log(2)
 # log 2 in two parts; the first ends in zero bits, so that its product with an exponent is exact.
@@ -26,10 +30,10 @@ def _power_of_two(_: Any, rounded: Any) -> Any:
     """Move the low bits of a float into its exponent."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(arguments[0], context.get_value_type(types.int64))
+        bits = bits_of(builder, arguments[0])
         return builder.bitcast(builder.shl(bits, bits.type(52)), arguments[0].type)
 
-    return types.float64(types.float64), generate
+    return rounded(rounded), generate
 
 
 # Reassociation would undo the rounding and the split of log 2, so only fused products are allowed.
@@ -55,11 +59,11 @@ def _nearest_exponent(_: Any, number: Any) -> Any:
     """The k for which number / 2ᵏ lies between √½ and √2, added to the rounder."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(arguments[0], context.get_value_type(types.int64))
+        bits = bits_of(builder, arguments[0])
         biased = builder.lshr(builder.add(bits, bits.type(_ONE_BITS - _ROOT_HALF_BITS)), bits.type(52))
         return builder.bitcast(builder.or_(biased, bits.type(_ROUNDER_BITS)), arguments[0].type)
 
-    return types.float64(types.float64), generate
+    return number(number), generate
 
 
 @inlined(fastmath={"contract"})

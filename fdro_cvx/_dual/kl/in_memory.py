@@ -113,13 +113,13 @@ def _solve_large_cell(batch: Batch, radius: Floats, probability: Floats) -> Wors
 
 def _solve_by_cell(batch: Batch, radius: Floats, probability: Floats, use_lanes: bool) -> WorstCase:
     out = WorstCase(*np.empty((len(WorstCase._fields), len(batch))))
-    arrays = [contiguous_input(array) for array in (batch.values, batch.mass, batch.offsets, radius)]
+    values, mass, offsets, radii = map(contiguous_input, (batch.values, batch.mass, batch.offsets, radius))
 
     def solve(first: int, last: int) -> None:
         out.value[first:last] = np.nan
         if use_lanes:
-            solve_small_cells(*arrays, first, last, out)
-        _solve_cells(*arrays, first, last, out, probability)
+            solve_small_cells(values, mass, offsets, radii, first, last, out)
+        _solve_cells(values, mass, offsets, radii, first, last, out, probability)
 
     on_all_cores(solve, batch.offsets)
     return out

@@ -1,8 +1,11 @@
-"""The KL dual for many small cells at once, with one cell in each lane of the vector unit.
+"""The KL dual for many small cells at once, with one cell in each lane of a vector.
 
 It takes the ordinary cells, for which a few of Halley's steps without a bracket suffice, and leaves the
 rest unsolved for the general kernel. Here y is a cell's values less their mean, over their range, and
-the tilt is p0 exp(−β y). Each loop runs over the lanes, and has no branch, so that it vectorises.
+the tilt is p0 exp(−β y). The cells of one vector are first copied to tables of (atom, lane).
+
+A pass over the atoms takes eight moments of the tilt. They give the sums at any β nearby, so that most
+cells need only one exponential for each atom.
 """
 
 import math
@@ -11,7 +14,9 @@ import numpy as np
 
 from ..._core.arrays import Floats, Integers
 from ..._core.compiled import compiled, inlined
+from ..blocks import contiguous_input
 from ..elementary import exp_and_expm1, log1p
+from ..vectors import CACHE_LINE, COLUMNS, LANES, Vector, any_lane, copy_columns, load, prefetch, store, where
 from .search import (
     LAST_MISS,
     LAST_STEP,
@@ -22,87 +27,114 @@ from .search import (
     newton_and_halley,
 )
 
-_LANES = 64
 _MOST_ATOMS = 64
-_MOST_PASSES = 6
+_MOST_STEPS = 6
 _LARGEST_BETA = 60.0
-# The lanes' state is one array, with each quantity at a constant offset. With a record of arrays the
-# compiler could not tell that none overlap, which it must know to vectorise.
-_LOW = 0 * _LANES  # the smallest value that has mass
-_HIGH = 1 * _LANES  # the largest
-_TOTAL = 2 * _LANES  # the total mass, and then its reciprocal
-_MEAN = 3 * _LANES  # the nominal mean of the values
-_SCALE = 4 * _LANES  # the reciprocal of their range
-_RADIUS = 5 * _LANES
-_BETA = 6 * _LANES
-_VALUE = 7 * _LANES  # the worst mean of y, or NaN
-_SEARCHING = 8 * _LANES  # 1 until the lane has converged or given up
-_EXCESS = 9 * _LANES  # the tilt's normaliser less one
-_FIRST = 10 * _LANES  # three moments: of y under the nominal, and then of β y under the tilt
-_SECOND = 11 * _LANES
-_THIRD = 12 * _LANES
-_STATE_SIZE = 13 * _LANES
+# Since |y| ≤ 1, the series of the normaliser this far from its β is off by under 0.1⁹ / 9! = 3e-15 of the variance.
+_REACH = 0.1
 _FUSED = {"contract"}
 
 
 @inlined(fastmath=_FUSED)
-def _add_extent(values: Floats, mass: Floats, state: Floats) -> None:
-    """Add one atom of each lane to its range, its total mass and its sum of values."""
-    for i in range(_LANES):
-        value = values[i]
-        weight = mass[i]
-        low = state[_LOW + i]
-        high = state[_HIGH + i]
-        state[_LOW + i] = value if (weight > 0) & (value < low) else low
-        state[_HIGH + i] = value if (weight > 0) & (value > high) else high
-        state[_TOTAL + i] += weight
-        state[_MEAN + i] += weight * value
+def _extent(values: Floats, mass: Floats, atoms: int, sizes: Vector) -> tuple[Vector, Vector, Vector]:
+    """The range of the values that have mass, their mean, and 1 / Σ mass. Atoms past a cell's end lose their mass."""
+    low = math.inf
+    high = -math.inf
+    total = moment = 0.0
+    for atom in range(atoms):
+        value = load(values, atom * LANES)
+        weight = where(sizes > atom, load(mass, atom * LANES), 0.0)
+        store(mass, atom * LANES, weight)
+        low = where((weight > 0) & (value < low), value, low)
+        high = where((weight > 0) & (value > high), value, high)
+        total += weight
+        moment += weight * value
+    share = 1 / total
+    return high - low, moment * share, share
 
 
 @inlined(fastmath=_FUSED)
-def _standardise(values: Floats, mass: Floats, state: Floats) -> None:
-    """Turn one atom's values into y and its masses into probabilities, and add to the moments."""
-    for i in range(_LANES):
-        y = (values[i] - state[_MEAN + i]) * state[_SCALE + i]
-        y = y if mass[i] > 0 else 0.0
-        weight = mass[i] * state[_TOTAL + i]
-        values[i] = y
-        mass[i] = weight
-        state[_FIRST + i] += weight * y
-        state[_SECOND + i] += weight * y * y
-        state[_THIRD + i] += weight * y * y * y
+def _standardise(
+    values: Floats, mass: Floats, atoms: int, span: Vector, mean: Vector, share: Vector
+) -> tuple[Vector, Vector, Vector]:
+    """Turn the values into y and the masses into probabilities, and return three moments of y."""
+    scale = 1 / span
+    first = second = third = 0.0
+    for atom in range(atoms):
+        weight = load(mass, atom * LANES)
+        y = where(weight > 0, (load(values, atom * LANES) - mean) * scale, 0.0)
+        nominal = weight * share
+        store(values, atom * LANES, y)
+        store(mass, atom * LANES, nominal)
+        first += nominal * y
+        second += nominal * y * y
+        third += nominal * y * y * y
+    return first, second, third
 
 
 @inlined(fastmath=_FUSED)
-def _add_tilted(y: Floats, nominal: Floats, state: Floats) -> None:
-    """Add one atom of each lane to the normaliser and the moments of its tilt."""
-    for i in range(_LANES):
-        u = y[i] * state[_BETA + i]
-        excess = nominal[i] * exp_and_expm1(-u)[1]
-        weighted = (excess + nominal[i]) * u
-        state[_EXCESS + i] += excess
-        state[_FIRST + i] += weighted
-        state[_SECOND + i] += weighted * u
-        state[_THIRD + i] += weighted * u * u
+def _tilted_sums(
+    y: Floats, nominal: Floats, atoms: int, beta: Vector, ahead: tuple[Floats, Floats]
+) -> tuple[Vector, ...]:
+    """Σ p0 (exp(−β y) − 1), and then Σ p0 exp(−β y) yᵏ for k = 1…8.
 
-
-@inlined(fastmath=_FUSED)
-def _step(state: Floats) -> int:
-    """Take Halley's step in each lane that is searching, and return how many still are.
-
-    A lane that has converged gets its value, and one whose β or variance is extreme gives up.
+    Meanwhile the values and masses of the next cells, which lie ``ahead``, come in from memory.
     """
-    searching = 0
-    for i in range(_LANES):
-        beta = state[_BETA + i]
-        radius = state[_RADIUS + i]
-        is_searching = state[_SEARCHING + i] > 0
-        value = state[_VALUE + i]
-        share = 1 / (1 + state[_EXCESS + i])
-        log_normaliser = log1p(state[_EXCESS + i])
-        first = state[_FIRST + i] * share
-        second = state[_SECOND + i] * share
-        third = state[_THIRD + i] * share
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = 0.0
+    for atom in range(atoms):
+        prefetch(ahead[0], atom * LANES)
+        prefetch(ahead[1], atom * LANES)
+        y1 = load(y, atom * LANES)
+        y2 = y1 * y1
+        y3 = y2 * y1
+        weight = load(nominal, atom * LANES)
+        change = weight * exp_and_expm1(-beta * y1)[1]
+        weight += change
+        s0 += change
+        s1 += weight * y1
+        s2 += weight * y2
+        weight = weight * y3
+        s3 += weight
+        s4 += weight * y1
+        s5 += weight * y2
+        weight = weight * y3
+        s6 += weight
+        s7 += weight * y1
+        s8 += weight * y2
+    return s0, s1, s2, s3, s4, s5, s6, s7, s8
+
+
+@inlined(fastmath=_FUSED)
+def _moved(sums: tuple[Vector, ...], order: int, fall: Vector) -> Vector:
+    """One of the tilted sums after β has fallen a little, by its Taylor series, whose terms are the later sums."""
+    found = sums[-1]
+    for k in range(len(sums) - 1 - order, 0, -1):
+        found = sums[order + k - 1] + found * (fall * (1 / k))
+    return found
+
+
+@inlined(fastmath=_FUSED)
+def _search(
+    y: Floats, nominal: Floats, atoms: int, beta: Vector, radius: Vector, ahead: tuple[Floats, Floats]
+) -> tuple[Vector, Vector]:
+    """The worst mean of y and its β, from a first guess. The mean is NaN where β or the variance is extreme."""
+    worst_mean = math.nan
+    is_searching = (beta > SERIES_BELOW) & (beta < _LARGEST_BETA)
+    beta = where(is_searching, beta, 1.0)
+    anchor = math.inf
+    for _ in range(_MOST_STEPS):
+        if not any_lane(is_searching):
+            break
+        if any_lane(is_searching & (abs(anchor - beta) > _REACH)):
+            sums = _tilted_sums(y, nominal, atoms, beta, ahead)
+            anchor = beta
+        fall = anchor - beta
+        excess = _moved(sums, 0, fall)
+        share = beta / (1 + excess)
+        first = _moved(sums, 1, fall) * share
+        second = _moved(sums, 2, fall) * share * beta
+        third = _moved(sums, 3, fall) * share * beta * beta
+        log_normaliser = log1p(excess)
         divergence = -first - log_normaliser
         variance = second - first * first
         skew = third - first * (3 * variance + first * first)
@@ -111,95 +143,66 @@ def _step(state: Floats) -> int:
         is_ordinary = (
             is_searching & (variance > 1e-9 * second) & (moved > SERIES_BELOW) & (moved < _LARGEST_BETA)
         )
-        has_converged = is_ordinary & (abs(newton) * (1 + beta) < LAST_STEP)
-        has_converged &= is_near_root(divergence, second, radius, LAST_MISS)
+        is_last_step = is_ordinary & (abs(newton) * (1 + beta) < LAST_STEP)
+        has_converged = is_last_step & is_near_root(divergence, second, radius, LAST_MISS)
         found = (0.5 * (radius - divergence) * step - log_normaliser - radius) / beta
-        state[_VALUE + i] = found if has_converged else value
-        state[_BETA + i] = moved if is_ordinary else beta
-        state[_SEARCHING + i] = 1.0 if is_ordinary & ~has_converged else 0.0
-        searching += is_ordinary & ~has_converged
-    return searching
+        worst_mean = where(has_converged, found, worst_mean)
+        beta = where(is_ordinary, moved, beta)
+        is_searching = is_ordinary ^ has_converged
+    return worst_mean, beta
 
 
-@inlined(fastmath=_FUSED)
-def _fill(state: Floats, first: int, last: int, value: float) -> None:
-    """Set the quantities from ``first`` to ``last``, both included, to one value in every lane."""
-    for i in range(first, last + _LANES):
-        state[i] = value
-
-
-@inlined(fastmath=_FUSED)
-def _solve_lanes(values: Floats, mass: Floats, atoms: int, state: Floats, nominal_value: Floats) -> None:
-    """Leave the worst mean of y in each lane's value, or NaN. ``values`` and ``mass`` are (atom, lane)."""
-    _fill(state, _LOW, _LOW, math.inf)
-    _fill(state, _HIGH, _HIGH, -math.inf)
-    _fill(state, _TOTAL, _MEAN, 0.0)
-    _fill(state, _EXCESS, _THIRD, 0.0)
-    for atom in range(atoms):
-        _add_extent(values[atom], mass[atom], state)
-    for i in range(_LANES):
-        state[_TOTAL + i] = 1 / state[_TOTAL + i]
-        state[_MEAN + i] *= state[_TOTAL + i]
-        state[_SCALE + i] = 1 / (state[_HIGH + i] - state[_LOW + i])
-    for atom in range(atoms):
-        _standardise(values[atom], mass[atom], state)
-    searching = 0
-    for i in range(_LANES):
-        beta = first_guess(state[_SECOND + i], state[_THIRD + i], state[_RADIUS + i])
-        # A mean that rounding has moved off centre would spoil the sums.
-        is_searching = (beta > SERIES_BELOW) & (beta < _LARGEST_BETA) & (abs(state[_FIRST + i]) < 1e-6)
-        state[_BETA + i] = beta if is_searching else 1.0
-        state[_SEARCHING + i] = 1.0 * is_searching
-        state[_VALUE + i] = math.nan
-        nominal_value[i] = state[_MEAN + i] + state[_FIRST + i] * (state[_HIGH + i] - state[_LOW + i])
-        searching += is_searching
-    for _ in range(_MOST_PASSES):
-        if not searching:
-            break
-        _fill(state, _EXCESS, _THIRD, 0.0)
-        for atom in range(atoms):
-            _add_tilted(values[atom], mass[atom], state)
-        searching = _step(state)
-
-
-@compiled(wide=True)
-def solve_small_cells(
+@compiled(fastmath=_FUSED, wide=True)
+def _solve_vectors(
     all_values: Floats,
     all_mass: Floats,
     offsets: Integers,
+    mass_offsets: Integers,
     radii: Floats,
     first: int,
     last: int,
     out: WorstCase,
+    values: Floats,
+    mass: Floats,
+) -> None:
+    """Solve each whole vector of a run of cells. ``values`` and ``mass`` are room for its tables."""
+    for base in range(first, last - LANES + 1, LANES):
+        atoms = 0
+        for cell in range(base, base + LANES):
+            size = offsets[cell + 1] - offsets[cell]
+            atoms = size if size > atoms else atoms
+        # The copy reads on past a short cell's end, which must not be past the array's.
+        if atoms > _MOST_ATOMS or offsets[base + LANES - 1] + atoms + COLUMNS > len(all_values):
+            continue
+        for column in range(0, atoms, COLUMNS):
+            copy_columns(all_values, offsets[base:], column, values)
+            copy_columns(all_mass, mass_offsets[base if len(mass_offsets) > LANES else 0 :], column, mass)
+        radius = load(radii, base) if len(radii) > 1 else radii[0]
+        span, mean, share = _extent(values, mass, atoms, load(offsets, base + 1) - load(offsets, base))
+        off_centre, variance, skew = _standardise(values, mass, atoms, span, mean, share)
+        # A mean that rounding has moved off centre would spoil the sums.
+        guess = where(abs(off_centre) < 1e-6, first_guess(variance, skew, radius), math.nan)
+        end = offsets[base + LANES]
+        worst_mean, beta = _search(values, mass, atoms, guess, radius, (all_values[end:], all_mass[end:]))
+        store(out.value, base, mean + span * worst_mean)
+        store(out.nominal_value, base, mean + span * off_centre)
+        store(out.multiplier, base, span / beta)
+        store(out.divergence, base, radius)
+
+
+def _table() -> Floats:
+    """Room for (atom, lane), starting on a line of the processor's cache, so that no vector straddles two."""
+    room = np.empty((_MOST_ATOMS + 1) * LANES)
+    return room[-room.ctypes.data % CACHE_LINE // room.itemsize :]
+
+
+def solve_small_cells(
+    values: Floats, mass: Floats, offsets: Integers, radii: Floats, first: int, last: int, out: WorstCase
 ) -> None:
     """Write to ``out`` the worst cases of the ordinary small cells in a run, and leave the others' values NaN."""
-    values = np.zeros((_MOST_ATOMS, _LANES))
-    mass = np.zeros((_MOST_ATOMS, _LANES))
-    state = np.zeros(_STATE_SIZE)
-    nominal_value = np.zeros(_LANES)
-    is_mass_shared = len(all_mass) != len(all_values)
-    for base in range(first, last - _LANES + 1, _LANES):
-        # A constant here would get a compilation of its own.
-        atoms = offsets[base + 1] - offsets[base]
-        for cell in range(base, base + _LANES):
-            atoms = max(atoms, offsets[cell + 1] - offsets[cell])
-        if atoms > _MOST_ATOMS:
-            continue
-        for i in range(_LANES):
-            # Unsigned indices spare the check for negative ones.
-            start = np.uint64(offsets[base + i])
-            size = np.uint64(offsets[base + i + 1] - offsets[base + i])
-            mass_start = np.uint64(0) if is_mass_shared else start
-            for atom in range(size):
-                values[atom, i] = all_values[start + atom]
-                mass[atom, i] = all_mass[mass_start + atom]
-            for atom in range(size, np.uint64(atoms)):
-                values[atom, i] = mass[atom, i] = 0.0
-            state[_RADIUS + i] = radii[base + i if len(radii) > 1 else 0]
-        _solve_lanes(values, mass, atoms, state, nominal_value)
-        for i in range(_LANES):
-            span = state[_HIGH + i] - state[_LOW + i]
-            out.value[base + i] = state[_MEAN + i] + span * state[_VALUE + i]
-            out.nominal_value[base + i] = nominal_value[i]
-            out.multiplier[base + i] = span / state[_BETA + i]
-            out.divergence[base + i] = state[_RADIUS + i]
+    mass_offsets = offsets
+    if len(mass) != len(values):
+        # Every lane reads the shared row from its start, and may read past its end.
+        mass = contiguous_input(np.resize(mass[:_MOST_ATOMS], _MOST_ATOMS))
+        mass_offsets = contiguous_input(np.zeros(LANES, dtype=np.int64))
+    _solve_vectors(values, mass, offsets, mass_offsets, radii, first, last, out, _table(), _table())

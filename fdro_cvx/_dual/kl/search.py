@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.compiled import inlined, jitable
+from ..vectors import where
 from .sums import HUGE, LARGEST_SHIFT, Moments, TiltedSums
 
 # Below this β, two terms of the cumulant series are exact to rounding.
@@ -62,7 +63,7 @@ def first_guess(variance: float, skew: float, radius: float) -> float:
     """β = √(2δ / variance), corrected by the third cumulant of x, ``skew``."""
     beta = math.sqrt(2 * radius / variance)
     correction = beta * skew / (3 * variance)
-    return beta / (1 - (correction if correction < 0.5 else 0.5))
+    return beta / (1 - where(correction < 0.5, correction, 0.5))
 
 
 @inlined(fastmath={"contract"})
@@ -73,7 +74,7 @@ def newton_and_halley(divergence: float, variance: float, skew: float, radius: f
     """
     newton = 2 * (math.sqrt(radius * divergence) - divergence) / variance
     damping = 1 + 0.5 * newton * (1 - skew / variance - 0.5 * variance / divergence)
-    return newton, newton / (damping if (damping > 0.3) & (damping < 3) else 1.0)
+    return newton, newton / where((damping > 0.3) & (damping < 3), damping, 1.0)
 
 
 @inlined(fastmath={"contract"})
