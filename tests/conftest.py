@@ -14,6 +14,12 @@ import xarray as xr
 import fdro_cvx as fd
 
 
+def pytest_collection_finish():
+    """Collect garbage rarely, as the commands do: each time, Python scans the libraries' million objects."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The path of a public data set in the folder that FDRO_DATA names."""

@@ -19,7 +19,7 @@ PRIVATE = r"_[A-Za-z]\w*"
 def private_names():
     """A function that lists the private modules and attributes that a piece of source code names."""
     package = "\n".join(path.read_text("utf-8") for path in Path(fd.__file__).parent.rglob("*.py"))
-    known = set(re.findall(rf"\b{PRIVATE}", package))
+    known = set(re.findall(rf"(?<![\"`])\b{PRIVATE}", package))
 
     def named(node):
         match node:

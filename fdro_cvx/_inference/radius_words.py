@@ -7,15 +7,15 @@ from .break_even import Parting
 _GROUP = 0.2
 
 
-def _moved(share: float, radius: float, end: float) -> float:
-    """How far a share can move toward ``end``, which is 0 or 1, within the radius."""
+def _grown(share: float, radius: float) -> float:
+    """How far a share can grow within the radius."""
     from scipy.optimize import brentq
     from scipy.special import rel_entr
 
     def excess(moved: float) -> float:
         return rel_entr(moved, share) + rel_entr(1 - moved, 1 - share) - radius
 
-    return brentq(excess, share, end, xtol=1e-15) if excess(end) > 0 else end
+    return brentq(excess, share, 1, xtol=1e-15) if excess(1) > 0 else 1.0
 
 
 def _percent(share: float) -> str:
@@ -44,23 +44,8 @@ def radius_in_words(radius: float) -> str:
         return "at an infinite radius, any group could become the whole population"
     if radius >= -math.log(_GROUP):
         return f"at {radius:.3g}, a group of {_percent(math.exp(-radius))} could become the whole population"
-    grown = _rounded(_moved(_GROUP, radius, 1.0), _GROUP)
+    grown = _rounded(_grown(_GROUP, radius), _GROUP)
     return f"at {radius:.3g}, a group of {_percent(_GROUP)} could grow to {grown}"
-
-
-def reward_radius_in_words(radius: float, rate: float = 0.3) -> str:
-    """What a reward radius allows for a success ``rate`` strictly between 0 and 1, as a clause.
-
-    >>> reward_radius_in_words(0.001)
-    'at 0.001, a success rate of 30% could fall to about 28%'
-    """
-    if math.isnan(radius):
-        return "the reward radius is unknown"
-    if radius == 0:
-        return "at 0, the rewards stay as they are"
-    start = "at an infinite radius" if math.isinf(radius) else f"at {radius:.3g}"
-    fallen = "zero" if radius >= -math.log1p(-rate) else _rounded(_moved(rate, radius, 0.0), rate)
-    return f"{start}, a success rate of {_percent(rate)} could fall to {fallen}"
 
 
 def _decimals(difference: float) -> int:

@@ -12,8 +12,7 @@ from .._core.arrays import Floats
 from .._core.solution import Proof
 from .._primal.conic import ConicRegion
 from .._primal.conic_dual import ConicDual, conic_dual
-from .._primal.program import LADDER, Program
-from .._primal.proof import checked
+from .._primal.nearest import nearest_member
 from .._primal.small_ball import SmallBall, is_small
 from .._sets.base import UncertaintySet
 from .._sets.support import Supports
@@ -148,14 +147,4 @@ class Scenarios:
     def nearest_member(self, probability: Floats) -> Floats | None:
         """A distribution near this one that is checked to lie in the set, if one is found."""
         batch = self.problem.batch
-        for formulation in LADDER[:2]:
-            regions = self.at(batch.values).regions()
-            program = Program(batch, regions, formulation)
-            decision = program.decision
-            change = decision.x - probability[decision.free] / decision.scale
-            program.solve(cp.sum(decision.weighted(cp.abs(change))), cp.CLARABEL)
-            if program.has_point:
-                found = checked(batch, regions, decision.solved())
-                if found.is_feasible[0] and np.isfinite(found.breach_cost[0]):
-                    return found.probability
-        return None
+        return nearest_member(batch, lambda: self.at(batch.values).regions(), probability)

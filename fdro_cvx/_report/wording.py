@@ -90,9 +90,14 @@ def policy_in_words(text: str) -> str:
     return special.get(text, text)
 
 
-def _between(lower: float | None, upper: float | None) -> str:
+def _between(lower: float | str | None, upper: float | str | None) -> str:
+    """Two bounds as a phrase. One that differs by label is given as text."""
     ends = {"at least": lower, "at most": upper}
-    return " and ".join(f"{side} {end:g}" for side, end in ends.items() if end is not None and end < math.inf)
+    return " and ".join(
+        f"{side} ({end})" if isinstance(end, str) else f"{side} {end:g}"
+        for side, end in ends.items()
+        if end not in (None, math.inf)
+    )
 
 
 def _member_in_words(member: Description) -> str:

@@ -13,6 +13,7 @@ import xarray as xr
 
 from .._core.arrays import Batch, Floats, Integers
 from .._core.checks import number
+from .._core.descriptions import Description
 from .._core.errors import EmptySetError
 from .._core.solution import Solution
 from .._primal.region import ROUNDING, Neighbourhood, NewVariable, Region, relative
@@ -92,6 +93,11 @@ class RatioBound(UncertaintySet):
     def _labelled(self) -> dict[str, xr.DataArray]:
         bounds = {"lower": self.lower, "upper": self.upper}
         return {name: bound for name, bound in bounds.items() if isinstance(bound, xr.DataArray)}
+
+    def _descriptions(self) -> list[Description]:
+        (description,) = super()._descriptions()
+        ranges = {name: labelled_text(bound).strip("<>") for name, bound in self._labelled().items()}
+        return [description._replace(arguments=description.arguments | ranges)]
 
     def _matched(self, tabulate: Tabulate) -> UncertaintySet:
         if self._tables or not self._labelled():

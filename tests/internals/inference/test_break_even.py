@@ -6,7 +6,7 @@ import pytest
 
 import fdro_cvx as fd
 from fdro_cvx._inference.break_even import erasing_shift
-from fdro_cvx._inference.radius_words import radius_in_words, reward_radius_in_words
+from fdro_cvx._inference.radius_words import radius_in_words
 from fdro_cvx._rewards.registry import rewards_of
 
 MEANS = {("a", "old"): 0.3, ("a", "new"): 0.5, ("b", "old"): 0.4, ("b", "new"): 0.3, ("c", "old"): 0.5}
@@ -59,16 +59,12 @@ def test_callbacks_read_rewards_in_the_users_sign(sign):
 
 @pytest.mark.parametrize("radius", [1e-7, 1e-4, 0.01, 0.1, 0.3])
 def test_words_agree_with_the_solver(radius):
-    for words, start, higher in ((radius_in_words, 0.2, False), (reward_radius_in_words, 0.3, True)):
-        moved = fd.worst_case(
-            [0, 1], fd.KLBall(radius), nominal=[1 - start, start], higher_is_better=higher
-        ).value
-        said = float(words(radius).split()[-1].rstrip("%")) / 100
-        assert abs(said - moved) <= min(abs(moved - start) / 4, 0.005)
+    grown = fd.worst_case([0, 1], fd.KLBall(radius), nominal=[0.8, 0.2], higher_is_better=False).value
+    said = float(radius_in_words(radius).split()[-1].rstrip("%")) / 100
+    assert abs(said - grown) <= min((grown - 0.2) / 4, 0.005)
 
 
 def test_words_at_the_extremes():
     assert radius_in_words(np.log(10)) == "at 2.3, a group of 10% could become the whole population"
     assert radius_in_words(0) == "at 0, the population stays as it is"
     assert "any group" in radius_in_words(np.inf)
-    assert reward_radius_in_words(0.005, rate=0.0046).endswith("0.46% could fall to zero")

@@ -46,9 +46,9 @@ def test_counts_overlap_and_saturation():
 
 def test_constant_rewards_are_named():
     log = fd.BanditLog(noisy_frame([0, 1], 200).assign(reward=1), **ROLES)
-    assert findings(fd.diagnose(log)) == [
-        ("Every row has the same reward, so the log cannot tell the actions apart.", True)
-    ]
+    (finding,) = findings(fd.diagnose(log))
+    assert finding.text == "Every row has the same reward, so the log cannot tell the actions apart."
+    assert finding.is_too_thin
 
 
 @pytest.mark.parametrize("name", ["random", "bts"])
