@@ -31,6 +31,8 @@ MISMATCH_ATTR = "fdro_cvx_model_mismatch"
 WARNING_KINDS_ATTR = "fdro_cvx_warning_kinds"
 # In a comparison or a cross-validation: what the policy under each of the user's names is, as JSON.
 POLICIES_ATTR = "fdro_cvx_policies"
+# Present in a fit that was saved without the contexts of its log.
+RULE_ONLY_ATTR = "fdro_cvx_rule_only"
 # The name of the rule that looks contexts up in the variable ``policy``, which every policy's result holds.
 TABLE_RULE = "table"
 # The kind of a policy that the user wrote down, and that no policy class learned.
@@ -44,6 +46,7 @@ DESCRIPTION_ATTRS = {
 INTERNAL_ATTRS = frozenset(
     {
         RULE_ATTR,
+        RULE_ONLY_ATTR,
         LOG_ATTR,
         ALL_REWARDS_ATTR,
         REWARD_SOURCE_ATTR,

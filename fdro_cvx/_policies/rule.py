@@ -23,6 +23,7 @@ from .._saved.format_1 import migrated
 from .._sets.base import function_name
 from .budget import Budget
 from .objective import Objective
+from .writer import Writer, Written
 
 # How a message names the place where a column's type was settled.
 LEARNED_ON = "the log that the policy was learned on"
@@ -36,7 +37,7 @@ class Rule:
     A subclass registers itself under the name that its fits record: ``class TreeRule(Rule, name="tree")``.
     That must also be the name of its module or folder in ``_policies``, which is where a program
     that has only loaded a fit looks for it. It defines ``probabilities``, ``parameters``, ``from_fit``
-    and ``long_names``, and may define ``coords`` and ``in_words``.
+    and ``long_names``, and may define ``coords``, ``in_words``, ``undecided`` and ``write``.
     """
 
     name: ClassVar[str]
@@ -100,6 +101,21 @@ class Rule:
             elif not pd.isna(seen.columns[name]).any():
                 unseen |= pd.isna(contexts.columns[name])
         return unseen
+
+    def undecided(self, contexts: Contexts) -> Array:
+        """Which of the contexts `probabilities` would refuse, for a label or a gap that the rule has no answer for."""
+        return np.zeros(contexts.size, dtype=bool)
+
+    def write(self, writer: Writer[Written]) -> Written:
+        """The rule in another language, put together from the writer's steps."""
+        raise ValueError(
+            f"A {self.name} rule cannot be exported. Apply it with action_probabilities, or learn a Softmax, "
+            "a Table or a Tree."
+        )
+
+    def needed_contexts(self, contexts: Contexts) -> Integers:
+        """The numbers of those of a fit's contexts without which the rule cannot be read from it."""
+        return np.zeros(0, dtype=np.int64)
 
     def trimmed(self, fit: xr.Dataset) -> xr.Dataset:
         """The fit without the contexts that are not needed to read the rule from it, to send to a worker."""

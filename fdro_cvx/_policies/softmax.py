@@ -12,16 +12,18 @@ import numpy as np
 import xarray as xr
 
 from .._core import limits
-from .._core.arrays import Floats, Integers
+from .._core.arrays import Array, Floats, Integers
 from .._core.checks import number, whole_number
 from .._core.progress import progress
+from .._data.columns import match
 from .._data.contexts import Contexts
-from .._data.encoding import Encoder, Feature
+from .._data.encoding import Encoder, Feature, as_numbers
 from .._data.tails import Tails
 from .._factored import context_values
 from .budget import Budget, scaled_budgets
 from .objective import Objective
 from .rule import Parametrization, PolicyClass, Rule
+from .writer import Writer, Written
 
 _FEATURE_FIELDS = {"column": object, "level": object, "center": float, "scale": float}
 # The coordinates of a fit that hold a feature's `Tails`, and what each means.
@@ -131,6 +133,20 @@ class SoftmaxRule(Rule, name="softmax"):
             scores = self.encoder.transform(contexts.take(rows)) @ np.ascontiguousarray(self.coefficient)
             table[rows] = softmax((scores + self.intercept).T).T
         return table
+
+    def undecided(self, contexts: Contexts) -> Array:
+        undecided = np.zeros(contexts.size, dtype=bool)
+        for name in self.columns:
+            features = [feature for feature in self.encoder.features if feature.column == name]
+            column = contexts.columns[name]
+            if not features[0].scale:
+                undecided |= match(np.array([feature.level for feature in features], object), column) < 0
+            elif len(features) == 1:
+                undecided |= np.isnan(as_numbers(name, column))
+        return undecided
+
+    def write(self, writer: Writer[Written]) -> Written:
+        return writer.softmax(self.encoder.features, self.coefficient, self.intercept)
 
     def parameters(self) -> dict[str, tuple[tuple[str, ...], Any]]:
         return {

@@ -29,6 +29,7 @@ from .._worst_case.verdict import TOLERANCE
 from .budget import Budget, scaled_budgets
 from .objective import Objective, RobustObjective
 from .rule import PolicyClass, Rule
+from .writer import Writer, Written
 
 if TYPE_CHECKING:
     from .._primal.conic_form import ConicForm
@@ -122,6 +123,20 @@ class TableRule(Rule, name=TABLE_RULE):
     def unseen(self, seen: Contexts, contexts: Contexts) -> Array:
         """Which ``contexts`` have no row in the table."""
         return self.levels.locate(contexts) < 0
+
+    def undecided(self, contexts: Contexts) -> Array:
+        return self.levels.locate(contexts) < 0
+
+    def write(self, writer: Writer[Written]) -> Written:
+        rows = self.needed_contexts(self.levels)
+        return writer.lookup(self.levels.take(rows), self.probabilities(self.levels.take(rows)))
+
+    def needed_contexts(self, contexts: Contexts) -> Integers:
+        """One context of each level. Where a level has several, it is the one that `probabilities` reads."""
+        levels = contexts.select(self.columns, "The policy")
+        if not self.columns and np.ptp(self.table, axis=0).any():
+            raise ValueError("The policy's contexts have no columns, so it cannot act on new rows.")
+        return levels.locate(levels.take(levels.levels()[1]))
 
     def trimmed(self, fit: xr.Dataset) -> xr.Dataset:
         """The whole fit, since its contexts are the rows of the table."""

@@ -20,6 +20,7 @@ from ..._data.columns import MISSING, match
 from ..._data.contexts import Contexts
 from ..._data.encoding import as_numbers
 from ..rule import Rule
+from ..writer import Writer, Written
 
 Node = dict[str, Any]
 
@@ -42,6 +43,13 @@ def _answers(node: Node, values: Array) -> Array:
             "Fill them in or leave those rows out."
         )
     return np.where(gaps, bool(node["missing"]), node["at_most"] is not None and numbers <= node["at_most"])
+
+
+def _has_no_answer(node: Node, values: Array) -> Array:
+    """Which of a column's values are of a kind that a node's question never met."""
+    if "labels" in node:
+        return match(np.array(node["labels"] + node["other_labels"], dtype=object), values) < 0
+    return np.isnan(as_numbers(node["column"], values)) & (node["missing"] is None)
 
 
 def threshold(node: Node) -> str:
@@ -108,10 +116,13 @@ class TreeRule(Rule, name="tree"):
     def probabilities(self, contexts: Contexts) -> Floats:
         table = np.zeros((contexts.size, len(self.actions)))
         for (_, leaf), rows in zip(paths(self.root), self.leaves(contexts), strict=True):
-            if (place := match(self.actions, [leaf["action"]])[0]) < 0:
-                raise ValueError(f"The tree takes the action {shown(leaf['action'])}, which the fit lacks.")
-            table[rows, place] = 1.0
+            table[rows] = self._leaf_probabilities(leaf)
         return table
+
+    def _leaf_probabilities(self, leaf: Node) -> Floats:
+        if (place := match(self.actions, [leaf["action"]])[0]) < 0:
+            raise ValueError(f"The tree takes the action {shown(leaf['action'])}, which the fit lacks.")
+        return (np.arange(len(self.actions)) == place).astype(float)
 
     def leaves(self, contexts: Contexts) -> list[Integers]:
         def below(node: Node, rows: Integers) -> list[Integers]:
@@ -123,6 +134,33 @@ class TreeRule(Rule, name="tree"):
             return below(node["yes"], rows[yes]) + below(node["no"], rows[~yes])
 
         return below(self.root, np.arange(contexts.size))
+
+    def undecided(self, contexts: Contexts) -> Array:
+        undecided = np.zeros(contexts.size, dtype=bool)
+
+        def mark(node: Node, rows: Integers) -> None:
+            if "action" in node or not len(rows):
+                return
+            column = contexts.columns[node["column"]]
+            undecided[rows] = _has_no_answer(node, column[rows])
+            if len(rows := rows[~undecided[rows]]):
+                yes = _answers(node, column[rows])
+                mark(node["yes"], rows[yes])
+                mark(node["no"], rows[~yes])
+
+        mark(self.root, np.arange(contexts.size))
+        return undecided
+
+    def write(self, writer: Writer[Written]) -> Written:
+        def below(node: Node) -> Written:
+            if "action" in node:
+                return writer.fixed(self._leaf_probabilities(node))
+            yes, no = below(node["yes"]), below(node["no"])
+            if "labels" in node:
+                return writer.by_label(node["column"], [(node["labels"], yes), (node["other_labels"], no)])
+            return writer.by_threshold(node["column"], node["at_most"], node["missing"], yes, no)
+
+        return below(self.root)
 
     def questions(self) -> set[str]:
         return {_question(node) for path, _ in paths(self.root) for node, _ in path}
