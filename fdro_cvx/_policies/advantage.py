@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from .._core.arrays import Floats, Integers
+from .._core.arrays import Array, Floats, Integers
 from .._factored import context_advantages, context_values
 from .._primal.shortfall import Shortfall
 from .._rewards.layout import Layout
@@ -45,10 +45,11 @@ class AdvantageObjective(RobustObjective):
     def without_randomising(self) -> RobustObjective:
         return RobustObjective(self.layout, self.action_values(), self.context_set)
 
-    def best_in_each_context(self) -> Floats:
-        """The baseline, with each action replaced only where even its best case is below another's worst."""
-        best = np.eye(self.layout.shape[1])[self.q_worst.argmax(axis=1)]
-        kept = np.where(self.q_best >= self.q_worst.max(axis=1, keepdims=True), self.baseline, 0.0)
+    def best_in_each_context(self, allowed: Array | bool = True) -> Floats:
+        """The baseline, with each action replaced only where it is not allowed or even its best case is beaten."""
+        worst = np.where(allowed, self.q_worst, -np.inf)
+        best = np.eye(self.layout.shape[1])[worst.argmax(axis=1)]
+        kept = np.where(allowed & (self.q_best >= worst.max(axis=1, keepdims=True)), self.baseline, 0.0)
         return kept + best * (self.baseline - kept).sum(axis=1, keepdims=True)
 
     def _on(self, layout: Layout, contexts: Integers) -> Self:

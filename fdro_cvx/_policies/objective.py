@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .._core.arrays import Floats, Integers
+from .._core.arrays import Array, Floats, Integers
 from .._core.solution import Solution
 from .._factored import context_values, robust_value, value_gradient
 from .._primal.shortfall import Shortfall
@@ -104,9 +104,9 @@ class RobustObjective(Objective):
         """The gradient of each context's value in that context's probabilities."""
         return self.q if self.shortfall is None else self.q + self.shortfall.slopes(policy)
 
-    def best_in_each_context(self) -> Floats:
-        """The table that is best in every context, and so whatever the population."""
-        return np.eye(self.layout.shape[1])[self.q.argmax(axis=1)]
+    def best_in_each_context(self, allowed: Array | bool = True) -> Floats:
+        """The table of ``allowed`` pairs that is best in every context, and so whatever the population."""
+        return np.eye(self.layout.shape[1])[np.where(allowed, self.q, -np.inf).argmax(axis=1)]
 
     def worst(self, values: Floats) -> Solution:
         """The worst-case contexts for the given values of the contexts."""

@@ -20,8 +20,10 @@ from .._core.checks import column_names
 from .._core.descriptions import RULE_ATTR, Described
 from .._data.contexts import Contexts
 from .._saved.format_1 import migrated
-from .._sets.base import function_name
-from .budget import Budget
+from .constraints.base import constraint_attrs
+from .constraints.conflicts import in_words, irreducible
+from .constraints.eligibility import Eligibility
+from .constraints.feasible import Feasible, NotFoundError
 from .objective import Objective
 from .writer import Writer, Written
 
@@ -38,12 +40,17 @@ class Rule:
     That must also be the name of its module or folder in ``_policies``, which is where a program
     that has only loaded a fit looks for it. It defines ``probabilities``, ``parameters``, ``from_fit``
     and ``long_names``, and may define ``coords``, ``in_words``, ``undecided`` and ``write``.
+
+    Its ``probabilities`` take only the actions that its ``eligibility`` allows, which `obeying` sets.
     """
 
     name: ClassVar[str]
     # What each of the parameters means.
     long_names: ClassVar[Mapping[str, str]] = {}
     columns: list[str]
+    eligibility = Eligibility()
+    # The yes/no columns that are read only to see who may get an action. Any answer will do there, seen or not.
+    _only_for_eligibility: tuple[str, ...] = ()
 
     def __init_subclass__(cls, *, name: str) -> None:
         if name in _registered and _registered[name].__module__ != cls.__module__:
@@ -51,8 +58,15 @@ class Rule:
                 f"The rule name {name!r} is taken by {_registered[name].__module__}. Choose another."
             )
         cls.name = name
-        cls.long_names = {"rules": "the policy in words", **cls.long_names}
+        cls.long_names = {"rules": "the policy in words", **Eligibility.long_names, **cls.long_names}
         _registered[name] = cls
+
+    def obeying(self, eligibility: Eligibility) -> Self:
+        """Set who may get each action, add the columns that say so to the rule's own, and return the rule."""
+        self.eligibility = eligibility
+        self._only_for_eligibility = tuple(name for name in eligibility.names if name not in self.columns)
+        self.columns = [*self.columns, *self._only_for_eligibility]
+        return self
 
     def probabilities(self, contexts: Contexts) -> Floats:
         """The probability of each action in each of the contexts, as a (context, action) table."""
@@ -84,9 +98,9 @@ class Rule:
         return set()
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
-        """The variables that the rule adds to a fit: its text as ``rules``, and its parameters."""
+        """The variables that the rule adds to a fit: its text as ``rules``, its parameters and its eligibility."""
         text = self.in_words()
-        return ({} if text is None else {"rules": ((), text)}) | self.parameters()
+        return ({} if text is None else {"rules": ((), text)}) | self.parameters() | self.eligibility.variables()
 
     def attrs(self) -> dict[str, str]:
         """The attributes by which a fit names its rule and the columns that the rule reads."""
@@ -95,7 +109,7 @@ class Rule:
     def unseen(self, seen: Contexts, contexts: Contexts) -> Array:
         """Which ``contexts`` the rule cannot decide, because they have a label or a gap that ``seen`` lacks."""
         unseen = np.zeros(contexts.size, dtype=bool)
-        for name in self.columns:
+        for name in (name for name in self.columns if name not in self._only_for_eligibility):
             if name not in contexts.numeric:
                 unseen |= seen.select([name], "The policy").locate(contexts) < 0
             elif not pd.isna(seen.columns[name]).any():
@@ -183,9 +197,33 @@ class PolicyClass(Described):
         """The objective's contexts, with only the columns that the policy may look at."""
         return objective.layout.contexts.select(self.columns, type(self).__name__)
 
-    def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
-        """The rule of the family that has the highest objective among those that meet the constraints."""
+    def _told_apart(self, objective: Objective, feasible: Feasible) -> Contexts:
+        """The objective's contexts, with the columns that the policy may look at and those that say what is allowed."""
+        names = [*self._visible(objective).columns, *feasible.eligibility.names]
+        return objective.layout.contexts.select(names, type(self).__name__)
+
+    def _learn(self, objective: Objective, feasible: Feasible, random: np.random.Generator) -> Rule:
+        """The feasible rule of the family that has the highest objective. `NotFoundError` says that none was found."""
         raise NotImplementedError
+
+    def _best(self, objective: Objective, feasible: Feasible, seed: int) -> Rule:
+        """The rule that `_learn` finds. If there is none, the error names the constraints without which there is one."""
+
+        def learn(some: Feasible) -> Rule:
+            return self._learn(objective, some, np.random.default_rng(seed)).obeying(some.eligibility)
+
+        def fails(some: Feasible) -> bool:
+            try:
+                learn(some)
+            except NotFoundError:
+                return True
+            return False
+
+        try:
+            return learn(feasible)
+        except NotFoundError as error:
+            names = in_words(irreducible(feasible, fails).items)
+            raise ValueError(f"No {type(self).__name__.lower()} was found that meets {names}. {error}") from None
 
     def _parametrization(self, rule: Any) -> Parametrization | None:
         """The smooth family around a rule that this class learned, or None if it has no gradient.
@@ -206,9 +244,11 @@ def check_policy_class(candidate: Any) -> PolicyClass:
 
 def refuse_sweep(policy: xr.DataArray) -> None:
     """Refuse the policies of a sweep, which has one for each radius, and show how to choose one."""
-    if dims := [dim for dim in ("context_radius", "reward_radius", "effect_radius") if dim in policy.dims]:
+    sweeps = ("budget_limit", "context_radius", "reward_radius", "effect_radius")
+    if dims := [dim for dim in sweeps if dim in policy.dims]:
         choice = ", ".join(f"{dim}={policy[dim].values[0]:g}" for dim in dims)
-        raise ValueError(f"This fit holds one policy for each radius. Choose one, as in fit.sel({choice}).")
+        each = dims[0].rpartition("_")[2]
+        raise ValueError(f"This fit holds one policy for each {each}. Choose one, as in fit.sel({choice}).")
 
 
 def rule_of(fit: Any) -> Rule:
@@ -227,7 +267,7 @@ def rule_of(fit: Any) -> Rule:
         raise ValueError("This fit's probabilities do not sum to one. Use it with all of its actions.")
     kind = registered_rule(migrated(fit).attrs[RULE_ATTR])
     try:
-        rule = kind.from_fit(fit)
+        rule = kind.from_fit(fit).obeying(Eligibility.from_fit(fit))
     except KeyError as error:
         raise ValueError(
             f"This fit lacks a parameter of its {kind.name} rule. Use the whole fit or, to use it only on the "
@@ -257,9 +297,3 @@ def fit_attrs(
     """The attributes that say how a policy was learned, and which columns it reads."""
     attrs: dict[str, Any] = {**policy_class._attrs("policy_class"), **rule.attrs(), "seed": seed}
     return attrs | constraint_attrs(constraints)
-
-
-def constraint_attrs(constraints: tuple[Any, ...]) -> dict[str, str]:
-    """The attribute that names the constraints, if there are any."""
-    names = (repr(item) if isinstance(item, Budget) else function_name(item) for item in constraints)
-    return {"constraints": ", ".join(names)} if constraints else {}

@@ -1,6 +1,6 @@
 """The policy class ``Softmax`` (Eq. 13), its rule, and the gradient ascent that finds its weights.
 
-The ascent has several starts and stays within any budgets. Every start gets a short ascent, which is
+The ascent has several starts and ends within any bounds. Every start gets a short ascent, which is
 called screening here. The best of them is then continued until it converges.
 """
 
@@ -20,9 +20,11 @@ from .._data.contexts import Contexts
 from .._data.encoding import Encoder, Feature, as_numbers
 from .._data.tails import Tails
 from .._factored import context_values
-from .budget import Budget, scaled_budgets
+from .constraints.conflicts import inner_table
+from .constraints.feasible import EXCESS, Feasible, NotFoundError, by_level
 from .objective import Objective
 from .rule import Parametrization, PolicyClass, Rule
+from .softmax_bounds import AugmentedLagrangian
 from .writer import Writer, Written
 
 _FEATURE_FIELDS = {"column": object, "level": object, "center": float, "scale": float}
@@ -48,6 +50,9 @@ _SURROGATE_TOLERANCE = 1e-6
 _SAMPLED_FOR_EACH_FEATURE = 200
 _SMALLEST_SAMPLE = 4_000
 _BUDGET_TOLERANCE = 1e-11
+# The most Newton steps that take the last weights inside the bounds, and the largest change of a weight in one.
+_REPAIR_STEPS = 100
+_LONGEST_REPAIR = 2.0
 
 
 @dataclass(frozen=True)
@@ -84,13 +89,12 @@ class Softmax(PolicyClass):
         object.__setattr__(self, "penalty", number(self.penalty, "penalty", least=0))
         object.__setattr__(self, "restarts", whole_number(self.restarts, "restarts", least=1))
 
-    def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
-        if not all(isinstance(item, Budget) for item in constraints):
-            raise ValueError("A Softmax takes only a Budget as a constraint. For functions, use Table(...).")
+    def _learn(self, objective: Objective, feasible: Feasible, random: np.random.Generator) -> Rule:
+        feasible.refuse_functions("Softmax")
         layout = objective.layout
         contexts = self._visible(objective)
-        budgets = scaled_budgets(constraints, layout.actions)
-        level, example = contexts.levels()
+        level, example = self._told_apart(objective, feasible).levels()
+        inner_table(feasible, level)
         encoder = Encoder.fit(contexts, layout.context_probability)
         limits.refuse_above(
             limits.FEATURE_ENTRIES,
@@ -98,7 +102,7 @@ class Softmax(PolicyClass):
             "entries in the softmax's matrix of contexts and features",
             "Leave out or group the columns that have many labels, with Softmax(columns=[...]).",
         )
-        search = Search(objective, encoder.transform(contexts.take(example)), level, budgets)
+        search = _search(objective, encoder.transform(contexts.take(example)), level, feasible)
         weights = search.best(self.penalty, self.restarts, random)
         return SoftmaxRule.from_weights(encoder, weights)
 
@@ -127,16 +131,17 @@ class SoftmaxRule(Rule, name="softmax"):
 
     def probabilities(self, contexts: Contexts) -> Floats:
         table = np.empty((contexts.size, len(self.intercept)))
+        allowed = self.eligibility.mask(contexts) if self.eligibility else None
         # The features are made for a block of contexts at a time, to bound the memory.
         step = 10**7 // (len(self.coefficient) + 1)
         for rows in (slice(first, first + step) for first in range(0, contexts.size, step)):
             scores = self.encoder.transform(contexts.take(rows)) @ np.ascontiguousarray(self.coefficient)
-            table[rows] = softmax((scores + self.intercept).T).T
+            table[rows] = softmax((scores + self.intercept).T, None if allowed is None else allowed[rows].T).T
         return table
 
     def undecided(self, contexts: Contexts) -> Array:
         undecided = np.zeros(contexts.size, dtype=bool)
-        for name in self.columns:
+        for name in self.encoder.columns:
             features = [feature for feature in self.encoder.features if feature.column == name]
             column = contexts.columns[name]
             if not features[0].scale:
@@ -146,6 +151,8 @@ class SoftmaxRule(Rule, name="softmax"):
         return undecided
 
     def write(self, writer: Writer[Written]) -> Written:
+        if self.eligibility:
+            return super().write(writer)
         return writer.softmax(self.encoder.features, self.coefficient, self.intercept)
 
     def parameters(self) -> dict[str, tuple[tuple[str, ...], Any]]:
@@ -199,9 +206,15 @@ class _SoftmaxWeights(Parametrization):
         return SoftmaxRule.from_weights(self.encoder, weights)
 
 
-def softmax(scores: Floats) -> Floats:
-    """The probabilities exp(scores) / Σ exp(scores) along the first axis, which is fast when actions are few."""
+def softmax(scores: Floats, allowed: Array | None = None) -> Floats:
+    """The probabilities exp(scores) / Σ exp(scores) along the first axis, which is fast when actions are few.
+
+    Where an action is not ``allowed``, it is left out of the sum and has the probability 0.
+    """
+    scores = scores if allowed is None else np.where(allowed, scores, -np.inf)
     weights = np.exp(np.maximum(scores - scores.max(axis=0), -700))
+    if allowed is not None:
+        weights *= allowed
     weights /= weights.sum(axis=0)
     return weights
 
@@ -211,7 +224,7 @@ class Search:
 
     ``features`` has a row for each distinct combination of the policy's columns, and ``level`` is
     each context's row. Weights are (action, 1 + feature), with the intercept first. ``budgets`` are
-    the costs (budget, action) and their limits.
+    the costs (budget, action) and their limits. ``allowed`` is an (action, level) mask, and goes with no budgets.
 
     The budgets hold at every step: a Lagrange multiplier times each action's cost is taken off its
     score, with the smallest multipliers that meet the limits. That only moves the intercepts, so
@@ -219,8 +232,9 @@ class Search:
     """
 
     def __init__(
-        self, objective: Objective, features: Floats, level: Integers, budgets: tuple[Floats, Floats]
+        self, objective: Objective, features: Floats, level: Integers, budgets: tuple[Floats, Floats], allowed: Array | None = None
     ) -> None:
+        self.allowed = allowed
         self.objective = objective.for_climbing()
         self.level = level
         self.costs, self.limits = budgets
@@ -263,35 +277,40 @@ class Search:
             excess = self.costs @ softmax(self._charged(scores, multipliers)) @ self.share - self.limits
             if np.where(multipliers > 0, np.abs(excess), excess).max() <= 100 * _BUDGET_TOLERANCE:
                 return multipliers
-        raise ValueError("The budgets leave a Softmax almost no room. Loosen one, or use Table(...).")
+        raise NotFoundError("The budgets leave a Softmax almost no room. Loosen one, or use Table(...).")
 
     def _within_budgets(self, weights: Floats) -> Floats:
         """The weights with the budgets' multipliers folded into the intercepts."""
         charges = self._multipliers(weights @ self.features) @ self.costs
         return weights - np.outer(charges, np.eye(1, self.shape[1]))
 
-    def _value(self, weights: Floats) -> tuple[float, Floats]:
-        """The objective at these weights and its gradient in them, both divided by the objective's scale."""
+    def _policy(self, weights: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """The (context, action) table of these weights, and a function from a gradient in it to one in them."""
         scores = weights @ self.features
         multipliers = self._multipliers(scores)
-        policy = softmax(self._charged(scores, multipliers) if multipliers.any() else scores)
-        value, gradient = self.objective(policy.T if self.is_one_to_one else policy.T[self.level])
-        gradient = (
-            gradient.T if self.is_one_to_one else np.array([np.bincount(self.level, g) for g in gradient.T])
-        )
+        policy = softmax(self._charged(scores, multipliers) if multipliers.any() else scores, self.allowed)
 
         def in_scores(in_policy: Floats) -> Floats:
             """Turn a gradient in the probabilities into one in the scores, by the chain rule."""
             product = policy * in_policy
             return product - policy * product.sum(axis=0)
 
-        slope = in_scores(gradient)
-        if len(binding := self.costs[multipliers > 0]):
-            # The multipliers move with the scores so as to keep the binding budgets exactly spent.
-            spending = np.array([in_scores(cost[:, None] * self.share) for cost in binding])
-            response = np.linalg.lstsq(spending.sum(axis=2) @ binding.T, binding @ slope.sum(axis=1))[0]
-            slope -= np.tensordot(response, spending, 1)
-        return value / self.objective.scale, slope @ self.features.T / self.objective.scale
+        def in_weights(gradient: Floats) -> Floats:
+            slope = in_scores(gradient.T if self.is_one_to_one else by_level(gradient, self.level).T)
+            if len(binding := self.costs[multipliers > 0]):
+                # The multipliers move with the scores so as to keep the binding budgets exactly spent.
+                spending = np.array([in_scores(cost[:, None] * self.share) for cost in binding])
+                response = np.linalg.lstsq(spending.sum(axis=2) @ binding.T, binding @ slope.sum(axis=1))[0]
+                slope -= np.tensordot(response, spending, 1)
+            return slope @ self.features.T
+
+        return policy.T if self.is_one_to_one else policy.T[self.level], in_weights
+
+    def _value(self, weights: Floats) -> tuple[float, Floats]:
+        """The objective at these weights and its gradient in them, both divided by the objective's scale."""
+        policy, in_weights = self._policy(weights)
+        value, gradient = self.objective(policy)
+        return value / self.objective.scale, in_weights(gradient) / self.objective.scale
 
     def _ascend(self, start: Floats, penalty: Floats, steps: int) -> tuple[float, Floats]:
         """The penalised objective and the weights that L-BFGS reaches from ``start`` in at most ``steps``."""
@@ -318,8 +337,7 @@ class Search:
         best = (-np.inf, start)
         for _ in range(rounds):
             value, weights = self._ascend(best[1], penalty, steps)
-            policy = softmax(self._within_budgets(weights) @ self.features).T[self.level]
-            excess = self.objective.tighten(policy) / self.objective.scale
+            excess = self.objective.tighten(self._policy(weights)[0]) / self.objective.scale
             best = max(best, (value - excess, weights), key=lambda found: found[0])
             if excess <= _SURROGATE_TOLERANCE:
                 break
@@ -334,7 +352,8 @@ class Search:
         if (objective := self.objective.on_sample(drawn)) is None:
             return self
         features = self.features[1:, self.level[drawn]].T
-        return Search(objective, features, np.arange(size), (self.costs, self.limits))
+        allowed = None if self.allowed is None else self.allowed[:, self.level[drawn]]
+        return type(self)(objective, features, np.arange(size), (self.costs, self.limits), allowed)
 
     def best(self, penalty: float, restarts: int, random: np.random.Generator) -> Floats:
         """The best weights that are found from the uniform policy and ``restarts - 1`` random starts."""
@@ -360,3 +379,52 @@ class Search:
                 advance()
             start = max(screened, key=lambda found: found[0])[1]
             return self._within_budgets(self._maximize(start, final_penalty, _FINAL_STEPS, _FINAL_ROUNDS)[1])
+
+
+class _BoundedSearch(Search):
+    """The search on an `AugmentedLagrangian`, for the bounds that a change of the intercepts may not be able to meet."""
+
+    objective: AugmentedLagrangian
+
+    def _maximize(self, start: Floats, penalty: Floats, steps: int, rounds: int) -> tuple[float, Floats]:
+        """The penalised Lagrangian and its weights after at most ``rounds`` ascents, each at better multipliers."""
+        self.objective.restart()
+        for _ in range(rounds):
+            value, start = self._ascend(start, penalty, steps)
+            if self.objective.tighten(self._policy(start)[0]) <= _SURROGATE_TOLERANCE * self.objective.scale:
+                break
+        return value, start
+
+    def best(self, penalty: float, restarts: int, random: np.random.Generator) -> Floats:
+        """The best weights found. An ascent ends only near the bounds, so Newton's method then takes them inside."""
+        weights = super().best(penalty, restarts, random)
+        bounds = self.objective.bounds
+        is_held = np.zeros(len(bounds), dtype=bool)
+        for _ in range(_REPAIR_STEPS):
+            policy, in_weights = self._policy(weights)
+            tangents = [bound.tangent(bound.costs(policy)) for bound in bounds]
+            excess = np.array([tangent.excess(tangent.costs(policy)) for tangent in tangents])
+            if excess.max() <= 0:
+                break
+            # A bound that was mended is held where it is, or the next step could break it again.
+            is_held |= excess > 0
+            slopes = [in_weights(tangents[place].row).ravel() for place in np.flatnonzero(is_held)]
+            step = np.linalg.lstsq(slopes, np.minimum(-excess[is_held] - _BUDGET_TOLERANCE, 0), rcond=1e-10)[0]
+            if excess.max() <= EXCESS and np.abs(step).max() > _LONGEST_REPAIR / 4:
+                # The limit is the least possible, which a softmax can only approach.
+                break
+            weights = weights + step.reshape(self.shape) / max(np.abs(step).max() / _LONGEST_REPAIR, 1)
+        else:
+            raise NotFoundError("Its scores may be too simple for that. Loosen a limit, or use Table(...).")
+        return self._within_budgets(weights)
+
+
+def _search(objective: Objective, features: Floats, level: Integers, feasible: Feasible) -> Search:
+    """The search that suits the constraints. The intercepts keep the plain bounds, if everybody may get every action."""
+    allowed = feasible.allowed_by_level(level)
+    plain = [bound for bound in feasible.bounds if bound.is_plain and allowed is None]
+    costs = np.reshape([bound.cost for bound in plain], (len(plain), objective.layout.shape[1]))
+    given = features, level, (costs, np.array([bound.limit for bound in plain])), None if allowed is None else allowed.T
+    if others := [bound for bound in feasible.bounds if bound not in plain]:
+        return _BoundedSearch(AugmentedLagrangian(objective, others), *given)
+    return Search(objective, *given)

@@ -8,7 +8,7 @@ Frank-Wolfe through a series of those programs.
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -20,20 +20,17 @@ from .._core.descriptions import TABLE_RULE
 from .._core.errors import AccuracyWarning, warn
 from .._core.progress import progress
 from .._data.contexts import Contexts
-from .._primal.region import FEASIBILITY
-from .._rewards.layout import Layout
-from .._sets.base import function_name
-from .._sets.support import Support
 from .._worst_case.problem import NO_SHIFT
 from .._worst_case.verdict import TOLERANCE
-from .budget import Budget, scaled_budgets
+from .constraints.conflicts import inner_table
+from .constraints.feasible import Feasible, NotFoundError
 from .objective import Objective, RobustObjective
 from .rule import PolicyClass, Rule
 from .writer import Writer, Written
 
 if TYPE_CHECKING:
-    from .._primal.conic_form import ConicForm
     from .._primal.table import Candidate, Plane
+    from .constraints.written import TableConstraints
 
 # The convex programs stop at this gap, as a share of the range of Q.
 _AIM = TOLERANCE / 10
@@ -76,17 +73,16 @@ class Table(PolicyClass):
     Table(columns=('sex',))
     """
 
-    def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
-
-        contexts = self._visible(objective)
+    def _learn(self, objective: Objective, feasible: Feasible, random: np.random.Generator) -> Rule:
+        contexts = self._told_apart(objective, feasible)
         level, example = contexts.levels()
         if self.columns is None and not contexts.columns:
             # A table written by hand may have contexts and no columns. Each is then its own level.
             level = example = np.arange(contexts.size)
+        best = _BestTable(feasible, level)
         if guarantee := objective.as_guarantee():
-            table, gap = _by_program(guarantee, level, constraints)
-            return TableRule(contexts.take(example), table, gap)
-        return TableRule(contexts.take(example), *_by_frank_wolfe(objective, level, constraints))
+            return TableRule(contexts.take(example), *best(guarantee))
+        return TableRule(contexts.take(example), *_by_frank_wolfe(objective, level, best))
 
 
 class TableRule(Rule, name=TABLE_RULE):
@@ -104,6 +100,18 @@ class TableRule(Rule, name=TABLE_RULE):
         self.columns = list(levels.columns)
 
     def probabilities(self, contexts: Contexts) -> Floats:
+        if not self.eligibility:
+            return self._looked_up(contexts)
+        allowed = self.eligibility.mask(contexts)
+        table = self._looked_up(contexts)
+        if table[~allowed].any():
+            raise ValueError(
+                "This fit's 'policy' takes an action where it is not allowed, so it was edited. To evaluate an "
+                "edited table, pass fit.policy."
+            )
+        return table
+
+    def _looked_up(self, contexts: Contexts) -> Floats:
         contexts = contexts.select(self.columns, "The policy")
         if self.levels.size == contexts.size and all(
             np.array_equal(column, contexts.columns[name]) for name, column in self.levels.columns.items()
@@ -155,61 +163,10 @@ class TableRule(Rule, name=TABLE_RULE):
         return cls(levels, fit["policy"].transpose("context", "action").values)
 
 
-class PolicySupport(Support):
-    """The contexts along a policy's rows, with the ``actions`` along its columns."""
-
-    def __init__(self, layout: Layout) -> None:
-        super().__init__(layout.population, 0)
-        self.actions = layout.actions.tolist()
-
-
-def _conic_form(layout: Layout, level: Integers, constraints: tuple[Any, ...]) -> "ConicForm":
-    """The constraints on the flattened table, once it is known that they can be met."""
-    import cvxpy as cp
-
-    from .._primal.conic_form import ConicForm
-    from .._primal.expressions import named_constraints
-    from .._primal.table import least_cost
-
-    share = np.bincount(level, layout.context_probability)
-    costs, ceilings = scaled_budgets(constraints, layout.actions)
-    table = cp.Variable((len(share), len(layout.actions)), nonneg=True, name="policy")
-    written: dict[str, Any] = {}
-    for function in (item for item in constraints if not isinstance(item, Budget)):
-        owner = f"The constraint {function_name(function)}"
-        example = "[policy[support['age'] < 18, 1] == 0]"
-        built = named_constraints(function(table[level], PolicySupport(layout)), owner, example)
-        written |= {
-            f"{name!r} of {function_name(function)} ({len(written)})": item for name, item in built.items()
-        }
-    spending = [share @ table @ cost <= ceiling for cost, ceiling in zip(costs, ceilings, strict=True)]
-
-    def form_with(budgets: int) -> ConicForm:
-        levels = np.repeat(np.arange(len(share)), len(layout.actions))
-        return ConicForm([table], [*written.values(), *spending[:budgets]], levels)
-
-    form = form_with(len(spending))
-    if not written or least_cost(form, None, table.shape) <= FEASIBILITY:
-        return form
-    budgets = [item for item in constraints if isinstance(item, Budget)]
-    names = [function_name(item) for item in constraints if not isinstance(item, Budget)]
-    if least_cost(form_with(0), None, table.shape) <= FEASIBILITY:
-        for count, budget in enumerate(budgets):
-            least = least_cost(form_with(count), np.outer(share, costs[count]).ravel(), table.shape)
-            if least > ceilings[count]:
-                cost = budget._by_action(layout.actions)
-                others = [*(f"the constraint {name}" for name in names), *map(repr, budgets[:count])]
-                raise budget._unmet(cost.min() + np.ptp(cost) * least, others)
-    raise ValueError(
-        f"No table meets the constraints of {', '.join(names)}. Loosen one, or let the table see the columns "
-        "they read."
-    )
-
-
 class _ProgramSearch:
     """The best table so far, with its value, and the lowest bound on all tables. Values are on [0, 1]."""
 
-    def __init__(self, objective: RobustObjective, level: Integers, form: "ConicForm | None") -> None:
+    def __init__(self, objective: RobustObjective, level: Integers, constraints: "TableConstraints") -> None:
         from .._primal.table import TableProgram
 
         self.objective = objective
@@ -218,7 +175,8 @@ class _ProgramSearch:
         self.q = (objective.q - self.least) / objective.scale
         if shortfall := objective.shortfall:
             shortfall = replace(shortfall, price=shortfall.price / objective.scale)
-        self.program = TableProgram(self.q, level, form, shortfall)
+        self.constraints = constraints
+        self.program = TableProgram(self.q, level, constraints.form, shortfall, constraints.allowed)
         self.table: Floats | None = None
         self.value = -np.inf
         self.ceiling = np.inf
@@ -240,8 +198,10 @@ class _ProgramSearch:
     def consider(self, candidate: "Candidate", slack: float = 0.0) -> None:
         """Take a candidate's bound if that is lower, and its table if that loses less than ``slack``."""
         self.ceiling = min(self.ceiling, candidate.ceiling)
-        if candidate.table is not None and (value := self.evaluate(candidate.table)) > self.value - slack:
-            self.table = candidate.table
+        table = None if candidate.table is None else self.constraints.admitted(candidate.table)
+        self.program.form = self.constraints.form
+        if table is not None and (value := self.evaluate(table)) > self.value - slack:
+            self.table = table
             self.value = value
 
     def whole(self, formulation: Any, blend: float = 0.0) -> "Candidate":
@@ -283,42 +243,48 @@ class _ProgramSearch:
             self.consider(self.whole(LADDER[0], blend=1e-3), slack=_AIM / 10)
 
 
-def _by_program(
-    objective: RobustObjective, level: Integers, constraints: tuple[Any, ...]
-) -> tuple[Floats, float]:
-    """The table (level, action) with the best guarantee, and the most that another could gain.
+class _BestTable:
+    """Finds the feasible table (level, action) with the best guarantee. ``level`` is each context's row of it."""
 
-    ``level`` is each context's row of the table.
-    """
-    actions = objective.q.shape[1]
-    if level.max() + 1 == len(level) and not constraints:
-        return objective.best_in_each_context()[np.argsort(level)], 0.0
-    remedy = "Give the table fewer or coarser columns, or use Softmax."
-    limits.refuse_above(
-        limits.TABLE_ENTRIES, int(level.max() + 1) * actions, "entries in a table's program", remedy
-    )
-    with progress("Learning the table"):
-        form = _conic_form(objective.layout, level, constraints) if constraints else None
-        search = _ProgramSearch(objective, level, form)
-        search.run()
-    if search.table is None:
-        raise ValueError("The solver found no table that meets the constraints. Loosen them a little.")
-    gap = max(search.ceiling - search.value, 0.0)
-    if not gap <= TOLERANCE:
-        warn(
-            f"The table is not proved optimal: another could gain up to {gap * objective.scale:.2g}.",
-            AccuracyWarning,
-        )
-    return search.table, gap * objective.scale
+    def __init__(self, feasible: Feasible, level: Integers) -> None:
+        self.feasible = feasible
+        self.level = level
+
+    @cached_property
+    def _constraints(self) -> "TableConstraints":
+        from .constraints.written import TableConstraints
+
+        entries = int(self.level.max() + 1) * len(self.feasible.layout.actions)
+        remedy = "Give the table fewer or coarser columns, or use Softmax."
+        limits.refuse_above(limits.TABLE_ENTRIES, entries, "entries in a table's program", remedy)
+        most_atoms = _MANY_CONTEXTS if entries <= _FEW_ENTRIES else limits.PRIMAL_ATOMS
+        return TableConstraints(self.feasible, self.level, inner_table(self.feasible, self.level), most_atoms)
+
+    def __call__(self, objective: RobustObjective) -> tuple[Floats, float]:
+        """The table, and the most that another could gain."""
+        feasible = self.feasible
+        level = self.level
+        if level.max() + 1 == len(level) and not (feasible.bounds or feasible.functions):
+            allowed = True if feasible.allowed is None else feasible.allowed
+            return objective.best_in_each_context(allowed)[np.argsort(level)], 0.0
+        with progress("Learning the table"):
+            search = _ProgramSearch(objective, level, self._constraints)
+            search.run()
+        if search.table is None:
+            raise NotFoundError("The solver had too little room. Loosen the constraints a little.")
+        gap = max(search.ceiling - search.value, 0.0)
+        if not gap <= TOLERANCE:
+            warn(
+                f"The table is not proved optimal: another could gain up to {gap * objective.scale:.2g}.",
+                AccuracyWarning,
+            )
+        return search.table, gap * objective.scale
 
 
-def _best_vertex(
-    objective: Objective, gradient: Floats, level: Integers, constraints: tuple[Any, ...]
-) -> tuple[Floats, float]:
+def _best_vertex(objective: Objective, gradient: Floats, best: _BestTable) -> tuple[Floats, float]:
     """The table that maximises Σ gradient × π, which is a policy's value with no shift, and its gap."""
     q = gradient / objective.layout.context_probability[:, None]
-    linear = RobustObjective(objective.layout, q, NO_SHIFT)
-    return _by_program(linear, level, constraints)
+    return best(RobustObjective(objective.layout, q, NO_SHIFT))
 
 
 def _best_mixture(objective: Objective, vertices: Floats, start: Floats) -> Floats:
@@ -341,7 +307,7 @@ def _best_mixture(objective: Objective, vertices: Floats, start: Floats) -> Floa
 
 
 def _by_frank_wolfe(
-    objective: Objective, level: Integers, constraints: tuple[Any, ...]
+    objective: Objective, level: Integers, best: _BestTable
 ) -> tuple[Floats, float | None]:
     """The table (level, action) with the best objective and, if that is concave, the most that another could gain.
 
@@ -352,12 +318,12 @@ def _by_frank_wolfe(
     shape = objective.layout.shape
     with progress("Learning the table"):
         gradient = objective(np.full(shape, 1 / shape[1]))[1]
-        tables = _best_vertex(objective, gradient, level, constraints)[0][None]
+        tables = _best_vertex(objective, gradient, best)[0][None]
         shares = np.ones(1)
         for step in range(_FRANK_WOLFE_STEPS + 1):
             policy = np.tensordot(shares, tables.take(level, axis=1), 1)
             gradient = objective(policy)[1]
-            vertex, gap = _best_vertex(objective, gradient, level, constraints)
+            vertex, gap = _best_vertex(objective, gradient, best)
             gain = max(float(np.sum(gradient * (vertex[level] - policy))), 0.0)
             if gain <= _FRANK_WOLFE_AIM * objective.scale or step == _FRANK_WOLFE_STEPS:
                 break

@@ -73,13 +73,22 @@ def least_cost(form: ConicForm, cost: Array | None, shape: tuple[int, int]) -> f
 
 
 class TableProgram:
-    """``q`` is (context, action) on [0, 1], and ``form`` constrains the flattened (level, action) table."""
+    """``q`` is (context, action) on [0, 1], and ``form`` constrains the flattened (level, action) table.
+
+    The table is exactly 0 wherever it is not ``allowed``.
+    """
 
     def __init__(
-        self, q: Floats, level: Integers, form: ConicForm | None, shortfall: Shortfall | None = None
+        self,
+        q: Floats,
+        level: Integers,
+        form: ConicForm | None,
+        shortfall: Shortfall | None = None,
+        allowed: Array | None = None,
     ) -> None:
         self.form = form
         self.shape = (int(level.max()) + 1, q.shape[1])
+        self.allowed = np.ones(self.shape, dtype=bool) if allowed is None else allowed
         rows = (level[:, None] * q.shape[1] + np.arange(q.shape[1])).ravel()
         places = (rows, np.repeat(np.arange(len(q)), q.shape[1]))
         self.gains = sparse.csr_array((q.ravel(), places), shape=(self.shape[0] * self.shape[1], len(q)))
@@ -121,7 +130,8 @@ class TableProgram:
             constraints = form.cones.contain(self._z, dual=True)
             self._balance = [scaled.B.T @ self._z == 0] if form.B.shape[1] else []
             constraints += self._balance
-        self._choice = gains <= best[np.repeat(np.arange(levels), actions)]
+        entries = np.flatnonzero(self.allowed)
+        self._choice = (gains if self.allowed.all() else gains[entries]) <= best[entries // actions]
         return objective / levels, [self._choice, *constraints]
 
     def _feasible_table(self, raw: Floats, extra: Floats) -> Floats | None:
@@ -138,7 +148,8 @@ class TableProgram:
     def _candidate(self, plane: Plane, breach_cost: float) -> Candidate:
         form = self.form
         levels = self.shape[0]
-        raw = np.maximum(self._choice.dual_value, 0).reshape(self.shape) * levels
+        raw = np.zeros(self.shape)
+        raw[self.allowed] = np.maximum(self._choice.dual_value, 0) * levels
         if not (np.isfinite(raw).all() and raw.any(axis=1).all()):
             return Candidate()
         extra = np.zeros(0)
@@ -151,7 +162,8 @@ class TableProgram:
             relaxation = form.relaxation(z, np.maximum(size, np.abs(extra)))
             gains = gains - relaxation.slope
             paid = paid + relaxation.total
-        return Candidate(self._feasible_table(raw, extra), gains.reshape(self.shape).max(axis=1).sum() + paid)
+        best = np.where(self.allowed, gains.reshape(self.shape), -np.inf).max(axis=1)
+        return Candidate(self._feasible_table(raw, extra), best.sum() + paid)
 
     def over_set(
         self,

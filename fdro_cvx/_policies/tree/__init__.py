@@ -1,15 +1,17 @@
 """The policy class ``Tree``: a shallow decision tree.
 
 ``rule`` holds a learned tree. ``search`` finds it, among the ``candidates`` that are made of ``splits``.
+Where some actions are not allowed, its leaves hold ``rankings``.
 """
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 
+from ..._core.arrays import Array, Integers
 from ..._core.checks import number, whole_number
-from ..budget import Budget, scaled_budgets
+from ..constraints.conflicts import inner_table
+from ..constraints.feasible import Feasible
 from ..objective import Objective
 from ..rule import PolicyClass, Rule
 from .rule import TreeRule
@@ -27,7 +29,8 @@ class Tree(PolicyClass):
     Two levels are searched at once, so a pair of questions is found even where neither helps alone.
     The search is not exhaustive on large problems, and a deeper tree grows from the top.
 
-    The leaves are not randomised, so a tree may leave part of a :class:`Budget` unspent.
+    The leaves are not randomised, so a tree may leave part of a :class:`Budget` unspent. With
+    :class:`Allowed`, a leaf also says what those get who may not get its first choice.
 
     Parameters
     ----------
@@ -69,19 +72,27 @@ class Tree(PolicyClass):
                 "Divide a number of rows by the size of the log."
             )
 
-    def _learn(self, objective: Objective, constraints: tuple[Any, ...], random: np.random.Generator) -> Rule:
+    def _learn(self, objective: Objective, feasible: Feasible, random: np.random.Generator) -> Rule:
+        from .rankings import Rankings
         from .search import Search
         from .splits import BinnedColumn, as_node
 
-        if not all(isinstance(item, Budget) for item in constraints):
-            raise ValueError("A Tree takes only a Budget as a constraint. For functions, use Table(...).")
+        feasible.refuse_functions("Tree")
         layout = objective.layout
         contexts = self._visible(objective)
         share = layout.context_probability
+        bounds = list(feasible.bounds)
+        if bounds:
+            inner_table(feasible, self._told_apart(objective, feasible).levels()[0])
+        objective = objective.without_randomising()
+        if rankings := Rankings(objective, feasible) if feasible.eligibility else None:
+            objective = rankings.objective(objective)
+            bounds = [rankings.bound(bound) for bound in bounds]
         columns = [BinnedColumn.of(contexts, name, share) for name in contexts.columns]
-        budgets = scaled_budgets(constraints, layout.actions)
-        tree = Search(objective.without_randomising(), columns, budgets, self.min_leaf_share).best(
-            self.max_depth
-        )
-        root = as_node(tree, np.arange(contexts.size), share, layout.actions)
+        tree = Search(objective, columns, bounds, self.min_leaf_share).best(self.max_depth)
+
+        def choices(leaf: int, rows: Integers) -> Array:
+            return layout.actions[rankings.in_leaf(leaf, rows) if rankings else [leaf]]
+
+        root = as_node(tree, np.arange(contexts.size), share, choices)
         return TreeRule(root, layout.actions, list(contexts.columns))

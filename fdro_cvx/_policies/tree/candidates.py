@@ -90,20 +90,20 @@ class Leaves:
         yes, no = (Fork(self.splits[split - 1], a, b) if split and a != b else a for split, a, b in stumps)
         return Fork(self.splits[root - 1], yes, no) if root and yes != no else yes
 
-    def best(self, sums: Floats, split_penalty: float = 0.0) -> tuple[Subtree, Floats]:
-        """The tree that collects most of the leaves' ``sums``, and the share of people that gets each action."""
+    def best(self, sums: Floats, split_penalty: float = 0.0) -> tuple[Subtree, Integers]:
+        """The tree that collects most of the leaves' ``sums``, and the places in such sums, flattened, of its leaves."""
         top = sums.max(axis=0)
         stumps = np.where(self.allowed, top[..., 0] + top[..., 1], -np.inf)[:, self.roots]
         stumps[..., 1:] -= split_penalty
         place = (stumps.max(axis=-1).sum(axis=0) - split_penalty * (self.roots > 0)).argmax()
         root = self.roots[place]
-        action_shares = np.zeros(len(sums))
+        places = []
         sides = []
         for side, split in enumerate(stumps[:, place].argmax(axis=-1)):
             yes, no = sums[:, side, root, split].argmax(axis=0)
-            np.add.at(action_shares, [yes, no], self.mass[side, root, split])
+            places.append(np.ravel_multi_index(([yes, no], side, root, split, [0, 1]), sums.shape))
             sides.append((int(split), int(yes), int(no)))
-        return self.tree(root, sides), action_shares
+        return self.tree(root, sides), np.concatenate(places)
 
 
 class Candidates:

@@ -1,7 +1,8 @@
 """A learned tree: how it decides, how it prints, and how a fit holds it.
 
 A node is a dict, so that a fit can hold the tree as one JSON text of the same shape at every radius.
-A leaf has ``action`` and ``share``. A question has ``column``, the nodes ``yes`` and ``no``, and either
+A leaf has ``action``, ``share`` and, if not everybody may get that action, the list of those to try ``otherwise``.
+A question has ``column``, the nodes ``yes`` and ``no``, and either
 ``labels`` and ``other_labels``, or ``at_most`` (None for no number), ``date`` and ``missing`` (the answer
 for a gap, or None if there were no gaps).
 """
@@ -75,10 +76,20 @@ def _question(node: Node) -> str:
     return " or ".join([test] * has_test + [f"{name} is missing"] * bool(missing))
 
 
+def ranking(leaf: Node) -> list[Any]:
+    """A leaf's actions, of which each person gets the first that they are allowed."""
+    return [leaf["action"], *leaf.get("otherwise", [])]
+
+
+def _choice(leaf: Node) -> str:
+    """What a leaf does, such as ``'call' if allowed, else 'mail'``."""
+    return " if allowed, else ".join(map(shown, ranking(leaf)))
+
+
 def _lines(node: Node) -> Iterator[str]:
     """A tree as indented ``if`` and ``else`` lines, with each leaf's action and share of the population."""
     if "action" in node:
-        yield f"{shown(node['action'])}  ({percent(node['share'])})"
+        yield f"{_choice(node)}  ({percent(node['share'])})"
         return
     for heading, side in ((f"if {_question(node)}:", "yes"), ("else:", "no")):
         yield heading
@@ -115,14 +126,21 @@ class TreeRule(Rule, name="tree"):
 
     def probabilities(self, contexts: Contexts) -> Floats:
         table = np.zeros((contexts.size, len(self.actions)))
+        allowed = self.eligibility.mask(contexts) if self.eligibility else np.broadcast_to(True, table.shape)
         for (_, leaf), rows in zip(paths(self.root), self.leaves(contexts), strict=True):
-            table[rows] = self._leaf_probabilities(leaf)
+            places = self._places(leaf)
+            choices = allowed[np.ix_(rows, places)]
+            if not choices.any(axis=1).all():
+                raise ValueError("A leaf of this tree has no action that is allowed, so the fit was edited.")
+            table[rows, places[choices.argmax(axis=1)]] = 1.0
         return table
 
-    def _leaf_probabilities(self, leaf: Node) -> Floats:
-        if (place := match(self.actions, [leaf["action"]])[0]) < 0:
-            raise ValueError(f"The tree takes the action {shown(leaf['action'])}, which the fit lacks.")
-        return (np.arange(len(self.actions)) == place).astype(float)
+    def _places(self, leaf: Node) -> Integers:
+        """Where the actions that a leaf ranks stand among the fit's."""
+        if ((places := match(self.actions, ranking(leaf))) < 0).any():
+            absent = ranking(leaf)[int(np.argmax(places < 0))]
+            raise ValueError(f"The tree takes the action {shown(absent)}, which the fit lacks.")
+        return places
 
     def leaves(self, contexts: Contexts) -> list[Integers]:
         def below(node: Node, rows: Integers) -> list[Integers]:
@@ -154,20 +172,20 @@ class TreeRule(Rule, name="tree"):
     def write(self, writer: Writer[Written]) -> Written:
         def below(node: Node) -> Written:
             if "action" in node:
-                return writer.fixed(self._leaf_probabilities(node))
+                return writer.fixed(np.eye(len(self.actions))[self._places(node)[0]])
             yes, no = below(node["yes"]), below(node["no"])
             if "labels" in node:
                 return writer.by_label(node["column"], [(node["labels"], yes), (node["other_labels"], no)])
             return writer.by_threshold(node["column"], node["at_most"], node["missing"], yes, no)
 
-        return below(self.root)
+        return super().write(writer) if self.eligibility else below(self.root)
 
     def questions(self) -> set[str]:
         return {_question(node) for path, _ in paths(self.root) for node, _ in path}
 
     def in_words(self) -> str:
         if "action" in self.root:
-            return f"always {shown(self.root['action'])}"
+            return f"always {_choice(self.root)}"
         return "\n".join(_lines(self.root))
 
     def parameters(self) -> dict[str, tuple[tuple[str, ...], Any]]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..._core.arrays import Array, Floats, Integers
 from ..._core.progress import progress
+from ..constraints.feasible import Bound, NotFoundError
 from ..objective import Objective
 from .candidates import Candidates, Leaves
 from .splits import BinnedColumn, Fork, Split, Subtree, actions_taken
@@ -27,6 +28,10 @@ _RISK_AVERSIONS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 # The weight of the nominal value, which settles the choice for contexts that the worst case ignores.
 _NOMINAL_WEIGHT = 1e-6
 _TOLERANCE = 1e-10
+# A bound may be passed by this much, which is rounding.
+_ROUNDING = 1e-12
+# How often each multiplier is set in turn, where bounds may pull against each other.
+_MULTIPLIER_PASSES = 3
 
 # The answers, each "yes" or "no", that lead from the root to a node.
 Path = tuple[str, ...]
@@ -52,36 +57,50 @@ def _nodes(tree: Subtree, rows: Integers, path: Path = ()) -> Iterator[tuple[Pat
 class _EvaluatedTree:
     """A tree, its action in each context, and the objective's value and gradient, divided by its scale.
 
-    The value is −∞ if the tree breaks a budget.
+    The value is −∞ if the tree breaks a bound, and ``excess`` is then by how much in all. ``broken`` holds a
+    tangent of each bound under a set that it breaks.
     """
 
     tree: Subtree
     action: Integers
     value: float
     gradient: Floats
+    excess: float
+    broken: list[Bound]
+
+
+@dataclass(frozen=True, eq=False)
+class _Allowance:
+    """A linear ``bound`` below one node: each leaf's ``spending`` on each action, and what the other contexts have ``left``."""
+
+    bound: Bound
+    spending: Floats
+    left: float
 
 
 class Search:
     """A local search that replaces subtrees of depth two, one at a time. ``incumbent`` is the best tree so far.
 
-    ``budgets`` are the costs (budget, action) and their limits.
+    Until a tree keeps the ``bounds``, the best is the one that breaks them least. ``tangents`` holds each of them
+    as a linear bound: one under a set has a running mean of the populations that have been worst for it.
     """
 
     def __init__(
         self,
         objective: Objective,
         columns: list[BinnedColumn],
-        budgets: tuple[Floats, Floats],
+        bounds: list[Bound],
         min_leaf_share: float,
     ) -> None:
         self.objective = objective
         self.columns = columns
-        self.costs, self.limits = budgets
+        self.bounds = bounds
         self.share = objective.layout.context_probability
         contexts, self.actions = objective.layout.shape
         self.everybody = np.arange(contexts)
         self.min_leaf_share = max(min_leaf_share - 1e-12, 1e-13)
         uniform = np.full((contexts, self.actions), 1 / self.actions)
+        self.tangents = [bound.tangent(bound.costs(uniform)) for bound in bounds]
         self.uniform_gradient = objective(uniform)[1] / objective.scale
         self.is_robust = objective.as_guarantee() is not None
         q = objective.action_values()
@@ -89,22 +108,34 @@ class Search:
         self.tiebreak = _NOMINAL_WEIGHT * self.is_robust * self.share[:, None] * self.q
         order = np.argsort(-self.share @ self.q, kind="stable")
         constant_trees = (self._evaluate(int(action)) for action in order)
-        self.incumbent = max(constant_trees, key=lambda evaluated: evaluated.value)
+        self.incumbent = max(constant_trees, key=lambda evaluated: (evaluated.value, -evaluated.excess))
 
     def _evaluate(self, tree: Subtree) -> _EvaluatedTree:
         action = actions_taken(tree, self.everybody)
         value, gradient = self.objective(np.eye(self.actions)[action])
         value = value / self.objective.scale + self.tiebreak[self.everybody, action].sum()
-        if np.isnan(value) or (self.costs[:, action] @ self.share > self.limits + 1e-12).any():
+        excess = 0.0
+        broken = []
+        for place, bound in enumerate(self.bounds):
+            costs = bound.table[self.everybody, action]
+            tangent = bound.tangent(costs)
+            if (past := tangent.excess(costs)) > _ROUNDING:
+                excess += past
+            if past > _ROUNDING and tangent is not bound:
+                broken.append(tangent)
+                mean = (self.tangents[place].population + tangent.population) / 2
+                self.tangents[place] = replace(tangent, population=mean)
+        if np.isnan(value) or excess:
             value = -np.inf
         gradient = gradient / self.objective.scale + self.tiebreak
         gradient = gradient if np.isfinite(gradient).all() else self.uniform_gradient
-        return _EvaluatedTree(tree, action, value, gradient)
+        return _EvaluatedTree(tree, action, value, gradient, excess, broken)
 
     def _try(self, path: Path, subtree: Subtree, slack: float = -_TOLERANCE) -> _EvaluatedTree:
         """Evaluate the incumbent with ``subtree`` at ``path``, and keep that if it loses less than ``slack``."""
         evaluated = self._evaluate(_replaced(self.incumbent.tree, path, subtree))
-        if evaluated.value > self.incumbent.value - slack:
+        is_nearer = evaluated.excess < self.incumbent.excess - _ROUNDING
+        if evaluated.value > self.incumbent.value - slack or is_nearer:
             self.incumbent = evaluated
         return evaluated
 
@@ -167,47 +198,66 @@ class Search:
         masks = self._splits_to_try(reduce(getattr, path, self.incumbent.tree), rows, scores)
         return Leaves(masks, rows, self.share, self.min_leaf_share, depth) if masks else None
 
-    def _budgets_left(self, rows: Integers) -> Floats:
-        """What the incumbent leaves of each budget for the contexts ``rows``, once all others are served."""
-        spent = self.costs[:, self.incumbent.action] * self.share
-        return self.limits - spent.sum(axis=1) + spent[:, rows].sum(axis=1)
+    def _allowance(self, leaves: Leaves, bound: Bound) -> _Allowance:
+        """A linear bound on the leaves, once the incumbent has served all other contexts."""
+        spent = bound.table[self.everybody, self.incumbent.action] * bound.population
+        spending = np.multiply.outer(bound.cost[0], leaves.mass) if bound.is_plain else leaves.sums(bound.row)
+        return _Allowance(bound, spending, bound.limit - spent.sum() + spent[leaves.rows].sum())
 
-    def _lagrangian(self, leaves: Leaves, scores: Floats) -> tuple[Floats, Floats]:
-        """The leaves' sums of the scores less a charge for each action, and those charges.
+    def _multiplier(
+        self, leaves: Leaves, sums: Floats, bound: Bound, allowance: _Allowance, unit: float
+    ) -> float:
+        """About the smallest multiplier of one bound at which the tree that collects most of the ``sums`` keeps it."""
 
-        A charge is the action's costs times the budgets' multipliers, which are about the smallest
-        at which the best tree meets the budgets.
-        """
+        def is_kept(multiplier: float) -> bool:
+            tree, places = leaves.best(sums - multiplier * allowance.spending)
+            if bound.under is None:
+                return bool(allowance.spending.take(places).sum() <= allowance.left + _ROUNDING)
+            action = self.incumbent.action.copy()
+            action[leaves.rows] = actions_taken(tree, leaves.rows)
+            return bound.excess(bound.table[self.everybody, action]) <= _ROUNDING
+
+        if is_kept(0.0):
+            return 0.0
+        # The spending is a step function, and the multiplier must end on the side that keeps the bound.
+        low = np.log(1e-4)
+        high = np.log(1e4)
+        for _ in range(10):
+            middle = (low + high) / 2
+            if is_kept(unit * np.exp(middle)):
+                high = middle
+            else:
+                low = middle
+        return unit * np.exp(high)
+
+    def _lagrangian(self, leaves: Leaves, allowances: list[_Allowance], scores: Floats) -> tuple[Floats, Floats]:
+        """The leaves' sums of the scores less each bound's costs times its multiplier, and those multipliers."""
         sums = leaves.sums(scores)
-        charge = np.zeros(self.actions)
-        for cost, left in zip(self.costs, self._budgets_left(leaves.rows), strict=True):
-            spending = np.multiply.outer(cost, leaves.mass)
-            if leaves.best(sums)[1] @ cost <= left:
-                continue
-            unit = np.ptp(scores[leaves.rows], axis=1).sum() / self.share[leaves.rows].sum()
-            # The spending is a step function, and the multiplier must end on the side that meets the budget.
-            low = np.log(1e-4)
-            high = np.log(1e4)
-            for _ in range(10):
-                middle = (low + high) / 2
-                if leaves.best(sums - unit * np.exp(middle) * spending)[1] @ cost <= left + 1e-12:
-                    high = middle
-                else:
-                    low = middle
-            multiplier = unit * np.exp(high)
-            sums = sums - multiplier * spending
-            charge = charge + multiplier * cost
-        return sums, charge
+        multipliers = np.zeros(len(allowances))
+        if not allowances:
+            return sums, multipliers
+        unit = np.ptp(scores[leaves.rows], axis=1).sum() / self.share[leaves.rows].sum()
+        is_simple = len(self.bounds) == 1 or all(bound.is_plain for bound in self.bounds)
+        for _ in range(1 if is_simple else _MULTIPLIER_PASSES):
+            for place, (bound, allowance) in enumerate(zip(self.bounds, allowances, strict=True)):
+                sums = sums + multipliers[place] * allowance.spending
+                multipliers[place] = self._multiplier(leaves, sums, bound, allowance, unit)
+                sums = sums - multipliers[place] * allowance.spending
+        return sums, multipliers
 
-    def _cutting_planes(self, path: Path, leaves: Leaves, sums: Floats) -> tuple[Floats, bool]:
+    def _cutting_planes(self, path: Path, leaves: Leaves, allowances: list[_Allowance], sums: Floats) -> tuple[Floats, bool]:
         """Search the candidates for the node at ``path`` that the leaves' ``sums`` favour.
 
         Returns the mean gradient of the trees that were evaluated, and whether it is proved that no
         tree of these leaves beats the incumbent.
         """
         candidates = Candidates(leaves, sums)
-        for cost, left in zip(self.costs, self._budgets_left(leaves.rows), strict=True):
-            candidates.score[candidates.totals(np.multiply.outer(cost, leaves.mass)) > left + 1e-13] = -np.inf
+
+        def overspends(allowance: _Allowance) -> Array:
+            return candidates.totals(allowance.spending) > allowance.left + _ROUNDING / 10
+
+        for allowance in allowances:
+            candidates.score[overspends(allowance)] = -np.inf
         bound = np.where(np.isfinite(candidates.score), np.inf, -np.inf)
         number = int(candidates.score.argmax())
         # Work is counted, not timed, so that the search repeats exactly.
@@ -222,6 +272,8 @@ class Search:
                 collected = evaluated.gradient[leaves.rows, evaluated.action[leaves.rows]].sum()
                 tangent = candidates.totals(leaves.sums(evaluated.gradient)) + (evaluated.value - collected)
                 np.minimum(bound, tangent, out=bound)
+            for broken in evaluated.broken:
+                bound[overspends(self._allowance(leaves, broken))] = -np.inf
             mean_gradient += (evaluated.gradient - mean_gradient) / count
             bound.flat[number] = -np.inf
             number = int(bound.argmax())
@@ -232,9 +284,10 @@ class Search:
         """Each context's share times the exponential utility (1 − exp(−β Q)) / β, which is Q at β = 0."""
         return self.share[:, None] * (-np.expm1(-aversion * self.q) / aversion if aversion else self.q)
 
-    def _best_utility(self, path: Path, leaves: Leaves) -> Floats:
+    def _best_utility(self, path: Path, leaves: Leaves, allowances: list[_Allowance]) -> Floats:
         """Try the best tree at each risk aversion, and return the utility whose tree has the best objective."""
-        trees = (leaves.best(self._lagrangian(leaves, self._utility(each))[0])[0] for each in _RISK_AVERSIONS)
+        sums = (self._lagrangian(leaves, allowances, self._utility(each))[0] for each in _RISK_AVERSIONS)
+        trees = (leaves.best(each)[0] for each in sums)
         values = np.array([self._try(path, tree).value for tree in trees])
         ties = np.flatnonzero(values == values.max())
         return self._utility(_RISK_AVERSIONS[ties[len(ties) // 2]])
@@ -245,16 +298,18 @@ class Search:
         The linear surrogate is in turn an exponential utility and the last round's mean gradient.
         """
         scores = self._utility(0.0)
-        charge = np.zeros(self.actions)
+        charge: Floats | float = 0.0
         rounds_without_gain = 0
         for step in range(_ROUNDS):
             before = self.incumbent.value
-            if not (leaves := self._leaves(path, rows, depth, scores - np.outer(self.share, charge))):
+            if not (leaves := self._leaves(path, rows, depth, scores - charge)):
                 return
+            allowances = [self._allowance(leaves, tangent) for tangent in self.tangents]
             if step % 2 == 0:
-                scores = self._best_utility(path, leaves)
-            sums, charge = self._lagrangian(leaves, scores)
-            scores, is_proved = self._cutting_planes(path, leaves, sums)
+                scores = self._best_utility(path, leaves, allowances)
+            sums, multipliers = self._lagrangian(leaves, allowances, scores)
+            charge = sum(price * each.bound.row for price, each in zip(multipliers, allowances, strict=True))
+            scores, is_proved = self._cutting_planes(path, leaves, allowances, sums)
             rounds_without_gain = 0 if self.incumbent.value > before + 1e-5 else rounds_without_gain + 1
             if rounds_without_gain >= (1 if is_proved else 2):
                 break
@@ -286,8 +341,7 @@ class Search:
             while self._prune():
                 pass
         if self.incumbent.value == -np.inf:
-            raise ValueError(
-                "No tree was found that meets all the budgets, since its leaves are not randomised. "
-                "Raise a limit or max_depth, or use Table or Softmax."
+            raise NotFoundError(
+                "Its leaves are not randomised. Loosen a limit, raise max_depth, or use Table or Softmax."
             )
         return self.incumbent.tree

@@ -1,6 +1,7 @@
 """Trees as the search sees them: context columns in bins, and splits that are sets of those bins."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self, TypeAlias
@@ -177,16 +178,20 @@ def _plain(value: Any) -> Any:
     return float(str(value)) if isinstance(value, float | np.floating) else label(value)
 
 
-def as_node(tree: Subtree, rows: Integers, share: Floats, actions: Array) -> Node:
-    """A tree over bins as one over the user's labels and numbers. A question about labels lists the shorter side."""
+def as_node(tree: Subtree, rows: Integers, share: Floats, choices: Callable[[int, Integers], Array]) -> Node:
+    """A tree over bins as one over the user's labels and numbers. A question about labels lists the shorter side.
+
+    ``choices`` gives the labels of the actions that a leaf ranks, from the leaf and its contexts.
+    """
     if not isinstance(tree, Fork):
-        return {"action": _plain(actions[tree]), "share": float(share[rows].sum())}
+        action, *others = map(_plain, choices(tree, rows))
+        return {"action": action, "share": float(share[rows].sum())} | ({"otherwise": others} if others else {})
     column = tree.split.column
     mask = tree.split.mask
     yes = tree.split.answers(rows)
     sides = [
-        as_node(tree.yes, rows[yes], share, actions),
-        as_node(tree.no, rows[~yes], share, actions),
+        as_node(tree.yes, rows[yes], share, choices),
+        as_node(tree.no, rows[~yes], share, choices),
     ]
     question: Node
     if column.levels is not None:
