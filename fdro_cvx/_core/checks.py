@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -77,6 +78,6 @@ def column_names(columns: Any, name: str) -> tuple[str, ...]:
         raise TypeError(f"{name} must be a list of column names, not {shown(columns)}.")
     # The order of a set changes from run to run.
     names = tuple(sorted(map(str, columns)) if isinstance(columns, set | frozenset) else map(str, columns))
-    if repeated := [column for index, column in enumerate(names) if column in names[:index]]:
+    if repeated := [column for column, times in Counter(names).items() if times > 1]:
         raise ValueError(f"{name} lists {repeated[0]!r} twice. Name each column once.")
     return names

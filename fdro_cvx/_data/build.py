@@ -75,14 +75,14 @@ def checked_log(
         columns["action"], actions = factorize(frame[action], True, narrow=True)
         if "cluster" in columns:
             columns["cluster"] = renumber(columns["cluster"], int(columns["cluster"].max()) + 1)[0]
-    places = {name: frame.columns.get_loc(name) for name in roles.context}
-    contexts, codes = Contexts.distinct(pick(frame, places), marked)
+    given = {name: frame[name] for name in roles.context}
+    contexts, codes = Contexts.of_columns(given, len(frame), marked)
     # Views of the frame are copied only now, so that the copies and the work above do not overlap.
     columns = {role: np.require(column, requirements=["O", "W"]) for role, column in columns.items()}
     rows = Rows(context=codes, **columns).widened()
     notes += check_actions(frame[action], actions, rows, action in marked, copies)
-    for name in roles.context:
-        notes += check_context(frame[name], contexts, rows, name in marked, copies)
+    for name, column in given.items():
+        notes += check_context(column, contexts, rows, name in marked, copies)
     if cluster := roles.single.get("cluster"):
         notes += check_digits(cluster, frame[cluster].to_numpy()) if frame[cluster].dtype.kind == "f" else []
     _refuse_wide(contexts, action, len(actions))

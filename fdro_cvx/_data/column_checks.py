@@ -194,7 +194,7 @@ def check_context(
 
 
 def _whole(values: Array) -> bool:
-    return values.dtype.kind in "iu" or not (np.nan_to_num(values) % 1).any()
+    return values.dtype.kind in "iu" or not (values > np.floor(values)).any()
 
 
 def missing_notes(contexts: Contexts, rows: Rows) -> list[str]:

@@ -208,6 +208,11 @@ def _hashed(column: pd.Series) -> tuple[Integers, int]:
     return codes.astype(code_type(len(uniques))), len(uniques)
 
 
+def values_at(column: pd.Series, places: Integers) -> pd.Series:
+    """Some of a column's values without their rows' labels, which take as long to gather as they do."""
+    return pd.Series(column.array.take(places), dtype=column.dtype, name=column.name, copy=False)
+
+
 def distinct(column: pd.Series) -> tuple[Integers, pd.Series]:
     """Each row's code, and the values as they are written, with a missing one last."""
     codes = None
@@ -221,7 +226,7 @@ def distinct(column: pd.Series) -> tuple[Integers, pd.Series]:
             codes = recode(codes, np.arange(size + 1))
             size = size + 1
     codes, example = renumber(codes, size)
-    return codes, column.iloc[example]
+    return codes, values_at(column, example)
 
 
 def _fit_integers(values: pd.Series) -> bool:

@@ -1,6 +1,6 @@
 """A table of contexts, and its form as coordinates of a result."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from .._core.arrays import Array, Integers
 from .._core.checks import listed, shown, suggestion
 from .._core.results import coordinate_names
 from .codes import combine
-from .columns import MISSING, factorize, is_numeric, kind, match, standard
+from .columns import MISSING, factorize, is_numeric, kind, match, standard, values_at
 from .frames import as_frame, find_columns, first_row, pick
 from .reading.text import Texts, measurement
 
@@ -90,18 +90,25 @@ class Contexts:
     @classmethod
     def distinct(cls, frame: pd.DataFrame, categorical: Iterable[str] = ()) -> tuple[Self, Integers]:
         """The distinct rows of a frame, in order, and the context of each row."""
-        numeric = frozenset(name for name in frame if is_numeric(frame[name])) - set(categorical)
-        codes = (factorize(frame[name], name not in numeric, narrow=True)[0] for name in frame)
-        context, example = combine(codes, len(frame), narrow=True)
-        columns = {name: standard(frame[name].iloc[example], name not in numeric) for name in frame}
-        for name in frame:
-            _refuse_infinite(frame[name], columns[name], context, name in numeric)
-        kinds = {
-            name: kind(frame[name].iloc[example].astype(object))
-            for name in frame
-            if columns[name].dtype == object
-        }
-        return cls(columns, numeric, len(example), {n: k for n, k in kinds.items() if k != "O"}), context
+        return cls.of_columns({str(name): column for name, column in frame.items()}, len(frame), categorical)
+
+    @classmethod
+    def of_columns(
+        cls, given: Mapping[str, pd.Series], rows: int, categorical: Iterable[str] = ()
+    ) -> tuple[Self, Integers]:
+        """The distinct combinations of some columns of ``rows`` rows, in order, and the context of each row."""
+        numeric = frozenset(name for name, column in given.items() if is_numeric(column)) - set(categorical)
+        codes = (factorize(column, name not in numeric, narrow=True)[0] for name, column in given.items())
+        context, example = combine(codes, rows, narrow=True)
+        columns = {}
+        spelled = {}
+        for name, column in given.items():
+            values = values_at(column, example)
+            columns[name] = standard(values, name not in numeric)
+            _refuse_infinite(column, columns[name], context, name in numeric)
+            if columns[name].dtype == object and (letter := kind(values.astype(object))) != "O":
+                spelled[name] = letter
+        return cls(columns, numeric, len(example), spelled), context
 
     @classmethod
     def like(

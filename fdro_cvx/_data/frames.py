@@ -2,7 +2,7 @@
 
 import shlex
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,14 @@ import pyarrow as pa
 
 from .._core.arrays import Array
 from .._core.checks import listed, shown, suggestion
+
+
+def _plainer(column: pd.Series) -> pd.Series:
+    """A column from Arrow with its unordered categories sorted, or its integers as NumPy's if none is missing."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+        return column.cat.reorder_categories(dtype.categories.sort_values())
+    return column.astype(np.int64) if isinstance(dtype, pd.Int64Dtype) and not column.hasnans else column
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
@@ -23,13 +31,9 @@ def _from_arrow(table: pa.Table) -> pd.DataFrame:
             table = table.set_column(place, field.name, table.column(place).cast(signed))
     # As floats, long integers with gaps would lose digits.
     frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
-    for place, dtype in enumerate(frame.dtypes):
-        column = frame.iloc[:, place]
-        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
-            frame.isetitem(place, column.cat.reorder_categories(dtype.categories.sort_values()))
-        elif isinstance(dtype, pd.Int64Dtype) and not column.hasnans:
-            frame.isetitem(place, column.astype(np.int64))
-    return frame
+    # Setting a frame's columns one by one takes time that grows with the square of their number.
+    columns = {place: _plainer(column) for place, (_, column) in enumerate(frame.items())}
+    return pd.DataFrame(columns, frame.index, copy=False).set_axis(frame.columns, axis=1)
 
 
 def _exact(column: Any) -> Any:
@@ -69,20 +73,37 @@ def tidy(name: Any) -> str:
     return unicodedata.normalize("NFC", str(name).lstrip("\ufeff").strip())
 
 
-def candidates(header: Sequence[Any], name: str) -> list[int]:
-    """The columns with this name, or else those with it in another letter case."""
-    names = [tidy(column) for column in header]
-    wanted = tidy(name)
-    exact = [place for place, column in enumerate(names) if column == wanted]
-    return exact or [place for place, column in enumerate(names) if column.casefold() == wanted.casefold()]
+class Header:
+    """The names of a table's columns, indexed so that a look-up takes no longer in a wide table."""
+
+    def __init__(self, names: Iterable[Any]) -> None:
+        self._exact: dict[str, list[int]] = {}
+        self._folded: dict[str, list[int]] = {}
+        for place, name in enumerate(map(tidy, names)):
+            self._exact.setdefault(name, []).append(place)
+            self._folded.setdefault(name.casefold(), []).append(place)
+
+    def candidates(self, name: str) -> list[int]:
+        """The columns with this name, or else those with it in another letter case."""
+        wanted = tidy(name)
+        return self._exact.get(wanted) or self._folded.get(wanted.casefold(), [])
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self.candidates(name))
+
+
+def candidates(header: Iterable[Any], name: str) -> list[int]:
+    """The columns that answer to one name. To look up many names, make a `Header` once."""
+    return Header(header).candidates(name)
 
 
 def find_columns(header: Iterable[Any], names: Iterable[str], hint: str = "") -> dict[str, int]:
     """The position of each named column. ``hint`` ends the message if one is absent."""
     header = list(header)
+    indexed = Header(header)
     places = {}
     for name in names:
-        found = candidates(header, name)
+        found = indexed.candidates(name)
         if not found:
             choices = suggestion(name, filter(None, map(tidy, header)))
             raise ValueError(f"There is no column {name!r}. {choices} {hint}".strip())

@@ -232,7 +232,7 @@ def read_vowpal_wabbit(
     columns = {name: _column(words, len(labels)) for name, words in layout.items()}
     action = labels["action"].astype("Int64")
     return BanditLog(
-        pd.DataFrame({**columns, **labels, "action": action}, labels.index),
+        pd.DataFrame({**columns, **labels, "action": action}, labels.index, copy=False),
         context=list(columns),
         action="action",
         reward="reward",

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..._core.checks import listed
-from ..frames import candidates, counted, find_columns, tidy
+from ..frames import Header, candidates, counted, find_columns, tidy
 from ..roles import Roles
 from .files import stamp
 from .parquet import ParquetTable
@@ -138,9 +138,8 @@ class _Member:
     def _stored(self, table: Table, roles: Roles, part: range | None) -> pd.DataFrame:
         """Read those of the log's columns that the file itself must hold."""
         keys = list(self.hive_keys)
-        stored = [
-            name for name in roles.names if candidates(table.header, name) or not candidates(keys, name)
-        ]
+        header = Header(table.header)
+        stored = [name for name in roles.names if name in header or not candidates(keys, name)]
         return table.read(find_columns(table.header, stored, table.hint(stored)), part)
 
     def shown_marks(self, options: ReadOptions, roles: Roles) -> frozenset[str]:

@@ -57,10 +57,11 @@ def column_parsers(roles: Roles, marked: set[str]) -> dict[str, Parser]:
 
     Only an unmarked context column can be a measurement. An action named NA or None is not missing.
     """
+    measurable = set(roles.context) - marked
     inferred: dict[str, Parser] = {
         name: partial(
             infer_type,
-            labels=name in marked or name not in roles.context,
+            labels=name not in measurable,
             gap_words=name != roles.single["action"],
         )
         for name in roles.names

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..._core.checks import whole_number
 from ..columns import decoded
-from ..frames import candidates, counted
+from ..frames import Header, counted
 from .files import File
 from .text import TEXT, Notation, Parser, Texts, infer_notations
 
@@ -25,7 +25,8 @@ class EmptyFileError(ValueError):
 
 def names_held(row: Sequence[str], names: Sequence[str]) -> int:
     """Count the named columns that a row would have if it were the header."""
-    return sum(bool(candidates(row, name)) for name in names)
+    header = Header(row)
+    return sum(name in header for name in names)
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ class Table(ABC):
 
     def hint(self, names: Sequence[str]) -> str:
         """Say why some of these columns may be absent from the header. If none is, say nothing."""
-        return "" if all(candidates(self.header, name) for name in names) else self._why_absent()
+        return "" if names_held(self.header, names) == len(names) else self._why_absent()
 
     def _why_absent(self) -> str:
         """Name the option that may bring the named columns into the header, if the format has one."""

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..._core.arrays import Array
 from ..._core.checks import listed, suggestion
-from ..frames import candidates, counted
+from ..frames import Header, counted
 from .files import File
 from .tables import ROWS_SEARCHED, ReadOptions, Table, names_held, to_text
 from .text import TEXT
@@ -104,7 +104,8 @@ class WorkbookTable(Table):
         self.header = grid[filled[place] - 1].tolist()
         if place:
             self._note_header(filled[place])
-        named = {column for name in names for column in candidates(self.header, name)}
+        header = Header(self.header)
+        named = {column for name in names for column in header.candidates(name)}
         # The header goes on for as many rows as the name of a column that is read is merged over.
         ends = (down[-1] for down, across in merged if filled[place] in down and across[0] in named)
         header_end = max(ends, default=filled[place])
