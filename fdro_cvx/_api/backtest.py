@@ -11,7 +11,9 @@ from .._inference.backtest.sites import Sites
 from .._inference.cross_validation import Procedure
 from .._inference.intervals.confidence import check_confidence
 from .._policies.baseline import check_baseline, check_objective, named_baselines
-from .._policies.budget import check_constraints
+from .._policies.constraints.base import check_constraints
+from .._policies.constraints.outcome import carrying_outcomes
+from .._policies.constraints.sweep import swept_limit
 from .._policies.rule import PolicyClass
 from .._sets.base import UncertaintySet, check_set
 from .._sets.kl import KLBall
@@ -114,6 +116,10 @@ def backtest(
         raise TypeError("backtest takes one baseline: an action, a fit, a function or 'logging'.")
     if isinstance(policy, PolicyClass) or (isinstance(policy, type) and issubclass(policy, PolicyClass)):
         shift = [KLBall(0) if given is None else given for given in (context_set, reward_set)]
+        constraints = check_constraints(constraints)
+        if swept := swept_limit(constraints):
+            raise ValueError(f"backtest learns with one limit, but {swept!r} has a list. Call it once for each.")
+        data, constraints = carrying_outcomes(data, constraints)
         policy = Procedure(
             policy, shift[0], shift[1], reward_model, constraints, seed, objective, baseline, effect_set
         )

@@ -8,6 +8,9 @@ import xarray as xr
 from .._core.checks import whole_number
 from .._inference.cross_validation import Procedure, held_out_result
 from .._inference.intervals.confidence import check_confidence
+from .._policies.constraints.base import check_constraints
+from .._policies.constraints.outcome import carrying_outcomes
+from .._policies.constraints.sweep import over_limits
 from .._policies.rule import PolicyClass
 from .._sets.base import UncertaintySet
 from .log import BanditLog, log_data
@@ -77,15 +80,12 @@ def cross_validate(
     """
     data = log_data(log)
     confidence = check_confidence(confidence)
-    procedure = Procedure(
-        policy_class,
-        context_set,
-        reward_set,
-        reward_model,
-        constraints,
-        seed,
-        objective,
-        baseline,
-        effect_set,
-    )
-    return held_out_result(data, procedure, whole_number(folds, "folds", least=2), by, baseline, confidence)
+    data, constraints = carrying_outcomes(data, check_constraints(constraints))
+
+    def held_out_within(limits: tuple[Any, ...]) -> xr.Dataset:
+        procedure = Procedure(
+            policy_class, context_set, reward_set, reward_model, limits, seed, objective, baseline, effect_set
+        )
+        return held_out_result(data, procedure, whole_number(folds, "folds", least=2), by, baseline, confidence)
+
+    return over_limits(constraints, held_out_within)

@@ -1,17 +1,23 @@
 """The policy with the best worst-case value."""
 
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any
 
 import xarray as xr
 
 from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
+from .._data.log import LogData
 from .._factored import advantage_weights
 from .._policies.baseline import check_baseline, check_objective
-from .._policies.budget import check_constraints
+from .._policies.constraints.base import Setting, check_constraints
+from .._policies.constraints.feasible import Feasible
+from .._policies.constraints.figures import LimitFigures
+from .._policies.constraints.sweep import over_limits, swept_limit
+from .._policies.random_choice import add_random_choice
 from .._policies.given import policy_name, table_for
-from .._policies.layers import Policy, Shift, layers_of
+from .._policies.layers import Layers, Policy, Shift, layers_of
 from .._policies.results import ALL_SWEEPS, ResultBuilder
 from .._policies.rule import PolicyClass, check_policy_class, fit_attrs
 from .._policies.softmax import Softmax
@@ -46,7 +52,8 @@ def learn_policy(
     policy_class
         :class:`Softmax`, :class:`Table` or :class:`Tree`.
     constraints
-        Any number of :class:`Budget` and, for a ``Table``, of functions ``(policy, support)``.
+        Any number of :class:`Budget`, :class:`OutcomeBound` and :class:`Allowed` and, for a ``Table``, of
+        functions ``(policy, support)``. If they cannot all be met, the error names those in conflict.
     seed
         For the random starts.
     objective
@@ -57,9 +64,10 @@ def learn_policy(
     Returns
     -------
     xarray.Dataset
-        What :func:`evaluate_policy` returns, with the policy's parameters, the ``mean_cost`` of each
-        budget and, for a ``Table``, its ``optimality_gap``. With a baseline, also ``advantage`` and
-        ``nominal_advantage``.
+        What :func:`evaluate_policy` returns, with the policy's parameters and, for a ``Table``, its
+        ``optimality_gap``. Each budget has its ``mean_cost`` and ``worst_cost``, and each bound on an outcome its
+        ``mean_outcome``. With a list of limits, ``random_value`` is that of the best random choice within each.
+        With a baseline, there are also ``advantage`` and ``nominal_advantage``.
 
     Examples
     --------
@@ -76,23 +84,37 @@ def learn_policy(
     shift = Shift(context_set, reward_set, effect_set)
     seed = whole_number(seed, "seed")
     objective = check_objective(objective, check_baseline(baseline, effect_set))
-    with recorded_warnings() as warnings:
-        layers = layers_of(log_or_table(data), reward_model, shift, with_effect=baseline is not None)
-        old = None if baseline is None else table_for(baseline, layers.rewards)
-        rules = layers.learn(policy_class, constraints, seed, old if objective == "advantage" else None)
-        outcome = layers.learned_outcome(rules, constraints)
-        builder = ResultBuilder.of_layers(layers)
-        builder.add_outcome(outcome)
-        attrs = fit_attrs(policy_class, rules[0], constraints, seed)
-        if old is not None:
+    source = log_or_table(data)
+    log = source if isinstance(source, LogData) else None
+    is_swept = swept_limit(constraints) is not None
+
+    @cache
+    def shared_layers() -> Layers:
+        return layers_of(source, reward_model, shift, with_effect=baseline is not None)
+
+    def fit_within(limits: tuple[Any, ...]) -> xr.Dataset:
+        with recorded_warnings() as warnings:
+            layers = shared_layers()
+            feasible = Feasible.of(limits, Setting(layers.layout, log, layers.rewards.pools_contexts))
+            old = None if baseline is None else table_for(baseline, layers.rewards)
+            rules = layers.learn(policy_class, feasible, seed, old if objective == "advantage" else None)
             policies: list[Policy] = [rule.probabilities for rule in rules]
-            worst, nominal = layers.advantage(policies, layers.as_function(baseline, old))
-            builder.add("advantage", worst, over=ALL_SWEEPS)
-            builder.add("nominal_advantage", nominal, over=ALL_SWEEPS)
-            attrs |= {"objective": objective, "baseline": policy_name(baseline)}
-            warn_of_thin_baseline(
-                layers.rewards, advantage_weights(outcome.tables - old, -1).mean(axis=(0, 1))
-            )
-    builder.add_mean_costs(constraints, outcome.means.action_share)
-    builder.add_rules(rules)
-    return builder.dataset(warnings, attrs, rules[0].long_names)
+            outcome = layers.outcome(policies, learned=True)
+            builder = ResultBuilder.of_layers(layers)
+            builder.add_outcome(outcome)
+            attrs = fit_attrs(policy_class, rules[0], limits, seed)
+            if old is not None:
+                worst, nominal = layers.advantage(policies, layers.as_function(baseline, old))
+                builder.add("advantage", worst, over=ALL_SWEEPS)
+                builder.add("nominal_advantage", nominal, over=ALL_SWEEPS)
+                attrs |= {"objective": objective, "baseline": policy_name(baseline)}
+                warn_of_thin_baseline(
+                    layers.rewards, advantage_weights(outcome.tables - old, -1).mean(axis=(0, 1))
+                )
+            builder.add_limits(LimitFigures.of(feasible, partial(layers.largest_mean, policies), context_set))
+            if is_swept:
+                add_random_choice(builder, layers, feasible)
+        builder.add_rules(rules)
+        return builder.dataset(warnings, attrs, rules[0].long_names)
+
+    return over_limits(constraints, fit_within)

@@ -14,12 +14,11 @@ import numpy as np
 import xarray as xr
 
 from .._core.arrays import Batch, Floats, Integers
-from .._core.errors import AccuracyWarning, warn
 from .._core.pieces import Pieces
 from .._core.progress import progress
 from .._core.solution import Solution
 from .._data.log import LogData
-from .._policies.budget import budget_costs
+from .._policies.constraints.feasible import Feasible
 from .._policies.given import is_logging, policy_table
 from .._policies.layers import (
     ContextValues,
@@ -113,6 +112,12 @@ class PartitionedLayers(Layers):
         return partial(policy_table, given, actions=self.layout.actions, logging=None)
 
     def worst_means(self, values: Pieces[ContextValues]) -> list[Solution]:
+        for step in self.shift.context_steps:
+            if not step.uncertainty_set._is_tilt:
+                raise ValueError(
+                    f"{step.uncertainty_set!r} needs a table of all contexts, and this log has too many for one. "
+                    "Use a KLBall, or round the context columns."
+                )
         shape = len(self.shift.context_steps), values.reduce(_inner_steps, itemgetter(0))
         radius = np.repeat([step.radius for step in self.shift.context_steps], shape[1])
         with progress("Worst-case population"):
@@ -129,16 +134,16 @@ class PartitionedLayers(Layers):
     def learn(
         self,
         policy_class: PolicyClass,
-        constraints: tuple[Any, ...],
+        feasible: Feasible,
         seed: int,
         baseline: Floats | None = None,
     ) -> list[Rule]:
         """The rules that are best on the sample. A smooth, unconstrained one then climbs on all rows' value."""
-        rules = super().learn(policy_class, constraints, seed, baseline)
+        rules = super().learn(policy_class, feasible, seed, baseline)
         if self._is_all_sampled:
             return rules
         families = [family for rule in rules if (family := policy_class._parametrization(rule))]
-        if constraints or baseline is not None or not families:
+        if feasible or baseline is not None or not families:
             self.attrs["notes"] += " The policy was learned from that sample too."
             return rules
         return [
@@ -147,14 +152,3 @@ class PartitionedLayers(Layers):
                 families, self.objectives(), cycle(self.shift.inner_steps)
             )
         ]
-
-    def learned_outcome(self, rules: list[Rule], constraints: tuple[Any, ...]) -> Outcome:
-        outcome = super().learned_outcome(rules, constraints)
-        for budget, cost in zip(*budget_costs(constraints, self.layout.actions), strict=True):
-            if (spent := (outcome.means.action_share @ cost).max()) > budget.limit + 1e-7 * np.ptp(cost):
-                warn(
-                    f"{budget!r} holds on the sample that the policy was learned from, but over all rows "
-                    f"the mean cost is {spent:.6g}. If the limit is strict, lower it by the difference.",
-                    AccuracyWarning,
-                )
-        return outcome

@@ -55,6 +55,8 @@ class Rows:
     weight: Floats | None = None
     cluster: Integers | None = None
     fold: Integers | None = None
+    # Further outcomes as (row, outcome), which must stay with their rows when those are dealt to folds.
+    outcomes: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -123,6 +125,7 @@ class Rows:
             self.weight,
             self.propensity,
             self.fold,
+            *(() if self.outcomes is None else self.outcomes.T),
         )
         keys = [column for column in columns if column is not None]
         if self.count is not None and _strictly_sorted(keys):

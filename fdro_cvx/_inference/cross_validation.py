@@ -25,11 +25,12 @@ from .._data.log import LogData
 from .._data.rows import Rows, in_folds
 from .._factored import advantage_weights, context_values
 from .._policies.baseline import check_baseline, check_objective, named_baselines
-from .._policies.budget import check_constraints
+from .._policies.constraints.base import Setting, check_constraints, constraint_attrs
+from .._policies.constraints.feasible import Feasible
 from .._policies.given import policy_name, table_for
 from .._policies.layers import Layers, Shift
 from .._policies.results import ALL_SWEEPS, ResultBuilder
-from .._policies.rule import Rule, check_policy_class, constraint_attrs, rule_of
+from .._policies.rule import Rule, check_policy_class, rule_of
 from .._rewards.model import PAIR_DIMS, Rewards
 from .._rewards.registry import rewards_of, unchecked_rewards
 from .._rewards.warnings import warn_of_no_overlap, warn_of_saturation, warn_of_thin_baseline
@@ -114,9 +115,12 @@ def warn_of_absent_actions(folds: Folds) -> None:
 
 
 def extended_table(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
-    """The rule's table on all contexts, and the mask of those that it cannot place, which follow the baseline."""
+    """The rule's table on all contexts, and the mask of those that it cannot place, which follow the baseline.
+
+    Even those get no action that they are not allowed.
+    """
     unseen = rule.unseen(seen, contexts)
-    table = baseline.copy()
+    table = rule.eligibility.obeyed(baseline, contexts).copy()
     if len(known := np.flatnonzero(~unseen)):
         table[known] = rule.probabilities(contexts.take(known))
     return table, unseen
@@ -174,7 +178,7 @@ class Procedure:
             procedure.baseline = xr.DataArray(table_for(baseline, rewards), coords, PAIR_DIMS)
         return procedure
 
-    def learn(self, rewards: Rewards, warn: bool = False) -> tuple[list[Rule], Floats]:
+    def learn(self, log: LogData, rewards: Rewards, warn: bool = False) -> tuple[list[Rule], Floats]:
         """The rule at each step, and its worst-case and nominal value on the same rows, as (step, 2)."""
         for_advantage = self.objective == "advantage"
         layers = Layers(rewards, self.shift, with_effect=for_advantage)
@@ -183,7 +187,8 @@ class Procedure:
         if warn:
             warn_of_saturation(rewards, layer, self.shift.reward_set)
         old = table_for(self.baseline, rewards) if for_advantage else None
-        rules = layers.learn(self.policy_class, self.constraints, self.seed, old)
+        feasible = Feasible.of(self.constraints, Setting(layout, log, rewards.pools_contexts))
+        rules = layers.learn(self.policy_class, feasible, self.seed, old)
         values = []
         for rule, objective in zip(rules, layers.objectives(), strict=True):
             table = rule.probabilities(layout.contexts)
@@ -194,7 +199,7 @@ class Procedure:
     def learn_without(self, part: LogData, name: str) -> tuple[list[Rule], Floats]:
         """Learn from the rows outside a fold. An error gives the fold's ``name``."""
         try:
-            return self.learn(unchecked_rewards(part, self.reward_model))
+            return self.learn(part, unchecked_rewards(part, self.reward_model))
         except ValueError as error:
             raise ValueError(f"No policy could be learned without {name}. {error}") from error
 
@@ -261,7 +266,7 @@ def held_out_result(
         procedure = procedure.against(baselines[first], rewards)
         intervals = Intervals(log, rewards, shift, confidence)
         if fit is None:
-            whole, in_sample = procedure.learn(rewards, warn=True)
+            whole, in_sample = procedure.learn(log, rewards, warn=True)
         else:
             whole, in_sample = [rule_of(fit)], _in_sample_values(fit, rewards)
         warn_of_absent_actions(split)

@@ -33,6 +33,8 @@ from .._rewards.warnings import warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import count_steps
 from .advantage import AdvantageObjective
+from .constraints.base import Amounts
+from .constraints.feasible import Feasible
 from .objective import RobustObjective, context_steps
 from .rule import PolicyClass, Rule
 
@@ -122,19 +124,18 @@ class Means:
     """A policy's means over the whole population, from no shift to the worst case.
 
     ``nominal`` has no shift, and ``rewards_shifted`` has only that of the rewards. ``worst`` has both, at
-    each context step. ``action_share`` is the share of the nominal population that gets each action.
+    each context step.
     """
 
     nominal: Floats
     rewards_shifted: Floats
     worst: list[Solution]
-    action_share: Floats
 
     @classmethod
     def of(cls, values: Pieces[ContextValues], worst: list[Solution]) -> Self:
         """The means of the `policy_values` of every piece of the population, given their worst cases."""
-        rewards_shifted, nominal, action_share = _nominal_means(values)
-        return cls(nominal, rewards_shifted, worst, action_share)
+        rewards_shifted, nominal = _nominal_means(values)
+        return cls(nominal, rewards_shifted, worst)
 
     @property
     def value(self) -> Floats:
@@ -189,19 +190,25 @@ def _stacked(
 
 
 def policy_values(policies: list[Policy], shift: Shift, piece: SolvedContexts) -> ContextValues:
-    """Each context's value under a policy. The sums are its value with no shift of rewards, and the actions' shares.
+    """Each context's value under a policy. The one sum is its value with no shift of rewards.
 
     One policy serves every step of the sweeps. Several are one for each, with the inner step moving fastest.
     """
     steps = [reward_step for reward_step, _ in shift.inner_steps]
     values = []
     nominal = []
-    shares = []
     for table, met in _cases(policies, steps, piece):
         values.append(_expected(table, piece.worst.q[met]))
         nominal.append(piece.mass @ context_values(table, piece.worst.nominal_q))
-        shares.append(piece.mass @ table)
-    return _stacked(piece, steps, values, nominal, shares)
+    return _stacked(piece, steps, values, nominal)
+
+
+def _savings(policies: list[Policy], amounts: Amounts, shift: Shift, piece: SolvedContexts) -> ContextValues:
+    """Each context's mean of some amounts under a policy, negated so that its worst case is the largest."""
+    steps = [reward_step for reward_step, _ in shift.inner_steps]
+    savings = -amounts(piece.contexts)
+    values = [(table * savings).sum(axis=1)[None] for table, _ in _cases(policies, steps, piece)]
+    return _stacked(piece, steps, values, [piece.mass @ each[0] for each in values])
 
 
 def _constant(table: Floats) -> Policy:
@@ -338,6 +345,20 @@ class Layers:
         _, nominal = _nominal_means(gains)
         return np.array([step.value for step in self.worst_means(gains)]), nominal
 
+    def largest_mean(self, policies: list[Policy], amounts: Amounts, under: UncertaintySet | None) -> Floats:
+        """The mean of some amounts under the policy of each step: the largest over a set of populations, or the nominal.
+
+        The set has one radius, or as many as the context set.
+        """
+        savings = self.population.map(partial(_savings, policies, amounts, self.shift), keep=under is not None)
+        if under is None:
+            return 0.0 - _nominal_means(savings)[0]
+        steps = context_steps(under)
+        layers = copy(self)
+        layers.shift = copy(self.shift)
+        layers.shift.context_steps = steps * (len(self.shift.context_steps) // len(steps))
+        return 0.0 - np.array([step.value for step in layers.worst_means(savings)])
+
     def objectives(self, baseline: Floats | None = None) -> list[RobustObjective]:
         """The guarantee on the listed contexts at each step, or the advantage over a ``baseline``'s table.
 
@@ -361,7 +382,7 @@ class Layers:
     def learn(
         self,
         policy_class: PolicyClass,
-        constraints: tuple[Any, ...],
+        feasible: Feasible,
         seed: int,
         baseline: Floats | None = None,
     ) -> list[Rule]:
@@ -370,14 +391,10 @@ class Layers:
         limits.refuse_large_sweep(self.shift.steps, contexts * actions, "pairs", learning=True)
         objectives = self.objectives(baseline)
         rules = {
-            objective: policy_class._learn(objective, constraints, np.random.default_rng(seed))
+            objective: policy_class._best(objective, feasible, seed)
             for objective in tracked(list(dict.fromkeys(objectives)), "Learning at each radius")
         }
         return [rules[objective] for objective in objectives]
-
-    def learned_outcome(self, rules: list[Rule], constraints: tuple[Any, ...]) -> Outcome:
-        """The outcome of the rules that `learn` gave. Layers that learn from a sample check the constraints here."""
-        return self.outcome([rule.probabilities for rule in rules], learned=True)
 
 
 def layers_of(

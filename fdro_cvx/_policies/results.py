@@ -14,7 +14,7 @@ from .._rewards.layout import Layout
 from .._rewards.model import PAIR_DIMS, RewardLayer, Rewards
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import price_names, swept_radii
-from .budget import budget_costs
+from .constraints.figures import LimitFigures
 from .layers import Layers, Outcome, Shift
 from .rule import Rule
 
@@ -57,6 +57,7 @@ class ResultBuilder:
         self.layout = layout
         self.variables: dict[str, tuple[Dims, Any]] = {}
         self.coords: dict[str, Any] = {}
+        self.long_names: dict[str, str] = {}
         self.attrs: dict[str, Any] = {"method": method}
         for layer, uncertainty_set in {
             "context": context_set,
@@ -147,12 +148,12 @@ class ResultBuilder:
         if outcome.vacuous_value is not None:
             self.attrs[VACUOUS_ATTR] = self.layout.signed(outcome.vacuous_value)
 
-    def add_mean_costs(self, constraints: tuple[Any, ...], action_share: Floats) -> None:
-        """Add what the policy of each step spends on each budget, if there are budgets."""
-        budgets, costs = budget_costs(constraints, self.layout.actions)
-        if budgets:
-            self.add("mean_cost", action_share @ costs.T, ("budget",), over=ALL_SWEEPS)
-            self.coords["budget"] = [repr(budget) for budget in budgets]
+    def add_limits(self, figures: LimitFigures) -> None:
+        """Add what the policy of each step makes of each limit."""
+        for name, (dim, data) in figures.variables.items():
+            self.add(name, data, (dim,), over=ALL_SWEEPS)
+        self.coords |= figures.labels
+        self.long_names |= figures.long_names
 
     def add_rules(self, rules: list[Rule]) -> None:
         """Add the parameters of the rule that was learned at each step."""
@@ -170,6 +171,7 @@ class ResultBuilder:
         if "action" not in used:
             labels.pop("action", None)
         coords = joined_coords(labels, self.coords)
+        long_names = self.long_names | dict(long_names or {})
         return result(
             self.variables, coords, warnings=warnings, long_names=long_names, **(self.attrs | dict(attrs))
         )

@@ -1,6 +1,7 @@
 """Evaluate and learn policies by a baseline."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,21 @@ from .._api.log import BanditLog, log_data
 from .._core.arrays import Floats
 from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
-from .._policies.budget import check_constraints
+from .._factored import robust_value
+from .._policies.constraints.base import Amounts, Setting, check_constraints
+from .._policies.constraints.feasible import Feasible
+from .._policies.constraints.figures import LimitFigures
+from .._policies.constraints.sweep import over_limits
 from .._policies.given import is_logging, policy_attrs, policy_table
+from .._policies.objective import context_steps
 from .._policies.results import ResultBuilder
 from .._policies.rule import PolicyClass, check_policy_class, fit_attrs
 from .._policies.softmax import Softmax
+from .._rewards.layout import Layout
 from .._rewards.overlap import overlap_of
+from .._rewards.registry import chosen_model
 from .._rewards.warnings import warn_of_no_overlap
+from .._sets.base import UncertaintySet
 from ._method import BaselineObjective, Method, Sample, check_method, logging_policy
 
 _DEFAULT_CLASS = Softmax()
@@ -36,6 +45,14 @@ def _builder(method: Method, estimate: BaselineObjective, policy: Floats) -> Res
     builder.add_direction()
     builder.attrs["propensities"] = estimate.sample.propensities
     return builder
+
+
+def _largest_mean(layout: Layout, policy: Floats, amounts: Amounts, under: UncertaintySet | None) -> Floats:
+    """The policy's mean of some amounts: the largest over a set of populations, or the nominal."""
+    costs = (policy * amounts(layout.contexts)).sum(axis=1)
+    if under is None:
+        return np.atleast_1d(layout.context_probability @ costs)
+    return 0.0 - robust_value(-costs, layout.population, context_steps(under)[0]).value
 
 
 def evaluate_policy(log: BanditLog, policy: Any, *, method: Method) -> xr.Dataset:
@@ -118,12 +135,17 @@ def learn_policy(
     policy_class = check_policy_class(policy_class)
     constraints = check_constraints(constraints)
     seed = whole_number(seed, "seed")
-    with recorded_warnings() as warnings:
-        estimate = method._objective(Sample(data))
-        layout = estimate.layout
-        rule = policy_class._learn(estimate, constraints, np.random.default_rng(seed))
-        policy = rule.probabilities(layout.contexts)
-        builder = _builder(method, estimate, policy)
-    builder.add_rules([rule])
-    builder.add_mean_costs(constraints, layout.context_probability @ policy)
-    return builder.dataset(warnings, fit_attrs(policy_class, rule, constraints, seed), rule.long_names)
+
+    def fit_within(limits: tuple[Any, ...]) -> xr.Dataset:
+        with recorded_warnings() as warnings:
+            estimate = method._objective(Sample(data))
+            layout = estimate.layout
+            feasible = Feasible.of(limits, Setting(layout, data, chosen_model(data, "auto") == "fitted"))
+            rule = policy_class._best(estimate, feasible, seed)
+            policy = rule.probabilities(layout.contexts)
+            builder = _builder(method, estimate, policy)
+            builder.add_rules([rule])
+            builder.add_limits(LimitFigures.of(feasible, partial(_largest_mean, layout, policy), None))
+        return builder.dataset(warnings, fit_attrs(policy_class, rule, limits, seed), rule.long_names)
+
+    return over_limits(constraints, fit_within)

@@ -13,8 +13,8 @@ from ..._core.progress import tracked
 from ..._data.contexts import Contexts
 from ..._data.frames import candidates
 from ..._data.log import LogData
+from ..._policies.constraints.base import constraint_attrs
 from ..._policies.given import is_logging, table_for
-from ..._policies.rule import constraint_attrs
 from ..._rewards.model import Rewards
 from ..._rewards.registry import rewards_of
 from ..._sets.kl import KLBall
@@ -114,7 +114,7 @@ def learned_policy(procedure: Procedure, populations: Populations, baseline: Sco
         )
     to_beat = "logging" if baseline.local.logging else sites.blind_table(baseline.table)
     procedure = procedure.against(to_beat, populations.rewards)
-    (whole,), _ = procedure.learn(populations.rewards, warn=True)
+    (whole,), _ = procedure.learn(log, populations.rewards, warn=True)
     fallback = baseline.local.table + baseline.local.logging * populations.smooth_logging
     table = fallback.copy()
     unseen = np.zeros(len(table), dtype=bool)

@@ -114,6 +114,11 @@ def _inner_table(feasible: Feasible, level: Integers) -> tuple[bool, Floats | No
     return found.floor > (_SOLVER_ERROR if feasible.functions else _ROUNDING), found.table
 
 
+def has_conflict(feasible: Feasible, level: Integers) -> bool:
+    """Whether it is proved that no (level, action) table meets the constraints."""
+    return _inner_table(feasible, level)[0]
+
+
 def irreducible(feasible: Feasible, fails: Callable[[Feasible], bool]) -> Feasible:
     """Those of some failing constraints that still fail together, but not once any one of them is left out."""
     items = list(feasible.items)
@@ -163,10 +168,10 @@ def inner_table(feasible: Feasible, level: Integers) -> Floats | None:
 
     ``level`` numbers the groups of contexts that the policy cannot tell apart.
     """
-    has_conflict, table = _inner_table(feasible, level)
-    if not has_conflict:
+    is_empty, table = _inner_table(feasible, level)
+    if not is_empty:
         return table
-    culprits = irreducible(feasible, lambda some: _inner_table(some, level)[0])
+    culprits = irreducible(feasible, lambda some: has_conflict(some, level))
     sees_all = level.max() + 1 == len(level)
-    columns_would_help = not (sees_all or culprits.functions or _inner_table(culprits, np.arange(len(level)))[0])
+    columns_would_help = not (sees_all or culprits.functions or has_conflict(culprits, np.arange(len(level))))
     raise _conflict(culprits, level, ", or let the policy see more columns" * columns_would_help)

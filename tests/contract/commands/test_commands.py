@@ -267,7 +267,7 @@ JSON_KEYS = {
         + " held_out_advantage_estimate held_out_advantage_lower held_out_advantage_upper"
     ),
     "learn --policy-class table --folds 0 --budget 0.5 --budget-cost call=1": (
-        f"{POLICY} policy_class policy_columns seed optimality_gap constraints mean_cost"
+        f"{POLICY} policy_class policy_columns seed optimality_gap constraints mean_cost worst_cost"
     ),
     "verify --policy call": (
         f"{SOLVED} policy_name tolerance primal_value dual_value gap certified context_gap largest_reward_gap "
