@@ -1,7 +1,7 @@
 """A log from partitions, in the smallest store that can hold it."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from typing import Any, NoReturn
@@ -9,20 +9,21 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._core import limits
-from .._core.arrays import totals
+from .._core.arrays import Floats, Integers, totals
 from .._core.progress import progress
 from .._data.build import NO_ROWS, Repeats, checked_log
-from .._data.log import LogData, Source
+from .._data.frames import find_columns
+from .._data.log import CHANGED, Levels, LogData, Numbering, Source, as_labels
 from .._data.reading.folder import Folder, MarksNeededError
 from .._data.reading.tables import ReadOptions
 from .._data.roles import Roles
+from .._data.store import Store
 from .cluster import require
 from .origin import FolderOrigin, FrameOrigin, Origin
-from .partitions import Partitions, task
 from .rows import Coder, Part, PartitionedRows, add_up
 from .sampling import read_population
 from .store import ListedStore, PopulationStore
-from .summaries import CHANGED, Summary, merge_summaries, summarize, summarized_columns
+from .summaries import Lookup, Summaries, Summary, merge_summaries, summarize, summarized_columns
 
 
 def _not_read(header: list[Any], place: int, labels: bool) -> NoReturn:
@@ -32,83 +33,145 @@ def _not_read(header: list[Any], place: int, labels: bool) -> NoReturn:
     )
 
 
-class _Reading:
-    """The partitions of an origin on their way to a log."""
+@dataclass(frozen=True, eq=False)
+class _Request:
+    """What to read from an origin. With ``by``, each row's fold is its level of that column by the ``numbering``."""
 
-    def __init__(self, origin: Origin, roles: Roles, drop_missing: bool) -> None:
-        self.origin = origin
-        self.roles = roles
-        self.drop_missing = drop_missing
-        places, self.marked = origin.find(roles)
-        self.frames = origin.partitions(roles, places)
-        self.source = Source(origin.header, roles.rebuilt(places), partial(_not_read, origin.header))
+    origin: Origin
+    roles: Roles
+    drop_missing: bool
+    by: str | None = None
+    numbering: Numbering = as_labels
+
+    def widened(self, roles: Roles) -> Roles:
+        """The roles by which frames are read and typed, in which the column of levels counts as a context."""
+        if self.by is None or self.by in roles.names:
+            return roles
+        return replace(roles, context=(*roles.context, self.by))
+
+    def read(self) -> "_Reading":
+        """Read the partitions, for a second time if their numbers prove to need the marks of all."""
+        with progress("Reading the partitions"):
+            with suppress(MarksNeededError):
+                return _Reading(self)
+            self.origin.find_marks(self.widened(self.roles))
+            return _Reading(self)
+
+    def levels(self, name: str, numbering: Numbering) -> Levels:
+        """The log read again, with the levels of any column."""
+        places = find_columns(self.origin.header, [*self.roles.names, name])
+        # A column that the log reads already may go by another spelling there.
+        by = next(known for known, place in places.items() if place == places[name])
+        reading = replace(self, by=by, numbering=numbering).read()
+        return replace(reading.levels, log=reading.log)
+
+    def with_columns(self, names: list[str]) -> Store:
+        """The store of the log read again, with only these context columns."""
+        return replace(self, roles=replace(self.roles, context=tuple(names))).read().log.store
+
+
+class _Reading:
+    """The ``log`` that a request asks for. If that names a column, ``levels`` has its labels."""
+
+    levels: Levels
+
+    def __init__(self, request: _Request) -> None:
+        self.request = request
+        self.origin = origin = request.origin
+        self.roles = roles = request.roles
+        places, self.marked = origin.find(request.widened(roles))
+        self.frames = origin.partitions(request.widened(roles), places)
+        self.columns = summarized_columns(roles, request.by)
+        log = self._log()
+        load = partial(_not_read, origin.header)
+        source = Source(origin.header, roles.rebuilt(places), load, read_by=request.levels)
+        self.log = replace(log, notes=(*origin.notes, *log.notes), source=source)
 
     def _checked(self, summary: Summary, roles: Roles) -> LogData:
         """The log of a summary's rows, which stand for all, checked and cleaned exactly as a frame's are."""
-        frame, _ = self.origin.typed(summary.frame, roles, self.marked)
+        frame, _ = self.origin.typed(summary.frame, self.request.widened(roles), self.marked)
         repeats = Repeats(summary.copies, summary.count)
-        return checked_log(frame, roles, self.marked, self.drop_missing, self.source, repeats)
+        source = Source.of_frame(frame, {})
+        return checked_log(frame, roles, self.marked, self.request.drop_missing, source, repeats)
 
-    def _coded(
-        self, log: LogData, summary: Summary, names: list[str], reason: str
-    ) -> tuple[Coder, PartitionedRows]:
-        """Give every row the pair that its kind has in the summary's log, and leave it in its partition."""
-        kept = slice(None) if log.source.kept is None else log.source.kept
-        pair = np.full(len(summary.frame), -1)
-        pair[kept] = log.rows.pair(len(log.actions))
-        coder = Coder(self.roles, names, summary.frame, pair, self.origin.text)
+    def _in_levels(self, log: LogData) -> LogData:
+        """A summary's log, with its rows in the levels that were asked for, if any were."""
+        if self.request.by is None:
+            return log
+        marked = replace(log.roles, categorical=tuple(self.marked))
+        self.levels = replace(log, roles=marked).by(self.request.by, self.request.numbering)
+        return replace(log, store=self.levels.log.store)
+
+    def _lookup(self, log: LogData, summary: Summary, names: list[str], codes: Integers) -> Lookup:
+        """The lookup of one code for each row of a summary's log. It gives −1 for rows that the log left out."""
+        table = np.full(len(summary.frame), -1)
+        table[slice(None) if log.source.kept is None else log.source.kept] = codes
+        return Lookup(self.roles, names, summary.frame, table)
+
+    def _strata(self, summary: Summary | str) -> tuple[Lookup | None, Floats]:
+        """From the last summary, the lookup of any levels, and the number of rows of each (fold, action)."""
+        if not isinstance(summary, Summary):
+            raise ValueError(f"The log has too many levels of {self.request.by!r}: {summary}. Group them.")
+        log = self._in_levels(self._checked(summary, replace(self.roles, context=())))
+        rows = log.rows
+        copies = summary.copies if log.source.kept is None else summary.copies[log.source.kept]
+        if rows.fold is None:
+            return None, totals(rows.action, copies)[None]
+        actions = len(log.actions)
+        strata = totals(rows.fold * actions + rows.action, copies, len(self.levels.labels) * actions)
+        return self._lookup(log, summary, self.columns[-1], rows.fold), strata.reshape(-1, actions)
+
+    def _coded(self, log: LogData, summaries: Summaries, number: int) -> tuple[Coder, PartitionedRows]:
+        """Give every row the pair that its kind has in the log of one of the summaries, and leave it where it is."""
+        summary = summaries[number]
+        assert isinstance(summary, Summary)
+        fold, strata = self._strata(summaries[-1])
+        pair = self._lookup(log, summary, self.columns[number], log.rows.pair(len(log.actions)))
+        coder = Coder(self.roles, pair, fold, self.origin.text)
         parts = self.frames.map(partial(Part.of, coder), keep=True)
         sums = add_up(parts, log.contexts.size * len(log.actions))
         if sum(sums.partition_rows) != log.store.size:
             raise ValueError(CHANGED)
-        action_rows = totals(log.rows.action, summary.copies[kept])
-        return coder, PartitionedRows(parts, Part.of(coder, summary.frame[:0]), sums, action_rows, reason)
+        blank = Part.of(coder, summary.frame[:0])
+        return coder, PartitionedRows(parts, blank, sums, strata, str(summaries[number - 1]))
 
     def _log(self) -> LogData:
         roles = self.roles
-        if not (summaries := self.frames.reduce(partial(summarize, roles), partial(merge_summaries, roles))):
+        summaries = self.frames.reduce(
+            partial(summarize, roles, self.columns), partial(merge_summaries, roles, self.columns)
+        )
+        if not summaries:
             raise ValueError(NO_ROWS)
-        by_row, by_pair, by_action = summaries
-        _, pair_names, action_names = summarized_columns(roles)
+        by_row, by_pair, by_action = summaries[:3]
         if isinstance(by_row, Summary):
-            return self._checked(by_row, roles)
+            return self._in_levels(self._checked(by_row, roles))
+        if not isinstance(by_action, Summary):
+            raise ValueError(
+                f"Column {roles.single['action']!r} has more than {limits.SUMMARY_VALUES:,} distinct values, so it "
+                "looks like an ID. The action is one of a few choices: name that column, or group a dose or a "
+                "price into bands."
+            )
         if isinstance(by_pair, Summary):
             log = self._checked(by_pair, roles)
-            _, rows = self._coded(log, by_pair, pair_names, by_row)
-            cells = rows.totals.cells((log.contexts.size, len(log.actions)))
-            return replace(log, store=ListedStore(rows, log.contexts, cells))
-        if isinstance(by_action, Summary):
-            log = self._checked(by_action, replace(roles, context=()))
-            coder, rows = self._coded(log, by_action, action_names, by_pair)
-            population = read_population(self.origin, self.frames, coder, self.marked, rows, log.actions)
-            notes = (
-                *log.notes,
-                *(f"In the sample: {note}" for note in population.notes if note not in log.notes),
-            )
-            return replace(log, store=PopulationStore(rows, population), roles=roles, notes=notes)
-        raise ValueError(
-            f"Column {roles.single['action']!r} has more than {limits.SUMMARY_VALUES:,} distinct values, so it looks "
-            "like an ID. The action is one of a few choices: name that column, or group a dose or a price into bands."
+            _, rows = self._coded(log, summaries, 1)
+            return replace(log, store=ListedStore.of(rows, log.contexts))
+        log = self._checked(by_action, replace(roles, context=()))
+        coder, rows = self._coded(log, summaries, 2)
+        population = read_population(self.origin, self.frames, coder, self.marked, rows, log.actions)
+        notes = (
+            *log.notes,
+            *(f"In the sample: {note}" for note in population.notes if note not in log.notes),
         )
-
-    def log(self) -> LogData:
-        """The log, whose notes begin with the origin's."""
-        with progress("Reading the partitions"):
-            log = self._log()
-        return replace(log, notes=(*self.origin.notes, *log.notes))
+        store = PopulationStore(rows, population, self.request.with_columns)
+        return replace(log, store=store, roles=roles, notes=notes)
 
 
 def read_dask_frame(frame: Any, roles: Roles, drop_missing: bool) -> LogData:
     """The log of a Dask DataFrame."""
-    return _Reading(FrameOrigin(frame), roles, drop_missing).log()
+    return _Request(FrameOrigin(frame), roles, drop_missing).read().log
 
 
 def read_folder(path: str | PathLike[str], options: ReadOptions, roles: Roles, drop_missing: bool) -> LogData:
     """The log of the files in a folder, or of those that a glob names."""
     require()
-    folder = Folder(path, options, roles)
-    with suppress(MarksNeededError):
-        return _Reading(FolderOrigin(folder), roles, drop_missing).log()
-    shown = Partitions([task(read) for read in folder.mark_readers(roles)]).collect()
-    folder.marks = frozenset().union(*shown)
-    return _Reading(FolderOrigin(folder), roles, drop_missing).log()
+    return _Request(FolderOrigin(Folder(path, options, roles)), roles, drop_missing).read().log

@@ -19,6 +19,7 @@ from .._core.pieces import Pieces
 from .._core.progress import progress
 from .._core.solution import Solution
 from .._data.log import LogData
+from .._data.store import MemoryStore
 from .._policies.budget import budget_costs
 from .._policies.given import is_logging, policy_table
 from .._policies.layers import (
@@ -34,29 +35,23 @@ from .._policies.layers import (
 from .._policies.rule import PolicyClass, Rule, rule_of
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer
-from .._rewards.registry import once_per_log, rewards_of
+from .._rewards.registry import rewards_of
 from .ascent import gradient_ascent
 from .kl_passes import Passes
 from .partitions import Partitions
 from .rows import PartitionedRows
-from .sampling import WeightedContexts
 
 
-def _sample_log(log: LogData) -> LogData:
-    return log.with_store(log.store.sample)
-
-
-def _solved(
-    model: ModelledRewards, shift: Shift, with_effect: bool, piece: WeightedContexts
-) -> SolvedContexts:
+def _solved(model: ModelledRewards, shift: Shift, with_effect: bool, piece: MemoryStore) -> SolvedContexts:
     """A partition's reward layer. The workers keep it, so it has no multipliers, and the nominal Q only once."""
-    solved = SolvedContexts.of(model.on(piece.contexts, piece.mass), shift, with_effect)
+    mass = piece.rows.mass
+    solved = SolvedContexts.of(model.on(piece.contexts, mass), shift, with_effect)
 
     def lean(layer: RewardLayer) -> RewardLayer:
         return RewardLayer(layer.q, solved.worst.nominal_q, None)
 
     effect = solved.effect and (lean(solved.effect[0]), lean(solved.effect[1]))
-    return SolvedContexts(piece.contexts, piece.mass, lean(solved.worst), effect)
+    return SolvedContexts(piece.contexts, mass, lean(solved.worst), effect)
 
 
 def _inner_steps(piece: ContextValues) -> int:
@@ -86,7 +81,7 @@ class PartitionedLayers(Layers):
         if not shift.context_set._is_tilt:
             need = f"The context set {shift.context_set!r} needs a table of all contexts"
             raise rows.refusal(need, "Use a KLBall, or round the context columns")
-        rewards = rewards_of(once_per_log(log, "sample", _sample_log), reward_model)
+        rewards = rewards_of(log.listed, reward_model)
         if not rewards.pools_contexts:
             raise rows.refusal(
                 "The empirical reward model needs a table of all contexts", "Use reward_model='fitted'"
@@ -94,7 +89,7 @@ class PartitionedLayers(Layers):
         super().__init__(rewards, shift, with_effect)
         self._contexts = contexts
         self._is_all_sampled = log.store.sample.size == log.store.size
-        self.attrs = log.store.sample_attrs(self.attrs | {"rows": log.store.size})
+        self.attrs = log.store.sample_attrs(self.attrs)
         self.attrs["notes"] += (
             " The variables along 'context' describe that sample, and the others the whole log."
         )

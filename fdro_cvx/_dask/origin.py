@@ -52,6 +52,10 @@ class Origin:
         """Rows from any partitions as the log takes them, and how each text column writes its numbers."""
         return frame, {}
 
+    def find_marks(self, roles: Roles) -> None:
+        """Find the decimal marks that all partitions show, once reading has raised `MarksNeededError`."""
+        raise NotImplementedError
+
 
 class FrameOrigin(Origin):
     """A Dask DataFrame."""
@@ -86,3 +90,7 @@ class FolderOrigin(Origin):
         self, frame: pd.DataFrame, roles: Roles, marked: set[str]
     ) -> tuple[pd.DataFrame, dict[str, Notation]]:
         return self._folder.parse(frame, roles, marked)
+
+    def find_marks(self, roles: Roles) -> None:
+        shown = Partitions([task(read) for read in self._folder.mark_readers(roles)]).collect()
+        self._folder.marks = frozenset().union(*shown)

@@ -1,5 +1,6 @@
 """Checked rows that stay in their partitions: their totals, and their regrouping by pair or by cluster."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Self
@@ -20,7 +21,7 @@ from .._data.rows import Rows
 from .._data.store import MOST_OUTCOMES, Cells, effective_sizes
 from .._factored import empirical_rewards
 from .partitions import Partitions, joined
-from .summaries import locate
+from .summaries import Lookup
 
 # A regrouped partition holds about this many rows, or else one pair or one cluster.
 _ROWS = 1_000_000
@@ -42,28 +43,28 @@ def _cluster_keys(column: pd.Series, from_file: bool) -> Integers:
     return (keys >> np.uint64(1)).astype(np.int64)[codes]
 
 
+def with_numbered_clusters(rows: Rows) -> Rows:
+    """Rows whose clusters are keys, with those numbered from 0."""
+    return rows if rows.cluster is None else replace(rows, cluster=pd.factorize(rows.cluster)[0])
+
+
 @dataclass(frozen=True, eq=False)
 class Coder:
     """Turns a partition's frame into checked rows, by what the checks decided for a summary of the whole log.
 
-    ``known`` is that summary by the columns ``names``. ``pair`` has the pair of each of its rows, or −1
-    if rows of that kind are left out. ``text`` names the columns that a file holds as text.
+    ``pair`` gives a row's pair, or −1 if rows of its kind are left out, and ``fold`` gives its level of a
+    column, if one was asked for. ``text`` names the columns that a file holds as text.
     """
 
     roles: Roles
-    names: list[str]
-    known: pd.DataFrame
-    pair: Integers
+    pair: Lookup
+    fold: Lookup | None
     text: frozenset[str]
 
     def kept(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
         """The rows of a partition that the log keeps, and their pairs."""
-        if not len(frame):
-            return frame, np.empty(0, dtype=np.int64)
-        pair = self.pair.astype(code_type(int(self.pair.max())))[
-            locate(self.known, self.roles, self.names, frame)
-        ]
-        return (frame, pair) if pair.min() >= 0 else (frame.iloc[pair >= 0], pair[pair >= 0])
+        pair = self.pair(frame)
+        return (frame, pair) if pair.min(initial=0) >= 0 else (frame.iloc[pair >= 0], pair[pair >= 0])
 
     def numbers(self, frame: pd.DataFrame, role: str) -> Floats | None:
         """The column that plays a role, if one does."""
@@ -76,6 +77,7 @@ class Coder:
         if (name := self.roles.single.get("cluster")) is not None:
             keys = _cluster_keys(frame[name], name in self.text) if len(frame) else np.empty(0, np.int64)
             columns["cluster"] = keys
+        columns["fold"] = self.fold and self.fold(frame)
         return {role: column for role, column in columns.items() if column is not None}
 
 
@@ -91,6 +93,7 @@ class Part:
     weight: Floats | None = None
     cluster: Integers | None = None
     propensity: Floats | None = None
+    fold: Integers | None = None
 
     @classmethod
     def of(cls, coder: Coder, frame: pd.DataFrame) -> Self:
@@ -107,19 +110,37 @@ class Part:
         columns = {role: column[row] for role, column in columns.items()}
         return cls(pair[starts], np.append(starts, len(row)), row, **columns)
 
+    @property
+    def pair(self) -> Integers:
+        """Each row's pair."""
+        return np.repeat(self.pairs, np.diff(self.offsets))
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """What it holds of each row besides its pair, by the names of the fields of `Rows`."""
+        columns = {role: getattr(self, role) for role in (*QUANTITIES, "cluster", "fold")}
+        return {role: column for role, column in columns.items() if column is not None}
+
+    def take(self, kept: Array) -> Self:
+        """The rows in a mask."""
+        rows = np.flatnonzero(kept)
+        offsets = np.searchsorted(rows, self.offsets)
+        held = np.flatnonzero(np.diff(offsets))
+        columns = {role: column[rows] for role, column in self.columns.items()}
+        return type(self)(self.pairs[held], np.append(offsets[held], len(rows)), self.row[rows], **columns)
+
     def frame(self) -> pd.DataFrame:
-        """The rows as a frame of their pair, reward, count, weight and cluster, which Dask can regroup."""
-        columns = {role: getattr(self, role) for role in ("reward", "count", "weight", "cluster")}
-        held = {role: column for role, column in columns.items() if column is not None}
-        return pd.DataFrame({"pair": self.batch.repeat(self.pairs), **held}, copy=False)
+        """The rows as a frame of their pair and their `columns`, which Dask can regroup."""
+        return pd.DataFrame({"pair": self.pair, **self.columns}, copy=False)
 
     def rows(self, actions: int) -> Rows | None:
-        """The rows without their propensities, and with their clusters numbered from 0. None if there are none."""
+        """The rows, with their clusters numbered from 0. None if there are none."""
         if not len(self.reward):
             return None
-        context, action = map(self.batch.repeat, np.divmod(self.pairs, actions))
-        cluster = None if self.cluster is None else pd.factorize(self.cluster)[0]
-        return Rows(context, action, self.reward, None, self.count, self.weight, cluster)
+        context, action = (
+            np.repeat(codes, np.diff(self.offsets)) for codes in np.divmod(self.pairs, actions)
+        )
+        return with_numbered_clusters(Rows(context, action, **self.columns))
 
     def __sizeof__(self) -> int:
         """The bytes of all columns, by which Dask decides when to spill to disk."""
@@ -203,7 +224,7 @@ def add_up(parts: Partitions, pairs: int) -> Totals:
 
 
 def _of_pairs(chosen: Array, part: Part) -> pd.DataFrame:
-    return part.frame()[part.batch.repeat(chosen[part.pairs])]
+    return replace(part, propensity=None).frame()[chosen[part.pair]]
 
 
 def _sorted(frame: pd.DataFrame) -> Part:
@@ -223,15 +244,16 @@ def _pair_edges(rows: Floats) -> list[int]:
 class PartitionedRows:
     """The ``parts`` of a log whose distinct rows are too many to count, for a ``reason``.
 
-    ``blank`` is a part with no rows, and ``action_rows`` has the number of rows of each action.
+    ``blank`` is a part with no rows, and ``stratum_rows`` has the number of rows of each (fold, action)
+    as they were read, when all rows without a level were in one fold.
     """
 
     parts: Partitions
     blank: Part
     totals: Totals
-    action_rows: Floats
+    stratum_rows: Floats
     reason: str
-    _by_pair: dict[bytes, Partitions] = field(default_factory=dict)
+    _by_pair: dict[bytes, Partitions] = field(default_factory=dict, init=False)
 
     def refusal(self, need: str, remedy: str | None = None) -> ValueError:
         """The error for work that would have to gather the rows."""
@@ -257,17 +279,24 @@ class PartitionedRows:
         edges = _pair_edges(rows)
         if (key := np.packbits(rows > 0).tobytes()) not in self._by_pair:
             frames = self.parts.map(partial(_of_pairs, rows > 0))
-            self._by_pair[key] = frames.shuffled(self.blank.frame(), "pair", edges).map(_sorted, keep=True)
+            blank = _of_pairs(rows > 0, self.blank)
+            self._by_pair[key] = frames.shuffled(blank, "pair", edges).map(_sorted, keep=True)
         return self._by_pair[key], edges
+
+    def frames_by_cluster(self, frames: Partitions, blank: pd.DataFrame) -> Partitions:
+        """Frames of these rows with the columns of ``blank``, regrouped so that each has whole clusters."""
+        # The clusters' keys are hashes, so equal ranges of them hold about equally many rows.
+        runs = sum(self.totals.partition_rows) // _ROWS + 1
+        return frames.shuffled(blank, "cluster", [(2**63 - 1) * run // runs for run in range(runs + 1)])
 
     @cached_property
     def by_cluster(self) -> Partitions:
         """The rows in parts of whole clusters."""
         if self.blank.cluster is None:
             return self.parts
-        # The clusters' keys are hashes, so equal ranges of them hold about equally many rows.
-        runs = sum(self.totals.partition_rows) // _ROWS + 1
-        edges = [(2**63 - 1) * run // runs for run in range(runs + 1)]
-        return (
-            self.parts.map(Part.frame).shuffled(self.blank.frame(), "cluster", edges).map(_sorted, keep=True)
-        )
+        return self.frames_by_cluster(self.parts.map(Part.frame), self.blank.frame()).map(_sorted, keep=True)
+
+    def changed(self, change: Callable[[Part], Part], pairs: int, keep: bool = False) -> Self:
+        """The rows that a function makes of each part, which lie in so many ``pairs``."""
+        parts = self.parts.map(change, keep=keep)
+        return replace(self, parts=parts, blank=change(self.blank), totals=add_up(parts, pairs))

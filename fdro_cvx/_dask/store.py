@@ -1,24 +1,27 @@
 """The two kinds of `Store` whose rows stay in their partitions: one lists its contexts, and one has too many."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from .._core import limits
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Floats, Integers
 from .._core.pieces import Pieces
+from .._data.codes import code_type
 from .._data.contexts import Contexts
 from .._data.frames import counted
-from .._data.rows import Rows
-from .._data.store import Cells, MemoryStore
+from .._data.rows import Rows, in_folds
+from .._data.store import EMPTY_PART, MODEL_RESTS, Cells, MemoryStore, Store, constant, merged_contexts
 from .._policies.layers import Layers
 from .._rewards.empirical import EmpiricalRewards
+from .folds import in_random_folds
+from .gathering import gathered_rows
 from .layers import PartitionedLayers
 from .rewards import PartitionedRewards
-from .rows import Part, PartitionedRows
+from .rows import Part, PartitionedRows, with_numbered_clusters
 from .sampling import Population, sampled_rows
 
 T = TypeVar("T")
@@ -54,40 +57,112 @@ class _PartitionedStore:
     def sample(self) -> MemoryStore:
         raise NotImplementedError
 
-    def sample_attrs(self, attrs: dict[str, Any]) -> dict[str, Any]:
+    def sample_attrs(self, attrs: dict[str, Any], what: str = MODEL_RESTS) -> dict[str, Any]:
         rows = self.sample.size
-        note = f"The reward model, and any interval, rests on a sample of {rows:,} of the {attrs['rows']:,} rows."
-        return attrs | {"sampled_rows": rows, "notes": "\n".join(filter(None, [attrs.get("notes"), note]))}
+        note = f"{what} on a sample of {rows:,} of the {self.size:,} rows."
+        notes = "\n".join(dict.fromkeys([*attrs.get("notes", "").splitlines(), note]))
+        return attrs | {"rows": round(self.total_count), "sampled_rows": rows, "notes": notes}
 
     def pair_obstacle(self) -> str | None:
         if self.partitioned.largest_pair <= limits.GATHERED_ROWS:
             return None
         return f"needs each pair's rows on one worker, and one pair has more than {limits.GATHERED_ROWS:,}"
 
-    def compacted(self) -> Self:
+    def compacted(self, *, propensities: bool = False) -> Self:
         # Merging would sort every partition on every pass, or keep a second copy of the log on the workers.
         return self
 
 
+def _piece(contexts: Contexts, actions: int, part: Part) -> MemoryStore | None:
+    return (rows := part.rows(actions)) and MemoryStore(rows, contexts, actions)
+
+
+def _of_folds(chosen: Array, part: Part) -> Part:
+    return replace(part, fold=None).take(chosen[part.fold])
+
+
+def _rows_recoded(context: Integers, chosen: Array | None, rows: Rows) -> Rows:
+    """Rows with a new number for each context. With a mask, they are those of the ``chosen`` folds."""
+    if chosen is not None:
+        rows = with_numbered_clusters(replace(rows, fold=None).take(chosen[rows.fold]))
+    return replace(rows, context=context[rows.context])
+
+
+def _recoded(context: Integers, actions: int, part: Part) -> Part:
+    """The same rows, with a new number for each context."""
+    pairs = context[part.pairs // actions] * actions + part.pairs % actions
+    if (np.diff(pairs) > 0).all():
+        return replace(part, pairs=pairs)
+    recoded = Part.of_columns(replace(part, pairs=pairs.astype(code_type(pairs.max()))).pair, **part.columns)
+    return replace(recoded, row=part.row[recoded.row])
+
+
 @dataclass(frozen=True, eq=False)
 class ListedStore(_PartitionedStore):
-    """The contexts are few enough to list, and only the rows stay in their partitions."""
+    """The contexts are few enough to list, and only the rows stay in their partitions. ``draw`` gives the sample."""
 
     contexts: Contexts
-    cells: Cells
+    draw: Callable[[], MemoryStore]
 
     lists_contexts = True
 
+    @classmethod
+    def of(cls, partitioned: PartitionedRows, contexts: Contexts) -> Self:
+        """The store of rows as they were read."""
+        return cls(partitioned, contexts, partial(sampled_rows, partitioned, contexts))
+
     @property
     def _actions(self) -> int:
-        return self.cells.mass.shape[1]
+        return self.partitioned.stratum_rows.shape[1]
+
+    @cached_property
+    def cells(self) -> Cells:
+        return self.partitioned.totals.cells((self.contexts.size, self._actions))
 
     @cached_property
     def sample(self) -> MemoryStore:
-        return MemoryStore(sampled_rows(self.partitioned), self.contexts, self._actions)
+        return self.draw()
 
-    def by_cluster(self) -> Pieces[Rows]:
-        return self.partitioned.by_cluster.map(partial(Part.rows, actions=self._actions))
+    def _sample_of(self, change: Callable[[Rows], Rows], contexts: Contexts) -> MemoryStore:
+        """The sample of a store that is made from this one, which needs no pass of its own."""
+        return MemoryStore(change(self.sample.rows), contexts, self._actions)
+
+    def gathered(self, *, rewards: bool) -> MemoryStore | None:
+        rows = gathered_rows(self.partitioned.parts, self._actions, rewards)
+        return rows and MemoryStore(rows, self.contexts, self._actions, self.size)
+
+    def pieces(self, *, whole_clusters: bool = False) -> Pieces[MemoryStore]:
+        parts = self.partitioned.by_cluster if whole_clusters else self.partitioned.parts
+        return parts.map(partial(_piece, self.contexts, self._actions))
+
+    def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:
+        return constant(table)
+
+    def in_folds(self, folds: int, seed: int, *, stratified: bool = False) -> "ListedStore":
+        change = partial(in_folds, folds=folds, random=np.random.default_rng(seed))
+        draw = partial(self._sample_of, change, self.contexts)
+        return ListedStore(in_random_folds(self.partitioned, folds, seed), self.contexts, draw)
+
+    def of_folds(self, chosen: Array) -> "ListedStore":
+        actions = self._actions
+        rows = self.partitioned.changed(partial(_of_folds, chosen), self.cells.mass.size)
+        if not (held := rows.totals.mass.reshape(-1, actions).any(axis=1)).any():
+            raise ValueError(EMPTY_PART)
+        number = np.cumsum(held) - 1
+        if not held.all():
+            rows = rows.changed(partial(_recoded, number, actions), held.sum() * actions)
+        contexts = self.contexts.take(np.flatnonzero(held))
+        change = partial(_rows_recoded, number, chosen)
+        return ListedStore(rows, contexts, partial(self._sample_of, change, contexts))
+
+    def with_columns(self, names: list[str]) -> tuple["ListedStore", Integers]:
+        contexts, merged = merged_contexts(self.contexts, names)
+        actions = self._actions
+        rows = self.partitioned.changed(
+            partial(_recoded, merged, actions), contexts.size * actions, keep=True
+        )
+        draw = partial(self._sample_of, partial(_rows_recoded, merged, None), contexts)
+        return ListedStore(rows, contexts, draw), merged
 
     def by_pair(self, chosen: Array) -> Pieces[Rows]:
         parts, _ = self.partitioned.by_pair(chosen.ravel())
@@ -102,9 +177,13 @@ class ListedStore(_PartitionedStore):
 
 @dataclass(frozen=True, eq=False)
 class PopulationStore(_PartitionedStore):
-    """The contexts are too many to list, and stay in their partitions with the rows."""
+    """The contexts are too many to list, and stay in their partitions with the rows.
+
+    ``read_with`` reads the log again with fewer context columns, whose contexts may then be few enough.
+    """
 
     population: Population
+    read_with: Callable[[list[str]], Store]
 
     lists_contexts = False
 
@@ -123,8 +202,25 @@ class PopulationStore(_PartitionedStore):
     def sample(self) -> MemoryStore:
         return self.population.sample
 
-    def by_cluster(self) -> Pieces[Rows]:
+    def gathered(self, *, rewards: bool) -> None:
+        return None
+
+    def pieces(self, *, whole_clusters: bool = False) -> Pieces[MemoryStore]:
+        return self.population.by_cluster if whole_clusters else self.population.pieces
+
+    def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:
+        return function()
+
+    def in_folds(self, folds: int, seed: int, *, stratified: bool = False) -> Store:
         raise self._unlisted()
+
+    def of_folds(self, chosen: Array) -> Store:
+        raise self._unlisted()
+
+    def with_columns(self, names: list[str]) -> tuple[Store, Integers]:
+        store = self.read_with(names)
+        listed = store if store.lists_contexts else store.sample
+        return store, listed.contexts.locate(self.sample.contexts)
 
     def by_pair(self, chosen: Array) -> Pieces[Rows]:
         raise self._unlisted()
@@ -132,6 +228,6 @@ class PopulationStore(_PartitionedStore):
     def adapted(self, build: Callable[..., T]) -> Callable[..., T]:
         if build is Layers.of_log:
             return cast(
-                Callable[..., T], partial(PartitionedLayers, self.partitioned, self.population.contexts)
+                Callable[..., T], partial(PartitionedLayers, self.partitioned, self.population.pieces)
             )
         return build

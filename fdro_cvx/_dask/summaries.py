@@ -14,12 +14,11 @@ import pandas as pd
 from .._core import limits
 from .._core.arrays import Floats, Integers, totals
 from .._core.checks import listed
-from .._data.codes import combine
+from .._data.codes import code_type, combine
 from .._data.columns import distinct, kind
+from .._data.log import CHANGED
 from .._data.reading.text import Texts
 from .._data.roles import Roles, role_floats
-
-CHANGED = "A partition gave other rows than when it was first read. Persist the frame, or save it."
 
 
 def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -80,9 +79,16 @@ class Kinds:
             self._codes[name] = distinct(self.frame[name])[0]
         return self._codes[name]
 
+    def _is_crowded(self, name: str) -> bool:
+        # The first rows of a continuous column already show that it is.
+        first = self.frame[name].iloc[: 2 * limits.SUMMARY_VALUES]
+        if name not in self._codes and first.dtype.kind == "f" and first.nunique() > limits.SUMMARY_VALUES:
+            return True
+        return self._column(name).max() >= limits.SUMMARY_VALUES
+
     def crowded(self, names: list[str]) -> str | None:
         """The first column, if any, with too many values for a summary to be smaller than the rows."""
-        return next((name for name in names if self._column(name).max() >= limits.SUMMARY_VALUES), None)
+        return next(filter(self._is_crowded, names), None)
 
     def numbered(self, names: list[str]) -> tuple[Integers, int]:
         """Each row's kind, and how many there are."""
@@ -113,28 +119,32 @@ class Summary:
         return cls(kinds.frame.iloc[first[order]], rows[order], total[order])
 
 
-def summarized_columns(roles: Roles) -> list[list[str]]:
-    """The columns of three summaries, from fine to coarse: all that a row says, its pair, and its action."""
+def summarized_columns(roles: Roles, by: str | None = None) -> list[list[str]]:
+    """The columns of three summaries, from fine to coarse: all that a row says, its pair, and its action.
+
+    A column of levels joins the first, and makes a fourth with the action.
+    """
     pair = [*roles.context, roles.single["action"]]
-    return [[*pair, *(name for role, name in roles.single.items() if role != "count")], pair, pair[-1:]]
+    row = [*pair, *(name for role, name in roles.single.items() if role != "count")]
+    return [row, pair, pair[-1:]] if by is None else [[*row, by], pair, pair[-1:], [pair[-1], by]]
 
 
 # One summary for each entry of ``summarized_columns``. In place of one that would be too long, there is the reason why.
 Summaries = list[Summary | str]
 
 
-def summarize(roles: Roles, frame: pd.DataFrame) -> Summaries | None:
+def summarize(roles: Roles, columns: list[list[str]], frame: pd.DataFrame) -> Summaries | None:
     """A partition's summaries, unless it is empty."""
     if not len(frame):
         return None
     kinds = Kinds(frame, roles)
     name = roles.single.get("count")
     count = None if name is None else role_floats(frame[name], "count")
-    return [Summary.of(kinds, names, None, count) for names in summarized_columns(roles)]
+    return [Summary.of(kinds, names, None, count) for names in columns]
 
 
-def _merged(roles: Roles, partitions: list[Summaries]) -> Iterator[Summary | str]:
-    for names, *alike in zip(summarized_columns(roles), *partitions, strict=True):
+def _merged(roles: Roles, columns: list[list[str]], partitions: list[Summaries]) -> Iterator[Summary | str]:
+    for names, *alike in zip(columns, *partitions, strict=True):
         if reasons := [summary for summary in alike if isinstance(summary, str)]:
             yield reasons[0]
             continue
@@ -145,17 +155,29 @@ def _merged(roles: Roles, partitions: list[Summaries]) -> Iterator[Summary | str
         yield Summary.of(kinds, names, copies, count)
 
 
-def merge_summaries(roles: Roles, partitions: list[Summaries]) -> Summaries:
+def merge_summaries(roles: Roles, columns: list[list[str]], partitions: list[Summaries]) -> Summaries:
     """The summaries of consecutive partitions, as one."""
-    return list(_merged(roles, partitions))
+    return list(_merged(roles, columns, partitions))
 
 
-def locate(known: pd.DataFrame, roles: Roles, names: list[str], frame: pd.DataFrame) -> Integers:
-    """For each row of a partition, the row of its kind in the summary of the whole log."""
-    number, size = Kinds(frame, roles).numbered(names)
-    both = stacked([known, frame.iloc[first_rows(number, size)]])
-    common, size = Kinds(both, roles).numbered(names)
-    places = first_rows(common, size)[common[len(known) :]]
-    if (places >= len(known)).any():
-        raise ValueError(CHANGED)
-    return places[number]
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A ``code`` for each row of ``known``, which is the whole log's summary by the columns ``names``."""
+
+    roles: Roles
+    names: list[str]
+    known: pd.DataFrame
+    code: Integers
+
+    def __call__(self, frame: pd.DataFrame) -> Integers:
+        """For each row of a partition, the code of its kind."""
+        code = self.code.astype(code_type(int(self.code.max())))
+        if not len(frame):
+            return code[:0]
+        number, size = Kinds(frame, self.roles).numbered(self.names)
+        both = stacked([self.known, frame.iloc[first_rows(number, size)]])
+        common, size = Kinds(both, self.roles).numbered(self.names)
+        places = first_rows(common, size)[common[len(self.known) :]]
+        if (places >= len(self.known)).any():
+            raise ValueError(CHANGED)
+        return code[places][number]

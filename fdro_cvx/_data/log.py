@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .._core.arrays import Array, Floats, Integers
-from .codes import renumber
 from .column_checks import missing_notes
 from .columns import factorize, is_numeric, loses_digits, standard
 from .contexts import Contexts
@@ -23,6 +22,17 @@ def _copies_on_write() -> bool:
     return int(pd.__version__.split(".")[0]) >= 3 or pd.options.mode.copy_on_write is True
 
 
+CHANGED = "A partition gave other rows than when it was first read. Persist the frame, or save it."
+
+# Gives each entry of a column its level, and the levels in order.
+Numbering = Callable[[pd.Series], tuple[Integers, Array]]
+
+
+def as_labels(column: pd.Series) -> tuple[Integers, Array]:
+    """The numbering of a column's values as labels, in which a gap is a label too."""
+    return factorize(column, True)
+
+
 def _held(columns: dict[int, pd.Series], place: int, labels: bool) -> pd.Series:
     return columns[place]
 
@@ -33,12 +43,14 @@ class Source:
 
     ``rebuilt`` names the positions that the log can rebuild from its rows, which are never loaded.
     ``kept`` has the positions of the rows that the log kept, or is None if it kept all.
+    Partitions cannot load a whole column. They have ``read_by``, which reads them again for `LogData.by`.
     """
 
     header: list[Any]
     rebuilt: dict[int, str]
     load: Callable[[int, bool], pd.Series]
     kept: Array | None = None
+    read_by: Callable[[str, Numbering], "Levels"] | None = None
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, rebuilt: dict[int, str]) -> Self:
@@ -83,10 +95,32 @@ class LogData:
         """The rows' sums and rewards for each (context, action) pair, which a store may refuse."""
         return self.store.cells
 
+    @cached_property
+    def _of_sample(self) -> Self:
+        return self.with_store(self.store.sample)
+
+    @property
+    def listed(self) -> Self:
+        """The log whose contexts a result lists: this one or, if it has too many, its sample."""
+        return self if self.store.lists_contexts else self._of_sample
+
+    @property
+    def sampled(self) -> Self:
+        """The log in memory of the store's sample, for work that counts the independent units in it."""
+        sample = self.store.sample
+        if sample is self.store:
+            return self
+        if sample.size == self.store.size or sample.rows.count is None:
+            return self._of_sample
+        # A row's copies were drawn together, so they are not independent in the sample.
+        return self.with_store(
+            replace(sample, rows=replace(sample.rows, count=None, weight=sample.rows.mass))
+        )
+
     @property
     def known_contexts(self) -> Contexts:
         """All contexts or, if they are too many to list, those of a sample that holds every label."""
-        return self.contexts if self.store.lists_contexts else self.store.sample.contexts
+        return self.listed.contexts
 
     @property
     def column_kinds(self) -> dict[str, str]:
@@ -136,6 +170,17 @@ class LogData:
         column = self.source.load(place, True)
         return factorize(column, True)[1] if getattr(column.dtype, "ordered", False) else None
 
+    def by(self, name: str, numbering: Numbering = as_labels) -> "Levels":
+        """The levels of any column of the frame or file, with each row's level as its ``fold``."""
+        if self.source.read_by is not None:
+            levels = self.source.read_by(name, numbering)
+            if levels.log.store.size != self.store.size:
+                raise ValueError(CHANGED)
+            return replace(levels, log=self.with_store(levels.log.store))
+        fold, labels = numbering(self.column(name))
+        store = MemoryStore(replace(self.rows, fold=fold), self.contexts, len(self.actions), self.store.size)
+        return Levels(self.with_store(store), labels, partial(self.ordered_categories, name))
+
     def with_store(self, store: Store) -> Self:
         """A log of other rows with the same actions."""
         return replace(self, store=store, source=NO_SOURCE)
@@ -145,22 +190,29 @@ class LogData:
         return self.with_store(MemoryStore(rows, self.contexts, len(self.actions)))
 
     def with_columns(self, names: list[str]) -> tuple[Self, Integers]:
-        """A log in memory that has only these context columns, and the number in it of each of this log's contexts."""
-        if names == list(self.contexts.columns):
-            return self, np.arange(self.contexts.size)
-        contexts = self.contexts.select(names, "The log")
-        merged, example = contexts.levels()
-        rows = replace(self.rows, context=merged[self.rows.context])
-        log = self.with_store(MemoryStore(rows, contexts.take(example), len(self.actions)))
-        return replace(log, roles=replace(self.roles, context=tuple(names))), merged
+        """A log that has only these context columns, and the number in it of each of the `known_contexts`."""
+        if names == list(self.known_contexts.columns):
+            return self, np.arange(self.known_contexts.size)
+        store, merged = self.store.with_columns(names)
+        return replace(self.with_store(store), roles=replace(self.roles, context=tuple(names))), merged
 
     def subset(self, rows: Rows) -> Self:
         """A log in memory of some of the rows, to learn from. It lists every action, but only their contexts."""
-        if not len(rows):
-            raise ValueError("This part of the log has no rows.")
-        context, example = renumber(rows.context, self.contexts.size)
-        contexts = self.contexts.take(rows.context[example])
-        cluster = None if rows.cluster is None else renumber(rows.cluster, rows.units)[0]
-        rows = replace(rows, context=context, cluster=cluster).widened()
-        part = self.with_store(MemoryStore(rows, contexts, len(self.actions)))
-        return replace(part, notes=tuple(missing_notes(contexts, rows)))
+        store = MemoryStore(rows, self.contexts, len(self.actions)).subset(rows)
+        return replace(self.with_store(store), notes=tuple(missing_notes(store.contexts, store.rows)))
+
+    def of_folds(self, chosen: Array) -> Self:
+        """A log of the folds in a mask, to learn from. It lists every action, but only their contexts."""
+        return replace(self.with_store(self.store.of_folds(chosen)), notes=())
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A ``log`` in which each row's ``fold`` is the place of its level among the ``labels`` of a column.
+
+    ``ordered_categories()`` gives the levels in the user's own order, if the column came with one.
+    """
+
+    log: LogData
+    labels: Array
+    ordered_categories: Callable[[], Array | None]

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -14,12 +14,16 @@ import pandas as pd
 from .._core.arrays import Array, Batch, Floats, Integers
 from .._core.pieces import OnePiece, Pieces
 from .._factored import empirical_rewards
-from .codes import BLOCK, blocks
+from .codes import BLOCK, blocks, renumber
 from .contexts import Contexts
 from .frames import counted
-from .rows import Rows, kish_size
+from .rows import Rows, in_folds, kish_size
 
 T = TypeVar("T")
+
+# The subject and the verb of the note on a sample, unless a call has its own.
+MODEL_RESTS = "The reward model, and any interval, rests"
+EMPTY_PART = "This part of the log has no rows."
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +153,7 @@ def reduce_rows(rows: Rows, contexts: int, actions: int) -> Cells:
 class Store(Protocol):
     """The checked rows of a log.
 
-    Code that reads the rows only through `by_cluster`, `by_pair` and `sample` works however many
+    Code that reads the rows only through `pieces`, `by_pair`, `gathered` and `sample` works however many
     they are. A store whose rows do not fit in memory refuses `rows`, with a ``ValueError`` that says
     why. Unless it `lists_contexts`, it also refuses all that refers to a context by its code.
     """
@@ -190,11 +194,38 @@ class Store(Protocol):
     def sample(self) -> "MemoryStore":
         """The rows that models are fitted to: all of them if they are in memory, and else a bounded sample."""
 
-    def sample_attrs(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        """A result's attributes, with a note if a model of `sample` may not have seen every row."""
+    def sample_attrs(self, attrs: dict[str, Any], what: str = MODEL_RESTS) -> dict[str, Any]:
+        """A result's attributes, with a note that ``what`` on the `sample` if that may not be every row."""
 
-    def by_cluster(self) -> Pieces[Rows]:
-        """All rows, in pieces that part no cluster. They may lack their propensities."""
+    def gathered(self, *, rewards: bool) -> "MemoryStore | None":
+        """All rows in one place, if they fit once those that differ only in weight and propensity are merged.
+
+        Masses and effective sizes stay as they are. Without ``rewards``, rows may be merged whatever theirs are.
+        """
+
+    def pieces(self, *, whole_clusters: bool = False) -> Pieces["MemoryStore"]:
+        """All rows, in pieces that each have the ``contexts`` to which their codes refer.
+
+        Those are the store's if it lists them, and otherwise the piece's own. Each piece numbers its clusters from 0.
+        """
+
+    def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:
+        """A table on the listed contexts, as a function of the contexts of any of the `pieces`.
+
+        Only a store that lists no more than a sample's contexts needs to call ``function`` for that.
+        """
+
+    def in_folds(self, folds: int, seed: int, *, stratified: bool = False) -> "Store":
+        """The same rows, each with a random ``fold``. Clusters stay whole, and a row's copies are shared out.
+
+        Only rows in memory can be ``stratified``, as in `rows.in_folds`.
+        """
+
+    def of_folds(self, chosen: Array) -> "Store":
+        """The rows of the folds in a mask, which are then in no folds. It lists only their contexts."""
+
+    def with_columns(self, names: list[str]) -> tuple["Store", Integers]:
+        """The same rows with only these context columns, and the number there of each context that is listed here."""
 
     def by_pair(self, chosen: Array) -> Pieces[Rows]:
         """The rows of the pairs in a mask, in pieces that part no pair. They may lack propensities."""
@@ -202,8 +233,8 @@ class Store(Protocol):
     def pair_obstacle(self) -> str | None:
         """Why `by_pair` cannot be asked for every pair, if it cannot, as the predicate of a sentence."""
 
-    def compacted(self) -> "Store":
-        """The same rows without their propensities, in the form that is quickest to reduce many times."""
+    def compacted(self, *, propensities: bool = False) -> "Store":
+        """The same rows in the form that is quickest to reduce many times. It may lack unwanted ``propensities``."""
 
     def adapted(self, build: Callable[..., T]) -> Callable[..., T]:
         """The constructor to call in place of ``build``.
@@ -212,6 +243,22 @@ class Store(Protocol):
         answer with a subclass. The constructors that ask are ``EmpiricalRewards.of_log`` and
         ``Layers.of_log``.
         """
+
+
+def merged_contexts(contexts: Contexts, names: list[str]) -> tuple[Contexts, Integers]:
+    """The distinct contexts that some of the columns make, and the number among them of each of the given ones."""
+    contexts = contexts.select(names, "The log")
+    merged, example = contexts.levels()
+    return contexts.take(example), merged
+
+
+def _same(table: T, contexts: Contexts) -> T:
+    return table
+
+
+def constant(table: T) -> Callable[[Contexts], T]:
+    """The function that gives a table on the listed contexts, and is applied to no others."""
+    return partial(_same, table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,11 +298,38 @@ class MemoryStore:
     def sample(self) -> "MemoryStore":
         return self
 
-    def sample_attrs(self, attrs: dict[str, Any]) -> dict[str, Any]:
+    def sample_attrs(self, attrs: dict[str, Any], what: str = MODEL_RESTS) -> dict[str, Any]:
         return attrs
 
-    def by_cluster(self) -> Pieces[Rows]:
-        return OnePiece(self.rows)
+    def gathered(self, *, rewards: bool) -> "MemoryStore":
+        return self
+
+    def pieces(self, *, whole_clusters: bool = False) -> Pieces["MemoryStore"]:
+        return OnePiece(self)
+
+    def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:
+        return constant(table)
+
+    def in_folds(self, folds: int, seed: int, *, stratified: bool = False) -> "MemoryStore":
+        rows = in_folds(self.rows, folds, np.random.default_rng(seed), stratified=stratified)
+        return MemoryStore(rows, self.contexts, self.actions)
+
+    def subset(self, rows: Rows) -> "MemoryStore":
+        """Some of the rows, with only their contexts."""
+        if not len(rows):
+            raise ValueError(EMPTY_PART)
+        context, example = renumber(rows.context, self.contexts.size)
+        contexts = self.contexts.take(rows.context[example])
+        cluster = None if rows.cluster is None else renumber(rows.cluster, rows.units)[0]
+        return MemoryStore(replace(rows, context=context, cluster=cluster).widened(), contexts, self.actions)
+
+    def of_folds(self, chosen: Array) -> "MemoryStore":
+        return self.subset(replace(self.rows, fold=None).take(np.flatnonzero(chosen[self.rows.fold])))
+
+    def with_columns(self, names: list[str]) -> tuple["MemoryStore", Integers]:
+        contexts, merged = merged_contexts(self.contexts, names)
+        rows = replace(self.rows, context=merged[self.rows.context])
+        return MemoryStore(rows, contexts, self.actions), merged
 
     def by_pair(self, chosen: Array) -> Pieces[Rows]:
         kept = chosen[self.rows.context, self.rows.action]
@@ -264,8 +338,9 @@ class MemoryStore:
     def pair_obstacle(self) -> None:
         return None
 
-    def compacted(self) -> "MemoryStore":
-        return replace(self, rows=replace(self.rows, propensity=None).merged())
+    def compacted(self, *, propensities: bool = False) -> "MemoryStore":
+        rows = self.rows if propensities else replace(self.rows, propensity=None)
+        return replace(self, rows=rows.merged())
 
     def adapted(self, build: Callable[..., T]) -> Callable[..., T]:
         return build

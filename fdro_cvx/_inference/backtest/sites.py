@@ -12,7 +12,7 @@ from ..._core.arrays import Array, Floats, Integers, totals
 from ..._core.checks import listed, shown
 from ..._data.codes import numbered
 from ..._data.columns import MISSING, match
-from ..._data.log import LogData
+from ..._data.log import Levels, LogData
 from ..._data.rows import Rows
 from ..calibration.radii import levels_of_column, other_columns
 
@@ -31,13 +31,14 @@ def _numbers_in(labels: Array) -> Array | None:
     return numbers if is_clear and len(np.unique(numbers, axis=0)) == len(labels) else None
 
 
-def _in_time_order(log: LogData, labels: Array, by: str) -> Integers:
+def time_order(levels: Levels, by: str) -> Integers:
     """The places of a column's sorted levels, from the earliest period to the latest."""
+    labels = levels.labels
     if labels.dtype != object:
         return np.arange(len(labels))
     if MISSING in labels:
         raise ValueError(f"forward=True needs every row's period, but {by!r} has gaps. Leave those rows out.")
-    if (categories := log.ordered_categories(by)) is not None:
+    if (categories := levels.ordered_categories()) is not None:
         return np.argsort(match(categories, labels))
     if (numbers := _numbers_in(labels)) is None:
         raise ValueError(
@@ -69,7 +70,7 @@ class Sites:
         site, labels = levels_of_column(log, by)
         limits.refuse_above(limits.SITES, len(labels), f"levels of {by!r}", "Group them into fewer.")
         if forward:
-            order = _in_time_order(log, labels, by)
+            order = time_order(log.by(by), by)
             site = np.argsort(order)[site]
             labels = labels[order]
         return cls(log, by, forward, labels, site, *log.with_columns(other_columns(log, by)))

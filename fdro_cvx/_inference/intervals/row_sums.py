@@ -15,7 +15,7 @@ from ..._core.pieces import added
 from ..._data.codes import numbered
 from ..._data.log import LogData
 from ..._data.rows import Rows
-from ..._data.store import Store
+from ..._data.store import MemoryStore, Store
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +87,10 @@ class Piece:
         return terms / np.sqrt(np.maximum(1 - self.leverage, 1e-6))
 
 
+def _piece(pair_mass: Floats, store: MemoryStore) -> Piece:
+    return Piece(pair_mass, store.rows)
+
+
 def _merged_piece(pair_mass: Floats, rows: Rows) -> Piece:
     return Piece(pair_mass, rows.merged())
 
@@ -102,7 +106,7 @@ class RowSums:
         self.log = log
         self.folds = folds
         self._store = store
-        self._pieces = store.by_cluster().map(partial(Piece, log.cells.mass))
+        self._pieces = store.pieces(whole_clusters=True).map(partial(_piece, log.cells.mass))
 
     @cached_property
     def units(self) -> int:
