@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._core import limits
+from .._core.arrays import Array
 from .._data.rows import Rows
 from .partitions import Partitions
 from .rows import Part
@@ -31,7 +32,7 @@ def _of_part(rewards: bool, part: Part) -> pd.DataFrame | str | None:
         return None
     if rewards and len(pd.unique(part.reward[: 2 * limits.SUMMARY_VALUES])) > limits.SUMMARY_VALUES:
         return _TOO_MANY
-    keys = {"pair": part.pair, "fold": part.fold, "cluster": part.cluster}
+    keys: dict[str, Array | None] = {"pair": part.pair, "fold": part.fold, "cluster": part.cluster}
     keys["reward"] = part.reward + 0.0 if rewards else None
     mass = part.batch.mass
     sums = {"mass": mass} if part.weight is None else {"mass": mass, "squares": mass * part.weight}

@@ -66,6 +66,10 @@ class Coder:
         pair = self.pair(frame)
         return (frame, pair) if pair.min(initial=0) >= 0 else (frame.iloc[pair >= 0], pair[pair >= 0])
 
+    def folds(self, frame: pd.DataFrame) -> Integers | None:
+        """The level of each of the kept rows, if levels were asked for."""
+        return None if self.fold is None else self.fold(frame)
+
     def numbers(self, frame: pd.DataFrame, role: str) -> Floats | None:
         """The column that plays a role, if one does."""
         name = self.roles.single.get(role)
@@ -77,7 +81,7 @@ class Coder:
         if (name := self.roles.single.get("cluster")) is not None:
             keys = _cluster_keys(frame[name], name in self.text) if len(frame) else np.empty(0, np.int64)
             columns["cluster"] = keys
-        columns["fold"] = self.fold and self.fold(frame)
+        columns["fold"] = self.folds(frame)
         return {role: column for role, column in columns.items() if column is not None}
 
 

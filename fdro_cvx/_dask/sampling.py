@@ -162,7 +162,7 @@ def _firsts(parts: list[dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
 
 def _drawn_from_frame(coder: Coder, rates: Floats, frame: pd.DataFrame, start: int) -> pd.DataFrame:
     frame, action = coder.kept(frame)
-    rate = _rate(rates, coder.fold and coder.fold(frame), action)
+    rate = _rate(rates, coder.folds(frame), action)
     return frame.iloc[uniform_by_key(start + np.arange(len(frame))) < rate]
 
 
@@ -201,7 +201,7 @@ def read_population(
         frame = stacked([drawn, *missed.values()])
         log, reader = read(frame)
     action = match(actions, log.actions)[log.rows.action]
-    sample = reweighted(replace(log.rows, action=action, fold=coder.fold and coder.fold(frame)), rates)
+    sample = reweighted(replace(log.rows, action=action, fold=coder.folds(frame)), rates)
     if missed:
         # A drawn row stands for many, and one that was added only for itself.
         factor = np.where(np.arange(len(action)) < len(drawn), 1.0, _rate(rates, sample.fold, action))

@@ -74,7 +74,8 @@ class _PartitionedStore:
 
 
 def _piece(contexts: Contexts, actions: int, part: Part) -> MemoryStore | None:
-    return (rows := part.rows(actions)) and MemoryStore(rows, contexts, actions)
+    rows = part.rows(actions)
+    return None if rows is None else MemoryStore(rows, contexts, actions)
 
 
 def _of_folds(chosen: Array, part: Part) -> Part:
@@ -129,7 +130,7 @@ class ListedStore(_PartitionedStore):
 
     def gathered(self, *, rewards: bool) -> MemoryStore | None:
         rows = gathered_rows(self.partitioned.parts, self._actions, rewards)
-        return rows and MemoryStore(rows, self.contexts, self._actions, self.size)
+        return None if rows is None else MemoryStore(rows, self.contexts, self._actions, self.size)
 
     def pieces(self, *, whole_clusters: bool = False) -> Pieces[MemoryStore]:
         parts = self.partitioned.by_cluster if whole_clusters else self.partitioned.parts
