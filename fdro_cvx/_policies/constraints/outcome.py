@@ -11,18 +11,11 @@ from ..._core.checks import listed, shown
 from ..._data.contexts import Contexts
 from ..._data.log import LogData
 from ..._rewards.fitted import ModelledRewards
-from ..._rewards.registry import once_per_log, rewards_of
+from ..._rewards.registry import rewards_of
 from ..._sets.kl import KLBall
 from .base import Amounts, Limit
 
 _REMEDY = "Make both logs from one frame, with the same arguments apart from the reward."
-
-
-def _listed(log: LogData) -> LogData:
-    """The log or, if it has too many contexts to list, its sample, which is drawn by the rows' places."""
-    if log.store.lists_contexts:
-        return log
-    return once_per_log(log, "sample", lambda whole: whole.with_store(whole.store.sample))
 
 
 def _same_contexts(first: Contexts, second: Contexts) -> bool:
@@ -35,8 +28,8 @@ def _difference(log: LogData, other: LogData) -> str | None:
         return f"it has {other.store.total_count:,.0f} rows, and not {log.store.total_count:,.0f}"
     if not np.array_equal(other.actions, log.actions):
         return f"its actions are {listed(other.actions)}, and not {listed(log.actions)}"
-    log = _listed(log)
-    other = _listed(other)
+    log = log.listed
+    other = other.listed
     if not _same_contexts(log.contexts, other.contexts):
         return "its contexts differ"
     for what, own, others in [
@@ -111,7 +104,7 @@ def mean_outcomes(log: LogData, contexts: Contexts, pools_contexts: bool) -> dic
     The ``contexts`` equal those that the log lists. A pair that was never logged, and has no model, counts as the
     log's extreme that is worse for the bound.
     """
-    log = _listed(log)
+    log = log.listed
     rewards = rewards_of(log, "fitted" if pools_contexts else "empirical")
     table = rewards.layout.signed(rewards.worst(KLBall(0)).nominal_q)
     if isinstance(rewards, ModelledRewards):
