@@ -19,6 +19,7 @@ from ._api.predict import action_probabilities as action_probabilities
 from ._api.read_log import read_log as read_log
 from ._api.rewards import fit_rewards as fit_rewards
 from ._api.rewards import worst_rewards as worst_rewards
+from ._api.save import save as save
 from ._api.worst_case import certify as certify
 from ._api.worst_case import dual_problem as dual_problem
 from ._api.worst_case import primal_problem as primal_problem
@@ -35,7 +36,6 @@ from ._policies.tree import Tree as Tree
 from ._report.page import write_report as write_report
 from ._rewards.taylor.model import Taylor as Taylor
 from ._saved.netcdf import load as load
-from ._saved.netcdf import save as save
 from ._sets.ball import Ball as Ball
 from ._sets.chi_square import ChiSquareBall as ChiSquareBall
 from ._sets.constraints import Constraints as Constraints

@@ -24,6 +24,7 @@ from .options import (
 from .process import FAILED_CHECK, Commands, run
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_FALLBACK = "The action for rows with a label or a gap that the policy never saw."
 
 app = typer.Typer(
     cls=Commands,
@@ -89,11 +90,12 @@ def learn(
         option("A column of sites. No radii are then needed: a backtest is the guarantee.", "COLUMN"),
     ] = None,
     forward: Forward = False,
+    rule_only: Annotated[bool, option("Leave the log's contexts out of --out.", None, "--rule-only")] = False,
 ) -> None:
     """Learn the policy with the best worst-case value."""
     from .commands import run_learn
 
-    if not run_learn(log, shift, learning, output, folds, by, forward):
+    if not run_learn(log, shift, learning, output, folds, by, forward, rule_only):
         raise typer.Exit(FAILED_CHECK)
 
 
@@ -145,12 +147,37 @@ def predict(
     rows: Annotated[Path, typer.Argument(metavar="ROWS", help="A file with the policy's columns.")],
     file: FileOptions,
     seed: Annotated[int | None, option("Also draw an action for each row, with its propensity.", "N")] = None,
+    fallback: Annotated[str | None, option(_FALLBACK, "ACTION")] = None,
     out: Annotated[Path | None, option("Write here, and not to standard output.", "FILE")] = None,
 ) -> None:
     """Write the rows as CSV, with each action's probability."""
     from .predict import run_predict
 
-    run_predict(fit, rows, file, seed, out)
+    run_predict(fit, rows, file, seed, fallback, out)
+
+
+@app.command()
+def export(
+    fit: Annotated[Path, typer.Argument(metavar="FIT", help="A fit saved by 'fdro learn --out'.")],
+    dialect: Annotated[
+        str | None, option("The database, such as postgres, duckdb or sqlite.", "NAME")
+    ] = None,
+    action: Annotated[
+        str | None, option("Give this action's probability, and not the action.", "LABEL")
+    ] = None,
+    draw: Annotated[
+        str | None, option("A column of uniform numbers in [0, 1), for a randomised policy.", "COLUMN")
+    ] = None,
+    fallback: Annotated[str | None, option(f"{_FALLBACK} By default NULL.", "ACTION")] = None,
+    rule_only: Annotated[
+        bool, option("In place of SQL, save the fit without the log's contexts.", None, "--rule-only")
+    ] = False,
+    out: Annotated[Path | None, option("Write here, and not to standard output.", "FILE")] = None,
+) -> None:
+    """Write a policy as one SQL expression."""
+    from .export import run_export
+
+    run_export(fit, out, rule_only, dialect=dialect, action=action, draw=draw, fallback=fallback)
 
 
 @app.command()

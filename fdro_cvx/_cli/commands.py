@@ -111,9 +111,12 @@ def run_learn(
     folds: int,
     by: str | None,
     forward: bool,
+    rule_only: bool,
 ) -> bool:
     """Learn a policy, print its values on held-out rows and at a new site, and save or report it as asked."""
     arguments.check_output_options(output, [source.log])
+    if rule_only and output.out is None:
+        raise ValueError("--rule-only says what to save, so it needs --out.")
     if by is None:
         arguments.require_radii(options, forward)
     if folds:
@@ -131,7 +134,7 @@ def run_learn(
         finally:
             # The fit is kept even if its folds are interrupted.
             tests = [decision.parts.get(name) for name in ("held_out", "backtest")]
-            save_if_asked(with_guarantee(fit, *tests), output)
+            save_if_asked(with_guarantee(fit, *tests), output, rule_only)
         return _finish(decision, fit, fit, learning.budgets)
 
 

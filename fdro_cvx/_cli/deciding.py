@@ -13,6 +13,7 @@ from .._api.certify import certify_policy
 from .._api.compare import compare_policies
 from .._api.diagnose import diagnose
 from .._api.log import BanditLog, log_data
+from .._api.save import save
 from .._core.errors import ThinPairsWarning
 from .._policies.budget import Budget, budget_costs
 from .._policies.given import policy_name
@@ -20,7 +21,6 @@ from .._policies.stored_value import is_refuted
 from .._report.page import write_page
 from .._report.parts import Parts
 from .._report.summary import action_name, action_shares
-from .._saved.netcdf import save
 from .._sets.kl import KLBall
 from .options import OutputOptions
 from .terminal import tell
@@ -28,10 +28,10 @@ from .terminal import tell
 CONFIDENCE = 0.95
 
 
-def save_if_asked(result: xr.Dataset, output: OutputOptions) -> None:
+def save_if_asked(result: xr.Dataset, output: OutputOptions, rule_only: bool = False) -> None:
     """Save a result where ``--out`` says."""
     if output.out is not None:
-        save(result, output.out)
+        save(result, output.out, rule_only=rule_only)
         tell("note", f"Saved the result to {output.out}.")
 
 

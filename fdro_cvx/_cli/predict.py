@@ -2,18 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._api.predict import action_probabilities
+from .._api.predict import action_probabilities, drawn_places, unused_name
 from .._core.checks import whole_number
 from .._core.progress import progress
 from .._data.reading.formulas import escape_formulas
 from .._data.reading.read import FORMATS, open_table, parsed_columns, written_columns
 from .._data.reading.tables import ReadOptions
 from .._data.reading.text import MaybeLabelsError
+from .._policies.fallback import named_rows
 from .._policies.rule import numeric_columns, rule_of
 from .._saved.netcdf import load
 from .._saved.writing import replacing
@@ -22,23 +22,9 @@ from .options import FileOptions
 from .terminal import say, tell
 
 
-def _unused(name: str, taken: Any) -> str:
-    """The name, with underscores added until no column has it, whatever the letter case."""
-    folded = {str(column).strip().casefold() for column in taken}
-    while name.casefold() in folded:
-        name += "_"
-    return name
-
-
-def _drawn(probability: Any, seed: int) -> tuple[Any, Any]:
-    """One action for each row, and its probability."""
-    cumulative = np.cumsum(probability, axis=1)
-    level = np.random.default_rng(seed).random((len(probability), 1)) * cumulative[:, -1:]
-    choice = (cumulative <= level).sum(axis=1)
-    return choice, probability[np.arange(len(choice)), choice]
-
-
-def _predictions(fit_path: Path, rows: Path, seed: int | None, options: ReadOptions) -> pd.DataFrame:
+def _predictions(
+    fit_path: Path, rows: Path, seed: int | None, fallback: str | None, options: ReadOptions
+) -> pd.DataFrame:
     """The input's rows as they were written, each action's probability and, with a seed, a drawn action."""
     fit = load(fit_path)
     columns = rule_of(fit).columns
@@ -53,15 +39,21 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: ReadOpti
             raise ValueError(error.args[0]) from error
     for note in source.notes:
         tell("note", note)
-    probability = action_probabilities(fit, frame).values
+    found = action_probabilities(fit, frame, fallback=fallback)
+    probability = found.values
     actions = fit["action"].values
     added = {f"probability_{action}": probability[:, place] for place, action in enumerate(actions)}
     if seed is not None:
-        choice, propensity = _drawn(probability, seed)
+        choice = drawn_places(probability, seed)
+        propensity = probability[np.arange(len(choice)), choice]
         added |= {"action": actions[choice].astype(str), "propensity": propensity}
+    if fallback is not None:
+        added["is_fallback"] = undecided = found["is_fallback"].values
+        if undecided.any():
+            tell("note", f"The fallback {fallback!r} went to {named_rows(frame.index, undecided)}.")
     header = list(table.columns)
     for name in added:
-        header.append(_unused(name, header))
+        header.append(unused_name(name, header))
     texts = [escape_formulas(table.iloc[:, place]) for place in range(table.shape[1])]
     new = [
         escape_formulas(pd.Series(data)) if name == "action" else pd.Series(data)
@@ -70,13 +62,15 @@ def _predictions(fit_path: Path, rows: Path, seed: int | None, options: ReadOpti
     return pd.concat([*texts, *new], axis=1).set_axis(escape_formulas(pd.Series(header)), axis=1)
 
 
-def run_predict(fit: Path, rows: Path, file: FileOptions, seed: int | None, out: Path | None) -> None:
+def run_predict(
+    fit: Path, rows: Path, file: FileOptions, seed: int | None, fallback: str | None, out: Path | None
+) -> None:
     """Write to a file, or else to standard output, where a terminal gets no control characters."""
     check_outputs([out], [fit, rows])
     if out is not None and set(map(str.lower, out.suffixes)) & set(FORMATS):
         raise ValueError(f"predict writes CSV, so --out cannot be named {out.name!r}. End it in .csv.")
     seed = seed if seed is None else whole_number(seed, "--seed")
-    table = _predictions(fit, rows, seed, ReadOptions.of(**file_options(file)))
+    table = _predictions(fit, rows, seed, fallback, ReadOptions.of(**file_options(file)))
     if out is not None:
         with replacing(out) as draft:
             table.to_csv(draft, index=False)

@@ -106,6 +106,15 @@ def has_warning(result: "xr.Dataset", category: type[Warning]) -> bool:
     return category.__qualname__ in result.attrs.get(WARNING_KINDS_ATTR, "").split()
 
 
+def refuse_rule_only(result: "xr.Dataset", what: str) -> None:
+    """Refuse a fit that was saved without its log's contexts, for ``what`` needs them."""
+    if RULE_ONLY_ATTR in result.attrs:
+        raise ValueError(
+            f"{what} needs the contexts of the log, but this fit was saved with rule_only. Use the whole fit, "
+            "or the result of evaluate_policy(log, fit, ...)."
+        )
+
+
 def _plain(argument: Any) -> Any:
     if isinstance(argument, tuple | list):
         return [_plain(entry) for entry in argument]

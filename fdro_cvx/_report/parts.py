@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.checks import whole_number
-from .._core.descriptions import GIVEN_POLICY, read_descriptions, set_text
+from .._core.descriptions import GIVEN_POLICY, read_descriptions, refuse_rule_only, set_text
 from .._core.origin import other_log, other_outcome
 from .._inference.diagnosis import Finding, findings
 from .._policies.results import ALL_SWEEPS
@@ -41,6 +41,7 @@ def _check(name: str, given: Any) -> None:
     source = _SOURCES[name][0]
     if not isinstance(given, xr.Dataset):
         raise TypeError(f"{name} must be a result of {source}, not a {type(given).__name__}.")
+    refuse_rule_only(given, "A report")
     kinds = [kind for kind, (_, variables) in _SOURCES.items() if variables <= set(given.variables)]
     if name not in kinds:
         remedy = (

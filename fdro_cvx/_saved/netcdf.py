@@ -51,31 +51,8 @@ def _as_netcdf(stored: xr.Dataset) -> memoryview:
     return content.getbuffer()
 
 
-def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
-    """Write a result to a netCDF file. If that fails, any file already there is left whole.
-
-    The file holds only numbers and text, so opening one runs no code.
-
-    Parameters
-    ----------
-    result
-        Any result of this package.
-    path
-        The file, usually ending in ``.nc``.
-
-    Examples
-    --------
-    >>> import fdro_cvx as fd, pathlib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder) / "result.nc"
-    ...     fd.save(fd.worst_case([0, 1], fd.KLBall(0)), path)
-    ...     fd.load(path).value.item()
-    0.5
-    """
-    if not isinstance(result, xr.Dataset):
-        raise TypeError(
-            f"save takes a result and then a path, but its first argument is a {type(result).__name__}."
-        )
+def write(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
+    """Write a Dataset as a file of the current format. If that fails, any file already there is left whole."""
     for key, value in result.attrs.items():
         if np.asarray(value).dtype.kind not in "iufSU":
             raise TypeError(

@@ -1,7 +1,6 @@
-"""Logs from Open Bandit Pipeline and Vowpal Wabbit, and policies for the former."""
+"""Logs from Open Bandit Pipeline and Vowpal Wabbit, and policies for the former, for SQL and for scikit-learn."""
 
-# Each library has one file, which stands alone.
-from ._open_bandit import from_open_bandit, to_action_dist
-from ._vowpal_wabbit import read_vowpal_wabbit
+import lazy_loader as _lazy_loader
 
-__all__ = ["from_open_bandit", "read_vowpal_wabbit", "to_action_dist"]
+# Each library has one file or folder, which stands alone and loads on first use.
+__getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)

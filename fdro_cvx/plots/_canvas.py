@@ -12,6 +12,7 @@ import xarray as xr
 
 from .._core.arrays import Floats
 from .._core.checks import shown
+from .._core.descriptions import refuse_rule_only
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,6 +29,7 @@ def require(result: Any, variables: Iterable[str], source: str) -> None:
     """Refuse anything but a result with these variables, and name the calls that make one."""
     if not isinstance(result, xr.Dataset):
         raise TypeError(f"This plot needs a result of {source}, not a {type(result).__name__}.")
+    refuse_rule_only(result, "This plot")
     if absent := [name for name in variables if name not in result]:
         raise ValueError(f"This plot needs a result of {source}, but this one has no {absent[0]!r}.")
 

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 import pytest
 import typer.main
+from sklearn.base import BaseEstimator
 
 import fdro_cvx as fd
 
@@ -48,7 +49,7 @@ SIGNATURES = {
     "baseline=None, effect_set=None",
     "certify_policy": f"data, policy, {SHIFT}, tolerance=1e-06, method='auto', solver=None, "
     "baseline=None, effect_set=None",
-    "action_probabilities": "fit, frame",
+    "action_probabilities": "fit, frame, *, fallback=None",
     "Softmax": "columns=None, *, penalty=0.0001, restarts=8",
     "Table": "columns=None",
     "Tree": "columns=None, *, max_depth=2, min_leaf_share=0.01",
@@ -63,7 +64,7 @@ SIGNATURES = {
     "backtest": "log, policy, *, by, baseline='logging', confidence=0.9, forward=False, objective='value', "
     "context_set=None, reward_set=None, effect_set=None, reward_model='auto', constraints=(), seed=0",
     "plots.sites": "result, *, advantage=False, ax=None",
-    "save": "result, path",
+    "save": "result, path, *, rule_only=False",
     "load": "path",
     "write_report": "result, path, *, certificate=None, comparison=None, held_out=None, diagnosis=None, "
     "break_even=None, command=None, backtest=None, population=None",
@@ -79,6 +80,10 @@ SIGNATURES = {
     "datasets.load_scene": "path, *, seed=0",
     "datasets.load_voting": "path, *, seed=0",
     "interop.from_open_bandit": "feedback, *, categorical=()",
+    "interop.to_sql": "fit, *, action=None, draw=None, dialect=None, fallback=None",
+    "interop.RobustPolicy": "policy_class=None, *, context_radius, reward_radius, score_context_radius=0.0, "
+    "score_reward_radius=0.0, reward_model='auto', constraints=(), action_cost=None, higher_is_better=True, "
+    "categorical=(), fallback=None, seed=0",
     "interop.to_action_dist": "fit, feedback",
     "interop.read_vowpal_wabbit": "path, *, context=None, action_cost=None, drop_missing=False, encoding='utf-8'",
     "plots.comparison": "result, *, advantage=False, ax=None",
@@ -88,7 +93,14 @@ SIGNATURES = {
     "plots.q_values": "result, by=None, *, ax=None",
     "plots.value_by_radius": "result, *, ax=None",
 }
+LOGGED = "self, X, y, *, action=None, propensity=None, cluster=None, sample_weight=None"
 METHODS = {
+    "interop.RobustPolicy": {
+        "fit": LOGGED,
+        "score": LOGGED,
+        "predict": "self, X, *, seed=None",
+        "predict_proba": "self, X",
+    },
     "datasets.Simulation": {
         "sample": "self, rows, *, mix=None, seed=0",
         "log": "self, rows, *, mix=None, seed=0",
@@ -126,10 +138,11 @@ LEARNING_FLAGS = (
 COMMANDS = {
     "demo": "--seed=0 --json",
     "evaluate": f"{LOG_FLAGS} {SHIFT_FLAGS} {OUTPUT_FLAGS} --policy! --confidence",
-    "learn": f"{LOG_FLAGS} {LEARNING_FLAGS} {OUTPUT_FLAGS} --folds=5 --by",
+    "learn": f"{LOG_FLAGS} {LEARNING_FLAGS} {OUTPUT_FLAGS} --folds=5 --by --rule-only",
     "backtest": f"{LOG_FLAGS} {LEARNING_FLAGS} {OUTPUT_FLAGS} --by! --policy --confidence=0.9",
     "verify": f"{LOG_FLAGS} {SHIFT_FLAGS} --policy! --baseline --tolerance=1e-06",
-    "predict": f"fit! rows! --seed --out {FILE_FLAGS}",
+    "predict": f"fit! rows! --seed --fallback --out {FILE_FLAGS}",
+    "export": "fit! --dialect --action --draw --fallback --rule-only --out",
     "calibrate": f"{LOG_FLAGS} --target --by --policy --confidence=0.95",
 }
 CHOICES = {
@@ -177,7 +190,11 @@ def test_a_class_shows_only_its_arguments_and_these_methods(name):
     given = set(inspect.signature(kind).parameters)
     fields = {field.name for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else given
     assert {field for field in fields if not field.startswith("_")} == given
-    assert {own: arguments(getattr(kind, own)) for own in public(kind) - given} == METHODS.get(name, {})
+    methods = public(kind) - given
+    if issubclass(kind, BaseEstimator):
+        # scikit-learn adds these to every estimator, and may change them.
+        methods -= public(BaseEstimator) | {f"set_{own}_request" for own in methods}
+    assert {own: arguments(getattr(kind, own)) for own in methods} == METHODS.get(name, {})
 
 
 def test_a_log_shows_only_its_columns_and_direction():

@@ -15,6 +15,7 @@ import xarray as xr
 
 from ..._core.arrays import Floats
 from ..._core.checks import number
+from ..._core.descriptions import LOG_ATTR, RULE_ONLY_ATTR
 from ..._core.errors import AccuracyWarning, CoverageWarning, InSampleWarning, warn
 from ..._core.progress import tracked
 from ..._data.log import LogData
@@ -275,13 +276,17 @@ def given_contrast(policy: Any, rewards: Rewards) -> Contrast:
 
 
 def warn_if_in_sample(policies: Iterable[Any], rewards: Rewards, layer: RewardLayer) -> None:
-    """Warn if one of the policies is a fit to these very rewards."""
+    """Warn if one of the policies is a fit to these very rewards or, if it keeps none, to a log with their summary."""
     layout = rewards.layout
     for policy in policies:
         if (
             isinstance(policy, xr.Dataset)
             and "policy_class" in policy.attrs
-            and np.array_equal(policy.get("nominal_q_value", ()), layout.signed(layer.nominal_q))
+            and (
+                policy.attrs.get(LOG_ATTR, "") == layout.attrs.get(LOG_ATTR)
+                if RULE_ONLY_ATTR in policy.attrs
+                else np.array_equal(policy.get("nominal_q_value", ()), layout.signed(layer.nominal_q))
+            )
         ):
             warn(_IN_SAMPLE, InSampleWarning)
             return
