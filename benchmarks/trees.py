@@ -50,9 +50,12 @@ def every_question(table):
         yield from (np.isin(town, [first, *some]) for some in combinations(others, count))
 
 
-def every_tree(table, least):
-    """The action in each context, for all trees of depth two or less whose leaves hold ``least``."""
-    share, actions = table.nominal_context_probability.values, range(table.sizes["action"])
+def every_tree(table, least, choices=None):
+    """What is chosen in each context, for all trees of depth two or less whose leaves hold ``least``.
+
+    A leaf picks one of so many ``choices``, which by default are the actions.
+    """
+    share, actions = table.nominal_context_probability.values, range(choices or table.sizes["action"])
     questions, trees = list(every_question(table)), []
 
     def stumps(side):

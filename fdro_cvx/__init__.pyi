@@ -14,6 +14,7 @@ from ._api.evaluate import evaluate_policy as evaluate_policy
 from ._api.learn import learn_policy as learn_policy
 from ._api.log import BanditLog as BanditLog
 from ._api.optimize import optimize_worst_case as optimize_worst_case
+from ._api.outcome_bound import OutcomeBound as OutcomeBound
 from ._api.policy_problem import policy_problem as policy_problem
 from ._api.predict import action_probabilities as action_probabilities
 from ._api.read_log import read_log as read_log
@@ -29,7 +30,8 @@ from ._core.errors import AccuracyWarning as AccuracyWarning
 from ._core.errors import CoverageWarning as CoverageWarning
 from ._core.errors import EmptySetError as EmptySetError
 from ._core.version import __version__ as __version__
-from ._policies.budget import Budget as Budget
+from ._policies.constraints.allowed import Allowed as Allowed
+from ._policies.constraints.budget import Budget as Budget
 from ._policies.softmax import Softmax as Softmax
 from ._policies.table import Table as Table
 from ._policies.tree import Tree as Tree

@@ -118,7 +118,9 @@ def backtest(
         shift = [KLBall(0) if given is None else given for given in (context_set, reward_set)]
         constraints = check_constraints(constraints)
         if swept := swept_limit(constraints):
-            raise ValueError(f"backtest learns with one limit, but {swept!r} has a list. Call it once for each.")
+            raise ValueError(
+                f"backtest learns with one limit, but {swept!r} has a list. Call it once for each."
+            )
         data, constraints = carrying_outcomes(data, constraints)
         policy = Procedure(
             policy, shift[0], shift[1], reward_model, constraints, seed, objective, baseline, effect_set

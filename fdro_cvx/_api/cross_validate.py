@@ -86,6 +86,8 @@ def cross_validate(
         procedure = Procedure(
             policy_class, context_set, reward_set, reward_model, limits, seed, objective, baseline, effect_set
         )
-        return held_out_result(data, procedure, whole_number(folds, "folds", least=2), by, baseline, confidence)
+        return held_out_result(
+            data, procedure, whole_number(folds, "folds", least=2), by, baseline, confidence
+        )
 
     return over_limits(constraints, held_out_within)

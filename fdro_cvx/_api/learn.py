@@ -15,9 +15,9 @@ from .._policies.constraints.base import Setting, check_constraints
 from .._policies.constraints.feasible import Feasible
 from .._policies.constraints.figures import LimitFigures
 from .._policies.constraints.sweep import over_limits, swept_limit
-from .._policies.random_choice import add_random_choice
 from .._policies.given import policy_name, table_for
 from .._policies.layers import Layers, Policy, Shift, layers_of
+from .._policies.random_choice import add_random_choice
 from .._policies.results import ALL_SWEEPS, ResultBuilder
 from .._policies.rule import PolicyClass, check_policy_class, fit_attrs
 from .._policies.softmax import Softmax

@@ -71,7 +71,9 @@ class OutcomeBound(Limit):
 
     def _means(self, setting: Setting) -> list[Mean]:
         if setting.log is None:
-            raise ValueError(f"{self!r} needs the rows of both outcomes. Pass the log, and not a reward table.")
+            raise ValueError(
+                f"{self!r} needs the rows of both outcomes. Pass the log, and not a reward table."
+            )
         if self._column is None:
             second = on_same_contexts(setting.log, log_data(self.log), repr(self))
         else:

@@ -16,7 +16,6 @@ from .._data.columns import match
 from .._data.frames import candidates, find_columns
 from .._data.reading.folder import find_files, is_folder_or_glob
 from .._data.reading.read import read_table
-from .._policies.budget import Budget
 from .._policies.given import is_logging, policy_table
 from .._policies.rule import PolicyClass
 from .._policies.softmax import Softmax
@@ -48,7 +47,7 @@ def names(texts: list[str] | None) -> list[str]:
     return found
 
 
-def _context_columns(log: BanditLog, wanted: list[str], flag: str) -> list[str]:
+def context_columns(log: BanditLog, wanted: list[str], flag: str) -> list[str]:
     """The log's context columns that a ``flag`` names, as the log spells them."""
     try:
         places = find_columns(log.context, wanted)
@@ -65,7 +64,7 @@ def _number(text: str, flag: str, form: str) -> float:
         raise ValueError(f"{flag} needs a number where it has {text!r}. Write {flag} {form}.") from None
 
 
-def _split(text: str, flag: str, form: str) -> tuple[str, str]:
+def split(text: str, flag: str, form: str) -> tuple[str, str]:
     """A flag's text before and after its last equals sign."""
     left, sign, right = text.rpartition("=")
     if not sign:
@@ -73,20 +72,26 @@ def _split(text: str, flag: str, form: str) -> tuple[str, str]:
     return left.strip(), right
 
 
-def _bounds(text: str, flag: str, form: str) -> dict[str, float]:
+def ends_of(text: str, flag: str, form: str) -> dict[str, float]:
     """``LOW:HIGH``, where either may be left out, or one number, as the keyword arguments of a ``Moment``."""
     if ":" not in text:
         return {"equals": _number(text, flag, form)}
     ends = zip(("lower", "upper"), text.split(":", 1), strict=True)
-    return {side: _number(end, flag, form) for side, end in ends if end.strip()} or _bounds("", flag, form)
+    return {side: _number(end, flag, form) for side, end in ends if end.strip()} or ends_of("", flag, form)
+
+
+def by_action(texts: list[str] | None, flag: str, form: str) -> dict[str, str]:
+    """The text for each action, from the texts ``ACTION=TEXT`` of a repeated flag."""
+    pairs = [split(text, flag, form) for text in texts or []]
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError(f"{flag} names an action twice: {listed(texts or [])}.")
+    return dict(pairs)
 
 
 def _costs(texts: list[str] | None, flag: str) -> dict[str, float]:
     """The cost of each action, from the texts ``ACTION=COST`` of a repeated flag."""
-    pairs = [_split(text, flag, "letter=0.5") for text in texts or []]
-    if len(dict(pairs)) < len(pairs):
-        raise ValueError(f"{flag} names an action twice: {listed(texts or [])}.")
-    return {action: _number(cost, flag, "letter=0.5") for action, cost in pairs}
+    form = "letter=0.5"
+    return {action: _number(cost, flag, form) for action, cost in by_action(texts, flag, form).items()}
 
 
 def file_options(options: FileOptions) -> dict[str, Any]:
@@ -194,22 +199,22 @@ def check_output_options(output: OutputOptions, inputs: list[Path | str]) -> Non
 
 def _mean(text: str, log: BanditLog) -> Moment:
     """The bounds on a column's mean that one ``--mean`` sets."""
-    name, bounds = _split(text, "--mean", "age=40:45")
-    (column,) = _context_columns(log, [name], "--mean")
+    name, bounds = split(text, "--mean", "age=40:45")
+    (column,) = context_columns(log, [name], "--mean")
     if log_data(log).known_contexts.columns[column].dtype.kind not in "biuf":
         raise ValueError(f"--mean needs a numeric column, and {column!r} is not. Use --share for a level.")
-    return Moment(column, name=f"mean of {column}", **_bounds(bounds, "--mean", "age=40:45"))
+    return Moment(column, name=f"mean of {column}", **ends_of(bounds, "--mean", "age=40:45"))
 
 
 def _share(text: str, log: BanditLog) -> Moment:
     """The bounds on a level's share that one ``--share`` sets."""
     form = "sex=female=0.45:0.55"
-    subject, limits = _split(text, "--share", form)
+    subject, limits = split(text, "--share", form)
     name, sign, level = subject.partition("=")
     if not sign:
         raise ValueError(f"--share {text!r} needs a column, a level and bounds. Write --share {form}.")
-    (column,) = _context_columns(log, [name.strip()], "--share")
-    bounds = _bounds(limits, "--share", form)
+    (column,) = context_columns(log, [name.strip()], "--share")
+    bounds = ends_of(limits, "--share", form)
     if not all(0 <= bound <= 1 for bound in bounds.values()):
         raise ValueError(
             f"--share {text!r} needs bounds from 0 to 1. If these are percentages, divide by 100."
@@ -236,9 +241,9 @@ def shift_arguments(options: LearningShiftOptions, log: BanditLog) -> dict[str, 
     context_set: UncertaintySet = _ball(options.context_radius, "--context-radius")
     reward_set = _ball(options.reward_radius, "--reward-radius")
     if columns := names(options.group_shift):
-        context_set &= GroupShift(_context_columns(log, columns, "--group-shift"))
+        context_set &= GroupShift(context_columns(log, columns, "--group-shift"))
     if options.ratio is not None:
-        bounds = _bounds(options.ratio, "--ratio", "0.5:2")
+        bounds = ends_of(options.ratio, "--ratio", "0.5:2")
         if "equals" in bounds:
             raise ValueError("--ratio needs a colon: ':2' says that no context more than doubles.")
         context_set &= RatioBound(lower=bounds.get("lower", 0.0), upper=bounds.get("upper", math.inf))
@@ -305,7 +310,7 @@ def policy_class(options: ClassOptions, log: BanditLog) -> PolicyClass:
     """The class that the options describe."""
     columns = None
     if options.policy_columns is not None:
-        columns = _context_columns(log, names(options.policy_columns), "--policy-columns")
+        columns = context_columns(log, names(options.policy_columns), "--policy-columns")
     if options.policy_class is PolicyClassName.tree:
         from .._policies.tree import Tree
 
@@ -313,13 +318,3 @@ def policy_class(options: ClassOptions, log: BanditLog) -> PolicyClass:
     if options.max_depth is not None:
         raise ValueError("--max-depth is for --policy-class tree.")
     return Table(columns) if options.policy_class is PolicyClassName.table else Softmax(columns)
-
-
-def budgets(options: ClassOptions) -> list[Budget]:
-    """The budget that the options describe, if any."""
-    cost = _costs(options.budget_cost, "--budget-cost")
-    if (options.budget is None) == bool(cost):
-        raise ValueError(
-            "A budget needs both its limit and its costs, as in --budget 0.25 --budget-cost letter=1."
-        )
-    return [] if options.budget is None else [Budget(cost, number(options.budget, "--budget"))]

@@ -15,11 +15,13 @@ from .._core.checks import whole_number
 from .._inference.calibration.radii import other_columns
 from .._inference.cross_validation import Procedure, held_out_result
 from .._inference.guarantee import with_guarantee
+from .._policies.constraints.outcome import carrying_outcomes
 from .._policies.given import policy_name
 from .._policies.stored_value import is_refuted
 from .._report.parts import Parts
 from . import arguments, views
-from .deciding import CONFIDENCE, Decision, rivals, save_if_asked
+from .deciding import CONFIDENCE, Decision, save_if_asked
+from .limits import constraints_of
 from .options import ClassOptions, LearningShiftOptions, LogOptions, OutputOptions, ShiftOptions
 from .terminal import say, say_json, summary_of
 
@@ -39,10 +41,10 @@ def _printer(
     return lambda parts: say_json(content(parts)) if output.json else say(text(parts))
 
 
-def _finish(decision: Decision, result: xr.Dataset, policy: Any, budgets: list[Any]) -> bool:
+def _finish(decision: Decision, result: xr.Dataset, policy: Any, limits: list[Any]) -> bool:
     """Print and report a policy's own result."""
     text = partial(views.policy_text, shows_gain=decision.shows_gain)
-    return decision.finish(result, policy, budgets, _printer(decision.output, text, views.policy_json))
+    return decision.finish(result, policy, limits, _printer(decision.output, text, views.policy_json))
 
 
 def run_evaluate(
@@ -68,11 +70,11 @@ def _without_column(log: BanditLog, by: str) -> BanditLog:
 class _Learning:
     """One way to learn from the log of a `Decision`, which is the same for the fit, its folds and its sites."""
 
-    def __init__(self, decision: Decision, options: ClassOptions) -> None:
+    def __init__(self, decision: Decision, source: LogOptions, options: ClassOptions) -> None:
         self.decision = decision
         self.policy_class = arguments.policy_class(options, decision.log)
-        self.budgets = arguments.budgets(options)
-        self.settings: dict[str, Any] = decision.shift | {"constraints": self.budgets, "seed": options.seed}
+        self.limits = constraints_of(options, source, decision.log, decision.shift["context_set"])
+        self.settings: dict[str, Any] = decision.shift | {"constraints": self.limits, "seed": options.seed}
         self.aim: dict[str, Any] = {
             "objective": options.objective.value,
             "baseline": decision.baseline,
@@ -93,14 +95,19 @@ class _Learning:
     def cross_validate(self, fit: xr.Dataset, folds: int) -> None:
         """Add the held-out values to the decision's parts. A report needs the gain over the fit's rivals too."""
         decision = self.decision
-        procedure = Procedure(self.policy_class, **self.settings, **self.aim)
-        baseline = decision.baseline
-        if decision.output.report is not None:
-            baseline = {policy_name(baseline): baseline} | rivals(fit, self.budgets)
-        given = log_data(decision.log), procedure, folds, None, baseline, CONFIDENCE, fit
-        decision.check(
-            "held_out", "held-out value", lambda: held_out_result(*given, decision.measured_radius)
-        )
+
+        def held_out() -> xr.Dataset:
+            log, limits = carrying_outcomes(log_data(decision.log), tuple(self.limits))
+            settings: dict[str, Any] = self.settings | {"constraints": limits}
+            procedure = Procedure(self.policy_class, **settings, **self.aim)
+            baseline = decision.baseline
+            if decision.output.report is not None:
+                baseline = {policy_name(baseline): baseline} | decision.rivals(fit, self.limits)
+            return held_out_result(
+                log, procedure, folds, None, baseline, CONFIDENCE, fit, decision.measured_radius
+            )
+
+        decision.check("held_out", "held-out value", held_out)
 
 
 def run_learn(
@@ -124,7 +131,7 @@ def run_learn(
     with arguments.opened(source) as log:
         arguments.refuse_site_column(family, by)
         decision = _decision(log if by is None else _without_column(log, by), options, output)
-        learning = _Learning(decision, family)
+        learning = _Learning(decision, source, family)
         if by is not None:
             learning.backtest(log, by=by, forward=forward)
         fit = learning.fit()
@@ -135,7 +142,7 @@ def run_learn(
             # The fit is kept even if its folds are interrupted.
             tests = [decision.parts.get(name) for name in ("held_out", "backtest")]
             save_if_asked(with_guarantee(fit, *tests), output, rule_only)
-        return _finish(decision, fit, fit, learning.budgets)
+        return _finish(decision, fit, fit, learning.limits)
 
 
 def run_backtest(
@@ -151,14 +158,14 @@ def run_backtest(
     if name is not None:
         arguments.refuse_learning_options(options, family)
     with arguments.opened(source) as log:
-        budgets = []
+        limits = []
         if name is None:
             arguments.refuse_site_column(family, sites["by"])
             decision = _decision(_without_column(log, sites["by"]), options, output)
-            learning = _Learning(decision, family)
+            learning = _Learning(decision, source, family)
             save_if_asked(learning.backtest(log, **sites), output)
             result = policy = learning.fit()
-            budgets = learning.budgets
+            limits = learning.limits
             if output.report is not None:
                 learning.cross_validate(result, _FOLDS)
         else:
@@ -170,7 +177,7 @@ def run_backtest(
             save_if_asked(bounds, output)
             result = evaluate_policy(log, policy, **decision.shift)
         show = _printer(output, views.backtest_text, views.backtest_json)
-        return decision.finish(result, policy, budgets, show)
+        return decision.finish(result, policy, limits, show)
 
 
 def run_verify(

@@ -15,13 +15,12 @@ from .._api.diagnose import diagnose
 from .._api.log import BanditLog, log_data
 from .._api.save import save
 from .._core.errors import ThinPairsWarning
-from .._policies.budget import Budget, budget_costs
 from .._policies.given import policy_name
 from .._policies.stored_value import is_refuted
 from .._report.page import write_page
 from .._report.parts import Parts
-from .._report.summary import action_name, action_shares
 from .._sets.kl import KLBall
+from .limits import rivals
 from .options import OutputOptions
 from .terminal import tell
 
@@ -33,29 +32,6 @@ def save_if_asked(result: xr.Dataset, output: OutputOptions, rule_only: bool = F
     if output.out is not None:
         save(result, output.out, rule_only=rule_only)
         tell("note", f"Saved the result to {output.out}.")
-
-
-def rivals(result: xr.Dataset, budgets: list[Budget]) -> dict[str, Any]:
-    """The best single action that the budgets allow and, if the policy takes several, its own mix at random.
-
-    That mix costs exactly what the policy does. Both are chosen from the whole log, which favours them.
-    """
-    actions = result["action"].values
-    means = (result["nominal_q_value"] * result["nominal_context_probability"]).sum("context").values
-    _, costs = budget_costs(tuple(budgets), actions)
-    allowed = [
-        place
-        for place in range(len(actions))
-        if all(cost[place] <= budget.limit for budget, cost in zip(budgets, costs, strict=True))
-    ]
-    sign = 1 if result["higher_is_better"] else -1
-    best = actions[max(allowed, key=lambda place: sign * means[place])]
-    found = {f"the best single action{' within the budget' * bool(budgets)} ({action_name(best)})": best}
-    shares = action_shares(result)
-    if max(shares.values()) < 0.995:
-        mix = xr.DataArray(list(shares.values()), coords={"action": list(shares)})
-        found["the same mix of actions at random, at the same cost"] = mix
-    return found
 
 
 class Decision:
@@ -106,12 +82,16 @@ class Decision:
             self._missed.append(f"There is no {what}{reason}")
             tell("warning", self._missed[-1])
 
-    def _compare(self, result: xr.Dataset, policy: Any, budgets: list[Budget]) -> xr.Dataset:
+    def rivals(self, result: xr.Dataset, limits: list[Any]) -> dict[str, Any]:
+        """The simple policies within the same limits that a report sets beside this one, by name."""
+        return rivals(self.log, self.shift, result, limits)
+
+    def _compare(self, result: xr.Dataset, policy: Any, limits: list[Any]) -> xr.Dataset:
         """The policy against the baseline on all rows. A report sets its rivals beside them."""
         name = policy_name(self.baseline) if isinstance(self.baseline, str) else "the saved baseline"
         policies = {"this policy": policy, name: self.baseline}
         if self.output.report is not None:
-            policies |= rivals(result, budgets)
+            policies |= self.rivals(result, limits)
         settings = self.shift | {"confidence": result.attrs.get("confidence", CONFIDENCE)}
         if self.measured_radius is not None:
             settings["context_set"] = KLBall(self.measured_radius)
@@ -134,7 +114,7 @@ class Decision:
         self.check("break_even", "break-even radius", lambda: break_even_radius(self.log, policy, **settings))
 
     def finish(
-        self, result: xr.Dataset, policy: Any, budgets: list[Budget], show: Callable[[Parts], None]
+        self, result: xr.Dataset, policy: Any, limits: list[Any], show: Callable[[Parts], None]
     ) -> bool:
         """Check the result, ``show`` it, and write any report. Return False if its certificate fails."""
         output = self.output
@@ -146,7 +126,7 @@ class Decision:
         self.check("diagnosis", "diagnosis", lambda: diagnose(log, policy, **rewards))
         needs_gain = output.report is not None or (self.shows_gain and "backtest" not in self.parts)
         if needs_gain and "held_out" not in self.parts:
-            self.check("comparison", "comparison", lambda: self._compare(result, policy, budgets))
+            self.check("comparison", "comparison", lambda: self._compare(result, policy, limits))
         if output.report is not None:
             self._add_for_report(policy)
         parts = Parts.of(result, output.population, **self.parts)

@@ -128,7 +128,7 @@ class ShiftOptions(LearningShiftOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ClassOptions:
-    """Which kind of policy is learned, and within which budget."""
+    """Which kind of policy is learned, and within which limits."""
 
     policy_class: Annotated[PolicyClassName, option("The kind of policy.")] = PolicyClassName.softmax
     policy_columns: Annotated[
@@ -139,7 +139,25 @@ class ClassOptions:
     budget: Annotated[float | None, option("The largest mean cost for each person.", "LIMIT")] = None
     budget_cost: Annotated[
         list[str] | None,
-        option("An action's cost against --budget; others cost 0. Repeatable.", "ACTION=COST"),
+        option(
+            "An action's cost against --budget: a number or a context column. Others cost 0. Repeatable.",
+            "ACTION=COST",
+        ),
+    ] = None
+    budget_under_shift: Annotated[
+        bool,
+        option("Keep --budget however the population shifts within its set.", None, "--budget-under-shift"),
+    ] = False
+    outcome_bound: Annotated[
+        list[str] | None,
+        option(
+            "Bounds on the policy's mean of another column: visit=0.1: or quit=:0.02. Repeatable.",
+            "COLUMN=LOW:HIGH",
+        ),
+    ] = None
+    allowed: Annotated[
+        list[str] | None,
+        option("The yes/no context column that says who may get an action. Repeatable.", "ACTION=COLUMN"),
     ] = None
     objective: Annotated[
         ObjectiveName, option("Maximise the worst-case value, or the worst-case gain over --baseline.")

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from .._data.frames import counted
+from .._report.costs import budgets_of, outcomes_of
 from .._report.gains import gain_table, gain_title
 from .._report.parts import Parts
 from .._report.recommendation import recommendation
@@ -64,11 +65,20 @@ def _heading(result: xr.Dataset) -> list[str]:
     ]
 
 
-def _mean_cost(result: xr.Dataset) -> list[tuple[str, ...]]:
-    """The row on what the policy spends, if it has a budget."""
-    if "mean_cost" not in result:
-        return []
-    return [("mean cost", f"{result['mean_cost'].item():.6g}", "for each person, with no shift")]
+def _limits(result: xr.Dataset) -> list[tuple[str, ...]]:
+    """The rows on what the policy spends, with and without shift, and on any second outcomes."""
+    rows: list[tuple[str, ...]] = []
+    for budget in budgets_of(result):
+        rows.append(("mean cost", f"{budget.mean:.6g}", "for each person, with no shift"))
+        if budget.worst is not None:
+            verdict = "OVER" if budget.may_overspend else "within"
+            meaning = f"if the population shifts: {verdict} the budget of {budget.limit:g}"
+            rows.append(("worst-case cost", f"{budget.worst:.6g}", meaning))
+    for outcome in outcomes_of(result):
+        rows.append(
+            (f"mean of {outcome.name}", f"{outcome.mean:.6g}", f"with no shift; must be {outcome.bounds}")
+        )
+    return rows
 
 
 def _value(result: xr.Dataset, figure: _NumberFormat) -> list[str]:
@@ -90,7 +100,7 @@ def _value(result: xr.Dataset, figure: _NumberFormat) -> list[str]:
         rows.append(
             ("optimality gap", f"{result['optimality_gap'].item():.1g}", "the most another table could gain")
         )
-    rows += _mean_cost(result)
+    rows += _limits(result)
     direction = "" if result["higher_is_better"] else " (lower is better)"
     where = ", on the rows that the policy was learned from (optimistic)" if is_fit else ""
     return section(f"Mean of {result.attrs['reward_column']}{direction}{where}", rows)
@@ -164,7 +174,7 @@ def policy_text(parts: Parts, shows_gain: bool) -> list[str]:
     if parts.backtest is None or allows_shift(result, "context", "reward"):
         lines = _worst_case(parts)
     else:
-        lines = [_heading(result)[0], *section("Policy", [*policy_lines(result), *_mean_cost(result)])]
+        lines = [_heading(result)[0], *section("Policy", [*policy_lines(result), *_limits(result)])]
     if parts.backtest is not None:
         lines += _bounds(parts.backtest)
     if shows_gain or parts.backtest is not None or parts.population is not None:
@@ -254,8 +264,11 @@ def policy_json(parts: Parts) -> dict[str, Any]:
     }
     if prices := _prices(result):
         content["context_shadow_price"] = prices
-    if "mean_cost" in result:
-        content["mean_cost"] = result["mean_cost"].item()
+    content |= {
+        name: result[name].item() for name in ("mean_cost", "worst_cost", "guaranteed_cost") if name in result
+    }
+    if outcomes := outcomes_of(result):
+        content["mean_outcome"] = {outcome.name: outcome.mean for outcome in outcomes}
     if held_out is not None:
         # Beside a backtest, only these figures do not depend on which shift the held-out rows met.
         kept = ("",) if parts.backtest is None else ("nominal_",)

@@ -346,11 +346,13 @@ class Layers:
         return np.array([step.value for step in self.worst_means(gains)]), nominal
 
     def largest_mean(self, policies: list[Policy], amounts: Amounts, under: UncertaintySet | None) -> Floats:
-        """The mean of some amounts under the policy of each step: the largest over a set of populations, or the nominal.
+        """Each step's policy's mean of some amounts: the largest over a set of populations, or else the nominal.
 
         The set has one radius, or as many as the context set.
         """
-        savings = self.population.map(partial(_savings, policies, amounts, self.shift), keep=under is not None)
+        savings = self.population.map(
+            partial(_savings, policies, amounts, self.shift), keep=under is not None
+        )
         if under is None:
             return 0.0 - _nominal_means(savings)[0]
         steps = context_steps(under)

@@ -16,16 +16,21 @@ _LONG_NAMES = {
 }
 
 
+def has_random_choice(feasible: Feasible) -> bool:
+    """Whether the limits can be met by a policy that knows of a person only which actions they may get."""
+    known = feasible.layout.contexts.select(feasible.eligibility.names, "Allowed")
+    return not has_conflict(feasible, known.levels()[0])
+
+
 def add_random_choice(builder: ResultBuilder, layers: Layers, feasible: Feasible) -> None:
     """Add the values of the best policy that knows of a person only which actions they may get.
 
     They are NaN if no such policy meets the limits.
     """
-    blind = Table([])
     objectives = layers.objectives()
     worst = nominal = np.full(len(objectives), np.nan)
-    if not has_conflict(feasible, blind._told_apart(objectives[0], feasible).levels()[0]):
-        policies: list[Policy] = [blind._best(each, feasible, 0).probabilities for each in objectives]
+    if has_random_choice(feasible):
+        policies: list[Policy] = [Table([])._best(each, feasible, 0).probabilities for each in objectives]
         values = layers.population.map(partial(policy_values, policies, layers.shift), keep=True)
         means = Means.of(values, layers.worst_means(values))
         worst = means.value

@@ -100,7 +100,9 @@ class Rule:
     def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
         """The variables that the rule adds to a fit: its text as ``rules``, its parameters and its eligibility."""
         text = self.in_words()
-        return ({} if text is None else {"rules": ((), text)}) | self.parameters() | self.eligibility.variables()
+        return (
+            ({} if text is None else {"rules": ((), text)}) | self.parameters() | self.eligibility.variables()
+        )
 
     def attrs(self) -> dict[str, str]:
         """The attributes by which a fit names its rule and the columns that the rule reads."""
@@ -207,7 +209,7 @@ class PolicyClass(Described):
         raise NotImplementedError
 
     def _best(self, objective: Objective, feasible: Feasible, seed: int) -> Rule:
-        """The rule that `_learn` finds. If there is none, the error names the constraints without which there is one."""
+        """The rule that `_learn` finds. If there is none, the error names the constraints that are to blame."""
 
         def learn(some: Feasible) -> Rule:
             return self._learn(objective, some, np.random.default_rng(seed)).obeying(some.eligibility)
@@ -223,7 +225,9 @@ class PolicyClass(Described):
             return learn(feasible)
         except NotFoundError as error:
             names = in_words(irreducible(feasible, fails).items)
-            raise ValueError(f"No {type(self).__name__.lower()} was found that meets {names}. {error}") from None
+            raise ValueError(
+                f"No {type(self).__name__.lower()} was found that meets {names}. {error}"
+            ) from None
 
     def _parametrization(self, rule: Any) -> Parametrization | None:
         """The smooth family around a rule that this class learned, or None if it has no gradient.

@@ -232,7 +232,12 @@ class Search:
     """
 
     def __init__(
-        self, objective: Objective, features: Floats, level: Integers, budgets: tuple[Floats, Floats], allowed: Array | None = None
+        self,
+        objective: Objective,
+        features: Floats,
+        level: Integers,
+        budgets: tuple[Floats, Floats],
+        allowed: Array | None = None,
     ) -> None:
         self.allowed = allowed
         self.objective = objective.for_climbing()
@@ -382,7 +387,7 @@ class Search:
 
 
 class _BoundedSearch(Search):
-    """The search on an `AugmentedLagrangian`, for the bounds that a change of the intercepts may not be able to meet."""
+    """The search on an `AugmentedLagrangian`, for bounds that the intercepts alone may not be able to keep."""
 
     objective: AugmentedLagrangian
 
@@ -409,7 +414,9 @@ class _BoundedSearch(Search):
             # A bound that was mended is held where it is, or the next step could break it again.
             is_held |= excess > 0
             slopes = [in_weights(tangents[place].row).ravel() for place in np.flatnonzero(is_held)]
-            step = np.linalg.lstsq(slopes, np.minimum(-excess[is_held] - _BUDGET_TOLERANCE, 0), rcond=1e-10)[0]
+            step = np.linalg.lstsq(slopes, np.minimum(-excess[is_held] - _BUDGET_TOLERANCE, 0), rcond=1e-10)[
+                0
+            ]
             if excess.max() <= EXCESS and np.abs(step).max() > _LONGEST_REPAIR / 4:
                 # The limit is the least possible, which a softmax can only approach.
                 break
@@ -420,11 +427,16 @@ class _BoundedSearch(Search):
 
 
 def _search(objective: Objective, features: Floats, level: Integers, feasible: Feasible) -> Search:
-    """The search that suits the constraints. The intercepts keep the plain bounds, if everybody may get every action."""
+    """The search that suits the constraints. The intercepts keep the plain bounds, if there is no mask."""
     allowed = feasible.allowed_by_level(level)
     plain = [bound for bound in feasible.bounds if bound.is_plain and allowed is None]
     costs = np.reshape([bound.cost for bound in plain], (len(plain), objective.layout.shape[1]))
-    given = features, level, (costs, np.array([bound.limit for bound in plain])), None if allowed is None else allowed.T
+    given = (
+        features,
+        level,
+        (costs, np.array([bound.limit for bound in plain])),
+        None if allowed is None else allowed.T,
+    )
     if others := [bound for bound in feasible.bounds if bound not in plain]:
         return _BoundedSearch(AugmentedLagrangian(objective, others), *given)
     return Search(objective, *given)

@@ -306,9 +306,7 @@ def _best_mixture(objective: Objective, vertices: Floats, start: Floats) -> Floa
     return min(choices, key=lambda shares: loss(shares)[0])
 
 
-def _by_frank_wolfe(
-    objective: Objective, level: Integers, best: _BestTable
-) -> tuple[Floats, float | None]:
+def _by_frank_wolfe(objective: Objective, level: Integers, best: _BestTable) -> tuple[Floats, float | None]:
     """The table (level, action) with the best objective and, if that is concave, the most that another could gain.
 
     ``level`` is each context's row of the table. The method is fully corrective Frank-Wolfe: add the

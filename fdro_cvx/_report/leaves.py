@@ -7,7 +7,7 @@ import xarray as xr
 
 from .._core.checks import percent
 from .._data.columns import MISSING
-from .._policies.tree.rule import Node, paths, threshold
+from .._policies.tree.rule import Node, paths, ranking, threshold
 from ..plots._levels import written
 from .answers import confidence_name
 from .evidence import name_in_words
@@ -66,7 +66,8 @@ def leaf_table(parts: Parts) -> Table:
     table = [["Who", "Gets", "Share"] + ([] if measured is None else [f"Gain ({confidence_name(measured)})"])]
     for place, (path, leaf) in enumerate(leaves):
         who = _who(path)
-        table.append([who, action_name(leaf["action"]), percent(leaf["share"]) if "share" in leaf else ""])
+        gets = " if allowed, or else ".join(map(action_name, ranking(leaf)))
+        table.append([who, gets, percent(leaf["share"]) if "share" in leaf else ""])
         if measured is not None:
             one = measured.isel(leaf=place)
             gain = with_interval(parts, one, "leaf_advantage")

@@ -11,6 +11,7 @@ from .._core.checks import whole_number
 from .._core.descriptions import GIVEN_POLICY, read_descriptions, refuse_rule_only, set_text
 from .._core.origin import other_log, other_outcome
 from .._inference.diagnosis import Finding, findings
+from .._policies.constraints.sweep import LIMIT_SWEEP
 from .._policies.results import ALL_SWEEPS
 from .._saved.format_1 import migrated
 from ..plots._canvas import digits_for, number_text
@@ -50,6 +51,11 @@ def _check(name: str, given: Any) -> None:
             else "For other results, use fdro_cvx.plots."
         )
         raise ValueError(f"{name} must be a result of {source}. {remedy}")
+    if LIMIT_SWEEP in given.dims:
+        choice = f"{name}.sel({LIMIT_SWEEP}={given[LIMIT_SWEEP].values[0]:g})"
+        raise ValueError(
+            f"A report is for one limit of a budget, but {name} has a list. Choose, as in {choice}."
+        )
     if name == "comparison" and given.attrs["baseline"] not in given.indexes.get("policy_name", ()):
         raise ValueError("comparison must keep its dimension policy_name, with the baseline in it.")
     if name == "backtest" and "site" not in given.dims:

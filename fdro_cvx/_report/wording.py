@@ -1,6 +1,5 @@
 """Sets, policies, budgets and messages in words, for a reader who knows no Python."""
 
-import ast
 import math
 import re
 
@@ -9,7 +8,6 @@ import xarray as xr
 from .._core.descriptions import Description, set_members
 from .._inference.radius_words import worsening_in_words
 from ..plots._canvas import higher_is_better
-from ..plots._levels import written
 
 _KINDS = {
     "Softmax": "a softmax policy",
@@ -20,6 +18,7 @@ _KINDS = {
     "GroupShift": "a shift between groups",
     "Constraints": "the analyst's own conditions",
     "Budget": "a budget",
+    "OutcomeBound": "a bound on a second outcome",
 }
 _BALLS = {"KLBall": "KL", "ChiSquareBall": "chi-square", "TotalVariationBall": "total variation"}
 _CODE_WORDS = {
@@ -146,17 +145,3 @@ def shift_in_words(result: xr.Dataset, layer: str) -> str:
         return worsening_in_words(reward_name(result), nominal, worst)
     both = " under both shifts" if allows_shift(result, "reward") else ""
     return worsening_in_words(reward_name(result), nominal, result["value"].item()) + both
-
-
-def budget_in_words(text: str) -> str:
-    """A budget's costs and limit as sentences, from the label that it has in a fit."""
-    try:
-        cost, limit = ast.literal_eval(re.sub(r"np\.\w+\(([^()]*)\)", r"\1", text.removeprefix("Budget")))
-    except (ValueError, SyntaxError):
-        return "There is a budget."
-    if isinstance(cost, dict):
-        costs = ", ".join(f"{quoted(written(action))} costs {each:g}" for action, each in cost.items())
-        costs += ", and any other action nothing"
-    else:
-        costs = f"the actions cost {', '.join(f'{each:g}' for each in cost)}, in their sorted order"
-    return f"The budget is {limit:g} for each person, where {costs}."

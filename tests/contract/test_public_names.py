@@ -53,7 +53,9 @@ SIGNATURES = {
     "Softmax": "columns=None, *, penalty=0.0001, restarts=8",
     "Table": "columns=None",
     "Tree": "columns=None, *, max_depth=2, min_leaf_share=0.01",
-    "Budget": "cost, limit",
+    "Budget": "cost, limit, *, under=None",
+    "OutcomeBound": "log, *, lower=None, upper=None",
+    "Allowed": "columns",
     "compare_policies": "log, policies, *, baseline, context_set, reward_set, confidence=0.95, reward_model='auto', "
     "effect_set=None",
     "cross_validate": "log, policy_class, *, context_set, reward_set, folds=5, by=None, baseline='logging', "
@@ -133,7 +135,8 @@ SHIFT_FLAGS = f"--context-radius! --reward-radius! {BELIEF_FLAGS}"
 OUTPUT_FLAGS = "--out --report --baseline=logging --population"
 LEARNING_FLAGS = (
     f"--context-radius --reward-radius {BELIEF_FLAGS} --policy-class=softmax --policy-columns... --max-depth "
-    "--budget --budget-cost... --objective=value --seed=0 --forward"
+    "--budget --budget-cost... --budget-under-shift --outcome-bound... --allowed... "
+    "--objective=value --seed=0 --forward"
 )
 COMMANDS = {
     "demo": "--seed=0 --json",

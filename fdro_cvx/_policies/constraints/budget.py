@@ -93,7 +93,9 @@ class Budget(Limit):
         if isinstance(cost, Mapping | pd.Series):
             cost = tuple((key, _checked_cost(value, f"cost[{shown(key)}]")) for key, value in cost.items())
         elif isinstance(cost, Iterable) and not isinstance(cost, str):
-            cost = tuple(each if isinstance(each, tuple) else _checked_cost(each, "Each cost") for each in cost)
+            cost = tuple(
+                each if isinstance(each, tuple) else _checked_cost(each, "Each cost") for each in cost
+            )
         else:
             raise TypeError(f"cost must be a dict from actions to costs, not {type(cost).__name__}.")
         object.__setattr__(self, "cost", cost)

@@ -48,7 +48,9 @@ class Bound:
         origin = float(cost.min())
         span = float(np.ptp(cost)) or 1.0
         under = None if mean.under is None else context_steps(mean.under)[0]
-        return cls(owner, mean, layout, (cost - origin) / span, origin, span, layout.context_probability, under)
+        return cls(
+            owner, mean, layout, (cost - origin) / span, origin, span, layout.context_probability, under
+        )
 
     @property
     def limit(self) -> float:
@@ -58,7 +60,9 @@ class Bound:
     @property
     def is_plain(self) -> bool:
         """Whether it depends only on the share of the nominal population that gets each action."""
-        return len(self.cost) == 1 and self.under is None and self.population is self.layout.context_probability
+        return (
+            len(self.cost) == 1 and self.under is None and self.population is self.layout.context_probability
+        )
 
     @property
     def table(self) -> Floats:
@@ -94,7 +98,9 @@ class Bound:
         return self.mean.direction * (self.origin + self.span * (self.limit + excess)) + 0.0
 
 
-def _known_amounts(owner: str, amounts: Amounts, eligibility: Eligibility, actions: Array, contexts: Contexts) -> Floats:
+def _known_amounts(
+    owner: str, amounts: Amounts, eligibility: Eligibility, actions: Array, contexts: Contexts
+) -> Floats:
     """The amounts, with 0 for a gap where the action is not allowed. Any other gap is refused."""
     table = amounts(contexts)
     if not (gaps := np.isnan(table)).any():
@@ -141,7 +147,9 @@ class Feasible:
         bounds = []
         for limit in feasible.limits:
             for mean in limit._means(setting):
-                known = partial(_known_amounts, repr(limit), mean.amounts, feasible.eligibility, layout.actions)
+                known = partial(
+                    _known_amounts, repr(limit), mean.amounts, feasible.eligibility, layout.actions
+                )
                 bounds.append(Bound.of(limit, replace(mean, amounts=known), layout))
         return replace(feasible, bounds=tuple(bounds))
 

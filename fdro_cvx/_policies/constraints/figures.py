@@ -50,13 +50,18 @@ class LimitFigures:
         figures = cls()
         by_kind: dict[Any, list[tuple[Bound, Floats]]] = defaultdict(list)
         for limit in feasible.limits:
-            if measured := [(each, _bounded_mean(each, measure)) for each in feasible.bounds if each.owner is limit]:
+            if measured := [
+                (each, _bounded_mean(each, measure)) for each in feasible.bounds if each.owner is limit
+            ]:
                 by_kind[type(limit)].append(measured[0])
         for kind, measured in by_kind.items():
             figures.labels[kind._dim] = [repr(bound.owner) for bound, _ in measured]
             figures.long_names.update(kind._long_names)
             columns = {
-                "nominal": [mean if bound.under is None else measure(bound.mean.amounts, None) for bound, mean in measured]
+                "nominal": [
+                    mean if bound.under is None else measure(bound.mean.amounts, None)
+                    for bound, mean in measured
+                ]
             }
             if context_set is not None and "worst" in kind._variables:
                 columns["worst"] = [measure(bound.mean.amounts, context_set) for bound, _ in measured]

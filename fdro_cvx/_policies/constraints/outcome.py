@@ -1,4 +1,4 @@
-"""A second outcome of a log's rows: the check that they are the same rows, its mean for each pair, and its way into folds."""
+"""A second outcome of a log's rows: the check that they are the same, each pair's mean, and its way into folds."""
 
 from dataclasses import replace
 from functools import partial
@@ -50,7 +50,9 @@ def on_same_contexts(log: LogData, other: LogData, owner: str) -> LogData:
     if names != list(other.roles.context):
         other = other.with_columns(names)[0]
     if difference := _difference(log, other):
-        raise ValueError(f"The log of {owner} must hold the same rows as the main log, but {difference}. {_REMEDY}")
+        raise ValueError(
+            f"The log of {owner} must hold the same rows as the main log, but {difference}. {_REMEDY}"
+        )
     return other
 
 
@@ -61,7 +63,9 @@ def by_row(log: LogData, other: LogData, owner: str) -> Floats:
         raise ValueError(f"{why}, but a log here is held {held}. Make both logs from a frame in memory.")
     rows = log.rows
     others = on_same_contexts(log, other, owner).rows
-    if not all(np.array_equal(getattr(rows, name), getattr(others, name)) for name in ("context", "action", "mass")):
+    if not all(
+        np.array_equal(getattr(rows, name), getattr(others, name)) for name in ("context", "action", "mass")
+    ):
         raise ValueError(f"{why}, but the two logs order or count their rows differently. {_REMEDY}")
     return others.reward
 
@@ -71,7 +75,7 @@ def carrying_outcomes(log: LogData, constraints: tuple[Any, ...]) -> tuple[LogDa
 
     So a fold's policy sees the second outcome of no row that was left out.
     """
-    columns = []
+    columns: list[Floats] = []
     carried = []
     for item in constraints:
         outcome = item._outcome(log) if isinstance(item, Limit) else None
@@ -91,7 +95,9 @@ def carried_outcome(log: LogData, column: int, like: LogData) -> LogData:
     return replace(log.with_rows(rows), roles=roles, cost=like.cost, higher_is_better=like.higher_is_better)
 
 
-def _means(listed_contexts: Contexts, table: Floats, model: ModelledRewards | None, contexts: Contexts) -> Floats:
+def _means(
+    listed_contexts: Contexts, table: Floats, model: ModelledRewards | None, contexts: Contexts
+) -> Floats:
     """The ``table`` of the listed contexts, or the model's means for any others."""
     if model is None or contexts is listed_contexts:
         return table

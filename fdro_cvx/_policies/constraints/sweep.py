@@ -42,10 +42,14 @@ def _stacked(arrays: list[Any]) -> Any:
     shape = np.max([array.shape for array in arrays], axis=0).astype(int)
     if all(array.shape == tuple(shape) for array in arrays):
         return np.stack(arrays)
-    return np.stack([np.pad(each, [(0, gap) for gap in shape - each.shape], constant_values=np.nan) for each in arrays])
+    return np.stack(
+        [np.pad(each, [(0, gap) for gap in shape - each.shape], constant_values=np.nan) for each in arrays]
+    )
 
 
-def over_limits(constraints: tuple[Any, ...], result_of: Callable[[tuple[Any, ...]], xr.Dataset]) -> xr.Dataset:
+def over_limits(
+    constraints: tuple[Any, ...], result_of: Callable[[tuple[Any, ...]], xr.Dataset]
+) -> xr.Dataset:
     """The result under these constraints or, if one holds a list of limits, the results under each, stacked."""
     if (swept := swept_limit(constraints)) is None:
         return result_of(constraints)
@@ -67,7 +71,9 @@ def over_limits(constraints: tuple[Any, ...], result_of: Callable[[tuple[Any, ..
     if swept._dim in first.dims:
         labels[swept._dim] = [repr(item) for item in constraints if type(item) is type(swept)]
     coords = joined_coords({name: coord.variable for name, coord in first.coords.items()}, labels)
-    attrs = {name: value for name, value in first.attrs.items() if name != "warnings"} | constraint_attrs(constraints)
+    attrs = {name: value for name, value in first.attrs.items() if name != "warnings"} | constraint_attrs(
+        constraints
+    )
     for name in (THIN_SHARE_ATTR, VACUOUS_ATTR):
         if found := [each.attrs[name] for each in results if name in each.attrs]:
             is_loss = name == VACUOUS_ATTR and not first["higher_is_better"]

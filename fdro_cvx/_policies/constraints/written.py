@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..._core import limits
-from ..._core.arrays import Floats, Integers
+from ..._core.arrays import Floats, Integers, totals
 from ..._data.codes import numbered
 from ..._primal.conic_dual import conic_dual
 from ..._primal.conic_form import ConicForm
@@ -34,11 +34,13 @@ def _written(feasible: Feasible, level: Integers) -> tuple[Any, list[Any]]:
     """The (level, action) table as a variable, and the constraints that the user's functions put on it."""
     layout = feasible.layout
     table = cp.Variable((int(level.max()) + 1, len(layout.actions)), nonneg=True, name="policy")
-    constraints = []
+    constraints: list[Any] = []
     for function in feasible.functions:
         owner = f"The constraint {function_name(function)}"
         example = "[policy[support['age'] < 18, 1] == 0]"
-        constraints += named_constraints(function(table[level], PolicySupport(layout)), owner, example).values()
+        constraints += named_constraints(
+            function(table[level], PolicySupport(layout)), owner, example
+        ).values()
     allowed = feasible.allowed_by_level(level)
     if constraints and allowed is not None and not allowed.all():
         constraints.append(table[~allowed] == 0)
@@ -82,11 +84,11 @@ def _under_shift(bound: Bound, table: Any, level: Integers, most_atoms: int) -> 
     assert bound.under is not None
     uncertainty_set = bound.under.uncertainty_set
     layout = bound.layout
-    example = np.arange(len(level))
+    example: Integers = np.arange(len(level))
     if uncertainty_set._can_pool:
         # The set cannot tell apart the contexts that cost the same under every table.
         atom, example = numbered(level, *bound.table.T)
-        mass = np.bincount(atom, layout.context_probability)
+        mass = totals(atom, layout.context_probability)
         layout = replace(layout, contexts=layout.contexts.take(example), context_probability=mass, index=None)
     if len(example) ** (2 if uncertainty_set._is_pairwise else 1) > min(most_atoms, limits.PRIMAL_ATOMS):
         return []
@@ -112,7 +114,9 @@ class TableConstraints:
         for bound in feasible.bounds:
             dual = [] if bound.under is None else _under_shift(bound, self._table, level, most_atoms)
             assert inner is not None
-            self._constraints += dual or [_linear(bound.tangent(bound.costs(inner[level])), self._table, level)]
+            self._constraints += dual or [
+                _linear(bound.tangent(bound.costs(inner[level])), self._table, level)
+            ]
         self.form = _form(self._table, self._constraints)
 
     def admitted(self, table: Floats) -> Floats | None:

@@ -91,7 +91,7 @@ class Leaves:
         return Fork(self.splits[root - 1], yes, no) if root and yes != no else yes
 
     def best(self, sums: Floats, split_penalty: float = 0.0) -> tuple[Subtree, Integers]:
-        """The tree that collects most of the leaves' ``sums``, and the places in such sums, flattened, of its leaves."""
+        """The tree that collects most of the leaves' ``sums``, and where its leaves lie in such sums, flattened."""
         top = sums.max(axis=0)
         stumps = np.where(self.allowed, top[..., 0] + top[..., 1], -np.inf)[:, self.roots]
         stumps[..., 1:] -= split_penalty

@@ -1,13 +1,13 @@
-"""What a leaf may do where some actions are not allowed: rank the actions, and give everybody the first that they may get.
+"""What a leaf does where some actions are not allowed: it ranks them, and gives each person their first allowed one.
 
-A ranking picks one action in each context. So the search treats each ranking as an action of its own, which anybody may get.
+A ranking picks one action in each context. So the search treats it as an action of its own, which anybody may get.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..._core.arrays import Array, Floats, Integers
+from ..._core.arrays import Array, Floats, Integers, totals
 from ..constraints.feasible import Bound, Feasible
 from ..objective import Objective, RobustObjective
 
@@ -42,7 +42,7 @@ class _OverRankings(Objective):
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
         contexts, actions = self.objective.layout.shape
         pairs = np.arange(contexts)[:, None] * actions + self.taken
-        table = np.bincount(pairs.ravel(), policy.ravel(), contexts * actions)
+        table = totals(pairs.ravel(), policy.ravel(), contexts * actions)
         value, gradient = self.objective(table.reshape(contexts, actions))
         return value, gradient.ravel()[pairs]
 
@@ -60,7 +60,9 @@ class Rankings:
         weight = objective.layout.context_probability[:, None] * allowed
         mass = np.maximum(weight.sum(axis=0), 1e-300)
         value = (weight * objective.action_values()).sum(axis=0) / mass
-        cost = sum(((weight * bound.cost).sum(axis=0) / mass for bound in feasible.bounds), np.zeros(len(mass)))
+        cost = sum(
+            ((weight * bound.cost).sum(axis=0) / mass for bound in feasible.bounds), np.zeros(len(mass))
+        )
         self.order: list[int] = np.lexsort((-value, cost, ~allowed.any(axis=0))).tolist()
         patterns, pattern = np.unique(allowed, axis=0, return_inverse=True)
         listed = np.array([self._completed(start) for start in _beginnings(patterns, self.order)])
@@ -88,7 +90,7 @@ class Rankings:
         return replace(bound, layout=layout, cost=self._by_ranking(bound.table))
 
     def in_leaf(self, number: int, rows: Integers) -> list[int]:
-        """A ranking for a leaf's contexts: the actions that they get come first, and it ends at one that all may get."""
+        """A ranking for a leaf's contexts: the actions that they get come first, and it ends at one open to all."""
         used = set(self.taken[rows, number].tolist())
         ranking = self._completed([action for action in self.rankings[number].tolist() if action in used])
         last = next((place for place, action in enumerate(ranking) if self.is_open[action]), len(ranking))

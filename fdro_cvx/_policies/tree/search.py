@@ -71,7 +71,7 @@ class _EvaluatedTree:
 
 @dataclass(frozen=True, eq=False)
 class _Allowance:
-    """A linear ``bound`` below one node: each leaf's ``spending`` on each action, and what the other contexts have ``left``."""
+    """A linear ``bound`` below one node: each leaf's ``spending`` on each action, and what is ``left`` for them."""
 
     bound: Bound
     spending: Floats
@@ -230,7 +230,9 @@ class Search:
                 low = middle
         return unit * np.exp(high)
 
-    def _lagrangian(self, leaves: Leaves, allowances: list[_Allowance], scores: Floats) -> tuple[Floats, Floats]:
+    def _lagrangian(
+        self, leaves: Leaves, allowances: list[_Allowance], scores: Floats
+    ) -> tuple[Floats, Floats]:
         """The leaves' sums of the scores less each bound's costs times its multiplier, and those multipliers."""
         sums = leaves.sums(scores)
         multipliers = np.zeros(len(allowances))
@@ -245,7 +247,9 @@ class Search:
                 sums = sums - multipliers[place] * allowance.spending
         return sums, multipliers
 
-    def _cutting_planes(self, path: Path, leaves: Leaves, allowances: list[_Allowance], sums: Floats) -> tuple[Floats, bool]:
+    def _cutting_planes(
+        self, path: Path, leaves: Leaves, allowances: list[_Allowance], sums: Floats
+    ) -> tuple[Floats, bool]:
         """Search the candidates for the node at ``path`` that the leaves' ``sums`` favour.
 
         Returns the mean gradient of the trees that were evaluated, and whether it is proved that no

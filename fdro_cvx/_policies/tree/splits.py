@@ -185,7 +185,9 @@ def as_node(tree: Subtree, rows: Integers, share: Floats, choices: Callable[[int
     """
     if not isinstance(tree, Fork):
         action, *others = map(_plain, choices(tree, rows))
-        return {"action": action, "share": float(share[rows].sum())} | ({"otherwise": others} if others else {})
+        return {"action": action, "share": float(share[rows].sum())} | (
+            {"otherwise": others} if others else {}
+        )
     column = tree.split.column
     mask = tree.split.mask
     yes = tree.split.answers(rows)

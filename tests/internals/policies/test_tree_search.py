@@ -23,7 +23,9 @@ def test_any_objective_with_a_gradient_will_do():
             return share @ values - 2 * spread, (share * (1 - 2 * deviation / spread))[:, None] * q
 
     objective = MeanLessSpread()
-    rule = fd.Tree(min_leaf_share=0.05)._learn(objective, Feasible(objective.layout), np.random.default_rng(0))
+    rule = fd.Tree(min_leaf_share=0.05)._learn(
+        objective, Feasible(objective.layout), np.random.default_rng(0)
+    )
     values = q[np.arange(24), every_tree(table, 0.05)]
     scores = values @ share - 2 * np.sqrt(values**2 @ share - (values @ share) ** 2)
     assert objective(rule.probabilities(objective.layout.contexts))[0] >= scores.max() - 0.01 * np.ptp(scores)
