@@ -1,15 +1,17 @@
 """Context columns as numeric features, in a form that a saved fit can carry."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Floats, Integers
 from .._core.checks import listed, shown
 from .columns import MISSING, label, match
 from .contexts import Contexts
+from .features import FeatureMatrix
 from .tails import Tails
 
 
@@ -71,35 +73,68 @@ class Encoder:
                 features.append(Feature(name, MISSING))
         return cls(tuple(features))
 
+    @cached_property
+    def places(self) -> dict[str, list[int]]:
+        """The places of each column's features."""
+        places: dict[str, list[int]] = {}
+        for place, feature in enumerate(self.features):
+            places.setdefault(feature.column, []).append(place)
+        return places
+
     @property
     def columns(self) -> list[str]:
         """The columns that the features read."""
-        return list(dict.fromkeys(feature.column for feature in self.features))
+        return list(self.places)
+
+    @cached_property
+    def labelled(self) -> list[str]:
+        """The columns of labels, in the order of a `FeatureMatrix`'s codes."""
+        return [name for name, places in self.places.items() if not self.features[places[0]].scale]
+
+    @property
+    def depth(self) -> int:
+        """The entries that a `FeatureMatrix` holds for each context: one for a column, and one more for its gaps."""
+        return len(self.features) - sum(len(self.places[name]) - 1 for name in self.labelled)
+
+    def encode(self, contexts: Contexts) -> FeatureMatrix:
+        """The features of the contexts. A label or a gap that ``fit`` never saw is refused."""
+        numbers = np.empty((self.depth - len(self.labelled), contexts.size))
+        codes = np.empty((len(self.labelled), contexts.size), dtype=np.intp)
+        free_codes = iter(codes)
+        filled: list[int] = []
+        for name, places in self.places.items():
+            if self.features[places[0]].scale:
+                numbers[len(filled) : len(filled) + len(places)] = self._numbers(name, contexts.columns[name])
+                filled += places
+            else:
+                next(free_codes)[:] = self._codes(name, contexts.columns[name])
+        return FeatureMatrix(numbers, np.array(filled, dtype=np.intp), codes, len(self.features))
 
     def transform(self, contexts: Contexts) -> Floats:
-        """The matrix (context, feature). A label or a gap that ``fit`` never saw is refused."""
-        matrix = np.zeros((contexts.size, len(self.features)))
-        for name in self.columns:
-            places = [place for place, feature in enumerate(self.features) if feature.column == name]
-            first = self.features[places[0]]
-            column = contexts.columns[name]
-            if first.scale:
-                numbers = (first.tails(as_numbers(name, column)) - first.center) / first.scale
-                gaps = np.isnan(numbers)
-                if gaps.any() and len(places) == 1:
-                    raise ValueError(
-                        f"Column {name!r} has missing values, but had none when the policy was learned. "
-                        "Fill them in or leave those rows out."
-                    )
-                matrix[:, places[-1]] = gaps
-                matrix[:, places[0]] = np.where(gaps, 0.0, numbers)
-                continue
-            levels = np.array([self.features[place].level for place in places], dtype=object)
-            codes = match(levels, column)
-            if (codes < 0).any():
-                raise ValueError(
-                    f"Column {name!r} holds {listed(pd.unique(column[codes < 0]))}, which the policy never "
-                    f"saw. It knows {listed(levels)}. Map the new labels to those, or learn it again."
-                )
-            matrix[np.arange(contexts.size), places[0] + codes] = 1.0
-        return matrix
+        """The matrix (context, feature), written out."""
+        return self.encode(contexts).dense()
+
+    def _numbers(self, name: str, column: Array) -> list[Array]:
+        """A numeric column's standardised numbers and, if it had gaps when it was fitted, their indicator."""
+        feature = self.features[self.places[name][0]]
+        numbers = (feature.tails(as_numbers(name, column)) - feature.center) / feature.scale
+        gaps = np.isnan(numbers)
+        if len(self.places[name]) > 1:
+            return [np.where(gaps, 0.0, numbers), gaps]
+        if gaps.any():
+            raise ValueError(
+                f"Column {name!r} has missing values, but had none when the policy was learned. "
+                "Fill them in or leave those rows out."
+            )
+        return [numbers]
+
+    def _codes(self, name: str, column: Array) -> Integers:
+        """The place of each label's indicator."""
+        levels = np.array([self.features[place].level for place in self.places[name]], dtype=object)
+        codes = match(levels, column)
+        if (codes < 0).any():
+            raise ValueError(
+                f"Column {name!r} holds {listed(pd.unique(column[codes < 0]))}, which the policy never "
+                f"saw. It knows {listed(levels)}. Map the new labels to those, or learn it again."
+            )
+        return np.array(self.places[name])[codes]

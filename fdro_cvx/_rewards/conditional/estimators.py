@@ -6,6 +6,7 @@ Separate fits let even a linear model prefer different actions in different cont
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +15,11 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from ..._core.arrays import Array, Floats, Integers
-from ..._core.checks import listed
-from ..._core.limits import PADDED_ENTRIES, refuse_above
-from ..._data.columns import gaps, match
 from ..._data.contexts import Contexts
-from ..._data.encoding import Encoder
 from ..._data.rows import Rows, in_folds
 from .atoms import ATOMS, quantise
 from .composites import fit_weighted, gives_probabilities, wants_frame
+from .inputs import LabelMeans, NumericFeatures
 from .sample import Sample
 
 # An action with fewer rows than this gets the model of all rows together.
@@ -29,8 +27,12 @@ _LEAST_ROWS = 10
 _MOST_REPEATED = 2_000_000
 _CLASSES = 16
 _FOLDS = 3
+_MEAN_FOLDS = 5
 _RESCALING_STEPS = 100
 _LARGEST_FACTOR = 1e9
+
+# A function from the encoded contexts to what one fitted estimator takes.
+Form = Callable[[Any], Any]
 
 
 def check_estimator(estimator: Any, name: str = "reward_model") -> None:
@@ -55,55 +57,15 @@ def check_regressor(regressor: Any) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class NumericFeatures:
-    """Turns contexts into standardised numbers and indicators, or into one constant if they have no columns."""
-
-    encoder: Encoder
-
-    @classmethod
-    def fit(cls, contexts: Contexts, sample: Sample) -> Self:
-        """The features of these contexts, standardised over the sample."""
-        encoder = Encoder.fit(contexts, sample.context_mass(contexts.size))
-        refuse_above(
-            PADDED_ENTRIES,
-            len(sample) * len(encoder.features),
-            "entries (rows × features, with one feature for each label)",
-            'Use reward_model="fitted", or a Pipeline that starts with a ColumnTransformer.',
-        )
-        return cls(encoder)
-
-    @property
-    def by_column(self) -> Array:
-        """The mask (context column, feature) of the features that each column gives."""
-        source = np.array([feature.column for feature in self.encoder.features] or [""])
-        return np.array([source == name for name in dict.fromkeys(source)])
-
-    def __call__(self, contexts: Contexts) -> Floats:
-        """The matrix (context, feature). A label or a gap that the fit never saw is refused."""
-        for name in self.encoder.columns:
-            self._refuse_unseen(name, contexts.columns[name])
-        return self.encoder.transform(contexts) if self.encoder.features else np.zeros((contexts.size, 1))
-
-    def _refuse_unseen(self, name: str, column: Array) -> None:
-        features = [feature for feature in self.encoder.features if feature.column == name]
-        numeric = bool(features[0].scale)
-        labels = column[gaps(column)] if numeric else column
-        known = np.array([feature.level for feature in features if not feature.scale], dtype=object)
-        if len(unseen := labels[match(known, labels) < 0]):
-            raise ValueError(
-                f"Column {name!r} holds {listed(pd.unique(unseen))}, which the reward model never saw. "
-                'Leave those rows out, or use reward_model="fitted", which pools over them.'
-            )
-
-
-@dataclass(frozen=True, eq=False)
 class PerAction:
-    """One fitted copy of an estimator for each action. ``encode`` turns contexts into what they take.
+    """One fitted copy of an estimator for each action.
 
+    ``encode`` reads the contexts for all copies, and each copy's entry of ``forms`` turns that into what it takes.
     A classifier is given its classes numbered from 0, and ``classes`` has the targets that those stand for.
     """
 
     encode: Callable[[Contexts], Any]
+    forms: list[Form]
     models: list[Any]
     classes: list[Array | None]
 
@@ -113,16 +75,17 @@ class PerAction:
         encode = Contexts.frame if wants_frame(estimator) else NumericFeatures.fit(contexts, sample)
         enough = np.bincount(sample.action, sample.count, actions) >= _LEAST_ROWS
 
-        def fit_on(chosen: Array) -> tuple[Any, Array | None]:
+        def fit_on(chosen: Array) -> tuple[Form, Any, Array | None]:
             classes = None
             values = target[chosen]
             if is_classifier(estimator):
                 classes, values = np.unique(values, return_inverse=True)
-            return _fit_one(estimator, sample.take(chosen), contexts, encode, values), classes
+            return *_fit_one(estimator, sample.take(chosen), contexts, encode, values), classes
 
-        pooled = (None, None) if enough.all() else fit_on(np.ones(len(sample), bool))
-        fits = [fit_on(sample.action == action) if enough[action] else pooled for action in range(actions)]
-        return cls(encode, [model for model, _ in fits], [classes for _, classes in fits])
+        pooled = cache(lambda: fit_on(np.ones(len(sample), bool)))
+        fits = [fit_on(sample.action == action) if enough[action] else pooled() for action in range(actions)]
+        forms, models, classes = map(list, zip(*fits, strict=True))
+        return cls(encode, forms, models, classes)
 
     def predict(self, contexts: Contexts) -> Floats:
         """The regressors' predictions (context, action), with a last axis if there are several targets."""
@@ -131,8 +94,13 @@ class PerAction:
     def call_each(self, method: str, contexts: Contexts) -> list[Floats]:
         """What this method of each action's model returns for the contexts, checked to be finite."""
         features = self.encode(contexts)
+        # Most often all copies have one form, which is then made once.
+        formed = lru_cache(1)(lambda form: form(features))
         with _explained(self.models[0], "predict"):
-            predictions = [np.asarray(getattr(model, method)(features), float) for model in self.models]
+            predictions = [
+                np.asarray(getattr(model, method)(formed(form)), float)
+                for form, model in zip(self.forms, self.models, strict=True)
+            ]
         if not all(np.isfinite(prediction).all() for prediction in predictions):
             raise ValueError(
                 "The reward model predicted NaN or infinity. Check its settings, or use another."
@@ -154,28 +122,60 @@ def _explained(estimator: Any, work: str) -> Iterator[None]:
 
 def _fit_one(
     estimator: Any, sample: Sample, contexts: Contexts, encode: Callable[[Contexts], Any], target: Array
-) -> Any:
-    """A seeded clone of the estimator, fitted to the sample. A constant target needs only a dummy."""
+) -> tuple[Form, Any]:
+    """A seeded clone of the estimator, fitted to the sample, after the form of its input.
+
+    A constant target needs only a dummy.
+    """
     if (target == target[0]).all():
         dummy = DummyClassifier() if is_classifier(estimator) else DummyRegressor()
-        return dummy.fit(np.zeros((1, 1)), target[:1])
+        return _no_features, dummy.fit(np.zeros((1, 1)), target[:1])
     model = clone(estimator)
     unseeded = [
         key for key, value in model.get_params().items() if key.endswith("random_state") and value is None
     ]
     model.set_params(**dict.fromkeys(unseeded, 0))
-    # Repeating counted rows keeps the meaning of settings such as a leaf's size or a number of neighbours.
-    repeats = np.ones(len(sample), np.int64)
-    if sample.count.sum() <= _MOST_REPEATED:
-        repeats = np.ceil(sample.count).astype(np.int64)
-    # The sample is sorted, which would spoil an estimator's own folds.
-    rows = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sample)), repeats))
-    weight = (sample.mass / repeats)[rows]
+    numeric = encode if isinstance(encode, NumericFeatures) else None
+    needs_means = numeric is not None and numeric.needs_means(model)
+    rows, weight, fold = _copies(sample, needs_means)
     features = encode(contexts.take(sample.context[rows]))
+    form: Form = _unchanged if numeric is None else numeric.indicators
+    if numeric and needs_means:
+        form = means = LabelMeans.fit(numeric, features, sample.reward[rows], weight)
+        features = means.held_out(features, sample.reward[rows], weight, fold)
+    else:
+        features = form(features)
     with _explained(model, f"be fitted to {len(rows):,} rows"):
         if np.ptp(weight) > 1e-9 * weight.max():
-            return fit_weighted(model, features, target[rows], weight)
-        return model.fit(features, target[rows])
+            return form, fit_weighted(model, features, target[rows], weight)
+        return form, model.fit(features, target[rows])
+
+
+def _unchanged(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame
+
+
+def _no_features(features: Any) -> Floats:
+    return np.zeros((len(features), 1))
+
+
+def _copies(sample: Sample, in_parts: bool) -> tuple[Integers, Floats, Integers]:
+    """The rows that an estimator is fitted to: the place of each in the sample, its weight, and a random fold.
+
+    Repeating counted rows keeps the meaning of settings such as a leaf's size or a number of neighbours. If they
+    are too many, each is given once or, ``in_parts``, once for each fold, with that fold's share of its copies.
+    """
+    random = np.random.default_rng(0)
+    copies = np.ceil(sample.count).astype(np.int64)
+    is_repeated = sample.count.sum() <= _MOST_REPEATED
+    # The sample is sorted, which would spoil an estimator's own folds.
+    if is_repeated or not in_parts:
+        repeats = copies if is_repeated else np.ones_like(copies)
+        rows = random.permutation(np.repeat(np.arange(len(sample)), repeats))
+        return rows, (sample.mass / repeats)[rows], np.arange(len(rows)) % _MEAN_FOLDS
+    drawn = random.multinomial(copies, np.full(_MEAN_FOLDS, 1 / _MEAN_FOLDS))
+    rows, fold = random.permutation(np.argwhere(drawn)).T
+    return rows, (sample.mass / copies)[rows] * drawn[rows, fold], fold
 
 
 @dataclass(frozen=True, eq=False)

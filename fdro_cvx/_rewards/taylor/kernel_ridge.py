@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from sklearn.gaussian_process.kernels import Matern
-from sklearn.kernel_approximation import Nystroem
+from scipy.spatial.distance import cdist
 
 from ..._core.arrays import Floats
 from ..._data.contexts import Contexts
+from ..._data.features import FeatureMatrix
 from ..conditional.blocks import blocks_by_action
-from ..conditional.estimators import NumericFeatures
+from ..conditional.inputs import NumericFeatures
 from ..conditional.sample import Sample
 
 _LANDMARKS = 300
@@ -26,55 +26,67 @@ _PENALTIES = np.geomspace(1e-2, 1e6, 33)
 
 
 @dataclass(frozen=True, eq=False)
+class Kernel:
+    """exp(−‖(x − x′) / length‖) between any contexts and some ``landmarks``. Each feature has a ``length``."""
+
+    landmarks: FeatureMatrix
+    length: Floats
+
+    def __call__(self, features: FeatureMatrix) -> Floats:
+        """The kernel (context, landmark)."""
+        landmarks = self.landmarks
+        length = self.length[features.places]
+        squares = cdist(features.numbers.T / length, landmarks.numbers.T / length, "sqeuclidean")
+        for codes, landmark_codes in zip(features.codes, landmarks.codes, strict=True):
+            # Two labels of a column differ in two of its indicators, which have one length.
+            squares += (codes[:, None] != landmark_codes) * (2 / self.length[landmark_codes[0]] ** 2)
+        return np.exp(-np.sqrt(squares, out=squares), out=squares)
+
+    def normalization(self) -> Floats:
+        """The inverse square root of the kernel among the landmarks, which turns it into Nyström features."""
+        spectrum, vectors = np.linalg.eigh(self(self.landmarks))
+        return vectors / np.sqrt(np.maximum(spectrum, 1e-12)) @ vectors.T
+
+
+@dataclass(frozen=True, eq=False)
 class ActionRidges:
     """One ridge regression on Nyström features for each action.
 
     Those features are the kernel at the landmarks times a fixed matrix. That matrix is applied to sums and
-    to coefficients, since ``Nystroem.transform`` would apply it to every row and take a third longer. So
+    to coefficients, since applying it to every row would take a third longer. So
     ``coefficients`` (action, landmark, target) multiply the kernel itself, and ``intercept`` is (action, target).
     ``deviance`` is −2 log marginal likelihood of the first target, up to a constant.
     """
 
-    nystroem: Nystroem
+    kernel: Kernel
     intercept: Floats
     coefficients: Floats
     deviance: float
 
     @classmethod
     def fit(
-        cls,
-        sample: Sample,
-        features: Floats,
-        targets: Floats,
-        actions: int,
-        landmarks: Floats,
-        length: Floats,
+        cls, sample: Sample, features: FeatureMatrix, targets: Floats, actions: int, kernel: Kernel
     ) -> Self:
-        """Fit with these landmarks and length scales. An action with no rows predicts the overall mean."""
-        # Matérn's kernel of smoothness ½ is the exponential one. "laplacian" would use the L1 distance.
-        nystroem = Nystroem(Matern(length, nu=0.5), n_components=len(landmarks), random_state=0).fit(
-            landmarks
-        )
+        """Fit with this kernel. An action with no rows predicts the overall mean."""
+        landmarks = kernel.landmarks
+        normalization = kernel.normalization()
         intercept = np.tile(np.average(targets, axis=0, weights=sample.mass), (actions, 1))
         coefficients = np.zeros((actions, len(landmarks), targets.shape[1]))
         deviance = 0.0
         for action, spans in blocks_by_action(sample.action):
             products = np.zeros((len(landmarks) + targets.shape[1] + 1,) * 2)
             for span in spans:
-                kernel = nystroem.kernel(features[span], nystroem.components_)
-                matrix = np.column_stack([kernel, targets[span], np.ones(len(kernel))])
+                values = kernel(features.take(span))
+                matrix = np.column_stack([values, targets[span], np.ones(len(values))])
                 matrix *= np.sqrt(sample.mass[span, None])
                 products += matrix.T @ matrix
-            intercept[action], coefficients[action], least = _likeliest_ridge(
-                products, nystroem.normalization_
-            )
+            intercept[action], coefficients[action], least = _likeliest_ridge(products, normalization)
             deviance += least
-        return cls(nystroem, intercept, coefficients, deviance)
+        return cls(kernel, intercept, coefficients, deviance)
 
-    def predict(self, features: Floats) -> Floats:
+    def predict(self, features: FeatureMatrix) -> Floats:
         """The targets (row, action, target)."""
-        kernel = self.nystroem.kernel(features, self.nystroem.components_)
-        return self.intercept + np.tensordot(kernel, self.coefficients, (1, 1))
+        return self.intercept + np.tensordot(self.kernel(features), self.coefficients, (1, 1))
 
 
 def _likeliest_ridge(products: Floats, normalization: Floats) -> tuple[Floats, Floats, float]:
@@ -112,30 +124,33 @@ class KernelRidge:
         encode = NumericFeatures.fit(contexts, sample)
         features = encode(contexts.take(sample.context))
         one_row_per_context = np.unique(sample.context, return_index=True)[1]
-        landmarks = features[random.permutation(one_row_per_context)[:_LANDMARKS]]
+        landmarks = features.take(random.permutation(one_row_per_context)[:_LANDMARKS])
         some = np.sort(random.permutation(len(sample))[:_TUNING_ROWS])
-        tuning = sample.take(some), features[some], targets[some, :1]
+        tuning = sample.take(some), features.take(some), targets[some, :1]
+        few = landmarks.take(slice(_TUNING_LANDMARKS))
 
         def deviance(length: Floats) -> float:
-            return ActionRidges.fit(*tuning, actions, landmarks[:_TUNING_LANDMARKS], length).deviance
+            return ActionRidges.fit(*tuning, actions, Kernel(few, length)).deviance
 
         length = _tuned_lengths(deviance, encode.by_column)
-        return cls(encode, ActionRidges.fit(sample, features, targets, actions, landmarks, length))
+        return cls(encode, ActionRidges.fit(sample, features, targets, actions, Kernel(landmarks, length)))
 
     def predict(self, contexts: Contexts) -> Floats:
         """The targets (context, action, target)."""
         return self.ridges.predict(self.encode(contexts))
 
 
-def _tuned_lengths(deviance: Callable[[Floats], float], by_column: Floats) -> Floats:
+def _tuned_lengths(deviance: Callable[[Floats], float], by_column: list[list[int]]) -> Floats:
     """Each feature's length scale, moved by factors of four while the deviance clearly falls.
 
-    All move together first, and then those of each column. ``by_column`` (column, feature) marks them.
+    All move together first, and then those of each column. ``by_column`` lists those.
     """
-    columns, features = by_column.shape
+    columns = len(by_column)
+    features = sum(map(len, by_column))
     length = np.full(features, 2 * np.sqrt(columns))
     least = deviance(length)
-    for moved in [np.ones(features), *(by_column if 1 < columns <= _MOST_TUNED_COLUMNS else [])]:
+    for places in [range(features), *(by_column if 1 < columns <= _MOST_TUNED_COLUMNS else [])]:
+        moved = np.isin(np.arange(features), places)
         for factor in (4.0, 0.25):
             steps = 0
             while steps < 2 and (trial := deviance(length * factor**moved)) < least - 1:

@@ -45,9 +45,9 @@ class RandomEffects:
         """Fit the effects of one column to what the ``mean`` so far leaves of the target."""
         residual = rows.target - mean
         category = rows.positions[column].astype(np.int64)
-        by_category = _shrunken_means(category, residual, rows.weight)
+        by_category = shrunken_means(category, residual, rows.weight)
         pairs, pair = np.unique(category * rows.actions + rows.action, return_inverse=True)
-        by_pair = _shrunken_means(pair, residual - by_category[category], rows.weight)
+        by_pair = shrunken_means(pair, residual - by_category[category], rows.weight)
         return cls(column, rows.actions, np.append(by_category, 0.0), pairs, by_pair)
 
     def at(self, positions: Floats, action: Integers, mean: Floats) -> Floats:
@@ -57,7 +57,7 @@ class RandomEffects:
         return self.by_category[category] + np.where(self.pairs[place] == pair, self.by_pair[place], 0.0)
 
 
-def _shrunken_means(group: Integers, residual: Floats, weight: Floats) -> Floats:
+def shrunken_means(group: Integers, residual: Floats, weight: Floats) -> Floats:
     """Each group's random effect, or zeros if the groups do not clearly differ.
 
     The variance between groups is estimated as the mean product of two residuals of one group.

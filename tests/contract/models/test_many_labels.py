@@ -1,0 +1,82 @@
+"""A column with many labels, such as postcodes, whose indicators are never written out."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import BayesianRidge, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import fdro_cvx as fd
+
+NO_SHIFT = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0)}
+
+
+def postcodes(rows, labels, spread=1.0):
+    """A log's frame, and the true mean reward of each (postcode, action)."""
+    random = np.random.default_rng(0)
+    code = np.arange(rows) % labels
+    action = random.integers(0, 2, rows)
+    truth = random.normal(0, spread, (labels, 2))
+    frame = pd.DataFrame({"postcode": [f"P{each:05}" for each in code], "a": action})
+    frame["sex"] = random.choice(["f", "m"], rows)
+    return frame.assign(r=random.normal(truth[code, action])), truth
+
+
+def log_of(frame, context=("postcode", "sex"), **roles):
+    return fd.BanditLog(frame, context=list(context), action="a", reward="r", **roles)
+
+
+def means(log, model):
+    """The model's mean rewards (context, action), and the number of each context's postcode."""
+    result = fd.evaluate_policy(log, 0, reward_model=model, **NO_SHIFT)
+    return result.nominal_q_value.values, [int(name[1:]) for name in result.postcode.values]
+
+
+def test_sparse_indicators_give_the_model_of_dense_ones():
+    log = log_of(postcodes(2000, 100)[0])
+    dense = make_column_transformer((OneHotEncoder(sparse_output=False), ["postcode", "sex"]))
+    np.testing.assert_allclose(
+        means(log, Ridge(tol=1e-10))[0], means(log, make_pipeline(dense, Ridge()))[0], atol=1e-7
+    )
+
+
+@pytest.mark.parametrize("model", [BayesianRidge(), HistGradientBoostingRegressor(max_iter=30, max_depth=3)])
+def test_an_estimator_without_sparse_input_still_learns_the_labels(model):
+    frame, truth = postcodes(3000, 150)
+    found, code = means(log_of(frame), model)
+    # Ten rows of a pair leave an error of 0.3 at best, and a model that ignores the labels has one of 1.
+    assert np.sqrt(np.mean((found - truth[code]) ** 2)) < 0.42
+
+
+def test_means_of_rare_labels_are_not_trusted_too_far():
+    frame, truth = postcodes(8000, 2000, spread=0.5)
+    found, code = means(log_of(frame), BayesianRidge())
+    # Where the predictions are calibrated, the truth rises one for one with them.
+    assert np.polyfit(found.ravel(), truth[code].ravel(), 1)[0] == pytest.approx(1, abs=0.25)
+
+
+def test_means_of_labels_from_counts_too_large_to_repeat():
+    random = np.random.default_rng(0)
+    rate = random.uniform(0.1, 0.9, (100, 2))
+    index = pd.MultiIndex.from_product([[f"P{each}" for each in range(100)], [0, 1], [0, 1]])
+    frame = index.to_frame(index=False, name=["postcode", "a", "r"])
+    frame["n"] = np.stack([1 - rate, rate], axis=-1).ravel().round(4) * 100_000 // 1
+    found, code = means(log_of(frame, ["postcode"], count="n"), BayesianRidge())
+    np.testing.assert_allclose(found, rate[code], atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning", "ignore::fdro_cvx.AccuracyWarning")
+@pytest.mark.parametrize("model", ["fitted", "taylor", Ridge(), BayesianRidge()], ids=str)
+def test_memory_does_not_grow_as_rows_times_labels(model):
+    log = log_of(postcodes(6000, 3000)[0])
+    means(log_of(postcodes(300, 70)[0]), model)
+    tracemalloc.start()
+    means(log, model)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6000 * 3000 * 8 / 3
