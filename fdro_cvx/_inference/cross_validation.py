@@ -284,9 +284,6 @@ def held_out_result(
             warn_of_no_overlap(rewards.overlap, rewards.layout, tables.mean(axis=0))
             if not status_quo.logging:
                 warn_of_thin_baseline(rewards, advantage_weights((new - status_quo).tables, -1).mean(axis=0))
-            figures = _held_out_value(
-                intervals, estimator, new, context_set, intervals.reward_steps[inner[0]]
-            )
             gains = []
             for name, old in olds.items():
                 what = "the held-out advantage" + ("" if name == first else f" over {name!r}")
@@ -294,6 +291,10 @@ def held_out_result(
                 category = CoverageWarning if name == first else AccuracyWarning
                 step = [context_set], [intervals.effect_steps[inner[1]]]
                 gains.append(_held_out_gain(intervals.gains(new - old, what, *step, estimator, category)))
+            # The value comes second, since a gain solves both sides of the reward layer from one prediction.
+            figures = _held_out_value(
+                intervals, estimator, new, context_set, intervals.reward_steps[inner[0]]
+            )
             figures |= {name: [gain[name] for gain in gains] for name in gains[0]} if named else gains[0]
             figures["in_sample_value"], figures["in_sample_nominal_value"] = in_sample[number]
             figures["fold_in_sample_value"] = [values[number, 0] for *_, values in fits]

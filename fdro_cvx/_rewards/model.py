@@ -52,6 +52,8 @@ class Block:
 
     def with_direction(self, direction: int, values: Floats | None = None) -> "Block":
         """These rewards or other ``values``, negated if ``direction`` is −1. Callbacks keep the user's sign."""
+        if direction == 1 and values is None:
+            return self
         supports = self.supports
         batch = supports.batch.with_values(direction * (supports.batch.values if values is None else values))
         return replace(self, supports=replace(supports, batch=batch, sign=direction * supports.sign))

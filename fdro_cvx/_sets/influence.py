@@ -9,8 +9,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._core.arrays import Array, Batch, Floats, Integers
+from .._core.arrays import Array, Batch, Floats, Integers, slices
 from .._core.solution import Solution
+
+# An integrand takes many passes over its atoms, so it is given only as many as stay in the cache.
+_ATOMS_AT_ONCE = 1 << 15
 
 
 class Anchors(NamedTuple):
@@ -48,7 +51,7 @@ class Influence:
         return Anchors(zeros + np.inf, zeros, solution.nominal_value, lowest, zeros, zeros > 0)
 
     def integrand(self, values: Floats, at: Anchors) -> Floats:
-        """The dual's integrand at some values, each with its own cell's anchors. A constant may be left out."""
+        """The dual's integrand at some values, to which their cells' anchors broadcast. A constant may be left out."""
         return values - at.pivot
 
     def informative_share(self, radius: Any) -> Floats:
@@ -77,6 +80,8 @@ class BallInfluence(Influence):
     def integrand(self, values: Floats, at: Anchors) -> Floats:
         """A ball of radius 0 gives the mean, and a saturated one does not move."""
         binds = (at.multiplier > 0) & (at.multiplier < np.inf)
+        if binds.all():
+            return self.binding_integrand(values, at)
         curve = self.binding_integrand(values, at._replace(multiplier=np.where(binds, at.multiplier, 1.0)))
         return np.where(binds, curve, np.where(at.multiplier > 0, values - at.pivot, 0.0))
 
@@ -91,9 +96,11 @@ class InfluenceFunction:
     @classmethod
     def at(cls, form: Influence, batch: Batch, solution: Solution, radius: Any) -> Self:
         """The function at a batch's solution, centred so that its nominal mean is 0."""
-        lowest = batch.min(np.where(batch.nominal > 0, batch.values, np.inf))
+        lowest = batch.min(
+            batch.values if batch.mass.all() else np.where(batch.atom_mass > 0, batch.values, np.inf)
+        )
         raw = cls(form, form.anchors(solution, radius, lowest, batch))
-        return replace(raw, anchors=raw.anchors._replace(center=batch.mean(raw(batch.cell, batch.values))))
+        return replace(raw, anchors=raw.anchors._replace(center=raw.means(batch)))
 
     @classmethod
     def joined(cls, functions: list[Self]) -> Self:
@@ -105,3 +112,18 @@ class InfluenceFunction:
         """The influence of one value on each of the ``cells``."""
         at = Anchors(*(anchor[cells] for anchor in self.anchors))
         return self.form.integrand(values, at) - at.center
+
+    def means(self, batch: Batch, first: int = 0) -> Floats:
+        """The mean influence of each of a batch's distributions, on the cells from ``first`` on."""
+        size = int(batch.sizes[0])
+        if (batch.sizes != size).any():
+            return batch.mean(self(first + batch.cell, batch.values))
+        values = batch.values.reshape(-1, size)
+        mass = batch.mass.reshape(-1, size) if len(batch.mass) == values.size else batch.mass[:size]
+        mass = np.broadcast_to(mass, values.shape)
+        anchors = Anchors(*(anchor[first : first + len(batch), None] for anchor in self.anchors))
+        means = np.empty(len(batch))
+        for cells in slices(len(batch), max(_ATOMS_AT_ONCE // size, 1)):
+            terms = self.form.integrand(values[cells], Anchors(*(anchor[cells] for anchor in anchors)))
+            means[cells] = np.einsum("ca,ca->c", terms, mass[cells]) / np.einsum("ca->c", mass[cells])
+        return means - anchors.center[:, 0]

@@ -21,9 +21,14 @@ if TYPE_CHECKING:
 class _KLInfluence(BallInfluence):
     def binding_integrand(self, values: Floats, at: Anchors) -> Floats:
         """α (1 − exp((pivot − v) / α)). Far below all atoms it would grow too fast, so there it goes on straight."""
-        exponent = (at.pivot - values) / at.multiplier
+        exponent = at.pivot - values
+        exponent /= at.multiplier
         capped = np.minimum(exponent, np.minimum((at.pivot - at.lowest) / at.multiplier + 1, 50))
-        return -at.multiplier * (np.expm1(capped) + np.exp(capped) * (exponent - capped))
+        curve = np.expm1(capped)
+        if (exponent > capped).any():
+            curve += (curve + 1) * (exponent - capped)
+        curve *= -at.multiplier
+        return curve
 
     def informative_share(self, radius: Floats) -> Floats:
         """This is exact for normal values."""

@@ -165,10 +165,10 @@ class _RatioInfluence(Influence):
     def of_cells(self, cells: Integers) -> Influence:
         return replace(self, cells=cells)
 
-    def _ratios(self, by_cell: Iterable[Floats], size: int) -> list[Floats]:
-        """The two bounds for ``size`` values: those of the values' cells, unless they differ between atoms."""
+    def _ratios(self, by_cell: Iterable[Floats], shape: tuple[int, ...]) -> list[Floats]:
+        """The two bounds for values of this shape: those of the values' cells, unless they differ between atoms."""
         pairs = zip(self.ratio_bound._bounds, by_cell, strict=True)
-        return [np.resize(table, size) if table.shape[1] > 1 else own for table, own in pairs]
+        return [np.resize(table, shape) if table.shape[1] > 1 else own for table, own in pairs]
 
     def anchors(self, solution: Solution, radius: None, lowest: Floats, batch: Batch | None) -> Anchors:
         assert batch is not None
@@ -177,13 +177,13 @@ class _RatioInfluence(Influence):
             table[self.cells, 0] if len(table) > 1 else np.full(len(batch), table.max())
             for table in self.ratio_bound._bounds
         )
-        least, _ = self._ratios(map(batch.repeat, (lower, upper)), len(batch.values))
+        least, _ = self._ratios(map(batch.repeat, (lower, upper)), batch.values.shape)
         is_raised = solution.probability > (least + 1e-9) * batch.nominal
         pivot = np.maximum(batch.max(np.where(is_raised, batch.values, -np.inf)), lowest)
         return Anchors(lower, upper, pivot, lowest, np.zeros(len(batch)), (pivot == lowest) & (lower == 0))
 
     def integrand(self, values: Floats, at: Anchors) -> Floats:
-        lower, upper = self._ratios((at.multiplier, at.radius), len(values))
+        lower, upper = self._ratios((at.multiplier, at.radius), values.shape)
         excess = values - at.pivot
         return np.where(excess < 0, np.where(np.isfinite(upper), upper, 0.0), lower) * excess
 

@@ -22,9 +22,9 @@ from ..._data.log import LogData
 from ..._data.rows import Rows, kish_size
 from ..._factored import context_values
 from ..._rewards.fitted import FittedRewards
-from ..._rewards.model import Rewards, q_with_influence
+from ..._rewards.model import Block, Rewards, q_with_influence
 from ..._sets.influence import InfluenceFunction
-from ..._worst_case.problem import Problem, SetAtRadius
+from ..._worst_case.problem import NO_SHIFT, Problem, SetAtRadius
 from .context_influence import context_influence, within_groups
 from .estimator import (
     Contrast,
@@ -51,54 +51,84 @@ _LEAST_OVERLAP = 0.9
 class _CrossFittedSide:
     """The worst case of the rewards, or of their negatives, under each fold's model.
 
-    ``q`` is over (model, context, action). ``curvature`` is how far a tangent to each pair's Q lies
-    below it, one model error away. The other arrays are over the rows, each under the model that has
+    ``q`` and the nominal ``mean`` are over (model, context, action). ``curvature`` is how far a tangent to each
+    pair's Q lies below it, one model error away. The other arrays are over the rows, each under the model that has
     not seen it: its influence φ, its distance from the mean, and whether its pair is saturated.
     """
 
     q: Floats
+    mean: Floats
     curvature: Floats
     influence: Floats
     residual: Floats
     saturated: Array
 
+    def unshifted(self, sign: int) -> "_CrossFittedSide":
+        """The same models with no shift, on this side or, with ``sign`` −1, on the other."""
+        mean = sign * self.mean
+        residual = sign * self.residual
+        flat = np.zeros_like(self.curvature)
+        return _CrossFittedSide(mean, mean, flat, residual, residual, np.zeros_like(self.saturated))
+
+
+class _SideSolver:
+    """Fills in one ``side`` for rows sorted by pair. It is given the blocks of each fold's model, in order."""
+
+    def __init__(self, piece: Piece, models: list[FittedRewards], step: SetAtRadius, direction: int) -> None:
+        layout = models[0].layout
+        self.piece = piece
+        self.step = step
+        self.direction = direction
+        self.values = direction * (layout.sign * piece.rows.reward - models[0].cost[piece.rows.action])
+        q, mean = np.zeros((2, len(models), *layout.shape))
+        influence, residual = np.zeros((2, len(self.values)))
+        saturated = np.zeros(len(self.values), dtype=bool)
+        self.side = _CrossFittedSide(q, mean, np.zeros(layout.shape), influence, residual, saturated)
+        self._functions: list[InfluenceFunction] = []
+        self._previous: InfluenceFunction | None = None
+
+    def add(self, fold: int, block: Block) -> None:
+        """Solve the next consecutive pairs of the model that has not seen this fold."""
+        piece = self.piece
+        side = self.side
+        supports = block.with_direction(self.direction).supports
+        solution, function = q_with_influence(supports, self.step)
+        self._functions.append(function)
+        pairs = slice(block.pairs[0], block.pairs[-1] + 1)
+        side.q[fold].reshape(-1)[pairs] = solution.value
+        side.mean[fold].reshape(-1)[pairs] = solution.nominal_value
+
+        rows = np.arange(*np.searchsorted(piece.pair, [pairs.start, pairs.stop]))
+        rows = rows[piece.fold[rows] == fold]
+        cells = piece.pair[rows] - pairs.start
+        side.influence[rows] = function(cells, self.values[rows])
+        side.residual[rows] = self.values[rows] - solution.nominal_value[cells]
+        side.saturated[rows] = function.anchors.saturated[cells]
+
+        if self._previous is not None:
+            moved = self._previous.means(supports.batch, pairs.start)
+            gap = np.maximum(solution.value - side.q[fold - 1].reshape(-1)[pairs] - moved, 0)
+            # Each of the K − 1 gaps spans two models, which differ by 2K / (K − 1)² times the variance of either.
+            side.curvature.reshape(-1)[pairs] += gap * (len(side.q) - 1) / (2 * len(side.q))
+
+    def end_fold(self) -> None:
+        """Keep this model's influence function, along which the next model's pairs are measured."""
+        self._previous = InfluenceFunction.joined(self._functions)
+        self._functions = []
+
 
 def _cross_fitted(
-    piece: Piece, models: list[FittedRewards], step: SetAtRadius, direction: int
-) -> _CrossFittedSide:
-    """One side of the reward layer, for rows sorted by pair. ``models`` has, for each fold, that of the others."""
-    folds = len(models)
-    layout = models[0].layout
-    values = direction * (layout.sign * piece.rows.reward - models[0].cost[piece.rows.action])
-    q = np.zeros((folds, *layout.shape))
-    gaps = np.zeros(layout.shape)
-    influence, residual = np.zeros((2, len(values)))
-    saturated = np.zeros(len(values), dtype=bool)
-    previous = None
+    piece: Piece, models: list[FittedRewards], step: SetAtRadius, directions: list[int]
+) -> list[_CrossFittedSide]:
+    """Some sides of the reward layer, from one prediction by each of the ``models``, which lack one fold each."""
+    solvers = [_SideSolver(piece, models, step, direction) for direction in directions]
     for fold, model in enumerate(models):
-        functions = []
         for block in model.blocks_for(step.uncertainty_set):
-            supports = block.with_direction(direction).supports
-            solution, function = q_with_influence(supports, step)
-            functions.append(function)
-            q[fold].flat[block.pairs] = solution.value
-
-            first = block.pairs[0]
-            rows = np.arange(*np.searchsorted(piece.pair, [first, block.pairs[-1] + 1]))
-            rows = rows[piece.fold[rows] == fold]
-            cells = piece.pair[rows] - first
-            influence[rows] = function(cells, values[rows])
-            residual[rows] = values[rows] - solution.nominal_value[cells]
-            saturated[rows] = function.anchors.saturated[cells]
-
-            if previous is not None:
-                batch = supports.batch
-                moved = batch.mean(previous(first + batch.cell, batch.values))
-                above_tangent = solution.value - q[fold - 1].flat[block.pairs] - moved
-                gaps.flat[block.pairs] += np.maximum(above_tangent, 0)
-        previous = InfluenceFunction.joined(functions)
-    # Each of the K − 1 gaps spans two folds' models, which differ by 2K / (K − 1)² times the variance of either.
-    return _CrossFittedSide(q, gaps * (folds - 1) / (2 * folds), influence, residual, saturated)
+            for solver in solvers:
+                solver.add(fold, block)
+        for solver in solvers:
+            solver.end_fold()
+    return [solver.side for solver in solvers]
 
 
 def _estimated_propensity(piece: Piece, logging_policy: Floats) -> Floats:
@@ -154,10 +184,17 @@ class OneStepEstimator(Estimator):
         # Picks each row's entry from an array over (fold, context).
         self._by_row = self.piece.fold, rows.context
 
-    def _side(self, step: SetAtRadius, direction: int) -> _CrossFittedSide:
-        if (step, direction) not in self._sides:
-            self._sides[step, direction] = _cross_fitted(self.piece, self.models, step, direction)
-        return self._sides[step, direction]
+    def _sides_at(self, step: SetAtRadius, directions: tuple[int, ...]) -> dict[int, _CrossFittedSide]:
+        """The sides under one reward set. Those under no shift are read off any other, since it holds the means."""
+        sides = self._sides
+        if missing := [direction for direction in directions if (step, direction) not in sides]:
+            if step is NO_SHIFT and sides:
+                (_, known), side = next(iter(sides.items()))
+                found = [side.unshifted(known * direction) for direction in missing]
+            else:
+                found = _cross_fitted(self.piece, self.models, step, missing)
+            sides |= {(step, direction): side for direction, side in zip(missing, found, strict=True)}
+        return {direction: sides[step, direction] for direction in directions}
 
     @cached_property
     def _propensity(self) -> Floats:
@@ -165,7 +202,7 @@ class OneStepEstimator(Estimator):
         return _estimated_propensity(self.piece, self.rewards.logging_policy) if logged is None else logged
 
     def _solve(self, contrast: Contrast, contexts: SetAtRadius, rewards: SetAtRadius) -> _Solved:
-        sides = {direction: self._side(rewards, direction) for direction in contrast.directions}
+        sides = self._sides_at(rewards, contrast.directions)
         weights = {direction: contrast.weights(direction) for direction in sides}
         q = {direction: side.q for direction, side in sides.items()}
         values = np.sum([context_values(weights[key], q[key]) for key in sides], axis=0)
@@ -189,14 +226,19 @@ class OneStepEstimator(Estimator):
         )
         return _Solved(sides, ratios, inverse, scores, problem, solution.probability, bias)
 
+    @cached_property
+    def _effects(self) -> int:
+        """The number of main effects: one for each number, and for each label of a column but its first."""
+        columns = self.layout.contexts.columns
+        numeric = self.layout.contexts.numeric
+        return sum(1 if name in numeric else len(pd.unique(columns[name])) - 1 for name in columns)
+
     def _undetected_bias(self, contexts: SetAtRadius, found: _Solved) -> float:
         """The selection bias h from differences between contexts that the model may have missed.
 
         With d effects, a variance of the values of up to min(d, 2 √(2d)) sampling variances may go unseen.
         """
-        columns = self.layout.contexts.columns
-        numeric = self.layout.contexts.numeric
-        effects = sum(1 if name in numeric else len(pd.unique(columns[name])) - 1 for name in columns)
+        effects = self._effects
         terms = sum(found.inverse[key] * side.influence for key, side in found.sides.items())
         variance = min(effects, 2 * np.sqrt(2 * effects)) * self.rows.moment(self.piece.mass * terms)
         noise = self._noise(_DRAWS)

@@ -6,23 +6,22 @@ The *scale* is the mean absolute residual. All three are fitted to rewards that 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import is_classifier
 
 from ..._core.arrays import Array, Floats, Integers
 from ..._core.progress import progress
 from ..._data.codes import numbered
-from ..._data.columns import label
 from ..._data.contexts import Contexts
-from ..._data.encoding import as_numbers
 from .additive.basis import MOST_INDICATORS, Basis
 from .additive.regressor import AdditiveRegressor
+from .additive.training import Training
 from .atoms import ATOMS, point_masses
 from .blocks import BLOCK, blocks, one_thread
 from .estimators import ClassProbabilities, PerAction, check_estimator, out_of_fold_means
+from .placing import OrdinalCodes, Placed
 from .sample import Sample
 from .shapes import ExponentialTilt, LocationScale, RewardRange
 
@@ -34,45 +33,9 @@ _SCALE_TREES = 30
 _FULL_PAIR = 20
 
 # A function from contexts to a table (context, action).
-Regression = Callable[[Contexts], Floats]
-
-
-@dataclass(frozen=True, eq=False)
-class OrdinalCodes:
-    """Turns contexts into the matrix that the additive model reads: numbers, and codes for labels.
-
-    ``labels`` has the sorted labels of each column that is not numeric. Any other label gets the code −1.
-    """
-
-    names: list[str]
-    labels: dict[str, pd.Index]
-
-    @classmethod
-    def fit(cls, contexts: Contexts) -> Self:
-        """The codes of the labels that these contexts have."""
-        labels = {
-            name: pd.Index(np.unique([label(level) for level in pd.unique(column)]))
-            for name, column in contexts.columns.items()
-            if name not in contexts.numeric
-        }
-        return cls(list(contexts.columns), labels)
-
-    @property
-    def categorical(self) -> list[int]:
-        """The places of the columns that hold codes."""
-        return [place for place, name in enumerate(self.names) if name in self.labels]
-
-    def __call__(self, contexts: Contexts) -> Floats:
-        """The matrix (context, column)."""
-        matrix = np.empty((contexts.size, len(self.names)), order="F")
-        for place, name in enumerate(self.names):
-            column = contexts.columns[name]
-            if name in self.labels:
-                index, levels = pd.factorize(column, use_na_sentinel=False)
-                matrix[:, place] = self.labels[name].get_indexer([label(level) for level in levels])[index]
-            else:
-                matrix[:, place] = as_numbers(name, column)
-        return matrix
+Regression = Callable[[Placed], Floats]
+# A function that places contexts on the basis of a fit.
+Place = Callable[[Contexts], Placed]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +56,7 @@ class TwoPoint:
 
     outcomes: Floats
     actions: int
+    place: Place
     mean: Regression
     atoms = 2
 
@@ -100,7 +64,7 @@ class TwoPoint:
         probability = np.empty((contexts.size, self.actions, 2))
         with one_thread():
             for span in _context_blocks(contexts, self.actions):
-                probability[span, :, 1] = np.clip(self.mean(contexts.take(span)), 0, 1)
+                probability[span, :, 1] = np.clip(self.mean(self.place(contexts.take(span))), 0, 1)
         probability[..., 0] = 1 - probability[..., 1]
         return self.outcomes, probability
 
@@ -109,13 +73,12 @@ class TwoPoint:
 class MeanScaleShape:
     """The distribution for a log with more than two distinct rewards.
 
-    ``scale`` is None if all residuals were equally large. ``codes`` and ``basis`` give the positions of
+    ``scale`` is None if all residuals were equally large. ``place`` gives the positions of
     the contexts, on which the shape may depend.
     """
 
     actions: int
-    codes: OrdinalCodes
-    basis: Basis
+    place: Place
     mean: Regression
     scale: AdditiveRegressor | None
     shape: LocationScale | ExponentialTilt
@@ -139,10 +102,10 @@ class MeanScaleShape:
 
     def _predict_block(self, contexts: Contexts) -> tuple[Floats, Floats]:
         """The outcomes and the probabilities (pair, atom) of a few contexts."""
-        matrix = self.codes(contexts)
-        mean = np.clip(self.mean(contexts), 0, 1).ravel()
-        scale = np.ones(len(mean)) if self.scale is None else self.scale.predict_each_action(matrix).ravel()
-        positions = np.repeat(self.basis.positions(matrix), self.actions, axis=1)
+        placed = self.place(contexts)
+        mean = np.clip(self.mean(placed), 0, 1).ravel()
+        scale = np.ones(len(mean)) if self.scale is None else self.scale.table(placed.positions).ravel()
+        positions = np.repeat(placed.positions.astype(np.float32), self.actions, axis=1)
         action = np.tile(np.arange(self.actions), contexts.size)
         features = _shape_features(positions, action, self.actions, mean, scale)
         return self.shape.at(features, action, mean, scale)
@@ -153,7 +116,7 @@ def _context_blocks(contexts: Contexts, actions: int) -> list[slice]:
     return blocks(contexts.size, size=max(1, 4 * BLOCK // actions))
 
 
-def _shape_features(positions: Floats, action: Integers, actions: int, mean: Floats, scale: Floats) -> Array:
+def _shape_features(positions: Array, action: Integers, actions: int, mean: Floats, scale: Floats) -> Array:
     """The matrix (row, feature) on which a shape may depend. The ratios tell how near a mean is to a bound."""
     which = action == np.arange(actions)[:, None] if actions <= MOST_INDICATORS else action
     derived = [mean, np.log(scale), mean / scale, (1 - mean) / scale]
@@ -175,7 +138,7 @@ def fit_distribution(
         fit = _Fit(sample, contexts, actions, RewardRange(float(distinct[0]), float(distinct[-1])))
         if len(distinct) == 2:
             mean = fit.additive_mean("logit")[0] if estimator is None else fit.estimated_mean(estimator)
-            return TwoPoint(distinct, actions, mean)
+            return TwoPoint(distinct, actions, fit.place, mean)
         if estimator is None:
             return fit.around(*fit.additive_mean("identity"))
         mean = fit.estimated_mean(estimator)
@@ -191,22 +154,24 @@ class _Fit:
         self.actions = actions
         self.range = reward_range
         self.reward = reward_range.to_unit(sample.reward)
-        self.codes = OrdinalCodes.fit(contexts)
-        self.matrix = self.codes(contexts)[sample.context]
+        codes = OrdinalCodes.fit(contexts)
+        matrix = codes(contexts)[sample.context]
+        self.basis = Basis.fit(matrix, codes.categorical, sample.mass)
+        self.positions = self.basis.positions(matrix)
+        self.place = partial(Placed, codes=codes, basis=self.basis)
 
     def _additive(self, target: Floats, **options: Any) -> tuple[AdditiveRegressor, Floats]:
         """The additive model of a target, and its fitted values."""
-        model = AdditiveRegressor(
-            categorical_features=self.codes.categorical, actions=self.actions, **options
-        )
-        features = np.column_stack([self.matrix, self.sample.action])
+        sample = self.sample
+        model = AdditiveRegressor(**options)
+        rows = Training(self.positions, sample.action, self.actions, target, sample.mass, sample.count)
         with one_thread():
-            return model, model.fit_predict(features, target, self.sample.mass, self.sample.count)
+            return model, model.fit_rows(self.basis, rows)
 
     def additive_mean(self, link: str) -> tuple[Regression, Floats]:
         """The built-in regression of the mean, and its fitted values."""
         model, fitted = self._additive(self.reward, link=link)
-        return partial(_additive_table, self.codes, model), fitted
+        return partial(_additive_table, model), fitted
 
     def estimated_mean(self, estimator: Any) -> Regression:
         """A user's regression of the mean. It sees the rewards in their own units."""
@@ -227,7 +192,7 @@ class _Fit:
             fitted = self.range.to_unit(out_of_fold_means(estimator, sample, self.contexts, self.actions))
         if is_full.any():
             context, place = np.unique(sample.context[is_full], return_inverse=True)
-            fitted[is_full] = mean(self.contexts.take(context))[place, sample.action[is_full]]
+            fitted[is_full] = mean(self.place(self.contexts.take(context)))[place, sample.action[is_full]]
         return fitted
 
     def around(self, mean: Regression, fitted: Floats) -> MeanScaleShape:
@@ -239,8 +204,7 @@ class _Fit:
         scale = np.ones(len(sample))
         if np.ptp(np.abs(residual)) > _LEAST_SCALE:
             scale_model, scale = self._additive(np.abs(residual), link="log", max_trees=_SCALE_TREES)
-        basis = Basis.fit(self.matrix, self.codes.categorical, sample.mass)
-        features = _shape_features(basis.positions(self.matrix), sample.action, self.actions, fitted, scale)
+        features = _shape_features(self.positions, sample.action, self.actions, fitted, scale)
         reward_mass = np.bincount(np.unique(sample.reward, return_inverse=True)[1], sample.mass)
         shape: LocationScale | ExponentialTilt
         with one_thread():
@@ -248,12 +212,12 @@ class _Fit:
                 shape = LocationScale.fit(features, residual / scale, sample.mass, self.range)
             else:
                 shape = ExponentialTilt.fit(features, sample, self.actions, fitted, self.range)
-        return MeanScaleShape(self.actions, self.codes, basis, mean, scale_model, shape)
+        return MeanScaleShape(self.actions, self.place, mean, scale_model, shape)
 
 
-def _additive_table(codes: OrdinalCodes, model: AdditiveRegressor, contexts: Contexts) -> Floats:
-    return model.predict_each_action(codes(contexts))
+def _additive_table(model: AdditiveRegressor, placed: Placed) -> Floats:
+    return model.table(placed.positions)
 
 
-def _estimated_table(reward_range: RewardRange, models: PerAction, contexts: Contexts) -> Floats:
-    return reward_range.to_unit(models.predict(contexts).reshape(contexts.size, -1))
+def _estimated_table(reward_range: RewardRange, models: PerAction, placed: Placed) -> Floats:
+    return reward_range.to_unit(models.predict(placed.contexts).reshape(placed.contexts.size, -1))

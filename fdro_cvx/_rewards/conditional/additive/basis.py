@@ -8,12 +8,13 @@ table's last row, serves a missing number or an unknown category.
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from ...._core.arrays import Floats
+from ...._core.arrays import Floats, Integers
 from ...._data.tails import Tails
 
 # A column with more categories than this gets a random effect in place of indicators.
@@ -30,6 +31,20 @@ class Kind(Enum):
     LINEAR = auto()
     LOW_FREQUENCY = auto()
     HIGH_FREQUENCY = auto()
+
+
+class Between(NamedTuple):
+    """Positions on one axis, as the whole position ``below`` each and the ``fraction`` beyond it, if any has one."""
+
+    below: Integers
+    fraction: Floats | None
+
+    @classmethod
+    def of(cls, positions: Floats) -> Self:
+        """Split positions, of which only −1 is negative."""
+        below = positions.astype(np.intp)
+        fraction = positions - below
+        return cls(below, fraction if fraction.any() else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +65,18 @@ class Component:
         """Whether a plain linear model would have these functions."""
         return self.kind in (Kind.INDICATORS, Kind.LINEAR)
 
-    def at(self, positions: Floats) -> Floats:
-        """The functions' values (row, function) at ``positions`` (column, row)."""
-        below = np.floor(positions[self.column])
-        index = below.astype(np.intp)
-        fraction = positions[self.column] - below
-        values = self.table.take(index, axis=0)
-        if fraction.any():
-            values += fraction[:, None] * np.diff(self.table, axis=0).take(index, axis=0, mode="clip")
+    @cached_property
+    def _lines(self) -> tuple[Floats, Floats]:
+        """Each function's value at each whole position, and its slope from there, as (function, position)."""
+        values = np.ascontiguousarray(self.table.T)
+        return values, np.diff(values, append=0)
+
+    def at(self, positions: Between) -> Floats:
+        """The functions' values (function, row) at some positions on their column's axis."""
+        heights, slopes = self._lines
+        values = heights.take(positions.below, axis=1)
+        if positions.fraction is not None:
+            values += positions.fraction * slopes.take(positions.below, axis=1)
         return values
 
 

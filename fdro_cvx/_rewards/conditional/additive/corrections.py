@@ -9,7 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from ...._core.arrays import Floats, Integers
+from ...._core.arrays import Array, Floats, Integers
 from .basis import Basis
 from .training import Training
 
@@ -77,10 +77,9 @@ def shrunken_means(group: Integers, residual: Floats, weight: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class BoostedTrees:
-    """Boosted trees on some ``columns``, the action and the mean so far, which ``edges`` may bin."""
+    """Boosted trees, and what they see of a row."""
 
-    columns: list[int]
-    edges: Floats | None
+    features: "_TreeFeatures"
     model: HistGradientBoostingRegressor
 
     @classmethod
@@ -100,8 +99,9 @@ class BoostedTrees:
         residual = rows.target - mean
         # With weights, scikit-learn takes longer to bin the mean than to grow the trees, so it is binned here.
         edges = None if (rows.weight == 1).all() else np.quantile(mean, np.arange(1, 255) / 255)
-        features = _features(rows.positions[columns], rows.action, mean, edges)
-        categorical = [basis.axes[place].categorical for place in columns] + [rows.action.max() < 255, False]
+        categories = [len(basis.axes[place].points) * basis.axes[place].categorical for place in columns]
+        seen = _TreeFeatures(columns, [*categories, rows.actions * bool(rows.action.max() < 255)], edges)
+        features = seen(rows.positions, rows.action, mean)
         small = len(rows) <= _MOST_REFITTED
         model = HistGradientBoostingRegressor(
             learning_rate=0.15 if small else 0.3,
@@ -109,7 +109,7 @@ class BoostedTrees:
             max_leaf_nodes=int(np.clip(np.sqrt(rows.weight.sum()) / 12, 6, 40)),
             min_samples_leaf=int(np.ceil(30 * len(rows) / rows.count.sum())),
             l2_regularization=30.0,
-            categorical_features=np.array(categorical),
+            categorical_features=seen.categorical,
             early_stopping=True,
             n_iter_no_change=6,
             tol=1e-5 * rows.mean(residual**2),
@@ -131,18 +131,39 @@ class BoostedTrees:
         if small:
             model.set_params(early_stopping=False, max_iter=best)
             model.fit(features, residual, _unless_uniform(rows.weight))
-        return cls(columns, edges, model)
+        return cls(seen, model)
 
     def at(self, positions: Floats, action: Integers, mean: Floats) -> Floats:
-        return self.model.predict(_features(positions[self.columns], action, mean, self.edges))
+        return self.model.predict(self.features(positions, action, mean))
 
 
-def _features(positions: Floats, action: Integers, mean: Floats, edges: Floats | None) -> Floats:
-    """The matrix (row, feature) that the trees see."""
-    # Rounding leaves few enough values for each to be a bin, which spares a search for quantiles.
-    return np.column_stack(
-        [np.rint(positions.T), action, mean if edges is None else np.searchsorted(edges, mean)]
-    )
+@dataclass(frozen=True, eq=False)
+class _TreeFeatures:
+    """What the trees see: some ``columns``, the action, and the mean so far, which ``edges`` may bin.
+
+    ``categories`` is the number of categories of each column and then of the action, or 0 for a number. Every split
+    of up to three parts one from the rest, so those are given as indicators. That spares scikit-learn's
+    coding of categories, which takes longer than growing a few trees.
+    """
+
+    columns: list[int]
+    categories: list[int]
+    edges: Floats | None
+
+    @property
+    def categorical(self) -> Array:
+        """The mask of the features that are codes of categories."""
+        widths = [3 if size == 3 else 1 for size in self.categories]
+        return np.append(np.repeat(np.array(self.categories) > 3, widths), False)
+
+    def __call__(self, positions: Floats, action: Integers, mean: Floats) -> Floats:
+        """The matrix (row, feature). An unknown category is a missing value."""
+        features = []
+        # Rounding leaves few enough values for each to be a bin, which spares a search for quantiles.
+        for values, size in zip([*np.rint(positions[self.columns]), action], self.categories, strict=True):
+            written = values == np.arange(3)[:, None] if size == 3 else values
+            features.append(np.where(values < 0, np.nan, written) if size else written)
+        return np.vstack([*features, mean if self.edges is None else np.searchsorted(self.edges, mean)]).T
 
 
 def _unless_uniform(weight: Floats) -> Floats | None:

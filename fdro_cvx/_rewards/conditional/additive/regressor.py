@@ -1,6 +1,7 @@
 """The additive model as a scikit-learn regressor."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -67,23 +68,26 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         action = _action(X, self.actions)
         order = np.argsort(action, kind="stable")
         contexts = X[order, :-1]
-        weight = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)[order]
-        link = LINKS[self.link]
-        self.actions_ = self.actions or int(action.max()) + 1
-        self.basis_ = Basis.fit(contexts, self.categorical_features, weight)
-        self.center_, self.scale_ = link.units(y[order], weight)
-        rows = Training(
-            positions=self.basis_.positions(contexts),
-            action=action[order],
-            actions=self.actions_,
-            target=(y[order] - self.center_) / self.scale_,
-            weight=weight,
-            count=np.ones(len(y)) if count is None else np.asarray(count, float)[order],
+        weight, count = (
+            np.ones(len(y)) if given is None else np.asarray(given, float)[order]
+            for given in (sample_weight, count)
         )
-        self.smooth_, mean = fit_smooth(self.basis_.components(rows.positions, weight), rows, link)
+        basis = Basis.fit(contexts, self.categorical_features, weight)
+        actions = self.actions or int(action.max()) + 1
+        rows = Training(basis.positions(contexts), action[order], actions, y[order], weight, count)
         fitted = np.empty(len(y))
-        fitted[order] = self.center_ + self.scale_ * self._fit_corrections(rows, mean)
+        fitted[order] = self.fit_rows(basis, rows)
         return fitted
+
+    def fit_rows(self, basis: Basis, rows: Training) -> Floats:
+        """Fit to rows that are already placed on a basis, which several fits may share. Return their fitted means."""
+        link = LINKS[self.link]
+        self.actions_ = rows.actions
+        self.basis_ = basis
+        self.center_, self.scale_ = link.units(rows.target, rows.weight)
+        rows = replace(rows, target=(rows.target - self.center_) / self.scale_)
+        self.smooth_, mean = fit_smooth(basis.components(rows.positions, rows.weight), rows, link)
+        return self.center_ + self.scale_ * self._fit_corrections(rows, mean)
 
     def _fit_corrections(self, rows: Training, mean: Floats) -> Floats:
         """Fit each correction to what the ones before it leave, and return the corrected means."""
@@ -104,18 +108,18 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         """The mean of each row's context under its action."""
         check_is_fitted(self)
         X = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=False)
-        return self.predict_each_action(X[:, :-1])[np.arange(len(X)), _action(X, self.actions_)]
+        return self.table(self.basis_.positions(X[:, :-1]))[np.arange(len(X)), _action(X, self.actions_)]
 
-    def predict_each_action(self, contexts: Floats) -> Floats:
-        """The mean (context, action) for a matrix of contexts, which has no column for the action."""
-        positions = self.basis_.positions(contexts)
+    def table(self, positions: Floats) -> Floats:
+        """The mean (context, action) of contexts at ``positions`` (column, context) on the basis."""
+        contexts = positions.shape[1]
         mean = self.smooth_.table(positions).ravel()
         if self.corrections_:
             positions = np.repeat(positions, self.actions_, axis=1)
-            action = np.tile(np.arange(self.actions_), len(contexts))
+            action = np.tile(np.arange(self.actions_), contexts)
             for correction in self.corrections_:
                 mean = self.smooth_.link.corrected(mean, correction.at(positions, action, mean))
-        return self.center_ + self.scale_ * mean.reshape(len(contexts), self.actions_)
+        return self.center_ + self.scale_ * mean.reshape(contexts, self.actions_)
 
 
 def _action(X: Floats, actions: int | None) -> Integers:

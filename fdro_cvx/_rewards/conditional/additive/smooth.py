@@ -25,7 +25,7 @@ class SmoothModel:
 
     def table(self, positions: Floats) -> Floats:
         """The mean (context, action) of contexts at ``positions`` (column, context)."""
-        return self.link.mean(design(self.terms, positions) @ self.coefficients.T)
+        return self.link.mean(design(self.terms, positions).T @ self.coefficients.T)
 
 
 def fit_smooth(components: list[Component], rows: Training, link: Link) -> tuple[SmoothModel, Floats]:
@@ -87,7 +87,7 @@ class _ReweightedRidge:
         predictor = np.empty(len(self.rows))
         for action, spans in self.rows.by_action():
             for span in spans:
-                predictor[span] = design(self.terms, self.rows.positions[:, span]) @ self.coefficients[action]
+                predictor[span] = self.coefficients[action] @ design(self.terms, self.rows.positions[:, span])
         if self.link.linear:
             self.predictor = predictor
             return 0.0
@@ -109,9 +109,9 @@ class _ReweightedRidge:
         for action, spans in rows.by_action():
             for span in spans:
                 matrix = design(self.terms, rows.positions[:, span])
-                matrix *= root_weight[span, None]
-                gram[action] += matrix.T @ matrix
-                moment[action] += working[span] @ matrix
+                matrix *= root_weight[span]
+                gram[action] += matrix @ matrix.T
+                moment[action] += matrix @ working[span]
         square = np.bincount(rows.action, working**2, rows.actions)
         return ridge.NormalEquations(
             gram, moment, square, np.bincount(rows.action, rows.weight, rows.actions)

@@ -1,12 +1,13 @@
 """The terms of the additive model, and the score tests that choose among them."""
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
 from ...._core.arrays import Array, Floats
-from .basis import Component, Kind
+from .basis import Between, Component, Kind
 from .training import Training
 
 # A term is all the products of one function from each of its components. With none it is the intercept,
@@ -18,21 +19,22 @@ _MOST_INTERACTING_FUNCTIONS = 120
 
 def width(term: Term) -> int:
     """The number of functions in a term."""
-    return int(np.prod([component.width for component in term]))
+    return math.prod(component.width for component in term)
 
 
 def design(terms: Sequence[Term], positions: Floats) -> Floats:
-    """The design matrix (row, function) of these terms, for rows at ``positions`` (column, row)."""
+    """The design matrix (function, row) of these terms, for rows at ``positions`` (column, row)."""
     rows = positions.shape[1]
     used = dict.fromkeys(component for term in terms for component in term)
-    values = {component: component.at(positions) for component in used}
-    columns = []
+    between = {column: Between.of(positions[column]) for column in {component.column for component in used}}
+    values = {component: component.at(between[component.column]) for component in used}
+    functions = []
     for term in terms:
-        product = values[term[0]] if term else np.ones((rows, 1))
+        product = values[term[0]] if term else np.ones((1, rows))
         for component in term[1:]:
-            product = (product[:, :, None] * values[component][:, None, :]).reshape(rows, -1)
-        columns.append(product)
-    return np.concatenate(columns, axis=1)
+            product = (product[:, None] * values[component]).reshape(-1, rows)
+        functions.append(product)
+    return np.concatenate(functions)
 
 
 def main_effect_scores(components: list[Component], rows: Training, residual: Floats) -> dict[Term, float]:
@@ -79,9 +81,11 @@ def _z_scores(left: list[Term], right: list[Term], rows: Training, residual: Flo
         for span in spans:
             right_values = design(right, rows.positions[:, span])
             left_values = right_values if left is right else design(left, rows.positions[:, span])
-            products = left_values * residual[span, None]
-            score += (products * rows.weight[span, None]).T @ right_values
-            variance += (products**2 * rows.weight[span, None]).T @ right_values**2
+            weighted = rows.weight[span] * residual[span]
+            score += (left_values * weighted) @ right_values.T
+            right_values **= 2
+            left_squares = right_values if left is right else left_values**2
+            variance += (left_squares * (weighted * residual[span])) @ right_values.T
         pooled_score += score
         pooled_variance += variance
         statistic_by_action += _chi_square(score, variance)
