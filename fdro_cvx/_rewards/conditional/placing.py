@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._core.arrays import Floats
-from ..._data.columns import label
+from ..._data.columns import MISSING, label
 from ..._data.contexts import Contexts
 from ..._data.encoding import as_numbers
 from .additive.basis import Basis
@@ -45,8 +45,9 @@ class OrdinalCodes:
         for place, name in enumerate(self.names):
             column = contexts.columns[name]
             if name in self.labels:
-                index, levels = pd.factorize(column, use_na_sentinel=False)
-                matrix[:, place] = self.labels[name].get_indexer([label(level) for level in levels])[index]
+                # A gap has the index −1, which picks the last of these.
+                index, levels = pd.factorize(column)
+                matrix[:, place] = self.labels[name].get_indexer([*map(label, levels), MISSING])[index]
             else:
                 matrix[:, place] = as_numbers(name, column)
         return matrix

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.tree import DecisionTreeRegressor
 
@@ -17,6 +18,7 @@ from .atoms import ATOMS, quantise
 from .sample import Sample
 
 _MOST_SEARCHED = 50_000
+_MOST_CUTS = 256
 _LEAST_STRATUM = 100
 # A split must pass this chi-square on four degrees of freedom, which allows for the search over splits.
 _SPLIT_CHI_SQUARE = 32.0
@@ -47,6 +49,15 @@ class RewardRange:
         np.clip(values, self.low, self.high, out=values)
 
 
+def _coarse(column: Array) -> Array:
+    """A feature with many values moved to the nearest of its quantiles, among which a tree finds a cut much sooner."""
+    ordered = np.sort(column)
+    if np.count_nonzero(np.diff(ordered)) <= _MOST_CUTS:
+        return column
+    points = np.unique(ordered[np.linspace(0, len(column) - 1, _MOST_CUTS + 1).astype(np.intp)])
+    return points[np.searchsorted(points[:-1] / 2.0 + points[1:] / 2.0, column)]
+
+
 @dataclass(frozen=True, eq=False)
 class Strata:
     """The leaves of one tree, which splits only where the distribution clearly differs."""
@@ -71,7 +82,7 @@ class Strata:
             min_weight_fraction_leaf=min(0.5, _LEAST_STRATUM / mass.sum()),
             min_impurity_decrease=_SPLIT_CHI_SQUARE / (scores.shape[1] * mass.sum()),
             random_state=0,
-        ).fit(features, scores[index], mass)
+        ).fit(np.transpose([_coarse(column) for column in features.T]), scores[index], mass)
         return cls(tree, np.unique(tree.apply(features)))
 
     def __len__(self) -> int:
@@ -217,10 +228,19 @@ class ExponentialTilt:
             self.probability @ self.reward_range.to_unit(self.shared_outcomes), axis=1
         )
         place = np.empty(len(mean))
-        for each in np.unique(stratum):
-            place[stratum == each] = np.interp(mean[stratum == each], means[each], np.arange(means.shape[1]))
+        for each in np.flatnonzero(np.bincount(stratum)):
+            inside = np.flatnonzero(stratum == each)
+            place[inside] = np.interp(mean[inside], means[each], np.arange(means.shape[1]))
         below = np.minimum(place.astype(np.intp), means.shape[1] - 2)
-        fraction = (place - below)[:, None]
-        probability = self.probability[stratum, below] * (1 - fraction)
-        probability += self.probability[stratum, below + 1] * fraction
-        return self.shared_outcomes, probability
+        fraction = place - below
+        first = stratum * means.shape[1] + below
+        # As a sparse product, each row's two tilts are gathered, weighted and added in one pass.
+        mix = csr_array(
+            (
+                np.column_stack([1 - fraction, fraction]).ravel(),
+                np.column_stack([first, first + 1]).ravel(),
+                2 * np.arange(len(first) + 1),
+            ),
+            shape=(len(first), means.size),
+        )
+        return self.shared_outcomes, mix @ self.probability.reshape(-1, self.atoms)

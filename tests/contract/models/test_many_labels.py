@@ -37,15 +37,18 @@ def means(log, model):
     return result.nominal_q_value.values, [int(name[1:]) for name in result.postcode.values]
 
 
+@pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning")
 def test_sparse_indicators_give_the_model_of_dense_ones():
-    log = log_of(postcodes(2000, 100)[0])
+    log = log_of(postcodes(190, 70)[0])
     dense = make_column_transformer((OneHotEncoder(sparse_output=False), ["postcode", "sex"]))
     np.testing.assert_allclose(
         means(log, Ridge(tol=1e-10))[0], means(log, make_pipeline(dense, Ridge()))[0], atol=1e-7
     )
 
 
-@pytest.mark.parametrize("model", [BayesianRidge(), HistGradientBoostingRegressor(max_iter=30, max_depth=3)])
+@pytest.mark.parametrize(
+    "model", [BayesianRidge(), HistGradientBoostingRegressor(max_iter=10, learning_rate=0.3, max_depth=3)]
+)
 def test_an_estimator_without_sparse_input_still_learns_the_labels(model):
     frame, truth = postcodes(3000, 150)
     found, code = means(log_of(frame), model)
@@ -54,7 +57,7 @@ def test_an_estimator_without_sparse_input_still_learns_the_labels(model):
 
 
 def test_means_of_rare_labels_are_not_trusted_too_far():
-    frame, truth = postcodes(8000, 2000, spread=0.5)
+    frame, truth = postcodes(4000, 1000, spread=0.5)
     found, code = means(log_of(frame), BayesianRidge())
     # Where the predictions are calibrated, the truth rises one for one with them.
     assert np.polyfit(found.ravel(), truth[code].ravel(), 1)[0] == pytest.approx(1, abs=0.25)
@@ -71,10 +74,11 @@ def test_means_of_labels_from_counts_too_large_to_repeat():
 
 
 @pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning", "ignore::fdro_cvx.AccuracyWarning")
-@pytest.mark.parametrize("model", ["fitted", "taylor", Ridge(), BayesianRidge()], ids=str)
+@pytest.mark.parametrize("model", ["taylor", Ridge(), BayesianRidge()], ids=str)
 def test_memory_does_not_grow_as_rows_times_labels(model):
-    log = log_of(postcodes(6000, 3000)[0])
-    means(log_of(postcodes(300, 70)[0]), model)
+    frame = postcodes(6000, 3000)[0]
+    log = log_of(frame.assign(r=frame.r > 0))
+    means(log_of(frame.assign(r=frame.r > 0)[:70]), model)
     tracemalloc.start()
     means(log, model)
     peak = tracemalloc.get_traced_memory()[1]

@@ -17,6 +17,7 @@ _VALIDATION_SHARE = 0.25
 _LEAST_ROWS = 200
 # With more rows than this, the validation rows are not worth a second fit, nor are small steps.
 _MOST_REFITTED = 100_000
+_MOST_COPIES = 1.5
 
 
 class Correction(Protocol):
@@ -98,7 +99,8 @@ class BoostedTrees:
             return None
         residual = rows.target - mean
         # With weights, scikit-learn takes longer to bin the mean than to grow the trees, so it is binned here.
-        edges = None if (rows.weight == 1).all() else np.quantile(mean, np.arange(1, 255) / 255)
+        is_repeated = _can_repeat(rows)
+        edges = None if is_repeated else np.quantile(mean, np.arange(1, 255) / 255)
         categories = [len(basis.axes[place].points) * basis.axes[place].categorical for place in columns]
         seen = _TreeFeatures(columns, [*categories, rows.actions * bool(rows.action.max() < 255)], edges)
         features = seen(rows.positions, rows.action, mean)
@@ -107,7 +109,7 @@ class BoostedTrees:
             learning_rate=0.15 if small else 0.3,
             max_iter=most if small else most // 2,
             max_leaf_nodes=int(np.clip(np.sqrt(rows.weight.sum()) / 12, 6, 40)),
-            min_samples_leaf=int(np.ceil(30 * len(rows) / rows.count.sum())),
+            min_samples_leaf=30 if is_repeated else int(np.ceil(30 * len(rows) / rows.count.sum())),
             l2_regularization=30.0,
             categorical_features=seen.categorical,
             early_stopping=True,
@@ -115,10 +117,15 @@ class BoostedTrees:
             tol=1e-5 * rows.mean(residual**2),
             random_state=0,
         )
+
+        def given(weight: Floats) -> tuple[Floats, Floats, Floats | None]:
+            taken = np.repeat(
+                np.arange(len(rows)), np.rint(weight).astype(np.intp) if is_repeated else weight > 0
+            )
+            return features[taken], residual[taken], None if is_repeated else weight[taken]
+
         model.fit(
-            features[train],
-            residual[train],
-            _unless_uniform(training_weight[train]),
+            *given(training_weight),
             X_val=features[test],
             y_val=residual[test],
             sample_weight_val=validation_weight[test],
@@ -130,7 +137,7 @@ class BoostedTrees:
             return None
         if small:
             model.set_params(early_stopping=False, max_iter=best)
-            model.fit(features, residual, _unless_uniform(rows.weight))
+            model.fit(*given(rows.weight))
         return cls(seen, model)
 
     def at(self, positions: Floats, action: Integers, mean: Floats) -> Floats:
@@ -166,6 +173,7 @@ class _TreeFeatures:
         return np.vstack([*features, mean if self.edges is None else np.searchsorted(self.edges, mean)]).T
 
 
-def _unless_uniform(weight: Floats) -> Floats | None:
-    """The weights, or None if all are 1, for which scikit-learn has a faster path."""
-    return None if (weight == 1).all() else weight
+def _can_repeat(rows: Training) -> bool:
+    """Whether the weights only count a few more copies. scikit-learn is faster on those copies than with weights."""
+    is_counted = np.array_equal(rows.weight, np.ceil(rows.count))
+    return is_counted and rows.weight.sum() <= _MOST_COPIES * len(rows)
