@@ -38,7 +38,7 @@ class NumericFeatures:
         features = cls(Encoder.fit(contexts, sample.context_mass(contexts.size)))
         refuse_above(
             PADDED_ENTRIES,
-            len(sample) * (np.count_nonzero(features.narrow) + len(features.wide)),
+            len(sample) * (int(features.narrow.sum()) + len(features.wide)),
             f"entries (rows × features, with one for each label of a column that has up to {MOST_DENSE_LABELS})",
             'Use reward_model="fitted", or a Pipeline that starts with a ColumnTransformer.',
         )

@@ -18,7 +18,6 @@ from .atoms import ATOMS, quantise
 from .sample import Sample
 
 _MOST_SEARCHED = 50_000
-_MOST_CUTS = 256
 _LEAST_STRATUM = 100
 # A split must pass this chi-square on four degrees of freedom, which allows for the search over splits.
 _SPLIT_CHI_SQUARE = 32.0
@@ -49,15 +48,6 @@ class RewardRange:
         np.clip(values, self.low, self.high, out=values)
 
 
-def _coarse(column: Array) -> Array:
-    """A feature with many values moved to the nearest of its quantiles, among which a tree finds a cut much sooner."""
-    ordered = np.sort(column)
-    if np.count_nonzero(np.diff(ordered)) <= _MOST_CUTS:
-        return column
-    points = np.unique(ordered[np.linspace(0, len(column) - 1, _MOST_CUTS + 1).astype(np.intp)])
-    return points[np.searchsorted(points[:-1] / 2.0 + points[1:] / 2.0, column)]
-
-
 @dataclass(frozen=True, eq=False)
 class Strata:
     """The leaves of one tree, which splits only where the distribution clearly differs."""
@@ -82,7 +72,7 @@ class Strata:
             min_weight_fraction_leaf=min(0.5, _LEAST_STRATUM / mass.sum()),
             min_impurity_decrease=_SPLIT_CHI_SQUARE / (scores.shape[1] * mass.sum()),
             random_state=0,
-        ).fit(np.transpose([_coarse(column) for column in features.T]), scores[index], mass)
+        ).fit(features, scores[index], mass)
         return cls(tree, np.unique(tree.apply(features)))
 
     def __len__(self) -> int:

@@ -40,7 +40,9 @@ def means(log, model):
 @pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning")
 def test_sparse_indicators_give_the_model_of_dense_ones():
     log = log_of(postcodes(190, 70)[0])
-    dense = make_column_transformer((OneHotEncoder(sparse_output=False), ["postcode", "sex"]))
+    dense = make_column_transformer(
+        (OneHotEncoder(sparse_output=False, handle_unknown="ignore"), ["postcode", "sex"])
+    )
     np.testing.assert_allclose(
         means(log, Ridge(tol=1e-10))[0], means(log, make_pipeline(dense, Ridge()))[0], atol=1e-7
     )
@@ -78,7 +80,8 @@ def test_means_of_labels_from_counts_too_large_to_repeat():
 def test_memory_does_not_grow_as_rows_times_labels(model):
     frame = postcodes(6000, 3000)[0]
     log = log_of(frame.assign(r=frame.r > 0))
-    means(log_of(frame.assign(r=frame.r > 0)[:70]), model)
+    # The first call loads libraries and compiled code, which would count.
+    means(log_of(postcodes(100, 5)[0]), model)
     tracemalloc.start()
     means(log, model)
     peak = tracemalloc.get_traced_memory()[1]

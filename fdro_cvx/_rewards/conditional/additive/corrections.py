@@ -9,7 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from ...._core.arrays import Array, Floats, Integers
+from ...._core.arrays import Floats, Integers
 from .basis import Basis
 from .training import Training
 
@@ -17,7 +17,6 @@ _VALIDATION_SHARE = 0.25
 _LEAST_ROWS = 200
 # With more rows than this, the validation rows are not worth a second fit, nor are small steps.
 _MOST_REFITTED = 100_000
-_MOST_COPIES = 1.5
 
 
 class Correction(Protocol):
@@ -78,9 +77,10 @@ def shrunken_means(group: Integers, residual: Floats, weight: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class BoostedTrees:
-    """Boosted trees, and what they see of a row."""
+    """Boosted trees on some ``columns``, the action and the mean so far, which ``edges`` may bin."""
 
-    features: "_TreeFeatures"
+    columns: list[int]
+    edges: Floats | None
     model: HistGradientBoostingRegressor
 
     @classmethod
@@ -99,33 +99,26 @@ class BoostedTrees:
             return None
         residual = rows.target - mean
         # With weights, scikit-learn takes longer to bin the mean than to grow the trees, so it is binned here.
-        is_repeated = _can_repeat(rows)
-        edges = None if is_repeated else np.quantile(mean, np.arange(1, 255) / 255)
-        categories = [len(basis.axes[place].points) * basis.axes[place].categorical for place in columns]
-        seen = _TreeFeatures(columns, [*categories, rows.actions * bool(rows.action.max() < 255)], edges)
-        features = seen(rows.positions, rows.action, mean)
+        edges = None if (rows.weight == 1).all() else np.quantile(mean, np.arange(1, 255) / 255)
+        features = _features(rows.positions[columns], rows.action, mean, edges)
+        categorical = [basis.axes[place].categorical for place in columns] + [rows.action.max() < 255, False]
         small = len(rows) <= _MOST_REFITTED
         model = HistGradientBoostingRegressor(
             learning_rate=0.15 if small else 0.3,
             max_iter=most if small else most // 2,
             max_leaf_nodes=int(np.clip(np.sqrt(rows.weight.sum()) / 12, 6, 40)),
-            min_samples_leaf=30 if is_repeated else int(np.ceil(30 * len(rows) / rows.count.sum())),
+            min_samples_leaf=int(np.ceil(30 * len(rows) / rows.count.sum())),
             l2_regularization=30.0,
-            categorical_features=seen.categorical,
+            categorical_features=np.array(categorical),
             early_stopping=True,
             n_iter_no_change=6,
             tol=1e-5 * rows.mean(residual**2),
             random_state=0,
         )
-
-        def given(weight: Floats) -> tuple[Floats, Floats, Floats | None]:
-            taken = np.repeat(
-                np.arange(len(rows)), np.rint(weight).astype(np.intp) if is_repeated else weight > 0
-            )
-            return features[taken], residual[taken], None if is_repeated else weight[taken]
-
         model.fit(
-            *given(training_weight),
+            features[train],
+            residual[train],
+            _unless_uniform(training_weight[train]),
             X_val=features[test],
             y_val=residual[test],
             sample_weight_val=validation_weight[test],
@@ -137,43 +130,21 @@ class BoostedTrees:
             return None
         if small:
             model.set_params(early_stopping=False, max_iter=best)
-            model.fit(*given(rows.weight))
-        return cls(seen, model)
+            model.fit(features, residual, _unless_uniform(rows.weight))
+        return cls(columns, edges, model)
 
     def at(self, positions: Floats, action: Integers, mean: Floats) -> Floats:
-        return self.model.predict(self.features(positions, action, mean))
+        return self.model.predict(_features(positions[self.columns], action, mean, self.edges))
 
 
-@dataclass(frozen=True, eq=False)
-class _TreeFeatures:
-    """What the trees see: some ``columns``, the action, and the mean so far, which ``edges`` may bin.
-
-    ``categories`` is the number of categories of each column and then of the action, or 0 for a number. Every split
-    of up to three parts one from the rest, so those are given as indicators. That spares scikit-learn's
-    coding of categories, which takes longer than growing a few trees.
-    """
-
-    columns: list[int]
-    categories: list[int]
-    edges: Floats | None
-
-    @property
-    def categorical(self) -> Array:
-        """The mask of the features that are codes of categories."""
-        widths = [3 if size == 3 else 1 for size in self.categories]
-        return np.append(np.repeat(np.array(self.categories) > 3, widths), False)
-
-    def __call__(self, positions: Floats, action: Integers, mean: Floats) -> Floats:
-        """The matrix (row, feature). An unknown category is a missing value."""
-        features = []
-        # Rounding leaves few enough values for each to be a bin, which spares a search for quantiles.
-        for values, size in zip([*np.rint(positions[self.columns]), action], self.categories, strict=True):
-            written = values == np.arange(3)[:, None] if size == 3 else values
-            features.append(np.where(values < 0, np.nan, written) if size else written)
-        return np.vstack([*features, mean if self.edges is None else np.searchsorted(self.edges, mean)]).T
+def _features(positions: Floats, action: Integers, mean: Floats, edges: Floats | None) -> Floats:
+    """The matrix (row, feature) that the trees see."""
+    # Rounding leaves few enough values for each to be a bin, which spares a search for quantiles.
+    return np.column_stack(
+        [np.rint(positions.T), action, mean if edges is None else np.searchsorted(edges, mean)]
+    )
 
 
-def _can_repeat(rows: Training) -> bool:
-    """Whether the weights only count a few more copies. scikit-learn is faster on those copies than with weights."""
-    is_counted = np.array_equal(rows.weight, np.ceil(rows.count))
-    return is_counted and rows.weight.sum() <= _MOST_COPIES * len(rows)
+def _unless_uniform(weight: Floats) -> Floats | None:
+    """The weights, or None if all are 1, for which scikit-learn has a faster path."""
+    return None if (weight == 1).all() else weight
