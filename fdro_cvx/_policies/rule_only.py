@@ -17,6 +17,15 @@ _PRIVATE_DIMS = ("context", "constraint")
 _PRIVATE_ATTRS = ("warnings", "notes")
 
 
+def column_coords(fit: xr.Dataset) -> dict[str, Hashable]:
+    """The name of the coordinate that holds each of a fit's context columns."""
+    return {
+        str(coord.attrs.get("column", name)): name
+        for name, coord in fit.coords.items()
+        if coord.dims == ("context",) and coord.attrs.get("kind") != "position"
+    }
+
+
 def _attrs(fit: xr.Dataset) -> dict[str, object]:
     """The fit's attributes, with only a count in place of its warnings."""
     attrs = {name: value for name, value in fit.attrs.items() if name not in _PRIVATE_ATTRS}
@@ -48,11 +57,11 @@ def without_contexts(fit: xr.Dataset) -> xr.Dataset:
             UserWarning,
         )
     coords: dict[Hashable, xr.Variable] = {"context": keys.coords()["context"]}
-    for name, coord in fit.coords.items():
-        if coord.dims == ("context",) and (column := coord.attrs.get("column", name)) in rule.columns:
+    for column, name in column_coords(fit).items():
+        if column in keys.columns:
             # A file does not keep the type of an empty column of dates.
             dates = {"spelled": "M"} if column in date_columns(fit) and not keys.size else {}
-            coords[name] = xr.Variable("context", keys.columns[column], coord.attrs | dates)
+            coords[name] = xr.Variable("context", keys.columns[column], fit[name].attrs | dates)
     policy = fit["policy"].variable.isel(context=needed)
     kept = fit.drop_dims(_PRIVATE_DIMS, errors="ignore").drop_attrs(deep=False)
     return kept.assign(policy=policy).assign_coords(coords).assign_attrs(_attrs(fit))

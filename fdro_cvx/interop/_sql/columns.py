@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from ..._core.checks import listed
 from ..._data.columns import MISSING, label
+from ..._policies.rule_only import column_coords
 from .dialects import Dialect
 from .syntax import Sql, any_of, call, case, cast, one_of, over, real, whole
 
@@ -49,7 +50,7 @@ class Column:
         if self.dtype == np.float32:
             # The database may hold the 0.1 of single precision, or that of double.
             return [real(value) for value in dict.fromkeys([float(text), float(np.float32(text))])]
-        return [whole(int(text)) if re.fullmatch(r"-?\d+", text) else real(float(text))]
+        return [whole(int(text)) if re.fullmatch(r"-?\d{1,20}", text) else real(float(text))]
 
     def is_among(self, labels: Sequence[Any]) -> Sql:
         """The test whether the value is one of some labels, among which there may be a gap."""
@@ -124,11 +125,7 @@ _BY_KIND: dict[str, type[Column]] = dict.fromkeys("iufm", Column) | {"b": _Boole
 
 def columns_of(fit: xr.Dataset, names: Sequence[str], dialect: Dialect) -> dict[str, Column]:
     """The named context columns of a fit, each with the type that it had in the log."""
-    coords = {
-        coord.attrs.get("column", name): coord
-        for name, coord in fit.coords.items()
-        if coord.dims == ("context",)
-    }
+    coords = {name: fit[alias] for name, alias in column_coords(fit).items()}
     columns = {}
     for name in names:
         if name not in coords:

@@ -39,11 +39,13 @@ def test_it_clones_pickles_and_draws_within_its_budget(trial):
         fitted.predict(trial[["age"]])
 
 
-@pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize(
-    ("step", "columns"), [(OneHotEncoder(), COLUMNS), (StandardScaler(), ["age"]), ("passthrough", COLUMNS)]
+    ("step", "columns", "routing"),
+    [(OneHotEncoder(), COLUMNS, True), (StandardScaler(), ["age"], False), ("passthrough", COLUMNS, False)],
 )
 def test_a_search_over_a_pipeline_prefers_the_tree_that_asks(trial, routing, step, columns):
+    if routing and sklearn.__version__.startswith("1.7."):
+        pytest.skip("Before 1.8, a search routes nothing to the score of a Pipeline.")
     pipeline = Pipeline([("step", step), ("policy", model())])
     search = GridSearchCV(
         pipeline, {"policy__policy_class": [fd.Tree(max_depth=0), fd.Tree(max_depth=1)]}, cv=2

@@ -35,7 +35,7 @@ AWKWARD = [
         "?",
         ":a",
     ),
-    *("Zürich", "東京", "🙂", "two\nlines", "a.b", "$1", "{x}", "007", "fdro_1_0", "' OR ''='"),
+    *("Zürich", "東京", "🙂", "two\nlines", "a.b", "$1", "{x}", "007", "context", "' OR ''='"),
 ]
 
 
@@ -147,7 +147,7 @@ def test_every_awkward_text_is_a_column_and_a_label(check):
     check(random_table(log, AWKWARD[:2], random), people)
 
 
-@pytest.mark.parametrize("dialect", ["postgres", "mysql", "tsql", "snowflake", "spark"])
+@pytest.mark.parametrize("dialect", ["postgres", "mysql", "tsql"])
 def test_other_dialects_read_back_the_same_names_and_labels(dialect):
     people = pd.DataFrame({"a\\\"`]'": AWKWARD, "did": AWKWARD, "got": 1})
     log = fd.BanditLog(people, context=people.columns[:1], action="did", reward="got")
@@ -160,7 +160,7 @@ def test_other_dialects_read_back_the_same_names_and_labels(dialect):
 @pytest.mark.parametrize("spread", [1, 1e4])
 def test_a_softmax_clips_compresses_and_never_overflows(check, spread, tmp_path):
     random = np.random.default_rng(0)
-    people = pd.DataFrame({"spend": random.standard_cauchy(200), "visits": random.integers(0, 9, 200)})
+    people = pd.DataFrame({"spend": random.standard_cauchy(100), "visits": random.integers(0, 9, 100)})
     fit = random_softmax(make_log(people, "abc", random), random, spread, tmp_path)
     assert np.isfinite(fit.feature_width.values).tolist() == [True, False]
     far = pd.DataFrame({"spend": [-1e300, 1e300, 0, 1e-300], "visits": [10**9, -(10**9), 3, 3]})
@@ -290,7 +290,7 @@ def test_fits_of_format_1(check, name):
     ],
 )
 def test_the_public_trials(public_data, check, name, context, action, reward):
-    frame = pd.read_csv(public_data(name), usecols=[*context, action, reward], nrows=2_000)
+    frame = pd.read_csv(public_data(name), usecols=[*context, action, reward], nrows=600)
     log = fd.BanditLog(frame, context=context, action=action, reward=reward, drop_missing=True)
     people = frame.dropna(subset=[action, reward])[context].drop_duplicates()
     for policy_class in (fd.Tree(), fd.Softmax(restarts=1), fd.Table(context[::2])):

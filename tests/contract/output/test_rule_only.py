@@ -46,7 +46,7 @@ def saved(request, people, tmp_path_factory):
     """A whole fit, the folder with both kinds of file, and the fit as it is read from the smaller."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", fd.CoverageWarning)
-        budget = fd.Budget({"mail": 1}, 0.9)
+        budget = fd.Budget({"mail": 1}, 1)
         fit = fd.learn_policy(make_log(people), request.param, constraints=[budget], **SHIFT)
     folder = tmp_path_factory.mktemp("fits")
     fd.save(fit, folder / "whole.nc")
