@@ -14,12 +14,12 @@ import numpy as np
 import xarray as xr
 
 from .._core.arrays import Batch, Floats, Integers
-from .._core.errors import AccuracyWarning, warn
 from .._core.pieces import Pieces
 from .._core.progress import progress
 from .._core.solution import Solution
 from .._data.log import LogData
-from .._policies.budget import budget_costs
+from .._data.store import MemoryStore
+from .._policies.constraints.feasible import Feasible
 from .._policies.given import is_logging, policy_table
 from .._policies.layers import (
     ContextValues,
@@ -34,29 +34,23 @@ from .._policies.layers import (
 from .._policies.rule import PolicyClass, Rule, rule_of
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer
-from .._rewards.registry import once_per_log, rewards_of
+from .._rewards.registry import rewards_of
 from .ascent import gradient_ascent
 from .kl_passes import Passes
 from .partitions import Partitions
 from .rows import PartitionedRows
-from .sampling import WeightedContexts
 
 
-def _sample_log(log: LogData) -> LogData:
-    return log.with_store(log.store.sample)
-
-
-def _solved(
-    model: ModelledRewards, shift: Shift, with_effect: bool, piece: WeightedContexts
-) -> SolvedContexts:
+def _solved(model: ModelledRewards, shift: Shift, with_effect: bool, piece: MemoryStore) -> SolvedContexts:
     """A partition's reward layer. The workers keep it, so it has no multipliers, and the nominal Q only once."""
-    solved = SolvedContexts.of(model.on(piece.contexts, piece.mass), shift, with_effect)
+    mass = piece.rows.mass
+    solved = SolvedContexts.of(model.on(piece.contexts, mass), shift, with_effect)
 
     def lean(layer: RewardLayer) -> RewardLayer:
         return RewardLayer(layer.q, solved.worst.nominal_q, None)
 
     effect = solved.effect and (lean(solved.effect[0]), lean(solved.effect[1]))
-    return SolvedContexts(piece.contexts, piece.mass, lean(solved.worst), effect)
+    return SolvedContexts(piece.contexts, mass, lean(solved.worst), effect)
 
 
 def _inner_steps(piece: ContextValues) -> int:
@@ -86,7 +80,7 @@ class PartitionedLayers(Layers):
         if not shift.context_set._is_tilt:
             need = f"The context set {shift.context_set!r} needs a table of all contexts"
             raise rows.refusal(need, "Use a KLBall, or round the context columns")
-        rewards = rewards_of(once_per_log(log, "sample", _sample_log), reward_model)
+        rewards = rewards_of(log.listed, reward_model)
         if not rewards.pools_contexts:
             raise rows.refusal(
                 "The empirical reward model needs a table of all contexts", "Use reward_model='fitted'"
@@ -94,7 +88,7 @@ class PartitionedLayers(Layers):
         super().__init__(rewards, shift, with_effect)
         self._contexts = contexts
         self._is_all_sampled = log.store.sample.size == log.store.size
-        self.attrs = log.store.sample_attrs(self.attrs | {"rows": log.store.size})
+        self.attrs = log.store.sample_attrs(self.attrs)
         self.attrs["notes"] += (
             " The variables along 'context' describe that sample, and the others the whole log."
         )
@@ -113,6 +107,12 @@ class PartitionedLayers(Layers):
         return partial(policy_table, given, actions=self.layout.actions, logging=None)
 
     def worst_means(self, values: Pieces[ContextValues]) -> list[Solution]:
+        for step in self.shift.context_steps:
+            if not step.uncertainty_set._is_tilt:
+                raise ValueError(
+                    f"{step.uncertainty_set!r} needs a table of all contexts, and this log has too many for one. "
+                    "Use a KLBall, or round the context columns."
+                )
         shape = len(self.shift.context_steps), values.reduce(_inner_steps, itemgetter(0))
         radius = np.repeat([step.radius for step in self.shift.context_steps], shape[1])
         with progress("Worst-case population"):
@@ -129,16 +129,16 @@ class PartitionedLayers(Layers):
     def learn(
         self,
         policy_class: PolicyClass,
-        constraints: tuple[Any, ...],
+        feasible: Feasible,
         seed: int,
         baseline: Floats | None = None,
     ) -> list[Rule]:
         """The rules that are best on the sample. A smooth, unconstrained one then climbs on all rows' value."""
-        rules = super().learn(policy_class, constraints, seed, baseline)
+        rules = super().learn(policy_class, feasible, seed, baseline)
         if self._is_all_sampled:
             return rules
         families = [family for rule in rules if (family := policy_class._parametrization(rule))]
-        if constraints or baseline is not None or not families:
+        if feasible or baseline is not None or not families:
             self.attrs["notes"] += " The policy was learned from that sample too."
             return rules
         return [
@@ -147,14 +147,3 @@ class PartitionedLayers(Layers):
                 families, self.objectives(), cycle(self.shift.inner_steps)
             )
         ]
-
-    def learned_outcome(self, rules: list[Rule], constraints: tuple[Any, ...]) -> Outcome:
-        outcome = super().learned_outcome(rules, constraints)
-        for budget, cost in zip(*budget_costs(constraints, self.layout.actions), strict=True):
-            if (spent := (outcome.means.action_share @ cost).max()) > budget.limit + 1e-7 * np.ptp(cost):
-                warn(
-                    f"{budget!r} holds on the sample that the policy was learned from, but over all rows "
-                    f"the mean cost is {spent:.6g}. If the limit is strict, lower it by the difference.",
-                    AccuracyWarning,
-                )
-        return outcome
