@@ -26,7 +26,7 @@ from .linking import kernel_pipeline, link
 _LEAST_WORK = 50_000
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 # Without Numba's runtime, a function borrows its arrays and does not count references to them.
-_INLINED = _OPTIONS | {"forceinline": True, "_nrt": False}
+_INLINED: dict[str, Any] = _OPTIONS | {"forceinline": True, "_nrt": False}
 # Other processors ignore this. It belongs to one function, unlike Numba's own settings.
 _WIDE = ('"prefer-vector-width"="512"',)
 
