@@ -2,6 +2,7 @@
 
 ``run``         the two passes over the rows, and the result. Start here
 ``promise``     what the fit says: the guarantee, the costs, and the population that it was learned on
+``sampling``    what a fit records of its log's counts, weights and clusters
 ``live``        a piece of the live log, and its independent units
 ``betting``     the test of a mean against a level, and the pooling of its evidence over periods
 ``views``       the cells in which two populations are compared

@@ -124,7 +124,6 @@ class PopulationTest:
     """All that is tested of a context set. ``unchecked`` has the text of the members that could not be rebuilt.
 
     ``columns`` has a view of each, and ``joint`` one of all together. Each mean bound comes with its room.
-    The fit's shares are as exact as ``fit_size`` independent draws.
     """
 
     columns: dict[str, View]
@@ -133,14 +132,13 @@ class PopulationTest:
     means: list[tuple[_MeanBound, float]]
     mixes: list[_Mix]
     unchecked: list[str]
-    fit_size: float
 
     @classmethod
     def of(cls, members: list[Description], nominal: Nominal) -> Self:
         """The test of a set with these members, around the fit's population."""
         names = list(nominal.contexts.columns)
         views = {name: View.of(nominal, [name]) for name in names}
-        test = cls(views, joint_view(nominal, names), [], [], [], [], nominal.size)
+        test = cls(views, joint_view(nominal, names), [], [], [], [])
         for member in members:
             if (limits := limits_of(member)) is not None:
                 test.limits.extend(limits)
@@ -175,29 +173,29 @@ class PopulationTest:
         return sums
 
     def _broken_mixes(
-        self, sums: dict[str, Floats], size: Floats, error: float
+        self, sums: dict[str, Floats], size: Floats, fit_size: Floats, error: float
     ) -> Iterator[tuple[str, Array]]:
         """For each claim of a `GroupShift`, its column and the periods in which some group's mix has changed."""
         for place, mix in enumerate(self.mixes):
             tables = sums[f"mix {place}"].reshape(-1, *mix.share.shape) / sums["w"][:, None, None]
             for group, nominal in enumerate(mix.share):
-                samples = _samples(tables[:, group], size, nominal, self.fit_size, error / len(mix.share))
+                samples = _samples(tables[:, group], size, nominal, fit_size, error / len(mix.share))
                 yield mix.column, CressieRead(0.0).is_broken(*samples)
 
-    def findings(self, sums: dict[str, Floats], size: Floats, error: float) -> Findings:
-        """Judge every period, from the merged `sums` and each period's effective number of draws."""
+    def findings(self, sums: dict[str, Floats], size: Floats, fit_size: Floats, error: float) -> Findings:
+        """Judge every period, from the merged `sums` and the effective draws of each period and of the fit."""
         views = self._views
         error /= max(len(views) * bool(self.limits) + len(self.means) + len(self.mixes), 1)
         # The last column stands for all columns together.
         divergence = np.zeros((len(size), len(self.columns) + 1))
         alarm = np.zeros(divergence.shape, dtype=bool)
         for place, view in enumerate(views):
-            samples = _samples(sums[f"view {place}"] / sums["w"][:, None], size, view.share, self.fit_size, error)
+            samples = _samples(sums[f"view {place}"] / sums["w"][:, None], size, view.share, fit_size, error)
             divergence[:, place] = self.ball.estimate(*samples)
             for limit in self.limits:
                 alarm[:, place] |= limit.is_broken(*samples)
         places = {name: place for place, name in enumerate(self.columns)}
-        for column, broken in self._broken_mixes(sums, size, error):
+        for column, broken in self._broken_mixes(sums, size, fit_size, error):
             alarm[:, places[column]] |= broken
         for place, (bound, _) in enumerate(self.means):
             evidence = single_evidence(sums[f"mean {place}"], sums["most_mass"])
@@ -205,7 +203,7 @@ class PopulationTest:
         return Findings(divergence.max(axis=1), alarm.any(axis=1), divergence[:, :-1], alarm[:, :-1])
 
 
-def _samples(live: Floats, size: Floats, nominal: Floats, fit_size: float, error: float) -> tuple[Sample, Sample]:
+def _samples(live: Floats, size: Floats, nominal: Floats, fit_size: Floats, error: float) -> tuple[Sample, Sample]:
     """The periods' and the fit's samples within some cells, from those cells' shares of the whole of each."""
 
     def sample(share: Floats, draws: Floats, chance: Floats) -> Sample:
@@ -214,5 +212,5 @@ def _samples(live: Floats, size: Floats, nominal: Floats, fit_size: float, error
 
     return (
         sample(live, size, error * (1 - _FIT_ERROR_SHARE) * period_shares(len(size))),
-        sample(nominal[None], np.array([fit_size]), np.array([error * _FIT_ERROR_SHARE])),
+        sample(nominal[None], fit_size, np.array([error * _FIT_ERROR_SHARE])),
     )

@@ -11,10 +11,11 @@ from ..._core.arrays import Array, Floats
 from ..._core.checks import number
 from ..._core.descriptions import LOG_ATTR, Description, set_members
 from ..._core.errors import AccuracyWarning, warn
-from ..._core.origin import LogSummary, Sampling
+from ..._core.origin import LogSummary
 from ..._data.columns import match
 from ..._data.log import LogData
 from ..._sets.kl import KLBall
+from .sampling import Sampling
 
 # The variables that can be a fit's guarantee, from the soundest down, and what each is called in a sentence.
 _GUARANTEES = {
@@ -67,8 +68,7 @@ def context_members(fit: xr.Dataset) -> list[Description]:
 
 def fit_draws(fit: xr.Dataset) -> float:
     """How many independent draws would give the fit's population as exactly as its log did."""
-    rows = fit.attrs.get("sampled_rows", fit.attrs.get("rows", _EXACT_DRAWS))
-    return float(min(Sampling.of_result(fit).draws or rows, rows))
+    return float(Sampling.of_fit(fit).draws or fit.attrs.get("sampled_rows", fit.attrs.get("rows", _EXACT_DRAWS)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,7 @@ from .decisions import DecisionCheck, off_policy_share
 from .live import Live, Reading, largest, merged_sums
 from .population import PopulationTest
 from .promise import Payoffs, context_members, fit_draws, guarantee_of
+from .sampling import Sampling, effective_draws
 from .views import Nominal
 from .words import monitor_in_words
 
@@ -213,12 +214,14 @@ def monitor_result(
         "off_policy_share": unknown.copy(),
         "sample_size": scales["rows"],
     }
-    draws = sums["w"] * sums["ww"] / sums["www"]
+    draws = effective_draws(sums["w"], sums["ww"], sums["www"])
     variables: dict[str, tuple[Any, Any]] = {}
     coords: dict[str, Any] = {"period": levels.labels[order]}
     attrs: dict[str, Any] = {}
     if population is not None:
-        findings = population.findings(sums, draws, (1 - confidence) / 2)
+        # Where the fit does not say how its log was weighted or clustered, that is taken to be as in the live one.
+        thinning = draws / scales["rows"] if Sampling.of_fit(fit).draws is None else np.ones(len(draws))
+        findings = population.findings(sums, draws, fit_draws(fit) * thinning, (1 - confidence) / 2)
         found |= {"context_divergence": findings.divergence, "context_alarm": findings.alarm}
         dims = ("period", "context_column")
         variables["context_divergence_by_column"] = dims, findings.column_divergence
