@@ -13,6 +13,7 @@ from ._api.diagnose import diagnose as diagnose
 from ._api.evaluate import evaluate_policy as evaluate_policy
 from ._api.learn import learn_policy as learn_policy
 from ._api.log import BanditLog as BanditLog
+from ._api.monitor import monitor as monitor
 from ._api.optimize import optimize_worst_case as optimize_worst_case
 from ._api.policy_problem import policy_problem as policy_problem
 from ._api.predict import action_probabilities as action_probabilities

@@ -14,6 +14,7 @@ from .options import (
     Forward,
     Json,
     LearningShiftOptions,
+    LiveOptions,
     LogOptions,
     OutputOptions,
     Policy,
@@ -178,6 +179,27 @@ def export(
     from .export import run_export
 
     run_export(fit, out, rule_only, dialect=dialect, action=action, draw=draw, fallback=fallback)
+
+
+@app.command()
+@with_groups
+def monitor(
+    fit: Annotated[Path, typer.Argument(metavar="FIT", help="A fit saved by 'fdro learn --out'.")],
+    live: LiveOptions,
+    by: Annotated[str, option("The column of periods, such as weeks.", "COLUMN")],
+    guarantee: Annotated[
+        float | None, option("The value that each period should earn. By default the fit's.", "X")
+    ] = None,
+    confidence: Annotated[float, option("The chance of never seeing a false alarm.", "LEVEL")] = 0.95,
+    out: Annotated[Path | None, option("Save the result as netCDF.", "FILE")] = None,
+    report: Annotated[Path | None, option("Write a self-contained HTML report.", "FILE")] = None,
+    json: Json = False,
+) -> None:
+    """Watch a live policy. Exits 1 if the latest period has an alarm."""
+    from .monitor import run_monitor
+
+    if run_monitor(fit, live, out, report, json, by=by, guarantee=guarantee, confidence=confidence):
+        raise typer.Exit(FAILED_CHECK)
 
 
 @app.command()

@@ -53,7 +53,9 @@ def _log_options(fit: xr.Dataset, live: LiveOptions) -> LogOptions:
             given[role] = name
             tell("note", f"Took {name!r} as the {role}, as in the fit.")
         elif given[role] is None and role != "count":
-            tell("warning", f"The fit's {role} was {name!r}, which the live log lacks. Name any with --{role}.")
+            tell(
+                "warning", f"The fit's {role} was {name!r}, which the live log lacks. Name any with --{role}."
+            )
     given |= {role: given[role] or None for role in ("count", "weight", "cluster")}
     contexts = Contexts.from_coords(fit)
     context = [name for name in contexts.columns if candidates(header, name)]
@@ -65,7 +67,9 @@ def _log_options(fit: xr.Dataset, live: LiveOptions) -> LogOptions:
 def _text(result: xr.Dataset) -> list[str]:
     """The verdict, and a table of the latest periods."""
     header, *rows = period_table(result)
-    title = "Periods" if len(rows) <= _MOST_PERIODS else f"The latest {_MOST_PERIODS} of {len(rows):,} periods"
+    title = (
+        "Periods" if len(rows) <= _MOST_PERIODS else f"The latest {_MOST_PERIODS} of {len(rows):,} periods"
+    )
     return [*result.attrs["in_words"].splitlines(), *section(title, [header, *rows[-_MOST_PERIODS:]])]
 
 
@@ -75,7 +79,9 @@ def _json(result: xr.Dataset) -> dict[str, Any]:
     columns = result["context_column"].values if "context_column" in result.coords else []
     periods = []
     for place, label in enumerate(result["period"].values):
-        period: dict[Any, Any] = {"period": period_name(label) if result["period"].dtype.kind in "Mm" else label}
+        period: dict[Any, Any] = {
+            "period": period_name(label) if result["period"].dtype.kind in "Mm" else label
+        }
         for name, variable in variables.items():
             entry = variable.values[place]
             period[name] = entry if variable.ndim == 1 else dict(zip(columns, entry, strict=True))

@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 _CONTEXT_RADIUS = "How far the population may shift: KL, in nats."
 _REWARD_RADIUS = "How far each pair's rewards may shift: KL, in nats."
+_AS_FIT = "By default the fit's, or '' for none."
 
 
 def option(text: str, metavar: str | None = None, *flags: str) -> Any:
@@ -40,6 +41,9 @@ class ObjectiveName(StrEnum):
 
 Json = Annotated[bool, option("Print one JSON object and nothing else to standard output.", None, "--json")]
 Policy = Annotated[str, option("An action's label, 'logging', or a saved fit.", "POLICY")]
+DropMissing = Annotated[bool, option("Leave out rows with no reward or action.", None, "--drop-missing")]
+Scheduler = Annotated[str | None, option("A Dask scheduler, for a folder or glob.", "ADDRESS")]
+Workers = Annotated[int | None, option("Start this many local Dask workers instead.", "N")]
 Forward = Annotated[
     bool, option("The levels of --by are periods, each predicted from the earlier ones.", None, "--forward")
 ]
@@ -82,11 +86,32 @@ class LogOptions(FileOptions):
     ] = None
     lower_is_better: Annotated[bool, option("The reward is a loss.", None, "--lower-is-better")] = False
     categorical: Annotated[list[str] | None, option("Columns whose numbers are labels.", "A,B")] = None
-    drop_missing: Annotated[
-        bool, option("Leave out rows with no reward or action.", None, "--drop-missing")
-    ] = False
-    scheduler: Annotated[str | None, option("A Dask scheduler, for a folder or glob.", "ADDRESS")] = None
-    workers: Annotated[int | None, option("Start this many local Dask workers instead.", "N")] = None
+    drop_missing: DropMissing = False
+    scheduler: Scheduler = None
+    workers: Workers = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveOptions(FileOptions):
+    """Where a live log is, and those of its columns that are not named as in the fit's log."""
+
+    log: Annotated[
+        Path, Argument(metavar="LIVE", help="Every row since deployment: a file, or a folder of parts.")
+    ]
+    action: Annotated[str | None, option("The column of actions taken. By default the fit's.", "COLUMN")] = (
+        None
+    )
+    reward: Annotated[str | None, option("The column of rewards. By default the fit's.", "COLUMN")] = None
+    count: Annotated[
+        str | None, option(f"How many identical rows each row stands for. {_AS_FIT}", "COLUMN")
+    ] = None
+    weight: Annotated[str | None, option(f"A survey weight. {_AS_FIT}", "COLUMN")] = None
+    cluster: Annotated[str | None, option(f"Units whose rows are not independent. {_AS_FIT}", "COLUMN")] = (
+        None
+    )
+    drop_missing: DropMissing = False
+    scheduler: Scheduler = None
+    workers: Workers = None
 
 
 @dataclass(frozen=True, kw_only=True)

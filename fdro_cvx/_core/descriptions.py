@@ -24,6 +24,8 @@ REWARD_SOURCE_ATTR = "fdro_cvx_reward_source"
 ALL_REWARDS_ATTR = "fdro_cvx_lists_all_rewards"
 # A summary of the log that a result came from.
 LOG_ATTR = "fdro_cvx_log"
+# In a fit: its log's columns of counts, weights and clusters, and how exactly it knows the population.
+SAMPLING_ATTR = "fdro_cvx_sampling"
 # In a diagnosis: the people on whom an action was never tried, and how the reward model disagrees with the log.
 UNTRIED_REGIONS_ATTR = "fdro_cvx_untried_regions"
 MISMATCH_ATTR = "fdro_cvx_model_mismatch"
@@ -48,6 +50,7 @@ INTERNAL_ATTRS = frozenset(
         RULE_ATTR,
         RULE_ONLY_ATTR,
         LOG_ATTR,
+        SAMPLING_ATTR,
         ALL_REWARDS_ATTR,
         REWARD_SOURCE_ATTR,
         THIN_SHARE_ATTR,

@@ -1,5 +1,6 @@
 """A fit that also holds what was found on rows or at sites that it had not seen."""
 
+import numpy as np
 import xarray as xr
 
 from .._core.results import result
@@ -31,4 +32,6 @@ def with_guarantee(fit: xr.Dataset, held_out: xr.Dataset | None, backtest: xr.Da
     added = result(variables, dict(fit.coords.variables), long_names=long_names)
     settings = [name for name in ("baseline", "confidence", "folds", "by", "forward") if name in source.attrs]
     attrs = fit.attrs | {f"guarantee_{name}": source.attrs[name] for name in settings}
+    if backtest is not None and np.isfinite(radius := backtest["context_radius"].item()):
+        attrs["guarantee_context_radius"] = radius
     return xr.Dataset({**fit.data_vars.variables, **added.data_vars.variables}, added.coords, attrs)

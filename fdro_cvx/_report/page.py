@@ -10,16 +10,28 @@ from .._saved.writing import replacing
 from .parts import Parts
 
 
-def _page(parts: Parts, command: str | None) -> str:
-    """The page as HTML."""
+def _write(template: str, content: dict[str, Any], path: str | os.PathLike[str]) -> None:
+    """Fill a template of this folder, and write it as HTML."""
     import jinja2
 
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(
+            lambda name: resources.files(__package__).joinpath(name).read_text("utf-8")
+        ),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    with replacing(path) as draft:
+        # A command line may hold a file name that is not valid Unicode.
+        draft.write_text(environment.get_template(template).render(content), "utf-8", errors="replace")
+
+
+def write_page(parts: Parts, path: str | os.PathLike[str], command: str | None) -> None:
+    """Write the page of parts that belong together."""
     from . import answers, figures, recommendation, sections
 
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    template = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     result = parts.result
     thin = answers.thin_data(parts)
     content: dict[str, Any] = {
@@ -30,14 +42,7 @@ def _page(parts: Parts, command: str | None) -> str:
         "figures": figures.figures(parts),
         "command": command,
     }
-    return environment.from_string(template).render(content | sections.sections(parts))
-
-
-def write_page(parts: Parts, path: str | os.PathLike[str], command: str | None) -> None:
-    """Write the page of parts that belong together."""
-    with replacing(path) as draft:
-        # A command line may hold a file name that is not valid Unicode.
-        draft.write_text(_page(parts, command), "utf-8", errors="replace")
+    _write("page.html.jinja", content | sections.sections(parts), path)
 
 
 def write_report(
@@ -66,6 +71,7 @@ def write_report(
         A result of :func:`learn_policy` or :func:`evaluate_policy`. A sweep is plotted whole and
         described at its largest radii. A baseline's result has an estimate in place of the guarantee.
         A result of :func:`backtest` makes a shorter page, which can take only a ``diagnosis``.
+        One of :func:`monitor` makes a page of its periods, which takes only a ``command``.
     path
         The file, usually ending in ``.html``. If writing fails, any file already there is left whole.
     certificate, comparison, held_out, diagnosis, break_even
@@ -91,16 +97,25 @@ def write_report(
     ...     "Everybody gets mail." in path.read_text("utf-8")
     True
     """
-    parts = Parts.checked(
-        result,
-        population,
-        backtest=backtest,
-        certificate=certificate,
-        comparison=comparison,
-        held_out=held_out,
-        diagnosis=diagnosis,
-        break_even=break_even,
-    )
     if not isinstance(command, str | None):
         raise TypeError(f"command must be text, not a {type(command).__name__}. For a list, use shlex.join.")
-    write_page(parts, path, command)
+    others: dict[str, Any] = {
+        "backtest": backtest,
+        "certificate": certificate,
+        "comparison": comparison,
+        "held_out": held_out,
+        "diagnosis": diagnosis,
+        "break_even": break_even,
+    }
+    if isinstance(result, xr.Dataset) and "value_alarm" in result.data_vars:
+        from . import periods
+
+        if given := [
+            name for name, part in (others | {"population": population}).items() if part is not None
+        ]:
+            raise ValueError(
+                f"The page of a monitor's result takes no {given[0]}. Put that in the fit's report."
+            )
+        _write("periods.html.jinja", periods.content(result) | {"command": command}, path)
+    else:
+        write_page(Parts.checked(result, population, **others), path, command)

@@ -16,7 +16,8 @@ _MOST_COLUMNS = 15
 def _column_table(latest: xr.Dataset) -> list[list[str]]:
     """The columns that moved most in the latest period, with any that raised an alarm first."""
     names, divergence, alarm = (
-        latest[name].values for name in ("context_column", "context_divergence_by_column", "context_alarm_by_column")
+        latest[name].values
+        for name in ("context_column", "context_divergence_by_column", "context_alarm_by_column")
     )
     rows = [
         [str(names[place]), f"{divergence[place]:.4f}", "yes" if alarm[place] else "no"]
@@ -28,7 +29,9 @@ def _column_table(latest: xr.Dataset) -> list[list[str]]:
 def content(result: xr.Dataset) -> dict[str, Any]:
     """The variables of the template. The verdict is worded anew, since the user may have selected some periods."""
     if not result.sizes.get("period"):
-        raise ValueError("A monitor's page needs its periods. To choose some, write result.isel(period=slice(...)).")
+        raise ValueError(
+            "A monitor's page needs its periods. To choose some, write result.isel(period=slice(...))."
+        )
     latest = result.isel(period=-1)
     images = {"value": figures._image(plots.periods, result)}
     columns = []

@@ -4,7 +4,17 @@
 from ._comparison import comparison
 from ._contexts import distribution_shift, policy, q_values
 from ._dual import dual_curve
+from ._periods import periods
 from ._radius import value_by_radius
 from ._sites import sites
 
-__all__ = ["comparison", "distribution_shift", "dual_curve", "policy", "q_values", "sites", "value_by_radius"]
+__all__ = [
+    "comparison",
+    "distribution_shift",
+    "dual_curve",
+    "periods",
+    "policy",
+    "q_values",
+    "sites",
+    "value_by_radius",
+]

@@ -71,15 +71,21 @@ def periods(result: xr.Dataset, *, population: bool = False, ax: Axes | None = N
             (dots,) = ax.plot(place[chosen], shown[chosen], marker, **marks)
             entries += [(dots, text)] * bool(chosen.any())
         if line is not None:
-            text = f"{'radius' if population else 'guarantee'}: {number_text(line, digits_for([*shown, line]))}"
+            text = (
+                f"{'radius' if population else 'guarantee'}: {number_text(line, digits_for([*shown, line]))}"
+            )
             entries.append((ax.axhline(line, color=COLOURS[2], linestyle="--"), text))
         if population:
             ax.update_datalim([(0, 0)])
             ax.autoscale_view()
         else:
             _crop_wide_intervals(ax, shown, upper - lower, result["guarantee"].item())
-        name_levels(ax, [written(label) for label in labels], True, result.attrs.get("by", "period"), _MOST_NAMES)
-        title = result.attrs.get("divergence", "divergence") if population else value_label(result, "Observed")
+        name_levels(
+            ax, [written(label) for label in labels], True, result.attrs.get("by", "period"), _MOST_NAMES
+        )
+        title = (
+            result.attrs.get("divergence", "divergence") if population else value_label(result, "Observed")
+        )
         ax.set_ylabel(title, **PLAIN)
         legend(ax, *zip(*entries, strict=True))
     return ax

@@ -33,9 +33,9 @@ _MOST_NAMES = 30
 _LETTERS_ACROSS = 80
 
 
-def _name_sites(ax: Axes, names: list[str], in_time: bool, title: str) -> None:
+def name_levels(ax: Axes, names: list[str], in_time: bool, title: str, most: int = _MOST_NAMES) -> None:
     """Name the columns 0, 1, …. Of many periods only some are named, and of many ranked sites none."""
-    step = -(-len(names) // _MOST_NAMES)
+    step = -(-len(names) // most)
     places = range(0, len(names), step) if in_time or step == 1 else range(0)
     labels = [wrapped_label(names[place], 14, 1) for place in places]
     upright = len(labels) * (1 + max(map(len, labels), default=0)) <= _LETTERS_ACROSS
@@ -98,7 +98,7 @@ def sites(result: xr.Dataset, *, advantage: bool = False, ax: Axes | None = None
         entries.append((line, f"{'next' if in_time else 'new site'}{level}: {figure}"))
         if advantage:
             ax.axhline(0, color=NOMINAL, zorder=1)
-        _name_sites(ax, [written(label) for label in labels[order]], in_time, result.attrs.get("by", "site"))
+        name_levels(ax, [written(label) for label in labels[order]], in_time, result.attrs.get("by", "site"))
         ax.set_ylabel("Gain over the baseline" if advantage else value_label(result, "Observed"), **PLAIN)
         legend(ax, *zip(*entries, strict=True))
     return ax

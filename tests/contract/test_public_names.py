@@ -63,6 +63,8 @@ SIGNATURES = {
     "diagnose": "log, policy=None, *, reward_set=None, reward_model='auto'",
     "backtest": "log, policy, *, by, baseline='logging', confidence=0.9, forward=False, objective='value', "
     "context_set=None, reward_set=None, effect_set=None, reward_model='auto', constraints=(), seed=0",
+    "monitor": "fit, log, *, by, guarantee=None, confidence=0.95",
+    "plots.periods": "result, *, population=False, ax=None",
     "plots.sites": "result, *, advantage=False, ax=None",
     "save": "result, path, *, rule_only=False",
     "load": "path",
@@ -143,6 +145,8 @@ COMMANDS = {
     "verify": f"{LOG_FLAGS} {SHIFT_FLAGS} --policy! --baseline --tolerance=1e-06",
     "predict": f"fit! rows! --seed --fallback --out {FILE_FLAGS}",
     "export": "fit! --dialect --action --draw --fallback --rule-only --out",
+    "monitor": "fit! log! --by! --guarantee --confidence=0.95 --action --reward --count --weight --cluster "
+    f"--drop-missing --scheduler --workers --out --report --json {FILE_FLAGS}",
     "calibrate": f"{LOG_FLAGS} --target --by --policy --confidence=0.95",
 }
 CHOICES = {

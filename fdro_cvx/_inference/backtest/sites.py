@@ -37,12 +37,14 @@ def time_order(levels: Levels, by: str) -> Integers:
     if labels.dtype != object:
         return np.arange(len(labels))
     if MISSING in labels:
-        raise ValueError(f"forward=True needs every row's period, but {by!r} has gaps. Leave those rows out.")
+        raise ValueError(f"Every row needs its period, but {by!r} has gaps. Leave those rows out.")
+    if len(labels) == 1:
+        return np.arange(1)
     if (categories := levels.ordered_categories()) is not None:
         return np.argsort(match(categories, labels))
     if (numbers := _numbers_in(labels)) is None:
         raise ValueError(
-            f"forward=True needs periods in a clear order, but {by!r} holds {listed(labels, 4)}. "
+            f"The periods need a clear order, but {by!r} holds {listed(labels, 4)}. "
             "Give them as numbers, as dates, or as labels such as '2024-03' or 'week 2'."
         )
     return np.lexsort(numbers.T[::-1])

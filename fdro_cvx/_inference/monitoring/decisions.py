@@ -41,7 +41,9 @@ class DecisionCheck:
         """The check, which keeps only as many of the fit's contexts as show each label and gap, to send to a worker."""
         if seen is not None:
             seen = seen.select(rule.columns, "The policy")
-            kinds = (pd.isna(column) if name in seen.numeric else column for name, column in seen.columns.items())
+            kinds = (
+                pd.isna(column) if name in seen.numeric else column for name, column in seen.columns.items()
+            )
             examples = [np.flatnonzero(~pd.Index(kind).duplicated()) for kind in kinds]
             seen = seen.take(np.unique(np.concatenate([[0], *examples])))
         return cls(rule, seen, actions, place)

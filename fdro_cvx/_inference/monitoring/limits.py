@@ -134,7 +134,9 @@ def limits_of(member: Description) -> list[Limit] | None:
     if not isinstance(radius := given.get("radius"), int | float):
         return None
     if member.kind == "CressieReadBall":
-        return [CressieRead(radius, given["power"], name=f"Cressie-Read divergence of power {given['power']:g}")]
+        return [
+            CressieRead(radius, given["power"], name=f"Cressie-Read divergence of power {given['power']:g}")
+        ]
     balls: dict[str, list[Limit]] = {
         "KLBall": [CressieRead(radius)],
         "ChiSquareBall": [CressieRead(radius, 2.0, 2.0, "χ² divergence")],

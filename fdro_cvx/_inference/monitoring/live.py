@@ -40,7 +40,9 @@ class Reading:
             if kind != (name in self.numeric, name in self.dates):
                 given = pd.Series(contexts.as_given(own), name=name)
                 frame = given.mask(given == MISSING).to_frame()
-                columns[name] = Contexts.like(frame, [name], self.numeric, self.dates, LEARNED_ON).columns[name]
+                columns[name] = Contexts.like(frame, [name], self.numeric, self.dates, LEARNED_ON).columns[
+                    name
+                ]
         return Contexts(columns, self.numeric, contexts.size)
 
 

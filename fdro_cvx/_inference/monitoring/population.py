@@ -27,7 +27,7 @@ _FIT_ERROR_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class _MeanBound:
-    """One side of a `Moment`: ``side`` times the mean of a column, or of its having a ``label``, is at least ``level``."""
+    """One side of a `Moment`: ``side`` times a column's mean, or a ``label``'s share, is at least ``level``."""
 
     column: str
     label: Array | None
@@ -104,8 +104,12 @@ def _mixes(member: Description, nominal: Nominal, views: dict[str, View]) -> lis
     mixes = []
     for column, view in views.items():
         if column not in names:
-            table = totals(group * len(view) + view.cell(nominal.contexts), nominal.share, len(share) * len(view))
-            mixes.append(_Mix(column, grouped.take(example[chosen]), view, table.reshape(-1, len(view))[chosen]))
+            table = totals(
+                group * len(view) + view.cell(nominal.contexts), nominal.share, len(share) * len(view)
+            )
+            mixes.append(
+                _Mix(column, grouped.take(example[chosen]), view, table.reshape(-1, len(view))[chosen])
+            )
     return mixes
 
 
@@ -203,7 +207,9 @@ class PopulationTest:
         return Findings(divergence.max(axis=1), alarm.any(axis=1), divergence[:, :-1], alarm[:, :-1])
 
 
-def _samples(live: Floats, size: Floats, nominal: Floats, fit_size: Floats, error: float) -> tuple[Sample, Sample]:
+def _samples(
+    live: Floats, size: Floats, nominal: Floats, fit_size: Floats, error: float
+) -> tuple[Sample, Sample]:
     """The periods' and the fit's samples within some cells, from those cells' shares of the whole of each."""
 
     def sample(share: Floats, draws: Floats, chance: Floats) -> Sample:

@@ -68,7 +68,9 @@ def context_members(fit: xr.Dataset) -> list[Description]:
 
 def fit_draws(fit: xr.Dataset) -> float:
     """How many independent draws would give the fit's population as exactly as its log did."""
-    return float(Sampling.of_fit(fit).draws or fit.attrs.get("sampled_rows", fit.attrs.get("rows", _EXACT_DRAWS)))
+    return float(
+        Sampling.of_fit(fit).draws or fit.attrs.get("sampled_rows", fit.attrs.get("rows", _EXACT_DRAWS))
+    )
 
 
 @dataclass(frozen=True, eq=False)

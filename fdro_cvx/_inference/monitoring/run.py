@@ -144,7 +144,9 @@ def _decision_check(
     return DecisionCheck.of(rule, seen if has_contexts else None, fit.sizes["action"], place)
 
 
-def _value(sums: Sums, level: float, room: Floats, ends: list[Floats], sign: float, confidence: float) -> Sums:
+def _value(
+    sums: Sums, level: float, room: Floats, ends: list[Floats], sign: float, confidence: float
+) -> Sums:
     """Each period's value with its interval, in the user's sign, and the evidence against the guarantee."""
     low, high = ((level - end) / room for end in reversed(ends))
     tail = (1 - confidence) / 2
@@ -186,7 +188,9 @@ def monitor_result(
 ) -> xr.Dataset:
     """The verdict on every period. ``warnings`` is the list in which the call's warnings are being recorded."""
     levels = log.by(by)
-    limits.refuse_above(limits.SITES, len(levels.labels), f"levels of {by!r}", "Group them into days or weeks.")
+    limits.refuse_above(
+        limits.SITES, len(levels.labels), f"levels of {by!r}", "Group them into days or weeks."
+    )
     order = time_order(levels, by)
     guarantee, source = guarantee_of(fit, given)
     payoffs = Payoffs.of(fit, log)
@@ -232,7 +236,10 @@ def monitor_result(
         attrs |= {"divergence_limit": population.ball.radius} if np.isfinite(population.ball.radius) else {}
         attrs["watched_set"] = joined_text(each for each in members if each.text not in population.unchecked)
     if decisions is not None:
-        found |= {"unseen_share": sums["unseen"] / sums["w"], "off_policy_share": off_policy_share(sums, draws)}
+        found |= {
+            "unseen_share": sums["unseen"] / sums["w"],
+            "off_policy_share": off_policy_share(sums, draws),
+        }
         _warn_of_other_actions(found["off_policy_share"], log.actions[payoffs.place < 0], by)
 
     scalars = {

@@ -38,7 +38,9 @@ class Sampling(NamedTuple):
     @classmethod
     def of_log(cls, log: LogData) -> Self:
         """The sampling of a log. Only weights or clusters need a pass over its rows."""
-        columns = {role: name for role, name in log.roles.single.items() if role in ("count", "weight", "cluster")}
+        columns = {
+            role: name for role, name in log.roles.single.items() if role in ("count", "weight", "cluster")
+        }
         listed = log.listed
         draws = rows = listed.store.total_count
         if listed is not log or columns.keys() - {"count"}:

@@ -30,7 +30,10 @@ def moved_columns(period: xr.Dataset) -> list[str]:
     if "context_column" not in period.coords:
         return []
     order = np.argsort(-period["context_divergence_by_column"].values, kind="stable")
-    return [str(name) for name in period["context_column"].values[order][period["context_alarm_by_column"].values[order]]]
+    return [
+        str(name)
+        for name in period["context_column"].values[order][period["context_alarm_by_column"].values[order]]
+    ]
 
 
 def _since(result: xr.Dataset, name: str) -> str:
@@ -44,7 +47,9 @@ def _since(result: xr.Dataset, name: str) -> str:
 
 def _value_line(result: xr.Dataset, latest: xr.Dataset) -> str:
     written = _figure_writer(result)
-    value, lower, upper, guarantee = (latest[name].item() for name in ("observed_value", "lower", "upper", "guarantee"))
+    value, lower, upper, guarantee = (
+        latest[name].item() for name in ("observed_value", "lower", "upper", "guarantee")
+    )
     figures = (
         f"Mean {result.attrs['reward_column']} was {written(value)} ({written(lower)} to {written(upper)}), "
         f"against a guarantee of {written(guarantee)} ({guarantee_words(result.attrs['guarantee_source'])})."
@@ -65,11 +70,17 @@ def _context_line(result: xr.Dataset, latest: xr.Dataset) -> str:
     if not result.sizes["context_column"]:
         return "The fit has no context columns, so there is no population to watch."
     limit = f", against a radius of {attrs['divergence_limit']:.3g}" if "divergence_limit" in attrs else ""
-    figure = f"Its {attrs['divergence']} from the fit's is about {latest['context_divergence'].item():.2g}{limit}."
+    figure = (
+        f"Its {attrs['divergence']} from the fit's is about {latest['context_divergence'].item():.2g}{limit}."
+    )
     if not attrs["watched_set"]:
         return f"Whether the population is within {attrs['context_set']} cannot be tested. {figure}"
     if not latest["context_alarm"]:
-        part = "its set" if attrs["watched_set"] == attrs["context_set"] else "the part of its set that can be tested"
+        part = (
+            "its set"
+            if attrs["watched_set"] == attrs["context_set"]
+            else "the part of its set that can be tested"
+        )
         return f"The population is not shown to have left {part}. {figure}"
     moved = moved_columns(latest)
     where = f"in {listed(moved, _MOST_COLUMNS)}" if moved else "in several columns together"
@@ -91,7 +102,9 @@ def monitor_in_words(result: xr.Dataset) -> list[str]:
     if (other := latest["off_policy_share"].item()) > 0:
         lines.append(f"At least {percent(other)} of its decisions were not the policy's.")
     if len(alarms) > 1:
-        lines.append(f"Of {counted(len(alarms) - 1, 'earlier period')}, {alarms[:-1].sum() or 'none'} had an alarm.")
+        lines.append(
+            f"Of {counted(len(alarms) - 1, 'earlier period')}, {alarms[:-1].sum() or 'none'} had an alarm."
+        )
     return lines
 
 
@@ -113,6 +126,8 @@ def period_table(result: xr.Dataset) -> list[list[str]]:
     columns["alarm"] = ["value" * bool(alarm) for alarm in result["value_alarm"].values]
     for place in np.flatnonzero(result["context_alarm"].values):
         moved = ", ".join(moved_columns(result.isel(period=place))[:_MOST_COLUMNS]) or "several columns"
-        columns["alarm"][place] = " and ".join(filter(None, [columns["alarm"][place], f"population: {moved}"]))
+        columns["alarm"][place] = " and ".join(
+            filter(None, [columns["alarm"][place], f"population: {moved}"])
+        )
     names = map(period_name, result["period"].values)
     return [[result.attrs["by"], *columns], *map(list, zip(names, *columns.values(), strict=True))]

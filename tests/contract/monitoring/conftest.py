@@ -35,7 +35,9 @@ def weeks():
         return pd.DataFrame(
             [
                 (week + 1, area, "mail", voted, round(size * share * (rate if voted else 1 - rate)))
-                for week, (rate, size) in enumerate(zip(rates, np.broadcast_to(rows, len(rates)), strict=True))
+                for week, (rate, size) in enumerate(
+                    zip(rates, np.broadcast_to(rows, len(rates)), strict=True)
+                )
                 for area, share in zip(AREAS, shares[week], strict=True)
                 for voted in (0, 1)
             ],

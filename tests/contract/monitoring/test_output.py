@@ -9,7 +9,18 @@ from matplotlib.figure import Figure
 
 import fdro_cvx as fd
 
-LEARN = ["learn", "log.csv", "--context", "sex,age", "--action", "sent", "--reward", "voted", "--out", "fit.nc"]
+LEARN = [
+    "learn",
+    "log.csv",
+    "--context",
+    "sex,age",
+    "--action",
+    "sent",
+    "--reward",
+    "voted",
+    "--out",
+    "fit.nc",
+]
 LEARN += ["--policy-class", "table", "--folds", "2"]
 
 
@@ -38,7 +49,7 @@ def test_the_command_fails_only_while_the_latest_period_has_an_alarm(fdro, maili
 
 
 def test_a_share_that_the_command_line_bounded_is_watched(fdro, trial):
-    fdro(*LEARN, "--context-radius", 1, "--reward-radius", 0, "--share", "sex=f=0.4:0.6")
+    fdro(*LEARN, "--context-radius", 1, "--reward-radius", 0, "--share", "sex=f=0.45:0.55")
     deployed(trial, 1, voted=1).query("sex == 'f' or age == 20").to_csv("live.csv")
     printed = fdro("monitor", "fit.nc", "live.csv", "--by", "week", status=1)
     assert "has left its set, in 'sex'" in printed.out

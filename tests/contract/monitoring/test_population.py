@@ -36,7 +36,9 @@ def fit_to(frame, context, context_set, policy_class=None, **columns):
 def test_a_ball_is_left_beyond_its_radius_and_not_at_it(mailing, weeks, watch, ball, measure):
     frame = weeks([0.4] * 4, [P, NEAR, FAR, FAR], rows=[10**6, 10**6, 20_000, 20])
     result = watch(mailing(ball(measure(NEAR))), frame)
-    np.testing.assert_allclose(result.context_divergence[:3], [0, measure(NEAR), measure(FAR)], rtol=0.02, atol=1e-9)
+    np.testing.assert_allclose(
+        result.context_divergence[:3], [0, measure(NEAR), measure(FAR)], rtol=0.02, atol=1e-9
+    )
     assert result.context_alarm.values.tolist() == [False, False, True, False]
     assert result.context_alarm_by_column.sel(context_column="area", period=3)
 
@@ -64,7 +66,9 @@ def test_continuous_columns_are_named_and_a_change_between_them_is_seen(watch):
     random = np.random.default_rng(0)
     context = ["age", "income", "area"]
     fit = fit_to(people(random, 4000), context, fd.KLBall(0.01))
-    frame = pd.concat([people(random, 4000), people(random, 4000, 2, 0.7), people(random, 4000, 3, together=0.9)])
+    frame = pd.concat(
+        [people(random, 4000), people(random, 4000, 2, 0.7), people(random, 4000, 3, together=0.9)]
+    )
     result = watch(fit, frame, context=context, count=None)
     assert result.context_alarm.values.tolist() == [False, True, True]
     assert result.context_alarm_by_column.values.tolist() == [[False] * 3, [True, False, False], [False] * 3]
@@ -74,13 +78,19 @@ def test_continuous_columns_are_named_and_a_change_between_them_is_seen(watch):
 
 def test_means_and_mixes_within_groups_are_watched(watch):
     random = np.random.default_rng(1)
-    draw = lambda *given: people(random, 3000, *given).assign(age=lambda rows: rows.age // 10 * 10)  # noqa: E731
+    draw = lambda *given: people(random, 3000, *given).assign(
+        age=lambda rows: rows.age.clip(20, 50) // 10 * 10
+    )  # noqa: E731
     context = ["age", "area"]
     trial = draw()
     frame = pd.concat([draw(1), draw(2).query("area == 'city'"), draw(3, 0.6)])
     for context_set in (fd.Moment("age", lower=30, upper=36), fd.GroupShift("area")):
         result = watch(fit_to(trial, context, context_set), frame, context=context, count=None)
-        assert result.context_alarm_by_column.values.tolist() == [[False, False], [False, False], [True, False]]
+        assert result.context_alarm_by_column.values.tolist() == [
+            [False, False],
+            [False, False],
+            [True, False],
+        ]
 
 
 @pytest.mark.parametrize("design", ["few rows", "clusters", "rare labels"])
@@ -91,9 +101,17 @@ def test_the_noise_of_the_fit_raises_no_alarm_however_large_the_period(watch, de
     town = random.integers(labels, size=3000 if design == "rare labels" else 100)
     trial = pd.DataFrame({"town": town.astype(str), "home": range(len(town)), "sent": "mail", "voted": 1})
     columns = {"cluster": "home"} if design == "clusters" else {}
-    fit = fit_to(trial.loc[trial.index.repeat(100 if columns else 1)], ["town"], fd.KLBall(0), **columns)
-    frame = pd.DataFrame({"town": np.arange(labels).astype(str), "week": 1, "sent": "mail", "voted": 1, "n": 10**6})
-    assert not watch(fit, frame, context=["town"]).alarm
+    fit = fit_to(
+        trial.loc[trial.index.repeat(100 if columns else 1)],
+        ["town"],
+        fd.KLBall(0),
+        categorical=["town"],
+        **columns,
+    )
+    frame = pd.DataFrame(
+        {"town": np.arange(labels).astype(str), "week": 1, "sent": "mail", "voted": 1, "n": 10**6}
+    )
+    assert not watch(fit, frame, context=["town"], categorical=["town"]).alarm
 
 
 def test_unseen_people_are_counted_and_left_out_of_the_check_of_actions(mailing, weeks, watch):
@@ -117,14 +135,14 @@ def test_actions_that_are_not_the_policys_are_reported(mailing, weeks, watch):
 
 def test_a_randomised_policy_is_told_from_its_likeliest_action(mailing, weeks, watch):
     fit = mailing()
-    fit["policy"] = fit.policy.copy(data=[[0.7, 0.3], [0.3, 0.7], [0.5, 0.5]])
+    fit["policy"] = fit.policy.copy(data=[[0.7, 0.3], [0.3, 0.7], [0.9, 0.1]])
     frame = weeks([0.4] * 30)
-    chance = frame.area.map({"city": 0.7, "coast": 0.3, "farm": 0.5})
+    chance = frame.area.map({"city": 0.7, "coast": 0.3, "farm": 0.9})
     mailed = np.random.default_rng(0).binomial(frame.n, chance.where(frame.week < 30, chance.round()))
     frame = pd.concat([frame.assign(n=mailed), frame.assign(n=frame.n - mailed, sent="none")])
     with pytest.warns(fd.AccuracyWarning, match="not the policy's in 1 period"):
         result = watch(fit, frame)
-    np.testing.assert_allclose(result.off_policy_share, [0] * 29 + [0.8 * 0.3 + 0.2 * 0.5])
+    np.testing.assert_allclose(result.off_policy_share, [0] * 29 + [0.8 * 0.3 + 0.2 * 0.1])
 
 
 def test_columns_are_read_as_in_the_fit_and_absent_ones_are_named(watch):

@@ -61,7 +61,9 @@ def test_counts_are_rows_and_weights_and_clusters_are_not(fit, weeks, watch):
     weighted = watch(fit, frame, count=None, weight="n")
     clustered = watch(fit, rows, count=None, cluster="index")
     np.testing.assert_allclose(weighted.observed_value, counted.observed_value)
-    xr.testing.assert_allclose(weighted.drop_vars("sample_size"), clustered.drop_vars("sample_size"), rtol=1e-7)
+    xr.testing.assert_allclose(
+        weighted.drop_vars("sample_size"), clustered.drop_vars("sample_size"), rtol=1e-7
+    )
     assert not clustered.alarm
 
 
@@ -83,7 +85,11 @@ def test_one_huge_loss_neither_raises_an_alarm_nor_clears_one(mailing, weeks, wa
     loss = mailing(higher_is_better=False)
     frame = weeks([0.1, 0.3, 0.3]).assign(sent="none")
     huge = pd.DataFrame({"week": [1, 3], "area": "city", "sent": "none", "voted": 1e4, "n": 1})
-    assert watch(loss, pd.concat([frame, huge]), guarantee=0.2).value_alarm.values.tolist() == [False, True, True]
+    assert watch(loss, pd.concat([frame, huge]), guarantee=0.2).value_alarm.values.tolist() == [
+        False,
+        True,
+        True,
+    ]
 
 
 def test_the_guarantee_is_the_soundest_that_the_fit_holds(fit, weeks, watch):
