@@ -9,6 +9,7 @@ from typing import Any
 import xarray as xr
 
 from .._api.monitor import monitor
+from .._api.save import save
 from .._data.contexts import Contexts
 from .._data.frames import candidates
 from .._data.reading.folder import Folder, is_folder_or_glob
@@ -19,7 +20,7 @@ from .._inference.monitoring.sampling import Sampling
 from .._inference.monitoring.words import period_name, period_table
 from .._policies.rule import rule_of
 from .._report.page import write_report
-from .._saved.netcdf import load, save
+from .._saved.netcdf import load
 from . import arguments
 from .options import LiveOptions, LogOptions
 from .terminal import say, say_json, section, summary_of, tell
@@ -76,7 +77,7 @@ def _text(result: xr.Dataset) -> list[str]:
 def _json(result: xr.Dataset) -> dict[str, Any]:
     """The scalars, and a list with an object for each period."""
     variables = {name: variable for name, variable in result.data_vars.items() if variable.ndim}
-    columns = result["context_column"].values if "context_column" in result.coords else []
+    columns: Any = result["context_column"].values if "context_column" in result.coords else []
     periods = []
     for place, label in enumerate(result["period"].values):
         period: dict[Any, Any] = {

@@ -67,7 +67,7 @@ def periods(result: xr.Dataset, *, population: bool = False, ax: Axes | None = N
         for chosen, marker, colour, text in [(~alarm, "o", WORST, "no alarm"), (alarm, "X", _ALARM, "alarm")]:
             if not population:
                 ax.vlines(place[chosen], lower[chosen], upper[chosen], color=colour, alpha=0.5, lw=size / 3)
-            marks = {"color": colour, "ms": size + (marker == "X"), "zorder": 3}
+            marks: dict[str, Any] = {"color": colour, "ms": size + (marker == "X"), "zorder": 3}
             (dots,) = ax.plot(place[chosen], shown[chosen], marker, **marks)
             entries += [(dots, text)] * bool(chosen.any())
         if line is not None:

@@ -121,7 +121,7 @@ class Ratio(Limit):
     side: float
 
     def _witnesses(self, ratio: Floats) -> tuple[Floats, Floats]:
-        beyond = self.side * ((ratio / self.bound) ** self.side > _MARGINS)
+        beyond: Floats = self.side * ((ratio / self.bound) ** self.side > _MARGINS)
         return beyond, self.bound * beyond
 
 

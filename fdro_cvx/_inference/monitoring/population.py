@@ -204,7 +204,7 @@ class PopulationTest:
         for place, (bound, _) in enumerate(self.means):
             evidence = single_evidence(sums[f"mean {place}"], sums["most_mass"])
             alarm[:, places[bound.column]] |= evidence >= -np.log(error * period_shares(len(size)))
-        return Findings(divergence.max(axis=1), alarm.any(axis=1), divergence[:, :-1], alarm[:, :-1])
+        return Findings(divergence.max(axis=1), alarm.max(axis=1), divergence[:, :-1], alarm[:, :-1])
 
 
 def _samples(

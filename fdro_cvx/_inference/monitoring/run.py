@@ -176,7 +176,7 @@ def _warn_of_other_actions(share: Floats, unknown: Any, by: str) -> None:
     if share.any():
         never = f" The fit does not know {listed(unknown)}." if len(unknown) else ""
         warn(
-            f"The live actions are not the policy's in {counted(np.count_nonzero(share), 'period')} of {by!r}: "
+            f"The live actions are not the policy's in {counted((share > 0).sum(), 'period')} of {by!r}: "
             f"in the worst, at least {percent(share.max())} of the decisions differ.{never} The observed value "
             "is that of what was done. Leave out the rows of any control group.",
             AccuracyWarning,
