@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.tree import DecisionTreeRegressor
 
@@ -217,10 +218,19 @@ class ExponentialTilt:
             self.probability @ self.reward_range.to_unit(self.shared_outcomes), axis=1
         )
         place = np.empty(len(mean))
-        for each in np.unique(stratum):
-            place[stratum == each] = np.interp(mean[stratum == each], means[each], np.arange(means.shape[1]))
+        for each in np.flatnonzero(np.bincount(stratum)):
+            inside = np.flatnonzero(stratum == each)
+            place[inside] = np.interp(mean[inside], means[each], np.arange(means.shape[1]))
         below = np.minimum(place.astype(np.intp), means.shape[1] - 2)
-        fraction = (place - below)[:, None]
-        probability = self.probability[stratum, below] * (1 - fraction)
-        probability += self.probability[stratum, below + 1] * fraction
-        return self.shared_outcomes, probability
+        fraction = place - below
+        first = stratum * means.shape[1] + below
+        # As a sparse product, each row's two tilts are gathered, weighted and added in one pass.
+        mix = csr_array(
+            (
+                np.column_stack([1 - fraction, fraction]).ravel(),
+                np.column_stack([first, first + 1]).ravel(),
+                2 * np.arange(len(first) + 1),
+            ),
+            shape=(len(first), means.size),
+        )
+        return self.shared_outcomes, mix @ self.probability.reshape(-1, self.atoms)
