@@ -163,10 +163,11 @@ def value_row(setting: Setting, runs: int, falls: int, random: np.random.Generat
     if fall > 1 and not setting.is_loss:
         return [*row, f"{fall:.0%}", "", "", ""]
     fallen = setting.rate * (1 + fall if setting.is_loss else 1 - fall)
+    recovered = setting.rate + (setting.rate - fallen) / 4
     row.append(f"{fall:.0%}")
     for before in (0, 25):
-        # The fall lasts eight periods, and the value then returns to the guarantee for two.
-        rates = np.repeat([setting.rate, fallen, setting.rate], [before, 8, 2])
+        # The fall lasts eight periods, and the value is then one standard error better than the guarantee for two.
+        rates = np.repeat([setting.rate, fallen, recovered], [before, 8, 2])
         found = np.array([alarms(rates)[0, before:] for _ in range(falls)])
         row.append(f"{found[:, :4].any(axis=1).mean():.0%} ({found[:, :8].any(axis=1).mean():.0%})")
     return [*row, f"{1 - found[found[:, 7], -1].mean():.0%}" if found[:, 7].any() else ""]

@@ -24,7 +24,9 @@ _LOG_STAKE_SHARES = log_softmax(-np.log(np.arange(2, len(STAKES) + 2)))
 # The periods up to this one get half of the allowed error, and all later ones the other half.
 _MIDDLE_PERIOD = 25
 # Wealth beyond this multiple of the alarm's threshold is given up, so that an alarm can clear after a recovery.
-_HEADROOM = 20.0
+_MOST_EVIDENCE = 20.0
+# Once the latest two periods together reach the level, no more than this multiple is kept.
+_MOST_AFTER_RECOVERY = 0.5
 
 
 def period_shares(periods: int) -> Floats:
@@ -60,18 +62,22 @@ def single_evidence(winnings: Floats, heaviest: Floats) -> Floats:
     return np.logaddexp.reduce(_fair(winnings, heaviest) + _LOG_STAKE_SHARES, axis=1)
 
 
-def pooled_evidence(winnings: Floats, heaviest: Floats, error: float) -> Floats:
-    """The logarithm of the gamblers' joint wealth after each period. It passes −log(error) only by that chance."""
+def pooled_evidence(winnings: Floats, heaviest: Floats, shortfall: Floats, error: float) -> Floats:
+    """The gamblers' joint wealth after each period, times ``error``. It reaches one by chance only that often.
+
+    ``shortfall`` is each period's Σ y. Wealth is given up so that an alarm can clear, which is always valid.
+    """
     winnings = _fair(winnings, heaviest)
-    most = np.log(_HEADROOM / error)
+    has_recovered = shortfall + np.append(0.0, shortfall[:-1]) <= 0
+    most = np.log(np.where(has_recovered, _MOST_AFTER_RECOVERY, _MOST_EVIDENCE))
     wealth = np.full(len(STAKES), -np.inf)
     evidence = np.empty(len(winnings))
-    for period, share in enumerate(np.log(period_shares(len(winnings)))):
+    for period, share in enumerate(np.log(error * period_shares(len(winnings)))):
         wealth = np.logaddexp(wealth, share + _LOG_STAKE_SHARES) + winnings[period]
         total = np.logaddexp.reduce(wealth)
-        wealth -= max(total - most, 0.0)
-        evidence[period] = min(total, most)
-    return evidence
+        wealth -= max(total - most[period], 0.0)
+        evidence[period] = min(total, most[period])
+    return np.exp(evidence)
 
 
 def mean_bound(sums: dict[str, Floats], low: Floats, high: Floats, chance: float) -> Floats:

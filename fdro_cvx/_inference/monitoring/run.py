@@ -153,7 +153,7 @@ def _value(
     mean = sums["y"] / sums["w"]
     shortfalls = mean, mean_bound(sums, low, high, tail), mean_bound(sums, low, high, 1 - tail)
     values = sign * (level - room * np.array(shortfalls)) + 0.0
-    evidence = tail * np.exp(pooled_evidence(sums["winnings"], sums["most_mass"], tail))
+    evidence = pooled_evidence(sums["winnings"], sums["most_mass"], sums["y"], tail)
     return {
         "observed_value": values[0],
         "lower": values.min(axis=0),
