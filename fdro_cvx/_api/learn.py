@@ -10,6 +10,7 @@ from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
 from .._data.log import LogData
 from .._factored import advantage_weights
+from .._inference.monitoring.sampling import Sampling
 from .._policies.baseline import check_baseline, check_objective
 from .._policies.constraints.base import Setting, check_constraints
 from .._policies.constraints.feasible import Feasible
@@ -86,6 +87,7 @@ def learn_policy(
     objective = check_objective(objective, check_baseline(baseline, effect_set))
     source = log_or_table(data)
     log = source if isinstance(source, LogData) else None
+    sampling = {} if log is None else Sampling.of_log(log).attrs()
     is_swept = swept_limit(constraints) is not None
 
     @cache
@@ -102,7 +104,7 @@ def learn_policy(
             outcome = layers.outcome(policies, learned=True)
             builder = ResultBuilder.of_layers(layers)
             builder.add_outcome(outcome)
-            attrs = fit_attrs(policy_class, rules[0], limits, seed)
+            attrs = fit_attrs(policy_class, rules[0], limits, seed) | sampling
             if old is not None:
                 worst, nominal = layers.advantage(policies, layers.as_function(baseline, old))
                 builder.add("advantage", worst, over=ALL_SWEEPS)
