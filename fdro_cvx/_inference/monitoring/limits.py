@@ -121,7 +121,7 @@ class Ratio(Limit):
     side: float
 
     def _witnesses(self, ratio: Floats) -> tuple[Floats, Floats]:
-        beyond: Floats = self.side * ((ratio / self.bound) ** self.side > _MARGINS)
+        beyond = np.where((ratio / self.bound) ** self.side > _MARGINS, self.side, 0.0)
         return beyond, self.bound * beyond
 
 

@@ -78,9 +78,10 @@ def test_continuous_columns_are_named_and_a_change_between_them_is_seen(watch):
 
 def test_means_and_mixes_within_groups_are_watched(watch):
     random = np.random.default_rng(1)
-    draw = lambda *given: people(random, 3000, *given).assign(
-        age=lambda rows: rows.age.clip(20, 50) // 10 * 10
-    )  # noqa: E731
+
+    def draw(*given):
+        return people(random, 3000, *given).assign(age=lambda rows: rows.age.clip(20, 50) // 10 * 10)
+
     context = ["age", "area"]
     trial = draw()
     frame = pd.concat([draw(1), draw(2).query("area == 'city'"), draw(3, 0.6)])
