@@ -194,3 +194,47 @@ class Partitions:
     def collect(self) -> list[Any]:
         """Every partition, brought to this process. They must be small."""
         return self.reduce(_alone, joined) or []
+
+
+class _Results(list[Any]):
+    """The results for the runs of one partition, whose size tells Dask when to spill them to disk."""
+
+    def __sizeof__(self) -> int:
+        return sum(map(sys.getsizeof, self))
+
+
+def _chained(functions: tuple[Callable[[Any], Any], ...], run: Any) -> Any:
+    for function in functions:
+        run = function(run)
+    return run
+
+
+def _of_each(function: Callable[[Any], Any], runs: list[Any]) -> _Results:
+    return _Results(map(function, runs))
+
+
+def _over_runs(function: Callable[[Any], T], merge: Callable[[list[T]], T], runs: list[Any]) -> T:
+    return merge(list(map(function, runs)))
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """The ``Pieces`` of ``partitions`` that each hold a list of them, for work that needs much memory for each row.
+
+    One run goes through all the ``pending`` functions before the next begins.
+    """
+
+    partitions: Partitions
+    pending: tuple[Callable[[Any], Any], ...] = ()
+
+    def map(self, function: Callable[[Any], Any], *, keep: bool = False) -> "Runs":
+        """A function of each run, to be computed when needed."""
+        functions = (*self.pending, function)
+        if not keep:
+            return Runs(self.partitions, functions)
+        return Runs(self.partitions.map(partial(_of_each, partial(_chained, functions)), keep=True))
+
+    def reduce(self, function: Callable[[Any], T], merge: Callable[[list[T]], T]) -> T:
+        """One pass: a function of each run, merged in order."""
+        chain = partial(_chained, (*self.pending, function))
+        return self.partitions.reduce(partial(_over_runs, chain, merge), merge)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import limits
 from .._core.arrays import Array, Floats, Integers
-from .._core.pieces import Pieces
+from .._core.pieces import OnePiece, Pieces
 from .._data.codes import code_type
 from .._data.contexts import Contexts
 from .._data.frames import counted
@@ -20,11 +20,15 @@ from .._rewards.empirical import EmpiricalRewards
 from .folds import in_random_folds
 from .gathering import gathered_rows
 from .layers import PartitionedLayers
+from .partitions import Runs
 from .rewards import PartitionedRewards
 from .rows import Part, PartitionedRows, with_numbered_clusters
 from .sampling import Population, sampled_rows
 
 T = TypeVar("T")
+
+# A section of a log whose contexts are not listed has about this many (row, action) pairs.
+_SECTION_PAIRS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +140,9 @@ class ListedStore(_PartitionedStore):
         parts = self.partitioned.by_cluster if whole_clusters else self.partitioned.parts
         return parts.map(partial(_piece, self.contexts, self._actions))
 
+    def sections(self) -> Pieces[Store]:
+        return OnePiece(self)
+
     def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:
         return constant(table)
 
@@ -176,6 +183,15 @@ class ListedStore(_PartitionedStore):
         return build
 
 
+def _runs(piece: MemoryStore) -> list[MemoryStore]:
+    """A piece in which each row is a context, as stores of whole clusters whose tables are small."""
+    rows = piece.rows
+    runs = len(rows) * piece.actions // _SECTION_PAIRS + 1
+    run = np.arange(len(rows)) * runs // len(rows) if rows.cluster is None else rows.cluster % runs
+    chosen = np.split(np.argsort(run, kind="stable"), np.cumsum(np.bincount(run))[:-1])
+    return [piece.subset(rows.take(each)) for each in chosen if len(each)]
+
+
 @dataclass(frozen=True, eq=False)
 class PopulationStore(_PartitionedStore):
     """The contexts are too many to list, and stay in their partitions with the rows.
@@ -208,6 +224,9 @@ class PopulationStore(_PartitionedStore):
 
     def pieces(self, *, whole_clusters: bool = False) -> Pieces[MemoryStore]:
         return self.population.by_cluster if whole_clusters else self.population.pieces
+
+    def sections(self) -> Pieces[Store]:
+        return Runs(self.population.by_cluster.map(_runs))
 
     def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:
         return function()

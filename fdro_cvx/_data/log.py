@@ -117,6 +117,11 @@ class LogData:
             replace(sample, rows=replace(sample.rows, count=None, weight=sample.rows.mass))
         )
 
+    def gathered(self, *, rewards: bool) -> Self | None:
+        """A log in memory with the same masses and effective sizes, if there can be one. See `Store.gathered`."""
+        store = self.store.gathered(rewards=rewards)
+        return None if store is None else self if store is self.store else self.with_store(store)
+
     @property
     def known_contexts(self) -> Contexts:
         """All contexts or, if they are too many to list, those of a sample that holds every label."""

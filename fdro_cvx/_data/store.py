@@ -209,6 +209,9 @@ class Store(Protocol):
         Those are the store's if it lists them, and otherwise the piece's own. Each piece numbers its clusters from 0.
         """
 
+    def sections(self) -> Pieces["Store"]:
+        """All rows, in stores that part no cluster and list their contexts. A store that does is its only one."""
+
     def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:
         """A table on the listed contexts, as a function of the contexts of any of the `pieces`.
 
@@ -305,6 +308,9 @@ class MemoryStore:
         return self
 
     def pieces(self, *, whole_clusters: bool = False) -> Pieces["MemoryStore"]:
+        return OnePiece(self)
+
+    def sections(self) -> Pieces[Store]:
         return OnePiece(self)
 
     def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:

@@ -6,82 +6,91 @@
 rewards that are expected there. Where a site has enough rows of every pair, y is the mean of its own pairs' means.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from functools import partial
 
 import numpy as np
 
 from ..._core.arrays import Floats
 from ..._factored import context_values
-from ..intervals.estimator import reward_ends
-from .noise import Noise
-from .populations import Populations, ratio
+from .local import LocalRows, ratio
+from .noise import Linear, Noise, site_means
+from .populations import Population, Populations, SitePolicy
 from .prediction import Estimates
 
 
-@dataclass(frozen=True, eq=False)
-class LocalPolicy:
-    """A ``table`` over (local context, action), plus a multiple of each site's own ``logging`` policy."""
-
-    table: Floats
-    logging: int = 0
-
-    def __sub__(self, other: Self) -> "LocalPolicy":
-        change = self.table - other.table
-        return LocalPolicy(np.where(np.abs(change) > 1e-9, change, 0.0), self.logging - other.logging)
+def _untried_sums(contrast: SitePolicy, population: Population) -> list[Floats]:
+    """Each site's share of decisions on what it never tried, and of all that the policy makes or that differ."""
+    policy = population.policy(contrast)
+    untried = (population.known.action_share == 0)[population.site]
+    untried |= population.is_filled & (population.size == 0) & (population.never_logged == 0)
+    decisions = np.maximum(policy.table + policy.logging * population.smooth_logging, 0.0)
+    return [population.mean(table).sum(axis=1) for table in (np.abs(policy.table) * untried, decisions)]
 
 
-def _never_logged(populations: Populations) -> Floats:
-    """The table that is 1 for the pairs that the reward model replaces by a stand-in, since no site logged them."""
-    unlogged = populations.sites.blind.cells.mass[populations.context] == 0
-    return 1.0 * (unlogged & populations.rewards.has_stand_ins)
-
-
-def _decisions(populations: Populations, policy: LocalPolicy) -> Floats:
-    """The share of each site's decisions that a policy makes, or that two policies make differently."""
-    table = policy.table + policy.logging * populations.smooth_logging
-    return populations.mean(np.maximum(table, 0.0)).sum(axis=1)
-
-
-def untried_share(populations: Populations, policy: LocalPolicy) -> Floats:
+def untried_share(populations: Populations, contrast: SitePolicy) -> Floats:
     """The share of each site's decisions on actions that it never tried, or not in a context that it often saw."""
-    untried = (populations.action_share == 0)[populations.site]
-    untried |= populations.is_filled & (populations.size == 0) & (_never_logged(populations) == 0)
-    return ratio(
-        populations.mean(np.abs(policy.table) * untried).sum(axis=1), _decisions(populations, policy)
-    )
+    return ratio(*populations.total(partial(_untried_sums, contrast)))
 
 
-def covered_share(populations: Populations, policy: LocalPolicy, sites: Floats) -> float:
+def _squares(of_weight: Floats, rows: LocalRows) -> list[float]:
+    return [rows.rows.moment(rows.weight * rows.at_pair(of_weight))]
+
+
+def _covered_sums(contrast: SitePolicy, sites: Floats, population: Population) -> list[float]:
+    """The share of the decisions that are wanted, the sum of the rows' importance weights, and its variance."""
+    size = np.abs(population.policy(contrast).table) * (1 - population.never_logged)
+    size *= sites[population.site, None]
+    variance = population.local.total(partial(_squares, size * population.factor))
+    return [(population.share * size).sum(), (population.importance * size).sum(), *variance]
+
+
+def covered_share(populations: Populations, contrast: SitePolicy, sites: Floats) -> float:
     """An upper limit on the share of the decisions that the logging could have made, over sites with these weights.
 
     It is the mean of the importance weights, which is 1 where the logging overlaps the policy.
     """
-    size = np.abs(policy.table) * (1 - _never_logged(populations))
-    terms = sites[populations.sites.of_row] * populations.importance * populations.at_pair(size)
-    wanted = sites @ populations.mean(size).sum(axis=1)
-    return float((terms.sum() + 3 * np.sqrt(populations.rows.moment(terms))) / wanted) if wanted else 1.0
+    wanted, covered, variance = populations.total(partial(_covered_sums, contrast, sites))
+    return float((covered + 3 * np.sqrt(variance)) / wanted) if wanted else 1.0
 
 
-def site_estimates(populations: Populations, noise: Noise, policy: LocalPolicy) -> Estimates:
-    """Each site's estimate for a policy, or for the difference of two.
+def _parts(contrast: SitePolicy, ends: Floats, population: Population) -> tuple[Floats, int, Floats, Floats]:
+    """A contrast's table on logged pairs, its multiple of the logging, its stand-ins, and what it explains.
 
     A pair that no site logged counts as in a comparison: as the worst reward, or as the best if it is given up.
     """
-    sites = populations.sites
-    unlogged = policy.table * _never_logged(populations)
+    policy = population.policy(contrast)
+    unlogged = policy.table * population.never_logged
     table = policy.table - unlogged
-    worst, best = reward_ends(sites.blind, 1)
-    stand_ins = np.maximum(unlogged, 0.0) @ worst + np.minimum(unlogged, 0.0) @ best
-    direct = populations.importance * populations.at_pair(table)
-    mean = populations.mean(table * populations.expected).sum(axis=1)
-    mean += sites.total(direct * populations.error + populations.row_share * stand_ins[populations.local])
-    mean += policy.logging * sites.total(populations.row_share * populations.reward)
+    stand_ins = np.maximum(unlogged, 0.0) @ ends[0] + np.minimum(unlogged, 0.0) @ ends[1]
+    means = site_means(population)
+    explained = (context_values(table, means) + stand_ins)[:, None] + policy.logging * means
+    return table, policy.logging, stand_ins[:, None], explained
 
-    # The estimate is linear in the site's rewards, and these are its coefficients.
-    through_offset = populations.mean(table) - populations.by_action(direct)
-    coefficient = direct + populations.at_action(through_offset) * populations.action_weight
-    coefficient += policy.logging * populations.row_share
-    of_context = context_values(table, noise.means) + stand_ins
-    explained = of_context[populations.local] + policy.logging * populations.at_pair(noise.means)
-    return noise.estimates(mean, coefficient, explained)
+
+def _mean_sums(contrast: SitePolicy, ends: Floats, population: Population) -> list[Floats]:
+    """Each site's estimate, how far that moves with each action's offset, and the mean of what is explained."""
+    table, logging, stand_ins, explained = _parts(contrast, ends, population)
+    sums = population.sums
+    direct = population.importance * table
+    mean = population.share * table * population.expected + direct * population.error
+    mean += (sums.mass * stand_ins + logging * sums.total) / population.site_mass
+    through_offset = population.share * table - direct
+    tables = mean, through_offset, sums.mass * explained / population.site_mass
+    return [population.local.by_action(each) for each in tables]
+
+
+def _linear(
+    contrast: SitePolicy, ends: Floats, through_offset: Floats, centre: Floats, population: Population
+) -> Linear:
+    table, logging, _, explained = _parts(contrast, ends, population)
+    indirect = ratio(through_offset, population.known.importance)[population.site]
+    return Linear(population.factor * (table + indirect), logging, explained - centre[population.site, None])
+
+
+def site_estimates(noise: Noise, contrast: SitePolicy) -> Estimates:
+    """Each site's estimate for a policy, or for the difference of two."""
+    ends = noise.sites.reward_ends
+    mean, through_offset, explained = noise.populations.total(partial(_mean_sums, contrast, ends))
+    return noise.estimates(
+        mean.sum(axis=1), partial(_linear, contrast, ends, through_offset, explained.sum(axis=1))
+    )

@@ -8,9 +8,10 @@ from ..._core.errors import CoverageWarning, warn
 from ..._data.frames import counted
 from ..._factored import advantage_weights
 from ..._rewards.warnings import warn_of_thin_baseline, warn_of_thin_pairs
-from .estimates import LocalPolicy, covered_share, untried_share
+from .estimates import covered_share, untried_share
 from .next_period import LEAST_HISTORY
-from .populations import Populations
+from .policies import Scored
+from .populations import Populations, SitePolicy
 
 _LEAST_SITES = 3
 _FEW_SITES = 5
@@ -20,7 +21,7 @@ _LEAST_COVERED = 0.9
 
 
 def usable_sites(
-    populations: Populations, contrasts: dict[str, LocalPolicy], has_policy: Array
+    populations: Populations, contrasts: dict[str, SitePolicy], has_policy: Array
 ) -> tuple[Integers, list[str]]:
     """The sites on which the bounds rest, and notes on those that were left out."""
     sites = populations.sites
@@ -61,14 +62,14 @@ def usable_sites(
 
 
 def warn_of_thin_evidence(
-    populations: Populations, contrasts: dict[str, LocalPolicy], kept: Integers, new: Floats, old: Floats
+    populations: Populations, contrasts: dict[str, Scored], kept: Integers, new: Floats, old: Floats
 ) -> float:
     """Warn where the log hardly tried what the policy or the baseline does, and return the policy's thin share."""
     sites = populations.sites
     rewards = populations.rewards
     weight = np.zeros(len(sites))
     weight[kept] = 1.0
-    covered = min(covered_share(populations, contrast, weight) for contrast in contrasts.values())
+    covered = min(covered_share(populations, contrast.local, weight) for contrast in contrasts.values())
     if covered < _LEAST_COVERED:
         warn(
             f"The {sites.noun}s' own rows cover only about {percent(covered)} of the decisions. The rest are actions "
@@ -77,13 +78,13 @@ def warn_of_thin_evidence(
             CoverageWarning,
         )
     share = rewards.layout.context_probability @ sites.blind_table(new)
-    seldom = ((populations.action_share[kept] > 0).sum(axis=0) < _LEAST_SITES) & (share > 0)
+    seldom = ((sites.action_share[kept] > 0).sum(axis=0) < _LEAST_SITES) & (share > 0)
     if share[seldom].sum() > _MOST_UNTRIED:
         warn(
             f"{percent(share[seldom].sum())} of the policy's decisions take {listed(sites.log.actions[seldom])}, which "
             f"fewer than {_LEAST_SITES} of the scored {sites.noun}s tried. The bounds do not speak for those.",
             CoverageWarning,
         )
-    if not contrasts["advantage"].logging:
+    if not contrasts["advantage"].whole.logging:
         warn_of_thin_baseline(rewards, advantage_weights(sites.blind_table(new - old), -1))
     return warn_of_thin_pairs(rewards, sites.blind_table(new), rewards.layout.context_probability)

@@ -1,159 +1,138 @@
-"""Each site's own population and logging, and the rewards that the other sites predict for it.
+"""Each site's own population and logging, and the rewards that are expected there.
 
-A *local context* is a context at one site. A table here is (local context, action).
+`Populations` has a `Population` for each section of the log. Each figure of a site is a sum over the sections, and
+once it is known they are all told of it, since the next tables depend on it.
 """
 
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
-from ..._core.arrays import Array, Floats, Integers, totals
-from ..._core.progress import tracked
-from ..._data.codes import numbered
-from ..._data.rows import Rows
-from ..._rewards.empirical import action_means
-from ..._rewards.fitted import predicted_moments
-from ..._rewards.logging_policy import LoggingModel
+from ..._core.arrays import Array, Floats
+from ..._core.pieces import added
+from ..._data.rows import kish_size
 from ..._rewards.model import Rewards
+from .local import LocalContexts, PairSums, ratio
+from .models import LocalTable, Logging, reward_predictor
 from .sites import Sites
 
-_MODEL_FITS = 5
-# A pair's mean, and its share of a context, are drawn toward its action's as if by so many rows.
-_PRIOR_ROWS = 10
 # A site's own frequency is the propensity of a pair of which the site can expect so many rows.
 _ENOUGH_ROWS = 5
-# With continuous contexts, so many of the sites with so many rows get a model of their own logging.
-_LOGGING_FITS = 50
-_ROWS_FOR_LOGGING = 200
 # Estimated propensities are at least this part of their action's share of the site.
 _LEAST_PROPENSITY = 0.01
 
 
-def ratio(above: Floats, below: Floats) -> Floats:
-    """A quotient that is 0 where the divisor is not positive."""
-    return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below > 0)
+@dataclass(frozen=True, eq=False)
+class LocalPolicy:
+    """A ``table`` over (local context, action), plus a multiple of each site's own ``logging`` policy."""
+
+    table: Floats
+    logging: int = 0
+
+    def __sub__(self, other: Self) -> "LocalPolicy":
+        change = self.table - other.table
+        return LocalPolicy(np.where(np.abs(change) > 1e-9, change, 0.0), self.logging - other.logging)
 
 
-class Populations:
-    """The local contexts of all ``sites``, each with its ``site``, its ``context`` and its ``share`` of the site.
+# A policy or a difference as it is at the sites of any section.
+SitePolicy = Callable[["Population"], LocalPolicy]
 
-    Over the rows, ``local`` is each one's local context, ``row_share`` its share of its site, and ``reward`` its
-    reward in the package's sign, after its action's cost. ``rewards`` are those of the whole blind log.
+
+@dataclass(frozen=True, eq=False)
+class _Modelled:
+    """A section's ``local`` contexts with the tables of the models, which are too costly to compute in every pass."""
+
+    local: LocalContexts
+    predicted: Floats
+    logging: Floats
+
+    @classmethod
+    def of(cls, predictor: LocalTable, logging: LocalTable, local: LocalContexts) -> Self:
+        return cls(local, predictor(local), logging(local))
+
+    def __sizeof__(self) -> int:
+        return self.local.__sizeof__() + self.predicted.nbytes + self.logging.nbytes
+
+
+@dataclass(frozen=True, eq=False)
+class _Known:
+    """What is known of the sites: their ``mass``, and arrays over (site, action) that are None until they are summed.
+
+    ``mix`` turns the logging elsewhere into the site's own mix of actions. ``importance`` is the total of the site's
+    rows, and ``offset`` the mean error of the predicted rewards. ``squares`` is Σ (a row's share of that total)².
+    ``unlogged`` is the (context, action) mask of the pairs that count as the worst reward, if any can.
     """
 
-    def __init__(self, sites: Sites, rewards: Rewards) -> None:
-        rows = sites.rows
-        log = sites.blind
-        self.sites = sites
-        self.rewards = rewards
-        self.rows = rows
-        self.actions = len(log.actions)
-        self.local, example = numbered(sites.of_row, rows.context)
-        self.site = sites.of_row[example]
-        self.context = rows.context[example]
-        self.row_share = rows.mass / sites.mass[sites.of_row]
-        self.share = totals(self.local, self.row_share)
-        self.reward = log.sign * rows.reward - log.cost[rows.action]
+    mass: Floats
+    action_share: Floats
+    has_propensities: bool
+    unlogged: Array | None
+    mix: Any = None
+    importance: Any = None
+    offset: Any = None
+    squares: Any = None
 
-    @property
-    def listed_context(self) -> Integers:
-        """Each local context's number among the contexts of the user's log, which may tell the sites apart."""
-        sites = self.sites
-        listed = sites.log.rows.context
-        return listed[numbered(sites.site, sites.blinded[listed])[1]]
 
-    def by_pair(self, terms: Floats) -> Floats:
-        """The table of the sums of one term for each row."""
-        pair = self.local * self.actions + self.rows.action
-        return totals(pair, terms, len(self.site) * self.actions).reshape(-1, self.actions)
+class Population:
+    """The tables of one section, each of which can be read once the sites' figures that it needs are ``known``."""
 
-    def by_action(self, terms: Floats) -> Floats:
-        """The sums of one term for each row, as (site, action)."""
-        key = self.sites.of_row * self.actions + self.rows.action
-        return totals(key, terms, len(self.sites) * self.actions).reshape(-1, self.actions)
+    def __init__(self, known: _Known, modelled: _Modelled) -> None:
+        self.known = known
+        self.local = modelled.local
+        self.site = modelled.local.site
+        self.predicted = modelled.predicted
+        self.raw_logging = modelled.logging
+        self.sums: PairSums = modelled.local.sums()
+        self._policies: dict[SitePolicy, LocalPolicy] = {}
+
+    def knowing(self, known: _Known) -> Self:
+        """This section with more figures of the sites. The tables that it has computed stay."""
+        population = copy(self)
+        population.known = known
+        return population
+
+    def policy(self, policy: SitePolicy) -> LocalPolicy:
+        """A policy or a difference on this section's local contexts."""
+        if policy not in self._policies:
+            self._policies[policy] = policy(self)
+        return self._policies[policy]
+
+    @cached_property
+    def site_mass(self) -> Floats:
+        """The mass of each local context's site, as a column."""
+        return self.known.mass[self.site, None]
+
+    @cached_property
+    def share(self) -> Floats:
+        """Each local context's share of its site, as a column."""
+        return self.sums.mass.sum(axis=1, keepdims=True) / self.site_mass
 
     def mean(self, table: Floats) -> Floats:
-        """The mean of a table over each site's population, as (site, action)."""
-        return np.add.reduceat(self.share[:, None] * table, np.flatnonzero(np.diff(self.site, prepend=-1)))
-
-    def at_pair(self, table: Array) -> Array:
-        """Each row's entry in a table."""
-        return table[self.local, self.rows.action]
-
-    def at_action(self, sums: Array) -> Array:
-        """Each row's entry in an array over (site, action)."""
-        return sums[self.sites.of_row, self.rows.action]
+        """This section's part of the mean of a table over each site's population, as (site, action)."""
+        return self.local.by_action(self.share * table)
 
     @cached_property
-    def action_share(self) -> Floats:
-        """How often each site took each action, as (site, action)."""
-        return self.by_action(self.row_share)
-
-    def _predicted_from(self, training: Rows, contexts: Integers) -> Floats:
-        """The mean rewards (context, action), as logged, that some rows predict."""
-        listed = self.sites.blind.contexts
-        if self.rewards.pools_contexts:
-            # It is the built-in model whatever the user's is, since it only takes noise out of the estimates.
-            return predicted_moments(training, listed, contexts, self.actions)[0]
-        pair = training.pair(self.actions)
-        shape = (listed.size, self.actions)
-        mass, total = (
-            totals(pair, terms, shape[0] * shape[1]).reshape(shape)[contexts]
-            for terms in (training.mass, training.mass * training.reward)
-        )
-        prior = _PRIOR_ROWS * training.mass.sum() / training.total_count
-        return (total + prior * action_means(training, self.actions)) / (mass + prior)
-
-    @cached_property
-    def predicted(self) -> Floats:
-        """The table of the mean rewards that other sites predict, or earlier periods. The first period has zeros."""
-        sites = self.sites
-        groups = sites.groups(_MODEL_FITS)
-        table = np.zeros((len(self.site), self.actions))
-        for group in tracked(range(sites.forward, groups.max() + 1), "Modelling the rewards"):
-            held = groups[self.site] == group
-            logged = self._predicted_from(sites.training(groups, group), self.context[held])
-            table[held] = sites.blind.sign * logged - sites.blind.cost
-        return table
-
-    def _logging_elsewhere(self) -> Floats:
-        """The table of the actions' frequencies at the other sites, or a smooth model of them over all sites."""
-        log = self.sites.blind
-        if log.contexts.continuous() and self.rewards.pools_contexts:
-            return self.rewards.logging_policy[self.context]
-        mass = np.maximum(log.cells.mass[self.context] - self.by_pair(self.rows.mass), 0.0)
-        mass += _PRIOR_ROWS * log.cells.mass.sum(axis=0) / self.rows.total_count
-        return mass / mass.sum(axis=1, keepdims=True)
+    def never_logged(self) -> Floats:
+        """The table that is 1 for the pairs that the reward model replaces by a stand-in, since no site logged them."""
+        unlogged = self.known.unlogged
+        return np.zeros(self.predicted.shape) if unlogged is None else 1.0 * unlogged[self.local.context]
 
     @cached_property
     def smooth_logging(self) -> Floats:
-        """The table of each site's logging: as at the others, but in the site's own mix of actions.
-
-        With continuous contexts and no logged propensities, a large site has a model of its own.
-        """
-        sites = self.sites
-        contexts = sites.blind.contexts
-        table = self._logging_elsewhere()
-        table = table * ratio(self.action_share, self.mean(table))[self.site]
-        if contexts.continuous() and self.rows.propensity is None:
-            largest = np.argsort(-sites.effective_rows, kind="stable")[:_LOGGING_FITS]
-            for site in tracked(
-                largest[sites.effective_rows[largest] >= _ROWS_FOR_LOGGING], "Logging by site"
-            ):
-                own = sites.blind.subset(self.rows.in_fold(site))
-                table[self.site == site] = LoggingModel.fit(own.rows, own.contexts, self.actions)(
-                    own.contexts
-                )
-        table = np.maximum(table, _LEAST_PROPENSITY * self.action_share[self.site])
+        """The table of each site's logging: by its own model, or as at the others but in its own mix of actions."""
+        known = self.known
+        table = self.raw_logging * known.mix[self.site]
+        table = np.maximum(table, _LEAST_PROPENSITY * known.action_share[self.site])
         return table / table.sum(axis=1, keepdims=True)
 
     @cached_property
     def size(self) -> Floats:
         """The table of each pair's effective number of rows."""
-        pair = self.local * self.actions + self.rows.action
-        unclustered = replace(self.rows, cluster=None)
-        return unclustered.effective_units_by(pair, len(self.site) * self.actions).reshape(-1, self.actions)
+        return kish_size(self.sums.mass, self.sums.squares)
 
     @cached_property
     def is_filled(self) -> Array:
@@ -163,33 +142,79 @@ class Populations:
         from the other sites' rewards, on which a learned policy is optimistic.
         """
         expected = self.size.sum(axis=1, keepdims=True) * self.smooth_logging
-        return (expected >= _ENOUGH_ROWS) | (self.size >= 2 * _ENOUGH_ROWS)
+        return (expected >= _ENOUGH_ROWS - 1e-9) | (self.size >= 2 * _ENOUGH_ROWS - 1e-9)
+
+    @cached_property
+    def factor(self) -> Floats:
+        """The table that turns a row's weight into its *importance*, which is its share of its site over its propensity.
+
+        In a filled pair those add up to its context's share.
+        """
+        propensity = 1.0 if self.known.has_propensities else self.smooth_logging
+        plain = ratio(np.ones(self.size.shape), self.site_mass * propensity)
+        return np.where(self.is_filled, ratio(self.share, self.sums.weight), plain)
 
     @cached_property
     def importance(self) -> Floats:
-        """Each row's share of its site over its propensity. In a filled pair they add up to its context's share."""
-        logged = self.rows.propensity
-        weight = self.row_share / (self.at_pair(self.smooth_logging) if logged is None else logged)
-        exact = ratio(self.share[:, None], self.by_pair(weight))
-        return weight * self.at_pair(np.where(self.is_filled, exact, 1.0))
+        """The table of the total importance of each pair's rows."""
+        return self.factor * self.sums.weight
 
     @cached_property
-    def action_weight(self) -> Floats:
-        """Each row's share of the `importance` of its site's rows that have its action."""
-        return self.importance / self.at_action(self.by_action(self.importance))
+    def own_mean(self) -> Floats:
+        """The table of each pair's mean reward under the importance of its rows, which is 0 if it has none."""
+        return ratio(self.sums.weight_total, self.sums.weight)
 
     @cached_property
     def expected(self) -> Floats:
-        """The `predicted` table, moved by the mean error that each site shows for each action.
-
-        An action that a site never tried moves by the mean error of all of the site's rows.
-        """
-        error = self.reward - self.at_pair(self.predicted)
-        overall = self.sites.total(self.row_share * error)[:, None]
-        offset = np.where(self.action_share > 0, self.by_action(self.action_weight * error), overall)
-        return self.predicted + offset[self.site]
+        """The `predicted` table, moved by the mean error that each site shows for each action."""
+        return self.predicted + self.known.offset[self.site]
 
     @cached_property
     def error(self) -> Floats:
-        """Each row's reward less the `expected` one."""
-        return self.reward - self.at_pair(self.expected)
+        """The table of each logged pair's `own_mean` less the `expected` reward."""
+        return np.where(self.sums.weight > 0, self.own_mean - self.expected, 0.0)
+
+
+def _logging_means(population: Population) -> list[Floats]:
+    return [population.mean(population.raw_logging)]
+
+
+def _error_sums(population: Population) -> list[Floats]:
+    sums = population.sums
+    tables = [
+        population.importance,
+        population.factor**2 * sums.weight_squares,
+        population.importance * (population.own_mean - population.predicted),
+        (sums.total - sums.mass * population.predicted) / population.site_mass,
+    ]
+    return [population.local.by_action(table) for table in tables]
+
+
+class Populations:
+    """The populations of all ``sites``, in ``sections``. ``rewards`` are those of the whole blind log."""
+
+    def __init__(self, sites: Sites, rewards: Rewards) -> None:
+        self.sites = sites
+        self.rewards = rewards
+        logging = Logging.of(sites, rewards)
+        self.has_models = rewards.pools_contexts or bool(logging.own)
+        modelled = sites.local.map(partial(_Modelled.of, reward_predictor(sites, rewards), logging), keep=True)
+        unlogged = (sites.blind.cells.mass == 0)[sites.blinded] if rewards.has_stand_ins else None
+        self.known = _Known(sites.mass, sites.action_share, "propensity" in sites.log.roles.single, unlogged)
+        self.sections = modelled.map(partial(Population, self.known))
+
+        (means,) = self.total(_logging_means)
+        self._tell(mix=np.where(logging.is_own(len(sites))[:, None], 1.0, ratio(sites.action_share, means)))
+
+        importance, squares, weighted_error, error = self.total(_error_sums)
+        # An action that a site never tried moves by the mean error of all of the site's rows.
+        offset = np.where(importance > 0, ratio(weighted_error, importance), error.sum(axis=1, keepdims=True))
+        self._tell(importance=importance, offset=offset, squares=ratio(squares, importance**2))
+
+    def _tell(self, **figures: Floats) -> None:
+        self.known = replace(self.known, **figures)
+        self.sections = self.sections.map(partial(Population.knowing, known=self.known))
+
+    def total(self, function: Callable[[Population], list[Any]]) -> list[Any]:
+        """The sums that a function returns, added over the sections."""
+        return self.sections.reduce(function, added)

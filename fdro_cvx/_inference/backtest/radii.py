@@ -1,5 +1,7 @@
 """The KL radii at which a comparison on the whole log says what a backtest's bounds say."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from ..._core.arrays import Floats, Integers, totals
 from ..._core.checks import percent
 from ..._core.errors import CoverageWarning, warn
 from ..._core.progress import tracked
+from ..._data.log import LogData
 from ..._factored import context_advantages, context_values, robust_value
 from ..._policies.objective import context_steps
 from ..._rewards.model import Rewards
@@ -26,35 +29,43 @@ _BINS = 10
 _MOST_UNSEEN = 0.05
 
 
-def _rough_shifts(sites: Sites) -> Floats:
-    """How unusual each site's population looks: the sum of its columns' divergences, less their bias."""
+def _rough_shifts(sites: Sites, log: LogData, site: Integers) -> Floats:
+    """How unusual each site's population looks: the sum of its columns' divergences, less their bias.
+
+    ``site`` is that of each row of the ``log``, which is in memory.
+    """
     from scipy.special import rel_entr
 
-    rows = sites.rows
-    contexts = sites.blind.contexts
+    rows = log.rows
+    contexts = log.contexts
+    effective_rows = replace(rows, cluster=None).effective_units_by(site, len(sites))
     shifts = np.zeros(len(sites))
     for name, column in contexts.columns.items():
         code, levels = pd.factorize(column, sort=name in contexts.numeric, use_na_sentinel=False)
         code = code * _BINS // len(levels) if len(levels) > _BINS else code
-        key = sites.of_row * _BINS + code[rows.context]
+        key = site * _BINS + code[rows.context]
         mass = totals(key, rows.mass, len(sites) * _BINS).reshape(-1, _BINS)
         rest = mass.sum(axis=0) - (1 - 1e-3) * mass
-        shifts += rel_entr(mass / sites.mass[:, None], rest / rest.sum(axis=1, keepdims=True)).sum(axis=1)
-        shifts -= code.max() / (2 * sites.effective_rows)
+        shifts += rel_entr(*(each / each.sum(axis=1, keepdims=True) for each in (mass, rest))).sum(axis=1)
+        shifts -= code.max() / (2 * effective_rows)
     return shifts
 
 
-def measured_context_radius(sites: Sites, kept: Integers) -> tuple[float, list[str]]:
-    """The largest divergence of a kept site's population from all the rest, and a note if not all were measured."""
-    if sites.blind.contexts.size == 1:
+def measured_context_radius(sites: Sites, kept: Integers, log: LogData) -> tuple[float, list[str]]:
+    """The largest divergence of a kept site's population from all the rest, and a note if not all were measured.
+
+    ``log`` is the blind log in memory, or its sample.
+    """
+    if log.contexts.size == 1:
         return 0.0, []
-    most = np.clip(_MOST_ROWS // len(sites.site), _LEAST_SITES, _MOST_SITES)
-    chosen = kept[np.argsort(-_rough_shifts(sites)[kept], kind="stable")][:most]
+    of_row = sites.coding.site[log.rows.fold]
+    most = np.clip(_MOST_ROWS // len(of_row), _LEAST_SITES, _MOST_SITES)
+    chosen = kept[np.argsort(-_rough_shifts(sites, log, of_row)[kept], kind="stable")][:most]
     radius = 0.0
     unseen = []
     classified = 0
     for site in tracked(chosen, "The sites' populations"):
-        samples = level_against_rest(sites.blind, sites.site == site, sites.name(site), quiet=True)
+        samples = level_against_rest(log, of_row == site, sites.name(site), quiet=True)
         unseen.append(samples.unseen_share)
         if len(samples.target):
             estimates, method = context_shift(samples, column_shifts(samples))

@@ -1,20 +1,22 @@
 """A log's rows by site or period, and the groups in which sites are left out."""
 
 import re
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from ..._core import limits
 from ..._core.arrays import Array, Floats, Integers, totals
 from ..._core.checks import listed, shown
-from ..._data.codes import numbered
+from ..._core.pieces import added
 from ..._data.columns import MISSING, match
 from ..._data.log import Levels, LogData
-from ..._data.rows import Rows
+from ..._data.rows import kish_size
 from ..calibration.radii import levels_of_column, other_columns
+from ..folds import clusters_span_folds
+from ..intervals.estimator import reward_ends
+from .local import Coding, LocalContexts
 
 
 def _numbers_in(labels: Array) -> Array | None:
@@ -48,32 +50,40 @@ def time_order(levels: Levels, by: str) -> Integers:
     return np.lexsort(numbers.T[::-1])
 
 
-@dataclass(frozen=True, eq=False)
+def _site_sums(local: LocalContexts) -> list[Floats]:
+    sums = local.sums()
+    return [local.by_action(sums.mass), local.by_action(sums.squares).sum(axis=1)]
+
+
 class Sites:
     """The levels of the column ``by``. With ``forward`` they are periods, and ``labels`` is in the order of time.
 
-    ``site`` is the site of each row of the user's ``log``. ``blind`` is that log without ``by`` among its
-    context columns, and ``blinded`` is the number in it of each of the log's contexts.
+    ``store`` has all rows, with their levels as folds, and ``local`` has the local contexts of each of its sections.
+    ``log`` lists the user's contexts, or a sample's if those are too many. ``blind`` is that log in those folds and with
+    only the other context ``columns``, and ``blinded`` is the number in it of each of the log's contexts.
     """
 
-    log: LogData
-    by: str
-    forward: bool
-    labels: Array
-    site: Integers
-    blind: LogData
-    blinded: Integers
-
-    @classmethod
-    def of(cls, log: LogData, by: Any, forward: bool) -> Self:
-        """The sites of a log."""
-        site, labels = levels_of_column(log, by)
-        limits.refuse_above(limits.SITES, len(labels), f"levels of {by!r}", "Group them into fewer.")
-        if forward:
-            order = time_order(log.by(by), by)
-            site = np.argsort(order)[site]
-            labels = labels[order]
-        return cls(log, by, forward, labels, site, *log.with_columns(other_columns(log, by)))
+    def __init__(self, log: LogData, by: Any, forward: bool) -> None:
+        levels = levels_of_column(log, by)
+        limits.refuse_above(limits.SITES, len(levels.labels), f"levels of {by!r}", "Group them into fewer.")
+        order = time_order(levels, by) if forward else np.arange(len(levels.labels))
+        self.by = by
+        self.forward = forward
+        self.labels = levels.labels[order]
+        self.columns = other_columns(log, by)
+        self.given = log
+        self.store = levels.log.store.compacted(propensities=True)
+        listed = levels.log.with_store(self.store).listed
+        # The user's own log is preferred, since its models may have been fitted already.
+        self.log = log if self.store.lists_contexts else listed
+        self.blind, self.blinded = listed.with_columns(self.columns)
+        self.coding = Coding(np.argsort(order), log.sign, log.cost, self.log.cells.mass.sum())
+        self.local = self.store.sections().map(partial(LocalContexts, self.coding))
+        mass, squares = self.local.reduce(_site_sums, added)
+        self.mass = mass.sum(axis=1)
+        # How often each site took each action, and its effective number of rows, whatever their clusters.
+        self.action_share = mass / self.mass[:, None]
+        self.effective_rows = kish_size(self.mass, squares)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -87,30 +97,15 @@ class Sites:
         """One site in words."""
         return f"{self.by}={shown(self.labels[site])}"
 
-    @cached_property
-    def rows(self) -> Rows:
-        """The merged rows of the blind log. Each one's ``fold`` is its site."""
-        return replace(self.blind.rows, fold=self.site).merged()
-
     @property
-    def of_row(self) -> Integers:
-        """The site of each of the `rows`."""
-        assert self.rows.fold is not None
-        return self.rows.fold
-
-    def total(self, terms: Floats) -> Floats:
-        """Each site's sum of one term for each of the `rows`."""
-        return totals(self.of_row, terms, len(self))
+    def reward_ends(self) -> Floats:
+        """The least and the greatest reward of all rows, in the package's sign and after costs, as (2, action)."""
+        return reward_ends(self.given, 1)
 
     @cached_property
-    def mass(self) -> Floats:
-        """The mass of each site."""
-        return self.total(self.rows.mass)
-
-    @cached_property
-    def effective_rows(self) -> Floats:
-        """Each site's effective number of rows, whatever their clusters."""
-        return replace(self.rows, cluster=None).effective_units_by(self.of_row, len(self))
+    def is_continuous(self) -> bool:
+        """Whether the contexts are so many that only a model can say how the actions were chosen in each."""
+        return not self.store.lists_contexts or bool(self.blind.contexts.continuous())
 
     def blind_table(self, table: Floats) -> Floats:
         """A table on the contexts of the user's log, averaged over the sites onto those of the blind log."""
@@ -131,15 +126,13 @@ class Sites:
             return np.arange(len(self))
         if self.forward:
             return np.append(0, 1 + np.arange(len(self) - 1) * most // (len(self) - 1))
-        return np.argsort(np.argsort(self.mass, kind="stable")) % most
+        return np.argsort(np.argsort(self.mass.astype(np.float32), kind="stable")) % most
 
-    def training(self, groups: Integers, group: int) -> Rows:
-        """The rows from which a group is predicted: those of all other groups, or of the earlier ones."""
-        known = groups < group if self.forward else groups != group
-        return replace(self.rows, fold=None).take(known[self.of_row])
+    def training(self, groups: Integers, group: int) -> Array:
+        """The mask of the folds from which a group is predicted: those of all other groups, or of the earlier ones."""
+        return (groups < group if self.forward else groups != group)[self.coding.site]
 
     @cached_property
     def clusters_span_sites(self) -> bool:
         """Whether some cluster has rows at several sites."""
-        cluster = self.rows.cluster
-        return cluster is not None and len(numbered(cluster, self.of_row)[1]) > self.rows.units
+        return clusters_span_folds(self.given.with_store(self.store))
