@@ -123,5 +123,5 @@ def backtest(
             given | {"constraints": bool(check_constraints(constraints)), "objective": objective != "value"}
         )
     return backtest_result(
-        Sites.of(data, by, flag(forward, "forward")), policy, baseline, reward_model, confidence
+        Sites(data, by, flag(forward, "forward")), policy, baseline, reward_model, confidence
     )

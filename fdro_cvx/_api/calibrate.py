@@ -9,8 +9,8 @@ from .._core.checks import number, shown
 from .._core.errors import recorded_warnings
 from .._core.progress import progress
 from .._core.results import result
-from .._inference.calibration.radii import estimated_radii, radius_variables, samples_by_level
-from .._inference.calibration.samples import paired, target_of
+from .._inference.calibration.radii import estimated_radii, radius_variables
+from .._inference.calibration.comparisons import against_target, by_level
 from .._inference.calibration.words import radii_in_words
 from .._policies.given import policy_name
 from .log import BanditLog, log_data
@@ -73,19 +73,15 @@ def calibrate_radii(
     coords: dict[str, Any] = {"action": data.actions.copy()} if has_rewards else {}
     with recorded_warnings() as warnings:
         if by is None:
-            contexts = data.contexts
-            total = 1
-            other = target_of(data, log_data(target) if has_rewards else target)
-            comparisons = iter([paired(data.rows, contexts, *other, "the target")])
+            compared = against_target(data, log_data(target) if has_rewards else target)
         else:
-            coords["by_level"], contexts, comparisons = samples_by_level(data, by)
-            total = len(coords["by_level"])
+            coords["by_level"], compared = by_level(data, by)
         found = []
-        with progress("Calibrating the radii", total) as advance:
-            for samples in comparisons:
-                found.append(estimated_radii(samples, data, policy, confidence, has_rewards))
+        with progress("Calibrating the radii", compared.count) as advance:
+            for people, rewarded in compared.samples:
+                found.append(estimated_radii(people, rewarded, data, policy, confidence))
                 advance()
-    coords["context_column"] = np.array(list(contexts.columns), dtype=object)
+    coords["context_column"] = np.array(compared.columns, dtype=object)
     variables = radius_variables(found, by is not None)
     words = {
         name: ", ".join(sorted({each[name] for each in found}))
@@ -97,4 +93,4 @@ def calibrate_radii(
         words["by"] = by
     if has_rewards and policy is not None:
         words["policy_name"] = policy_name(policy)
-    return result(variables, coords, warnings=warnings, **words, **attrs)
+    return result(variables, coords, warnings=warnings, **words, **attrs, **compared.attrs)

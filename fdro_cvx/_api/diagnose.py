@@ -1,11 +1,13 @@
 """What a log can support."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from .._core.errors import recorded_warnings
+from .._data.effective import effective_rows
 from .._inference.diagnosis import (
     findings,
     held_out_fit,
@@ -16,10 +18,10 @@ from .._inference.diagnosis import (
     saturation_radius,
     thin_shares,
 )
+from .._policies.everywhere import logging_model, on_pieces, unshifted_layers
 from .._policies.given import policy_name, table_for
 from .._policies.results import REWARD_SWEEP, ResultBuilder
 from .._rewards.model import PAIR_DIMS
-from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_no_overlap
 from .._sets.base import UncertaintySet, check_set
 from .log import BanditLog, log_data
@@ -71,14 +73,17 @@ def diagnose(
     if reward_set is not None:
         check_set(reward_set, "reward_set")
     with recorded_warnings() as warnings:
-        rewards = rewards_of(data, reward_model)
+        layers = unshifted_layers(data, reward_model)
+        rewards = layers.rewards
         layout = rewards.layout
-        cells = data.cells
+        cells = data.listed.cells
         table = np.full(layout.shape, 1 / layout.shape[1])
         builder = ResultBuilder(rewards.layout, "diagnosis", rewards.name, reward_set=reward_set)
+        builder.attrs |= layers.attrs
         if policy is not None:
             table = table_for(policy, rewards)
-            builder.add("policy_effective_rows", policy_effective_rows(data, rewards, table))
+            function = on_pieces(data, policy, table, partial(logging_model, rewards))
+            builder.add("policy_effective_rows", policy_effective_rows(data, rewards, function))
             builder.attrs["policy_name"] = policy_name(policy)
         use = layout.context_probability[:, None] * table
         builder.attrs |= model_attrs(rewards, use)
@@ -91,7 +96,7 @@ def diagnose(
             "saturation_radius": (PAIR_DIMS, saturation_radius(rewards)),
             "decision_share": (PAIR_DIMS, use),
             "informative_rows": (("action",), informative_rows(data)),
-            "effective_rows": ((), data.rows.effective_rows()),
+            "effective_rows": ((), effective_rows(data.store)),
             **thin_shares(rewards, use),
             "held_out_rmse": ((), error),
             "held_out_r2": ((), r2),
@@ -100,5 +105,7 @@ def diagnose(
             saturated = saturation(rewards, reward_set)
             builder.add("saturated_pair", saturated, PAIR_DIMS, over=REWARD_SWEEP)
             builder.add("saturated_share", (saturated * use).sum(axis=(1, 2)), over=REWARD_SWEEP)
+    if rewards.pools_contexts:
+        builder.attrs = data.store.sample_attrs(builder.attrs, "The held-out fit, and the checks of overlap, rest")
     found = builder.dataset(warnings, {})
     return found.assign_attrs(findings="\n".join(finding.text for finding in findings(found)))

@@ -29,7 +29,7 @@ def _target(path: Path, source: LogOptions, log: BanditLog) -> Any:
     extra = [
         name for name in (source.count, source.weight, source.cluster) if name and candidates(header, name)
     ]
-    labels = [name for name in log.context if name not in log_data(log).contexts.numeric]
+    labels = [name for name in log.context if name not in log_data(log).known_contexts.numeric]
     return read_table(path, columns=dict.fromkeys([*log.context, *extra]), categorical=labels, **reading)
 
 
@@ -83,6 +83,8 @@ def run_calibrate(
         other = None if target is None else _target(target, source, log)
         weighed = None if policy is None else arguments.policy_argument(policy, log)
         radii = calibrate_radii(log, other, by=by, policy=weighed, confidence=confidence)
+    for note in radii.attrs.get("notes", "").splitlines():
+        tell("note", note)
     names = (
         "context_radius_by_column",
         "reward_radius_by_action",

@@ -4,22 +4,28 @@ The figures say how many rows stand behind each pair, where a reward set saturat
 model predicts held-out rows. `findings` reads those figures, and says in a few sentences what is amiss.
 """
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Floats, totals
 from .._core.checks import percent
 from .._core.descriptions import MISMATCH_ATTR, UNTRIED_REGIONS_ATTR
+from .._core.pieces import added
+from .._data.effective import effective_rows
 from .._data.frames import counted
 from .._data.log import LogData
-from .._data.rows import Rows, in_folds
+from .._data.rows import Rows, in_folds, kish_size
+from .._data.store import MemoryStore, constant
+from .._policies.layers import Policy
 from .._rewards.empirical import action_means
-from .._rewards.logging_policy import action_frequencies
 from .._rewards.model import Rewards
 from .._rewards.warnings import OVERLAP_REMEDY, THIN_ROWS, UNTRIED_SHARE, saturated_pairs
 from .._sets.base import UncertaintySet
+from .._sets.kl import KLBall
 
 _FOLDS = 5
 _LEAST_ROWS = 20
@@ -35,40 +41,59 @@ _FEW_ROWS = 100
 
 def saturation_radius(rewards: Rewards) -> Floats:
     """−log P(the pair's worst reward): the KL radius from which Q is that reward. NaN without an estimate."""
-    radius = np.full(rewards.layout.shape, np.nan)
     if not rewards.has_distribution:
-        return radius
-    for block in rewards.blocks(whole_support=False):
-        if not block.unlogged:
-            batch = block.supports.batch
-            worst = batch.min(np.where(batch.nominal > 0, batch.values, np.inf))
-            chance = batch.mean((batch.values == batch.repeat(worst)).astype(float))
-            radius.flat[block.pairs] = np.where(chance < 1 - 1e-12, -np.log(chance), 0.0)
-    return radius
+        return np.full(rewards.layout.shape, np.nan)
+    chance = rewards.chance_of_worst()
+    return np.where(chance >= 1 - 1e-12, 0.0, -np.log(chance))
+
+
+def _commonest(piece: MemoryStore) -> Floats:
+    """The reward with the most mass, and the least of those that tie."""
+    values, index = np.unique(piece.rows.reward, return_inverse=True)
+    return values[[totals(index, piece.rows.mass).argmax()]]
+
+
+def _sums_by_reward(rewards: Floats, piece: MemoryStore) -> list[Floats]:
+    """The mass of each of some sorted rewards and last of all others, and their counts as (reward, action)."""
+    rows = piece.rows
+    place = np.searchsorted(rewards, rows.reward)
+    place[np.append(rewards, np.nan)[place] != rows.reward] = len(rewards)
+    counts = totals(place * piece.actions + rows.action, rows.count, (len(rewards) + 1) * piece.actions)
+    return [totals(place, rows.mass, len(rewards) + 1), counts.reshape(-1, piece.actions)]
 
 
 def informative_rows(log: LogData) -> Floats:
-    """Each action's rows whose reward is not the log's most common one, such as its clicks."""
-    rows = log.rows
-    batch = log.cells.rewards
-    mass = batch.nominal * batch.repeat(log.cells.mass.ravel()[log.cells.logged])
-    values, index = np.unique(batch.values, return_inverse=True)
-    usual = values[np.bincount(index, mass).argmax()]
-    return np.bincount(rows.action, rows.counts * (rows.reward != usual), len(log.actions)).astype(float)
+    """Each action's rows whose reward is not the log's most common one, such as its clicks.
+
+    That reward is sought among those that are the most common in some piece or in the sample.
+    """
+    pieces = log.store.pieces()
+    sample = log.store.sample
+    found = [pieces.reduce(_commonest, np.concatenate), *([] if sample is log.store else [_commonest(sample)])]
+    mass, counts = pieces.reduce(partial(_sums_by_reward, np.unique(np.concatenate(found))), added)
+    return np.delete(counts, mass[:-1].argmax(), axis=0).sum(axis=0)
 
 
-def policy_effective_rows(log: LogData, rewards: Rewards, policy: Floats) -> float:
+def _importance(policy: Policy, logging: Policy | Floats, piece: MemoryStore) -> Floats:
+    """Each row's π / π0. Without logged propensities, the second is a policy or one chance for each action."""
+    rows = piece.rows
+    logged = rows.propensity
+    if logged is None:
+        logged = logging(piece.contexts)[rows.context, rows.action] if callable(logging) else logging[rows.action]
+    return policy(piece.contexts)[rows.context, rows.action] / logged
+
+
+def _action_mass(piece: MemoryStore) -> list[Floats]:
+    return [totals(piece.rows.action, piece.rows.mass, piece.actions)]
+
+
+def policy_effective_rows(log: LogData, rewards: Rewards, policy: Policy) -> float:
     """Kish's effective number of rows under the importance weights π / π0."""
-    rows = log.rows
-    cells = log.cells
-    if rows.propensity is not None:
-        logged = rows.propensity
-    elif not rewards.pools_contexts:
-        logged = rewards.logging_policy[rows.context, rows.action]
-    else:
+    if rewards.pools_contexts:
         # Fitting the logging policy would take one more model for each action.
-        logged = action_frequencies(cells.mass.sum(axis=0, keepdims=True))[0, rows.action]
-    return rows.effective_rows(policy[rows.context, rows.action] / logged)
+        (mass,) = log.store.pieces().reduce(_action_mass, added)
+        return effective_rows(log.store, partial(_importance, policy, mass / mass.sum()))
+    return effective_rows(log.store, partial(_importance, policy, constant(rewards.logging_policy)))
 
 
 def thin_shares(rewards: Rewards, use: Floats) -> dict[str, Any]:
@@ -105,22 +130,47 @@ def _errors(train: Rows, test: Rows, rewards: Rewards) -> Floats:
     return np.array([test.mass.sum(), *squares])
 
 
+def _fold_sums(centre: Floats, piece: MemoryStore) -> list[Floats]:
+    """The mass and the summed deviation from its ``centre`` of each (fold, pair), and each fold's squared ones."""
+    rows = piece.rows
+    assert rows.fold is not None
+    pair = rows.pair(piece.actions)
+    deviation = rows.reward - centre[pair]
+    key = rows.fold.astype(np.int64) * len(centre) + pair
+    sums = [totals(key, terms, _FOLDS * len(centre)) for terms in (rows.mass, rows.mass * deviation)]
+    return [*sums, totals(rows.fold, rows.mass * deviation**2, _FOLDS)]
+
+
+def _pair_means(log: LogData, rewards: Rewards) -> tuple[Rows, Floats]:
+    """One row for the mean of each pair in each random fold, and each fold's squared error about those means."""
+    centre = (log.sign * (rewards.worst(KLBall(0)).nominal_q + log.cost)).ravel()
+    mass, total, squares = log.store.in_folds(_FOLDS, 0).pieces().reduce(partial(_fold_sums, centre), added)
+    held = np.flatnonzero(mass)
+    fold, pair = np.divmod(held, len(centre))
+    mean = total[held] / mass[held]
+    rows = Rows(*np.divmod(pair, len(log.actions)), centre[pair] + mean, weight=mass[held], fold=fold)
+    return rows, np.maximum(squares - totals(fold, mass[held] * mean**2, _FOLDS), 0.0)
+
+
 def held_out_fit(log: LogData, rewards: Rewards) -> tuple[float, float]:
     """The root mean square error, and the share of the error of each action's mean that the model removes.
 
     Both are NaN for a tiny log, and for a model that has no distribution. Under the empirical
     model, a pair whose rows are all held out gets its action's mean.
     """
-    count = log.rows.counts
+    count = log.store.total_count
     sums = np.zeros(3)
-    if count.sum() < _LEAST_ROWS or not rewards.has_distribution:
+    if count < _LEAST_ROWS or not rewards.has_distribution:
         return np.nan, np.nan
-    rows = in_folds(log.rows, _FOLDS, np.random.default_rng(0))
-    for number in range(_FOLDS if count.sum() < _MANY_ROWS else 1):
+    if rewards.pools_contexts:
+        rows, within = log.store.sample.in_folds(_FOLDS, 0).rows, np.zeros(_FOLDS)
+    else:
+        rows, within = _pair_means(log, rewards)
+    for number in range(_FOLDS if count < _MANY_ROWS else 1):
         train = rows.without_fold(number)
         test = rows.in_fold(number)
         if len(train) and len(test):
-            sums += _errors(train, test, rewards)
+            sums += _errors(train, test, rewards) + within[number] * np.array([0, 1, 1])
     if not sums[0]:
         return np.nan, np.nan
     return float(np.sqrt(sums[1] / sums[0])), float(1 - sums[1] / sums[2]) if sums[2] else np.nan
@@ -180,7 +230,7 @@ def _overlap(diagnosis: xr.Dataset) -> Finding | None:
 
 
 def _effective(diagnosis: xr.Dataset) -> Finding | None:
-    total = float(diagnosis["sample_size"].sum())
+    total = float(diagnosis.attrs.get("rows") or diagnosis["sample_size"].sum())
     weighted = diagnosis.get("policy_effective_rows")
     rows = (diagnosis["effective_rows"] if weighted is None else weighted).item()
     if rows >= _FEW_ROWS and rows >= total / 20:

@@ -216,7 +216,11 @@ def predicted_moments(
     train: Rows, contexts: Contexts, wanted: Integers, actions: int, estimator: Any = None
 ) -> tuple[Floats, Floats]:
     """The reward's mean and standard deviation, each (wanted context, action), by a model fitted to ``train``."""
-    model = fit_conditional(train, contexts, actions, estimator)
+    return moments_of(fit_conditional(train, contexts, actions, estimator), contexts, wanted, actions)
+
+
+def moments_of(model: Conditional, contexts: Contexts, wanted: Integers, actions: int) -> tuple[Floats, Floats]:
+    """The reward's mean and standard deviation under a fitted model, each (wanted context, action)."""
     distinct, place = np.unique(wanted, return_inverse=True)
     step = max(BLOCK_ATOMS // (actions * model.atoms), 1)
     mean, deviation = np.empty((2, len(distinct), actions))

@@ -1,30 +1,93 @@
 """The policy that each site is scored by: a fixed one, or one that was learned without the site."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from ..._core.arrays import Array, Floats
+from ..._core.arrays import Array, Floats, Integers
 from ..._core.checks import percent
 from ..._core.errors import AccuracyWarning, CoverageWarning, InSampleWarning, warn
 from ..._core.progress import tracked
 from ..._data.contexts import Contexts
 from ..._data.frames import candidates
 from ..._data.log import LogData
+from ..._policies.everywhere import logging_model, on_pieces
 from ..._policies.given import is_logging, table_for
+from ..._policies.layers import Policy
+from ..._policies.rule import Rule
 from ..._policies.rule import constraint_attrs
 from ..._rewards.model import Rewards
 from ..._rewards.registry import rewards_of
 from ..._sets.kl import KLBall
 from ..cross_validation import Procedure, extended_table
-from .estimates import LocalPolicy
-from .populations import Populations
+from .populations import LocalPolicy, Population, Populations, SitePolicy
 from .sites import Sites
 
 # With more sites than this, a policy is learned without each of so many groups of them.
 MOST_FITS = 20
+
+
+def _difference(new: SitePolicy, old: SitePolicy, population: Population) -> LocalPolicy:
+    return population.policy(new) - population.policy(old)
+
+
+def _own_logging(population: Population) -> LocalPolicy:
+    return LocalPolicy(np.zeros(population.predicted.shape), 1)
+
+
+def _fixed(policy: Policy, population: Population) -> LocalPolicy:
+    return LocalPolicy(policy(population.local.contexts)[population.local.context])
+
+
+@dataclass(frozen=True, eq=False)
+class _Learned:
+    """By group of sites, the ``rules`` on these ``columns``, each with the contexts that it has seen."""
+
+    rules: dict[int, tuple[Rule, Contexts]]
+    groups: Integers
+    columns: list[str]
+    baseline: SitePolicy
+
+    def _held(self, population: Population) -> Iterator[tuple[Array, Rule, Contexts, Contexts]]:
+        """Each group's mask of local contexts, its rule with what that has seen, and the contexts in the mask."""
+        contexts = population.local.contexts.select(self.columns, "The log")
+        for group, (rule, seen) in self.rules.items():
+            if (held := self.groups[population.site] == group).any():
+                yield held, rule, seen, contexts.take(population.local.context[held])
+
+    def __call__(self, population: Population) -> LocalPolicy:
+        baseline = population.policy(self.baseline)
+        table = baseline.table + baseline.logging * population.smooth_logging
+        for held, rule, seen, contexts in self._held(population):
+            table[held], _ = extended_table(rule, seen, contexts, table[held])
+        return LocalPolicy(table)
+
+    def unseen(self, population: Population) -> tuple[float, str]:
+        """The sum over the sites of the share that their rule cannot decide, and one such context in words."""
+        found = [(0.0, "")]
+        for held, rule, seen, contexts in self._held(population):
+            if (unseen := rule.unseen(seen, contexts)).any():
+                found.append((population.share[held][unseen].sum(), contexts.describe(int(unseen.argmax()))))
+        return _merged_unseen(found)
+
+
+def _merged_unseen(found: list[tuple[float, str]]) -> tuple[float, str]:
+    shares, examples = zip(*found, strict=True)
+    return sum(shares), next(filter(None, examples), "")
+
+
+def _examples(contexts: Contexts) -> Contexts:
+    """Enough of the contexts to show every label and gap that they have."""
+    rows = [np.zeros(1, dtype=np.int64)]
+    for name, column in contexts.columns.items():
+        values = pd.Series(pd.isna(column) if name in contexts.numeric else column)
+        rows.append(np.flatnonzero(~values.duplicated()))
+    return contexts.take(np.unique(np.concatenate(rows)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +98,7 @@ class Scored:
     logging written out. ``has_policy`` is false for a period that has no earlier one to learn from.
     """
 
-    local: LocalPolicy
+    local: SitePolicy
     whole: LocalPolicy
     table: Floats
     has_policy: Array
@@ -43,7 +106,7 @@ class Scored:
 
     def __sub__(self, other: Self) -> "Scored":
         return Scored(
-            self.local - other.local,
+            partial(_difference, self.local, other.local),
             self.whole - other.whole,
             self.table - other.table,
             self.has_policy,
@@ -58,7 +121,7 @@ def refuse_in_sample(policy: Any, log: LogData) -> None:
     same_names = all(
         policy.attrs.get(f"{role}_column") == log.roles.single[role] for role in ("action", "reward")
     )
-    if not same_names or policy.attrs.get("rows") != round(log.rows.total_count):
+    if not same_names or policy.attrs.get("rows") != round(log.store.total_count):
         return
     remedy = f"Pass its class, {policy.attrs['policy_class']}, to have it learned without each site."
     model = policy.attrs.get("reward_model")
@@ -70,7 +133,7 @@ def refuse_in_sample(policy: Any, log: LogData) -> None:
             InSampleWarning,
         )
         return
-    found = log.sign * rewards_of(log.with_columns(columns)[0], model).worst(KLBall(0)).nominal_q
+    found = log.sign * rewards_of(log.with_columns(columns)[0].listed, model).worst(KLBall(0)).nominal_q
     stored = policy["nominal_q_value"].transpose("context", "action").values
     # The fit may have had other costs, which move all of an action's rewards alike.
     costs = found.shape == stored.shape and len(found) > 2 and np.ptp(found, axis=0).any()
@@ -88,9 +151,9 @@ def given_policy(policy: Any, populations: Populations, rewards: Rewards, what: 
         raise ValueError(f"{what} cannot be evaluated. {error}") from error
     everywhere = np.ones(len(populations.sites), dtype=bool)
     if is_logging(policy, rewards.layout.actions):
-        nothing = np.zeros((len(populations.site), populations.actions))
-        return Scored(LocalPolicy(nothing, 1), LocalPolicy(np.zeros(table.shape), 1), table, everywhere)
-    return Scored(LocalPolicy(table[populations.listed_context]), LocalPolicy(table), table, everywhere)
+        return Scored(_own_logging, LocalPolicy(np.zeros(table.shape), 1), table, everywhere)
+    function = on_pieces(populations.sites.whole, policy, table, partial(logging_model, rewards))
+    return Scored(partial(_fixed, function), LocalPolicy(table), table, everywhere)
 
 
 def _refuse_site_column(procedure: Procedure, sites: Sites) -> None:
@@ -112,29 +175,26 @@ def learned_policy(procedure: Procedure, populations: Populations, baseline: Sco
             "that its policy was learned from, and the bounds may be optimistic.",
             AccuracyWarning,
         )
-    to_beat = "logging" if baseline.local.logging else sites.blind_table(baseline.table)
+    to_beat = "logging" if baseline.whole.logging else sites.blind_table(baseline.table)
     procedure = procedure.against(to_beat, populations.rewards)
     (whole,), _ = procedure.learn(populations.rewards, warn=True)
-    fallback = baseline.local.table + baseline.local.logging * populations.smooth_logging
-    table = fallback.copy()
-    unseen = np.zeros(len(table), dtype=bool)
     groups = sites.groups(MOST_FITS)
+    rules = {}
     for group in tracked(range(sites.forward, groups.max() + 1), f"Learning without each {sites.noun}"):
-        held = groups[populations.site] == group
-        part = log.subset(sites.training(groups, group))
+        part = log.of_folds(sites.training(groups, group))
         name = sites.name(int(np.argmax(groups == group))) + (" and later periods" if sites.forward else "")
         (rule,), _ = procedure.learn_without(part, name)
-        contexts = log.contexts.take(populations.context[held])
-        table[held], unseen[held] = extended_table(rule, part.contexts, contexts, fallback[held])
-    if (share := float(populations.share @ unseen) / len(sites)) >= 0.01:
-        example = log.contexts.describe(int(populations.context[np.argmax(unseen)]))
+        rules[group] = rule, _examples(part.contexts)
+    learned = _Learned(rules, groups, sites.columns, baseline.local)
+    unseen, example = populations.sections.reduce(learned.unseen, _merged_unseen)
+    if (share := unseen / len(sites)) >= 0.01:
         warn(
             f"On average {percent(share)} of a {sites.noun} has a level that its policy never saw, such as "
             f"{example}, and follows the baseline. Let the policy look at fewer or coarser columns.",
             CoverageWarning,
         )
     final = whole.probabilities(log.contexts)[sites.blinded]
-    return Scored(LocalPolicy(table), LocalPolicy(final), final, groups >= sites.forward, is_learned=True)
+    return Scored(learned, LocalPolicy(final), final, groups >= sites.forward, is_learned=True)
 
 
 def learning_notes(sites: Sites, policy: Scored) -> list[str]:

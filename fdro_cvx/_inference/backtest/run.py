@@ -1,6 +1,7 @@
 """A backtest from end to end: score the sites, choose those that can be used, bound, and build the result."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,21 @@ from ..._core.errors import AccuracyWarning, CoverageWarning, recorded_warnings,
 from ..._core.progress import progress
 from ..._data.log import LogData
 from ..._factored import advantage_weights
+from ..._policies.everywhere import listed_rewards
 from ..._policies.given import policy_name
 from ..._policies.results import ResultBuilder
+from ..._rewards.model import Rewards
 from ..._rewards.registry import rewards_of
 from ..._sets.kl import KLBall
 from ..cross_validation import Procedure
 from ..intervals.confidence import warn_if_in_sample
-from ..intervals.estimator import reward_ends
-from .estimates import LocalPolicy, site_estimates
+from .estimates import site_estimates
 from .evidence import usable_sites, warn_of_thin_evidence
 from .new_site import MOST_TESTS, new_site_bounds
 from .next_period import LEAST_HISTORY, next_period_bounds
 from .noise import Noise
 from .policies import Scored, given_policy, learned_policy, learning_attrs, learning_notes, refuse_in_sample
-from .populations import Populations
+from .populations import LocalPolicy, Population, Populations, SitePolicy
 from .prediction import Bounds, Estimates
 from .radii import measured_context_radius, restating_radii
 from .sites import Sites
@@ -66,9 +68,9 @@ class _Figure:
     site_bound: Floats
 
 
-def _possible_range(log: LogData, policy: LocalPolicy) -> tuple[float, float]:
+def _possible_range(ends: Floats, policy: LocalPolicy) -> tuple[float, float]:
     """The least and the greatest mean that the log's rewards allow a policy or a difference, in any population."""
-    worst, best = reward_ends(log, 1)
+    worst, best = ends
     added = advantage_weights(policy.table, 1)
     given_up = advantage_weights(policy.table, -1)
     logging = policy.logging * np.array([worst.min(), best.max()])
@@ -76,10 +78,18 @@ def _possible_range(log: LogData, policy: LocalPolicy) -> tuple[float, float]:
     return float(lowest), float((added @ best - given_up @ worst).max() + logging.max())
 
 
+def _local_range(ends: Floats, policy: SitePolicy, population: Population) -> tuple[float, float]:
+    return _possible_range(ends, population.policy(policy))
+
+
+def _widest(ranges: list[tuple[float, float]]) -> tuple[float, float]:
+    return float(np.min(ranges)), float(np.max(ranges))
+
+
 def _bounds(sites: Sites, found: Estimates, kept: Integers, confidence: float, learned: bool) -> Bounds:
     """The bounds from the kept sites' estimates."""
     past = found.take(kept)
-    least = np.full(len(kept), (_LEAST_ERROR * (np.ptp(reward_ends(sites.log, 1)) or 1.0)) ** 2)
+    least = np.full(len(kept), (_LEAST_ERROR * (np.ptp(sites.reward_ends) or 1.0)) ** 2)
     if (np.maximum(past.variance, past.mean**2) < _LEAST_ERROR * least).all():
         # This is the gain of a policy that does just what the baseline does.
         is_tested = np.arange(len(kept)) >= LEAST_HISTORY * sites.forward
@@ -97,10 +107,10 @@ def _bounds(sites: Sites, found: Estimates, kept: Integers, confidence: float, l
 def _figure(noise: Noise, policy: Scored, kept: Integers, confidence: float) -> _Figure:
     """Estimate a policy or a difference at each site, and bound it within what the rewards allow."""
     sites = noise.sites
-    found = site_estimates(noise.populations, noise, policy.local)
+    found = site_estimates(noise, policy.local)
     bounds = _bounds(sites, found, kept, confidence, policy.is_learned)
-    possible = _possible_range(sites.log, policy.local)
-    lowest, highest = _possible_range(sites.log, policy.whole)
+    possible = noise.populations.sections.reduce(partial(_local_range, sites.reward_ends, policy.local), _widest)
+    lowest, highest = _possible_range(sites.reward_ends, policy.whole)
     return _Figure(
         float(np.clip(np.average(found.mean, weights=sites.mass * policy.has_policy), *possible)),
         float(np.clip(bounds.new, lowest, highest)),
@@ -143,18 +153,40 @@ def _add_figures(builder: ResultBuilder, figures: dict[str, _Figure], tested: Ar
     builder.add_direction()
 
 
+def _rewards(sites: Sites, reward_model: Any) -> tuple[Rewards, Rewards]:
+    """The rewards of the contexts that the sites' log lists, and of those of the blind log."""
+    rewards = listed_rewards(sites.modelled, reward_model)
+    if len(sites.columns) == len(sites.log.roles.context):
+        return rewards, rewards
+    # Without the column of sites, a sample's contexts may look few enough for the empirical model.
+    is_auto = isinstance(reward_model, str) and reward_model == "auto"
+    model = "fitted" if is_auto and not sites.store.lists_contexts else reward_model
+    return rewards, rewards_of(sites.blind, model)
+
+
+def _sample_attrs(populations: Populations, is_gathered: bool, attrs: dict[str, Any]) -> dict[str, Any]:
+    """The attributes, with a note on what rests on the store's sample, if anything does."""
+    sampled = ["the models, and what is learned or restated with them,"] * populations.has_models
+    sampled += ["context_radius"] * (not is_gathered)
+    if not sampled:
+        return attrs
+    verb = "rest" if populations.has_models else "rests"
+    what = f"The sites' figures are sums over all rows, but {' and '.join(sampled)} {verb}"
+    return populations.sites.store.sample_attrs(attrs, what)
+
+
 def backtest_result(
     sites: Sites, policy: Any, baseline: Any, reward_model: Any, confidence: float
 ) -> xr.Dataset:
     """Backtest a fixed ``policy``, or one that a `Procedure` learns."""
-    log = sites.log
+    log = sites.given
     with recorded_warnings() as warnings, progress("Backtesting"):
         refuse_in_sample(policy, log)
-        rewards = rewards_of(log, reward_model)
-        warn_if_in_sample([baseline], rewards, rewards.worst(KLBall(0)))
-        populations = Populations(
-            sites, rewards if sites.blind is log else rewards_of(sites.blind, reward_model)
-        )
+        rewards, blind_rewards = _rewards(sites, reward_model)
+        if isinstance(baseline, xr.Dataset):
+            known = listed_rewards(log, reward_model)
+            warn_if_in_sample([baseline], known, known.worst(KLBall(0)))
+        populations = Populations(sites, blind_rewards)
         old = given_policy(baseline, populations, rewards, "The baseline")
         if isinstance(policy, Procedure):
             new = learned_policy(policy, populations, old)
@@ -163,10 +195,12 @@ def backtest_result(
         contrasts = {"value": new, "advantage": new - old}
         local = {name: contrast.local for name, contrast in contrasts.items()}
         kept, notes = usable_sites(populations, local, new.has_policy)
-        thin_share = warn_of_thin_evidence(populations, local, kept, new.table, old.table)
+        thin_share = warn_of_thin_evidence(populations, contrasts, kept, new.table, old.table)
         noise = Noise(populations)
         figures = {name: _figure(noise, contrast, kept, confidence) for name, contrast in contrasts.items()}
-        context_radius, on_radius = measured_context_radius(sites, kept)
+        gathered = sites.whole.gathered(rewards=False)
+        people, _ = (gathered or sites.whole.sampled).with_columns(sites.columns)
+        context_radius, on_radius = measured_context_radius(sites, kept, people)
         bounds = {name: figure.bound for name, figure in figures.items()}
         radii = restating_radii(rewards, new.table, old.table, context_radius, bounds)
         _warn_of_empty_bounds(log, figures, radii)
@@ -195,8 +229,10 @@ def backtest_result(
     }
     if figures["value"].is_vacuous:
         attrs[VACUOUS_ATTR] = log.sign * figures["value"].bound
-    if notes:
+    if notes or "notes" in builder.attrs:
         attrs["notes"] = "\n".join([*log.notes, *notes])
+    attrs = _sample_attrs(populations, gathered is not None, attrs)
+    notes = [note for note in attrs.get("notes", "").splitlines() if note not in log.notes]
     result = builder.dataset(warnings, attrs, _LONG_NAMES)
     vacuous = {name: figure.is_vacuous for name, figure in figures.items()}
     return result.assign_attrs(in_words="\n".join([*backtest_in_words(result, sites.noun, vacuous), *notes]))

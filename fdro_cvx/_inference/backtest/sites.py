@@ -14,7 +14,7 @@ from ..._data.columns import MISSING, match
 from ..._data.log import Levels, LogData
 from ..._data.rows import kish_size
 from ..calibration.radii import levels_of_column, other_columns
-from ..folds import clusters_span_folds
+from ..folds import clusters_span_folds, modelled_log
 from ..intervals.estimator import reward_ends
 from .local import Coding, LocalContexts
 
@@ -58,9 +58,9 @@ def _site_sums(local: LocalContexts) -> list[Floats]:
 class Sites:
     """The levels of the column ``by``. With ``forward`` they are periods, and ``labels`` is in the order of time.
 
-    ``store`` has all rows, with their levels as folds, and ``local`` has the local contexts of each of its sections.
-    ``log`` lists the user's contexts, or a sample's if those are too many. ``blind`` is that log in those folds and with
-    only the other context ``columns``, and ``blinded`` is the number in it of each of the log's contexts.
+    ``whole`` is the ``given`` log with its levels as folds, and ``local`` has the local contexts of each section of its
+    ``store``. ``log`` lists the contexts of the ``modelled`` log, or its sample's. ``blind`` is that in those folds,
+    with only the other context ``columns``, and ``blinded`` is the number in it of each of the log's contexts.
     """
 
     def __init__(self, log: LogData, by: Any, forward: bool) -> None:
@@ -73,10 +73,10 @@ class Sites:
         self.columns = other_columns(log, by)
         self.given = log
         self.store = levels.log.store.compacted(propensities=True)
-        listed = levels.log.with_store(self.store).listed
-        # The user's own log is preferred, since its models may have been fitted already.
-        self.log = log if self.store.lists_contexts else listed
-        self.blind, self.blinded = listed.with_columns(self.columns)
+        self.whole = levels.log.with_store(self.store)
+        self.modelled = modelled_log(log, levels)
+        self.log = self.modelled.listed
+        self.blind, self.blinded = self.whole.listed.with_columns(self.columns)
         self.coding = Coding(np.argsort(order), log.sign, log.cost, self.log.cells.mass.sum())
         self.local = self.store.sections().map(partial(LocalContexts, self.coding))
         mass, squares = self.local.reduce(_site_sums, added)
@@ -135,4 +135,4 @@ class Sites:
     @cached_property
     def clusters_span_sites(self) -> bool:
         """Whether some cluster has rows at several sites."""
-        return clusters_span_folds(self.given.with_store(self.store))
+        return clusters_span_folds(self.whole)

@@ -1,6 +1,5 @@
 """The two radii of one observed shift, with their sampling errors."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,14 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from ..._core import limits
-from ..._core.arrays import Array, Floats, Integers
-from ..._core.checks import column_name, listed, percent, shown
+from ..._core.arrays import Array, Floats
+from ..._core.checks import column_name, listed, percent
 from ..._core.errors import CoverageWarning, warn
-from ..._data.columns import factorize
 from ..._data.contexts import Contexts
 from ..._data.frames import candidates, counted
-from ..._data.log import LogData
+from ..._data.log import Levels, LogData
 from ..._data.rows import Rows
 from ..._policies.given import policy_table
 from ..._rewards.logging_policy import estimate_logging_policy
@@ -35,17 +32,17 @@ def _part(rows: Rows, contexts: Contexts) -> tuple[Rows, Contexts]:
     return replace(rows, context=context), contexts.take(used)
 
 
-def levels_of_column(log: LogData, by: Any) -> tuple[Integers, Array]:
-    """Each row's level of a column of sites or periods, and the levels."""
+def levels_of_column(log: LogData, by: Any) -> Levels:
+    """The log in the levels of a column of sites or periods."""
     by = column_name(by, "by")
     if candidates([log.roles.single["action"], log.roles.single["reward"]], by):
         raise ValueError(f"by must name a site or a period, but {by!r} is the log's action or reward.")
-    code, levels = factorize(log.column(by), True)
-    if len(levels) < 2:
+    levels = log.by(by)
+    if len(levels.labels) < 2:
         raise ValueError(
-            f"Column {by!r} has only the level {listed(levels)}, so there is nothing to compare."
+            f"Column {by!r} has only the level {listed(levels.labels)}, so there is nothing to compare."
         )
-    return code, levels
+    return levels
 
 
 def other_columns(log: LogData, by: str) -> list[str]:
@@ -58,18 +55,6 @@ def level_against_rest(log: LogData, level: Array, name: str, quiet: bool = Fals
     """The rows in the mask ``level`` as the target of all the rest."""
     source = _part(log.rows.take(~level), log.contexts)
     return paired(*source, *_part(log.rows.take(level), log.contexts), name, quiet)
-
-
-def samples_by_level(log: LogData, by: Any) -> tuple[Array, Contexts, Iterator[Samples]]:
-    """The levels of a column, the other context columns, and each level as the target of all the rest."""
-    code, levels = levels_of_column(log, by)
-    remedy = "Group them into fewer sites or periods."
-    limits.refuse_above(limits.CALIBRATION_LEVELS, len(levels), f"levels of {by!r} to be compared", remedy)
-    blind, _ = log.with_columns(other_columns(log, by))
-    samples = (
-        level_against_rest(blind, code == place, f"{by}={shown(level)}") for place, level in enumerate(levels)
-    )
-    return levels, blind.contexts, samples
 
 
 def _standard_errors(samples: Samples, confidence: float) -> float:
@@ -139,24 +124,30 @@ def _rewards_are_covered(samples: Samples, log: LogData, shift: RewardShift, has
 
 
 def estimated_radii(
-    samples: Samples, log: LogData, policy: Any, confidence: float, has_rewards: bool
+    people: Samples, rewarded: Samples | None, log: LogData, policy: Any, confidence: float
 ) -> dict[str, Any]:
-    """The radii of one target against its source. Estimates are clipped at zero only after they have been averaged."""
-    z = _standard_errors(samples, confidence)
-    columns = column_shifts(samples)
+    """The radii of one target against its source. Estimates are clipped at zero only after they have been averaged.
+
+    The contexts are compared in ``people``, and any rewards in ``rewarded``, which may be the same rows.
+    """
+    z = _standard_errors(people, confidence)
+    columns = column_shifts(people)
     is_sound = not np.isnan(z)
-    estimates, method = context_shift(samples, columns)
+    estimates, method = context_shift(people, columns)
     found = {
         "context_radius": max(0.0, *(estimate.value for estimate in estimates)),
         "context_radius_upper": max(estimate.upper(z) for estimate in estimates) if is_sound else np.inf,
-        "unseen_share": samples.unseen_share,
+        "unseen_share": people.unseen_share,
         "context_radius_by_column": np.maximum([estimate.value for estimate in columns], 0.0),
         "context_method": method,
     }
-    if not has_rewards:
+    if rewarded is None:
         return found
-    shift = reward_shift(samples, _policy_on(samples, policy, log.actions), log.sign)
-    is_sound &= _rewards_are_covered(samples, log, shift, policy is not None)
+    if is_sound and rewarded is not people:
+        z = _standard_errors(rewarded, confidence)
+        is_sound = not np.isnan(z)
+    shift = reward_shift(rewarded, _policy_on(rewarded, policy, log.actions), log.sign)
+    is_sound &= _rewards_are_covered(rewarded, log, shift, policy is not None)
     bounded = [shift.whole, *(shift.by_action if policy is None else [])]
     return found | {
         "reward_radius": np.maximum(shift.whole.value, 0.0),

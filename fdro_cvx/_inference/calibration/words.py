@@ -41,7 +41,7 @@ def radii_in_words(variables: dict[str, Any], log: LogData, policy: Any, by_leve
 
     Without a policy, that is the one that wrote the log.
     """
-    rewards = rewards_of(log, "auto")
+    rewards = rewards_of(log.listed, "auto")
     table = rewards.logging_policy if policy is None else table_for(policy, rewards)
     nominal = _worst_mean(rewards, table, 0.0, 0.0)
     reward = rewards.layout.attrs["reward_column"]
