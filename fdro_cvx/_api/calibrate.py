@@ -9,8 +9,8 @@ from .._core.checks import number, shown
 from .._core.errors import recorded_warnings
 from .._core.progress import progress
 from .._core.results import result
-from .._inference.calibration.radii import estimated_radii, radius_variables
 from .._inference.calibration.comparisons import against_target, by_level
+from .._inference.calibration.radii import estimated_radii, radius_variables
 from .._inference.calibration.words import radii_in_words
 from .._policies.given import policy_name
 from .log import BanditLog, log_data

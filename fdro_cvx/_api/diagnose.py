@@ -93,7 +93,7 @@ def diagnose(
         builder.variables |= {
             "sample_size": (PAIR_DIMS, cells.size.copy()),
             "effective_sample_size": (PAIR_DIMS, cells.effective_size.copy()),
-            "saturation_radius": (PAIR_DIMS, saturation_radius(rewards)),
+            "saturation_radius": (PAIR_DIMS, saturation_radius(data, rewards)),
             "decision_share": (PAIR_DIMS, use),
             "informative_rows": (("action",), informative_rows(data)),
             "effective_rows": ((), effective_rows(data.store)),
@@ -106,6 +106,8 @@ def diagnose(
             builder.add("saturated_pair", saturated, PAIR_DIMS, over=REWARD_SWEEP)
             builder.add("saturated_share", (saturated * use).sum(axis=(1, 2)), over=REWARD_SWEEP)
     if rewards.pools_contexts:
-        builder.attrs = data.store.sample_attrs(builder.attrs, "The held-out fit, and the checks of overlap, rest")
+        builder.attrs = data.store.sample_attrs(
+            builder.attrs, "The held-out fit, and the checks of overlap, rest"
+        )
     found = builder.dataset(warnings, {})
     return found.assign_attrs(findings="\n".join(finding.text for finding in findings(found)))

@@ -43,3 +43,8 @@ class OnePiece(Pieces[T_co]):
 def added(results: Sequence[Sequence[Any]]) -> Any:
     """The merge for a function that returns a list of sums: add the lists entry by entry."""
     return [sum(entries) for entries in zip(*results, strict=True)]
+
+
+def joined(lists: list[list[U]]) -> list[U]:
+    """The merge that puts the pieces' lists end to end."""
+    return [item for each in lists for item in each]

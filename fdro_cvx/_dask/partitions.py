@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .._core.errors import AccuracyWarning, recorded_warnings, warn
+from .._core.pieces import joined
 from .cluster import require
 
 T = TypeVar("T")
@@ -84,11 +85,6 @@ def _call(function: Callable[..., T], piece: Any, *numbers: int) -> T | None:
 def _merged(merge: Callable[[list[T]], T], *results: T | None) -> T | None:
     held = [result for result in results if result is not None]
     return merge(held) if held else None
-
-
-def joined(lists: list[list[T]]) -> list[T]:
-    """The merge that puts the partitions' lists end to end."""
-    return [item for each in lists for item in each]
 
 
 def _alone(value: T) -> list[T]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .._core.arrays import Array, Batch, Floats, Integers
-from .._core.pieces import added
+from .._core.pieces import added, joined
 from .._data.codes import code_type
 from .._data.columns import factorize, kind, loses_digits
 from .._data.reading.text import Texts
@@ -20,7 +20,7 @@ from .._data.roles import QUANTITIES, Roles, role_floats
 from .._data.rows import Rows
 from .._data.store import MOST_OUTCOMES, Cells, effective_sizes
 from .._factored import empirical_rewards
-from .partitions import Partitions, joined
+from .partitions import Partitions
 from .summaries import Lookup
 
 # A regrouped partition holds about this many rows, or else one pair or one cluster.

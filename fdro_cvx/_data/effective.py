@@ -6,22 +6,22 @@ from functools import partial
 import numpy as np
 
 from .._core.arrays import Floats
-from .rows import kish_size
+from .._core.pieces import joined
 from .store import MemoryStore, Store
 
 Factor = Callable[[MemoryStore], Floats]
 
 
-def _sums(factor: Factor | None, piece: MemoryStore) -> Floats:
-    return piece.rows.weight_sums(1.0 if factor is None else factor(piece))
-
-
-def _merged(parts: list[Floats]) -> Floats:
-    largest, total, squares = np.transpose(parts)
-    scale = largest / (largest.max() or 1.0)
-    return np.array([largest.max(), total @ scale, squares @ scale**2])
+def _sums(factor: Factor | None, piece: MemoryStore) -> list[tuple[float, float]]:
+    """A piece's total weight, and its effective number of rows."""
+    weight = 1.0 if factor is None else factor(piece)
+    return [((piece.rows.mass * weight).sum(), piece.rows.effective_rows(weight))]
 
 
 def effective_rows(store: Store, factor: Factor | None = None) -> float:
     """`Rows.effective_rows` of all of a store's rows. ``factor`` gives that of each row of a piece."""
-    return float(kish_size(*store.pieces().reduce(partial(_sums, factor), _merged)[1:]))
+    total, size = np.transpose(store.pieces().reduce(partial(_sums, factor), joined))
+    if len(size) == 1 or not size.any():
+        return float(size[0])
+    share = total[size > 0] / total.sum()
+    return float(1 / (share**2 / size[size > 0]).sum())

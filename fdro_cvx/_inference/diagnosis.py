@@ -4,7 +4,6 @@ The figures say how many rows stand behind each pair, where a reward set saturat
 model predicts held-out rows. `findings` reads those figures, and says in a few sentences what is amiss.
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from .._core.pieces import added
 from .._data.effective import effective_rows
 from .._data.frames import counted
 from .._data.log import LogData
-from .._data.rows import Rows, in_folds, kish_size
+from .._data.rows import Rows
 from .._data.store import MemoryStore, constant
 from .._policies.layers import Policy
 from .._rewards.empirical import action_means
@@ -39,11 +38,35 @@ THIN_SHARE = 0.25
 _FEW_ROWS = 100
 
 
-def saturation_radius(rewards: Rewards) -> Floats:
+def _worst_by_pair(sign: float, piece: MemoryStore) -> Floats:
+    worst = np.full(piece.contexts.size * piece.actions, np.inf)
+    np.minimum.at(worst, piece.rows.pair(piece.actions), sign * piece.rows.reward)
+    return worst
+
+
+def _mass_at(sign: float, worst: Floats, piece: MemoryStore) -> list[Floats]:
+    pair = piece.rows.pair(piece.actions)
+    return [totals(pair, piece.rows.mass * (sign * piece.rows.reward == worst[pair]), len(worst))]
+
+
+def _chance_of_worst(log: LogData, rewards: Rewards) -> Floats:
+    """The chance of each pair's worst reward, under a model or among its own rows. NaN without an estimate."""
+    chance = np.full(rewards.layout.shape, np.nan)
+    if not rewards.pools_contexts:
+        pieces = log.store.pieces()
+        worst = pieces.reduce(partial(_worst_by_pair, log.sign), partial(np.min, axis=0))
+        (mass,) = pieces.reduce(partial(_mass_at, log.sign, worst), added)
+        return np.divide(mass.reshape(chance.shape), log.cells.mass, out=chance, where=log.cells.mass > 0)
+    for block in rewards.blocks(whole_support=False) if rewards.has_distribution else ():
+        batch = block.supports.batch
+        worst = batch.min(np.where(batch.nominal > 0, batch.values, np.inf))
+        chance.flat[block.pairs] = batch.mean((batch.values == batch.repeat(worst)).astype(float))
+    return chance
+
+
+def saturation_radius(log: LogData, rewards: Rewards) -> Floats:
     """−log P(the pair's worst reward): the KL radius from which Q is that reward. NaN without an estimate."""
-    if not rewards.has_distribution:
-        return np.full(rewards.layout.shape, np.nan)
-    chance = rewards.chance_of_worst()
+    chance = _chance_of_worst(log, rewards)
     return np.where(chance >= 1 - 1e-12, 0.0, -np.log(chance))
 
 
@@ -69,7 +92,10 @@ def informative_rows(log: LogData) -> Floats:
     """
     pieces = log.store.pieces()
     sample = log.store.sample
-    found = [pieces.reduce(_commonest, np.concatenate), *([] if sample is log.store else [_commonest(sample)])]
+    found = [
+        pieces.reduce(_commonest, np.concatenate),
+        *([] if sample is log.store else [_commonest(sample)]),
+    ]
     mass, counts = pieces.reduce(partial(_sums_by_reward, np.unique(np.concatenate(found))), added)
     return np.delete(counts, mass[:-1].argmax(), axis=0).sum(axis=0)
 
@@ -79,7 +105,9 @@ def _importance(policy: Policy, logging: Policy | Floats, piece: MemoryStore) ->
     rows = piece.rows
     logged = rows.propensity
     if logged is None:
-        logged = logging(piece.contexts)[rows.context, rows.action] if callable(logging) else logging[rows.action]
+        logged = (
+            logging(piece.contexts)[rows.context, rows.action] if callable(logging) else logging[rows.action]
+        )
     return policy(piece.contexts)[rows.context, rows.action] / logged
 
 

@@ -219,7 +219,9 @@ def predicted_moments(
     return moments_of(fit_conditional(train, contexts, actions, estimator), contexts, wanted, actions)
 
 
-def moments_of(model: Conditional, contexts: Contexts, wanted: Integers, actions: int) -> tuple[Floats, Floats]:
+def moments_of(
+    model: Conditional, contexts: Contexts, wanted: Integers, actions: int
+) -> tuple[Floats, Floats]:
     """The reward's mean and standard deviation under a fitted model, each (wanted context, action)."""
     distinct, place = np.unique(wanted, return_inverse=True)
     step = max(BLOCK_ATOMS // (actions * model.atoms), 1)

@@ -109,12 +109,16 @@ class Logging:
         blind = sites.blind
         elsewhere: LocalTable = partial(_frequencies_elsewhere, sites.blinded)
         if sites.is_continuous and isinstance(rewards, ModelledRewards):
-            chances = sites.store.extended(rewards.logging_policy[sites.blinded], lambda: rewards.logging_model)
+            chances = sites.store.extended(
+                rewards.logging_policy[sites.blinded], lambda: rewards.logging_model
+            )
             elsewhere = partial(_at_local, chances, sites.columns)
         own = {}
         if sites.is_continuous and "propensity" not in blind.roles.single:
             largest = np.argsort(-sites.effective_rows, kind="stable")[:_LOGGING_FITS]
-            for site in tracked(largest[sites.effective_rows[largest] >= _ROWS_FOR_LOGGING], "Logging by site"):
+            for site in tracked(
+                largest[sites.effective_rows[largest] >= _ROWS_FOR_LOGGING], "Logging by site"
+            ):
                 part = blind.store.sample.of_folds(sites.coding.site == site)
                 own[int(site)] = LoggingModel.fit(part.rows, part.contexts, part.actions)
         return cls(elsewhere, own, sites.columns)

@@ -272,7 +272,9 @@ class Noise:
 
     def estimates(self, mean: Floats, linear: Callable[[Population], Linear]) -> Estimates:
         """The estimates ``mean`` with their noise. ``linear`` gives their form in any section."""
-        sums = _TermSums(*self.populations.total(partial(_over_rows, partial(_term_sums, self.spread), linear)))
+        sums = _TermSums(
+            *self.populations.total(partial(_over_rows, partial(_term_sums, self.spread), linear))
+        )
         variance = self._of_rewards(sums) + sums.of_people
 
         # An action that has had no rare event yet still has the variance of half of one.

@@ -19,8 +19,7 @@ from ..._data.log import LogData
 from ..._policies.everywhere import logging_model, on_pieces
 from ..._policies.given import is_logging, table_for
 from ..._policies.layers import Policy
-from ..._policies.rule import Rule
-from ..._policies.rule import constraint_attrs
+from ..._policies.rule import Rule, constraint_attrs
 from ..._rewards.model import Rewards
 from ..._rewards.registry import rewards_of
 from ..._sets.kl import KLBall

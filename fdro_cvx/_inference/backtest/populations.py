@@ -198,7 +198,9 @@ class Populations:
         self.rewards = rewards
         logging = Logging.of(sites, rewards)
         self.has_models = rewards.pools_contexts or bool(logging.own)
-        modelled = sites.local.map(partial(_Modelled.of, reward_predictor(sites, rewards), logging), keep=True)
+        modelled = sites.local.map(
+            partial(_Modelled.of, reward_predictor(sites, rewards), logging), keep=True
+        )
         unlogged = (sites.blind.cells.mass == 0)[sites.blinded] if rewards.has_stand_ins else None
         self.known = _Known(sites.mass, sites.action_share, "propensity" in sites.log.roles.single, unlogged)
         self.sections = modelled.map(partial(Population, self.known))

@@ -109,7 +109,9 @@ def _figure(noise: Noise, policy: Scored, kept: Integers, confidence: float) -> 
     sites = noise.sites
     found = site_estimates(noise, policy.local)
     bounds = _bounds(sites, found, kept, confidence, policy.is_learned)
-    possible = noise.populations.sections.reduce(partial(_local_range, sites.reward_ends, policy.local), _widest)
+    possible = noise.populations.sections.reduce(
+        partial(_local_range, sites.reward_ends, policy.local), _widest
+    )
     lowest, highest = _possible_range(sites.reward_ends, policy.whole)
     return _Figure(
         float(np.clip(np.average(found.mean, weights=sites.mass * policy.has_policy), *possible)),

@@ -64,7 +64,9 @@ def against_target(log: LogData, target: Any) -> Comparisons:
     """A log against a second one, or against a frame of contexts."""
     has_rewards = isinstance(target, LogData)
     ours = _InMemory.of(log, has_rewards)
-    theirs = _InMemory.of(target, True, "In the target, the") if has_rewards else _InMemory(target, target, {})
+    theirs = (
+        _InMemory.of(target, True, "In the target, the") if has_rewards else _InMemory(target, target, {})
+    )
 
     def samples(source: LogData, other: Any, quiet: bool) -> Samples:
         return paired(source.rows, source.contexts, *target_of(source, other), "the target", quiet)
@@ -92,6 +94,8 @@ def by_level(log: LogData, by: Any) -> tuple[Array, Comparisons]:
         people = level_against_rest(rows.people, rows.people.rows.fold == place, name)
         if rows.is_one:
             return people, people
-        return people, _with_rows(level_against_rest(rows.rewarded, rows.rewarded.rows.fold == place, name, True))
+        return people, _with_rows(
+            level_against_rest(rows.rewarded, rows.rewarded.rows.fold == place, name, True)
+        )
 
     return labels, Comparisons(len(labels), map(samples, range(len(labels))), columns, rows.attrs)

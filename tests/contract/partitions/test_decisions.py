@@ -1,0 +1,107 @@
+"""Every check of a policy on every kind of partitioned log, against the same rows in memory."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import fdro_cvx as fd
+
+pytestmark = [
+    pytest.mark.usefixtures("small_limits"),
+    pytest.mark.filterwarnings("ignore::fdro_cvx.CoverageWarning", "ignore::fdro_cvx.AccuracyWarning"),
+]
+
+SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.02)}
+LOSS = {"higher_is_better": False, "action_cost": {"coupon": 0.2}}
+KINDS = {
+    "counted": ({"context": ["area"], "reward": "bought"}, "distinct rows"),
+    "paired": ({"context": ["area"], "reward": "spend"}, "3 distinct"),
+    "sampled": ({"context": ["area", "age"], "reward": "bought"}, "2 partitions"),
+}
+
+
+@pytest.fixture
+def both(sales, cut):
+    """A log of one kind in two partitions, one of which lacks a site, and the same in memory."""
+
+    def make(kind, rows=900, **options):
+        random = np.random.default_rng(4)
+        frame = sales(rows)
+        frame = frame.assign(
+            bought=frame.spend > 1,
+            site=np.append(random.integers(4, size=rows // 3), random.integers(5, size=rows - rows // 3)),
+            home=random.integers(300, size=rows),
+            chance=np.where(frame.offer == "none", 0.87, 0.065) * random.uniform(0.95, 1, rows),
+        )
+        columns, words = KINDS[kind]
+        logs = [
+            fd.BanditLog(each, action="offer", **columns | options) for each in (cut(frame, rows // 3), frame)
+        ]
+        assert words in repr(logs[0]) or "context" in options
+        return logs
+
+    return make
+
+
+def by_area(people):
+    return np.where(people.area == "city", "coupon", "none")
+
+
+def close(found, expected):
+    xr.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "policy", "how"),
+    [
+        ("counted", {}, fd.Table(), {"objective": "advantage", "baseline": "none"}),
+        ("paired", {"count": "n", "weight": "w", **LOSS}, fd.Tree(max_depth=1), {"forward": True}),
+        ("paired", {"cluster": "home", "propensity": "chance", "context": ["area", "site"]}, by_area, {}),
+    ],
+)
+def test_a_backtest_equals_that_in_memory(both, kind, options, policy, how):
+    found, expected = (fd.backtest(log, policy, by="site", **how) for log in both(kind, **options))
+    close(found, expected)
+    assert found.attrs == expected.attrs
+
+
+def test_a_backtest_on_continuous_contexts_equals_that_in_memory_if_its_models_see_every_row(
+    both, monkeypatch
+):
+    monkeypatch.setattr("fdro_cvx._dask.store._SECTION_PAIRS", 1000)
+    found, expected = (
+        fd.backtest(log, fd.Tree(max_depth=1), by="site") for log in both("sampled", 600, cluster="home")
+    )
+    close(found, expected)
+    assert "sums over all rows, but the models" in found.in_words
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("counted", {}), ("paired", {"reward": "bought", "weight": "w"})]
+)
+def test_radii_from_counts_equal_those_in_memory(both, kind, options):
+    found, expected = (fd.calibrate_radii(log, by="site") for log in both(kind, 2400, **options))
+    close(found, expected)
+    assert found.attrs == expected.attrs
+
+
+def test_continuous_rewards_are_calibrated_on_the_sample_and_their_contexts_on_all_rows(both, monkeypatch):
+    monkeypatch.setattr("fdro_cvx._core.limits.SAMPLED_ROWS", 500)
+    parts, whole = both("paired", 1500)
+    for how in ({"by": "site"}, {"target": both("paired", 1000)[0]}):
+        found, expected = (fd.calibrate_radii(log, **how) for log in (parts, whole))
+        close(found.context_radius_upper, expected.context_radius_upper)
+        assert f"The reward radii rest on a sample of {found.sampled_rows} of the 1,500" in found.notes
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("paired", {"weight": "w", **LOSS}), ("sampled", {"count": "n"})]
+)
+def test_a_diagnosis_counts_every_row(both, monkeypatch, kind, options):
+    monkeypatch.setattr("fdro_cvx._core.limits.SAMPLED_ROWS", 400)
+    found, expected = (fd.diagnose(log, by_area) for log in both(kind, **options))
+    names = ["informative_rows", "effective_rows", "policy_effective_rows"]
+    names += ["saturation_radius", "thin_share"] * (kind == "paired")
+    close(found[names], expected[names])
+    assert found.held_out_rmse == pytest.approx(expected.held_out_rmse.item(), rel=0.25)
+    assert ("sampled_rows" in found.attrs) == (kind == "sampled")
