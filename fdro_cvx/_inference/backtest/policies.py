@@ -16,10 +16,11 @@ from ..._core.progress import tracked
 from ..._data.contexts import Contexts
 from ..._data.frames import candidates
 from ..._data.log import LogData
+from ..._policies.constraints.base import constraint_attrs
 from ..._policies.everywhere import logging_model, on_pieces
 from ..._policies.given import is_logging, table_for
 from ..._policies.layers import Policy
-from ..._policies.rule import Rule, constraint_attrs
+from ..._policies.rule import Rule
 from ..._rewards.model import Rewards
 from ..._rewards.registry import rewards_of
 from ..._sets.kl import KLBall
@@ -176,7 +177,7 @@ def learned_policy(procedure: Procedure, populations: Populations, baseline: Sco
         )
     to_beat = "logging" if baseline.whole.logging else sites.blind_table(baseline.table)
     procedure = procedure.against(to_beat, populations.rewards)
-    (whole,), _ = procedure.learn(populations.rewards, warn=True)
+    (whole,), _ = procedure.learn(log, populations.rewards, warn=True)
     groups = sites.groups(MOST_FITS)
     rules = {}
     for group in tracked(range(sites.forward, groups.max() + 1), f"Learning without each {sites.noun}"):
