@@ -1,20 +1,23 @@
 """How far the population or the rewards must shift before a policy loses to the baseline."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from .._core.errors import recorded_warnings
-from .._factored import advantage_weights, context_advantages
-from .._inference.break_even import erasing_effect, erasing_shift
+from .._data.store import constant
+from .._factored import advantage_weights
+from .._inference.break_even import context_gains, erasing_effect, erasing_shift
 from .._inference.radius_words import break_even_in_words, parting_in_words
 from .._policies.baseline import check_baseline
 from .._policies.given import policy_name, table_for
+from .._policies.layers import Shift, layers_of
 from .._policies.results import REWARD_SWEEP, ResultBuilder
-from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_saturation, warn_of_thin_baseline, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
+from .._sets.kl import KLBall
 from .._worst_case.problem import swept_radii
 from .log import BanditLog, log_or_table
 
@@ -61,22 +64,24 @@ def break_even_radius(
     """
     sweep = swept_radii(check_set(reward_set, "reward_set"))
     with recorded_warnings() as warnings:
-        rewards = rewards_of(log_or_table(data), reward_model)
+        layers = layers_of(log_or_table(data), reward_model, Shift(KLBall(0), reward_set), with_effect=True)
+        rewards = layers.rewards
         nominal = rewards.layout.context_probability
         new = table_for(policy, rewards)
         old = table_for(check_baseline(baseline), rewards)
-        best = rewards.best(reward_set)
-        worst = rewards.worst(reward_set)
-        advantage = context_advantages(new, old, worst.q, best.q)
-        if np.isnan(advantage).any():
-            raise ValueError("The reward set has no certified point for a pair that is used. Loosen it.")
-        radii, populations = zip(*(erasing_shift(step, nominal) for step in advantage), strict=True)
+        pair = layers.as_function(policy, new), layers.as_function(baseline, old)
+        advantage = context_gains(constant(new), constant(old), layers.listed).values
+        gains = layers.population.map(partial(context_gains, *pair), keep=True)
+        erasures = [erasing_shift(gains, step) for step in range(len(advantage))]
+        radii = [erasure.radius for erasure in erasures]
+        populations = [each.population(step, nominal) for each, step in zip(erasures, advantage, strict=True)]
         population = populations[0] if np.isfinite(radii[0]) else nominal
-        parting = erasing_effect(rewards, new, old)
+        parting = erasing_effect(layers, *pair)
         warn_of_thin_pairs(rewards, advantage_weights(new - old, 1), population)
         warn_of_thin_baseline(rewards, advantage_weights(new - old, -1))
-        warn_of_saturation(rewards, worst, reward_set, new)
+        warn_of_saturation(rewards, layers.listed.worst, reward_set, new)
     builder = ResultBuilder(rewards.layout, "break-even radius", rewards.name, reward_set=reward_set)
+    builder.attrs |= layers.attrs
     builder.add("context_radius", radii, over=REWARD_SWEEP)
     builder.add("effect_radius", parting.radius)
     builder.add("context_advantage", advantage, ("context",), over=REWARD_SWEEP)

@@ -11,12 +11,11 @@ from .._core.errors import AccuracyWarning, recorded_warnings, warn
 from .._factored import advantage_weights
 from .._policies.baseline import check_baseline
 from .._policies.given import policy_attrs, policy_name, table_for
-from .._policies.layers import Shift
+from .._policies.layers import Shift, layers_of
 from .._policies.proof import Bracket, PolicyProof, prove_advantage, prove_policy
 from .._policies.results import BOTH_SWEEPS, CONTEXT_SWEEP, REWARD_SWEEP, ResultBuilder, advantage_sweeps
 from .._policies.stored_value import stored_value_mismatch
 from .._rewards.model import PAIR_DIMS, ProofMethod
-from .._rewards.registry import rewards_of
 from .._rewards.warnings import warn_of_no_overlap, warn_of_thin_baseline
 from .._sets.base import UncertaintySet
 from .._worst_case.problem import price_names
@@ -148,18 +147,21 @@ def certify_policy(
     tolerance = number(tolerance, "tolerance", least=0)
     prove = ProofMethod(method == "primal", solver, _LAYER_SHARE * tolerance)
     with recorded_warnings() as warnings:
-        rewards = rewards_of(log_or_table(data), reward_model)
+        layers = layers_of(log_or_table(data), reward_model, shift)
+        rewards = layers.rewards
         table = table_for(policy, rewards)
+        function = layers.as_function(policy, table)
         warn_of_no_overlap(rewards.overlap, rewards.layout, table)
-        proof = prove_policy(rewards, table, shift, prove)
+        proof = prove_policy(layers, function, prove)
         warn_of_gaps(proof.value.gap, tolerance, "policy values")
         warn_of_gaps(proof.pair_gap, tolerance, "reward distributions")
         builder = ResultBuilder.of_shift(rewards, shift, "primal and dual")
+        builder.attrs |= layers.attrs
         certified = proof.value.gap <= tolerance
         if baseline is not None:
             old = table_for(baseline, rewards)
             warn_of_thin_baseline(rewards, advantage_weights(table - old, -1))
-            advantage, means = prove_advantage(rewards, table, old, shift, prove)
+            advantage, means = prove_advantage(layers, function, layers.as_function(baseline, old), prove)
             warn_of_gaps(advantage.gap, tolerance, "advantages")
             certified &= (advantage.gap <= tolerance).all(axis=1, keepdims=True)
             _add_advantage(builder, advantage, means, shift)

@@ -107,7 +107,7 @@ def diagnose(
             builder.add("saturated_share", (saturated * use).sum(axis=(1, 2)), over=REWARD_SWEEP)
     if rewards.pools_contexts:
         builder.attrs = data.store.sample_attrs(
-            builder.attrs, "The held-out fit, and the checks of overlap, rest"
+            builder.attrs, "The held-out fit, and the shares of decisions, rest"
         )
     found = builder.dataset(warnings, {})
     return found.assign_attrs(findings="\n".join(finding.text for finding in findings(found)))

@@ -71,7 +71,11 @@ class Passes:
         return solve_kl_by_passes(self, np.broadcast_to(radius, self.shape))
 
     def prove(self, radius: Floats, tilt: "Tilt") -> tuple[Floats, Floats]:
-        """The mean under a feasible distribution, and a bound from below, by formulas that the solver does not use.
+        """The mean under a feasible distribution, and a bound from below."""
+        return self.checked(radius, tilt)[:2]
+
+    def checked(self, radius: Floats, tilt: "Tilt") -> tuple[Floats, Floats, Floats]:
+        """The two sides of `prove`, and the tilt's share of the distribution, by formulas that the solver does not use.
 
         The distribution is the tilt at the multiplier α, mixed with enough of the nominal to lie in
         the ball, as the divergence is convex. Any α gives the bound −α log Σ p0 exp(−v/α) − α δ.
@@ -84,12 +88,17 @@ class Passes:
             share = np.where(divergence > radius, radius / divergence, 1.0)
             primal = share * tilted / weight + (1 - share) * plain / total
             bound = np.select([radius == 0, alpha == 0], [plain / total, 0.0], -alpha * (log_sum + radius))
-        return tilt.low + primal, tilt.low + bound
+        return tilt.low + primal, tilt.low + bound, share
+
+
+def tilt_exponent(above: Floats, alpha: Floats) -> Floats:
+    """The x of the weight exp(−x) that a tilt gives to values so far ``above`` the least."""
+    return np.where(above > 0, np.minimum(above / alpha, 800.0), 0.0)
 
 
 def _proof_sums(piece: Batch, low: Floats, alpha: Floats) -> list[Floats]:
     above = piece.values - piece.repeat(low)
-    exponent = np.where(above > 0, np.minimum(above / piece.repeat(alpha), 800.0), 0.0)
+    exponent = tilt_exponent(above, piece.repeat(alpha))
     weight = piece.mass * np.exp(-exponent)
     terms = (
         piece.mass,

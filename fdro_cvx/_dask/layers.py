@@ -4,6 +4,7 @@ The model is fitted on a sample, and finds Q in every partition. A result lists 
 and each of its figures that has no ``context`` is that of the whole log.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import cycle
@@ -11,7 +12,6 @@ from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
-import xarray as xr
 
 from .._core.arrays import Batch, Floats, Integers
 from .._core.pieces import Pieces
@@ -20,7 +20,7 @@ from .._core.solution import Solution
 from .._data.log import LogData
 from .._data.store import MemoryStore
 from .._policies.constraints.feasible import Feasible
-from .._policies.given import is_logging, policy_table
+from .._policies.everywhere import as_function, logging_model
 from .._policies.layers import (
     ContextValues,
     Layers,
@@ -31,13 +31,15 @@ from .._policies.layers import (
     SolvedContexts,
     policy_values,
 )
-from .._policies.rule import PolicyClass, Rule, rule_of
+from .._policies.proof import Bracket, Term
+from .._policies.rule import PolicyClass, Rule
 from .._rewards.fitted import ModelledRewards
-from .._rewards.model import RewardLayer
+from .._rewards.model import RewardLayer, Rewards
 from .._rewards.registry import rewards_of
 from .ascent import gradient_ascent
 from .kl_passes import Passes
 from .partitions import Partitions
+from .proof import bracket_by_passes
 from .rows import PartitionedRows
 
 
@@ -61,6 +63,12 @@ def _one_cell(piece: ContextValues, version: int) -> tuple[Integers, Batch]:
     """A partition's contexts as atoms of the population, which is one cell, at one step of both sweeps."""
     values = piece.values.reshape(-1, len(piece.mass))
     return np.zeros(1, dtype=int), Batch.dense(values[version % len(values)], piece.mass)
+
+
+def kl_worst_mean_by_passes(atoms: Pieces[ContextValues], radius: float) -> Solution:
+    """`kl_worst_mean` of atoms that lie in partitions."""
+    tilt = Passes(cast(Partitions, atoms), _one_cell, (1, 1)).solve(np.array(radius))
+    return Solution(tilt.value[0], tilt.nominal_value[0], multiplier=tilt.multiplier[0])
 
 
 class PartitionedLayers(Layers):
@@ -94,17 +102,20 @@ class PartitionedLayers(Layers):
         )
 
     @cached_property
+    def _model(self) -> ModelledRewards:
+        """The model without its sample, which is all that travels to the workers."""
+        return self.rewards.on(self.layout.contexts.take(np.arange(1)), np.ones(1))
+
+    @cached_property
     def population(self) -> Pieces[SolvedContexts]:
-        # Only the model travels to the workers, and not its sample.
-        model = self.rewards.on(self.layout.contexts.take(np.arange(1)), np.ones(1))
-        return self._contexts.map(partial(_solved, model, self.shift, self.with_effect), keep=True)
+        return self._contexts.map(partial(_solved, self._model, self.shift, self.with_effect), keep=True)
+
+    def whole_bracket(self, listed: Bracket, terms_of: Callable[[Rewards], list[Term]]) -> Bracket:
+        with progress("Proving all partitions"):
+            return bracket_by_passes(listed, self._model, terms_of, self._contexts)
 
     def as_function(self, given: Any, table: Floats) -> Policy:
-        if is_logging(given, self.layout.actions):
-            return self.rewards.logging_model
-        if isinstance(given, xr.Dataset):
-            given = rule_of(given).trimmed(given)
-        return partial(policy_table, given, actions=self.layout.actions, logging=None)
+        return as_function(given, self.layout.actions, partial(logging_model, self.rewards))
 
     def worst_means(self, values: Pieces[ContextValues]) -> list[Solution]:
         for step in self.shift.context_steps:

@@ -15,11 +15,12 @@ from .._data.contexts import Contexts
 from .._data.frames import counted
 from .._data.rows import Rows, in_folds
 from .._data.store import EMPTY_PART, MODEL_RESTS, Cells, MemoryStore, Store, constant, merged_contexts
+from .._policies.everywhere import kl_worst_mean
 from .._policies.layers import Layers
 from .._rewards.empirical import EmpiricalRewards
 from .folds import in_random_folds
 from .gathering import gathered_rows
-from .layers import PartitionedLayers
+from .layers import PartitionedLayers, kl_worst_mean_by_passes
 from .partitions import Runs
 from .rewards import PartitionedRewards
 from .rows import Part, PartitionedRows, with_numbered_clusters
@@ -75,6 +76,9 @@ class _PartitionedStore:
     def compacted(self, *, propensities: bool = False) -> Self:
         # Merging would sort every partition on every pass, or keep a second copy of the log on the workers.
         return self
+
+    def adapted(self, build: Callable[..., T]) -> Callable[..., T]:
+        return cast(Callable[..., T], kl_worst_mean_by_passes) if build is kl_worst_mean else build
 
 
 def _piece(contexts: Contexts, actions: int, part: Part) -> MemoryStore | None:
@@ -180,7 +184,7 @@ class ListedStore(_PartitionedStore):
         # Where the rewards are few, the cells hold them all, and the model in memory serves.
         if build is EmpiricalRewards.of_log and self.cells.outcomes is None:
             return cast(Callable[..., T], partial(PartitionedRewards, self.partitioned))
-        return build
+        return super().adapted(build)
 
 
 def _runs(piece: MemoryStore) -> list[MemoryStore]:
@@ -250,4 +254,4 @@ class PopulationStore(_PartitionedStore):
             return cast(
                 Callable[..., T], partial(PartitionedLayers, self.partitioned, self.population.pieces)
             )
-        return build
+        return super().adapted(build)

@@ -244,7 +244,7 @@ class Store(Protocol):
 
         A higher layer asks this where its work needs more than a reduction, so that a store can
         answer with a subclass. The constructors that ask are ``EmpiricalRewards.of_log`` and
-        ``Layers.of_log``.
+        ``Layers.of_log``, and so does the function ``kl_worst_mean``.
         """
 
 

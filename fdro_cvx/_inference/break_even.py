@@ -1,47 +1,87 @@
 """The smallest shift that erases an advantage: of the population, or of the actions' rewards."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.arrays import Floats
+from .._core.pieces import Pieces, added
 from .._factored import advantage_weights, context_advantages, context_values
-from .._rewards.model import Rewards
+from .._policies.layers import ContextValues, Layers, Policy, Shift, SolvedContexts
 from .._sets.kl import KLBall
 
 # A KL ball of this radius lets all mass move to any atom whose probability is a positive float.
 SATURATING_RADIUS = 750.0
 
 
-def erasing_shift(advantage: Floats, nominal: Floats) -> tuple[float, Floats]:
-    """The least KL(p ‖ p0) with p·d ≤ 0, and that p.
+def context_gains(policy: Policy, baseline: Policy, piece: SolvedContexts) -> ContextValues:
+    """The least gain on the baseline in each context of a piece, as (reward step, context)."""
+    assert piece.effect is not None
+    worst, best = piece.effect
+    gains = context_advantages(policy(piece.contexts), baseline(piece.contexts), worst.q, best.q)
+    if np.isnan(gains).any():
+        raise ValueError("The reward set has no certified point for a pair that is used. Loosen it.")
+    return ContextValues(piece.mass, gains, [])
 
-    It is −log Σ p0 exp(−β d), at the β > 0 where Σ p0 d exp(−β d) = 0. Where no context loses, the
-    radius is infinite and p is NaN.
+
+class Erasure(NamedTuple):
+    """The least KL ``radius`` that erases a gain. Its population is p0 exp(−β d), at the gains d and this ``beta``."""
+
+    radius: float
+    beta: float
+
+    def population(self, gains: Floats, nominal: Floats) -> Floats:
+        """That population among some contexts, which is NaN if no radius erases the gain."""
+        above = np.maximum(gains - gains[nominal > 0].min(), 0.0)
+        tilted = nominal * np.exp(-self.beta * above)
+        return tilted / tilted.sum()
+
+
+def _ends(step: int, piece: ContextValues) -> Floats:
+    """The negated least gain and the greatest, so that a maximum merges both."""
+    gains = piece.values[step][piece.mass > 0]
+    return np.array([-gains.min(), gains.max()])
+
+
+def _tilted_sums(step: int, loss: float, beta: float, piece: ContextValues) -> list[float]:
+    """With d the gains in units of the largest ``loss``: Σ p0, Σ p0 (e^−βd − 1), Σ p0 e^−βd, and Σ p0 d e^−β(d + 1)."""
+    mass = piece.mass
+    d = np.where(mass > 0, piece.values[step] / loss, 0.0)
+    tilt = mass * np.exp(-beta * (d + 1))
+    with np.errstate(over="ignore"):
+        return [mass.sum(), mass @ np.expm1(-beta * d), mass @ np.exp(-beta * d), tilt @ d]
+
+
+def erasing_shift(gains: Pieces[ContextValues], step: int) -> Erasure:
+    """The least KL(p ‖ p0) with p·d ≤ 0, for the `context_gains` d at one reward step.
+
+    It is −log Σ p0 exp(−β d), at the β > 0 where Σ p0 d exp(−β d) = 0. Where no context loses, it is infinite.
     """
     from scipy.optimize import brentq
 
-    if nominal @ advantage <= 0:
-        return 0.0, nominal.copy()
-    if (least := advantage[nominal > 0].min()) >= 0:
-        return np.inf, np.full(len(nominal), np.nan)
-    d = np.where(nominal > 0, advantage / -least, 0.0)
+    loss, most = gains.reduce(partial(_ends, step), partial(np.max, axis=0))
+    if loss <= 0:
+        return Erasure(np.inf, np.nan) if most > 0 else Erasure(0.0, 0.0)
+
+    @cache
+    def means(beta: float) -> Floats:
+        mass, *sums = gains.reduce(partial(_tilted_sums, step, loss, beta), added)
+        return np.divide(sums, mass)
 
     def slope(beta: float) -> float:
-        return float(nominal @ (d * np.exp(-beta * (d + 1))))
+        return means(beta)[2]
 
-    high = 1.0 / d.max()
     if slope(0.0) <= 0:
-        return 0.0, nominal.copy()
+        return Erasure(0.0, 0.0)
+    high = loss / most
     while slope(high) > 0:
         high *= 2
     beta = brentq(slope, 0.0, high, xtol=1e-13 * high)
-    tilted = nominal * np.exp(-beta * d)
-    excess = nominal @ np.expm1(-beta * d)
-    radius = -np.log1p(excess) if excess > -0.5 else -np.log(tilted.sum())
-    return max(float(radius), 0.0), tilted / tilted.sum()
+    excess, total, _ = means(beta)
+    radius = -np.log1p(excess) if excess > -0.5 else -np.log(total)
+    return Erasure(max(float(radius), 0.0), beta / loss)
 
 
 def least_radius(margin: Callable[[float], float]) -> float:
@@ -80,22 +120,30 @@ class Parting(NamedTuple):
     given_up: tuple[float, float]
 
 
-def erasing_effect(rewards: Rewards, policy: Floats, baseline: Floats) -> Parting:
+def _effect_sums(policy: Policy, baseline: Policy, piece: SolvedContexts) -> list[Any]:
+    """The mass and the gain. Then, for the decisions that are added and given up, their mass and their rewards."""
+    assert piece.effect is not None
+    new = policy(piece.contexts)
+    old = baseline(piece.contexts)
+    worst, best = (layer.q[0] for layer in piece.effect)
+    sums = [piece.mass.sum(), piece.mass @ context_advantages(new, old, worst, best)]
+    for direction, q in ((1, worst), (-1, best)):
+        weights = advantage_weights(new - old, direction)
+        sums += [piece.mass @ weights.sum(axis=1), piece.mass @ context_values(weights, q)]
+    return sums
+
+
+def erasing_effect(layers: Layers, policy: Policy, baseline: Policy) -> Parting:
     """How far the actions' rewards must move apart to erase a policy's gain, with the population unchanged."""
-    layout = rewards.layout
 
-    def cases(radius: float) -> tuple[Floats, Floats]:
-        return rewards.worst(KLBall(radius)).q[0], rewards.best(KLBall(radius)).q[0]
+    @cache
+    def figures(radius: float) -> tuple[float, float, float]:
+        """The gain, and the mean rewards of the decisions that are added and of those that are given up."""
+        population = layers.under(Shift(KLBall(0), KLBall(radius))).population
+        mass, gain, *sides = population.reduce(partial(_effect_sums, policy, baseline), added)
+        means = (layers.layout.signed(sides[at + 1] / (sides[at] or np.nan)) for at in (0, 2))
+        return float(gain / mass), *means
 
-    def gain(radius: float) -> float:
-        return float(layout.context_probability @ context_advantages(policy, baseline, *cases(radius)))
-
-    def means(direction: int, tables: tuple[Floats, Floats]) -> tuple[float, float]:
-        weights = advantage_weights(policy - baseline, direction)
-        share = layout.context_probability @ weights.sum(axis=1) or np.nan
-        before, after = (layout.context_probability @ context_values(weights, q) / share for q in tables)
-        return layout.signed(before), layout.signed(after)
-
-    radius = least_radius(gain)
-    worst, best = zip(cases(0.0), cases(min(radius, SATURATING_RADIUS)), strict=True)
-    return Parting(radius, means(1, worst), means(-1, best))
+    radius = least_radius(lambda radius: figures(radius)[0])
+    _, *sides = zip(figures(0.0), figures(min(radius, SATURATING_RADIUS)), strict=True)
+    return Parting(radius, *sides)

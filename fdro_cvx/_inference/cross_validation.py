@@ -5,113 +5,45 @@ Start with `held_out_result`, which splits the log into `Folds` and runs a learn
 
 import json
 from copy import copy
-from dataclasses import dataclass, replace
 from itertools import product, zip_longest
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from .._core import limits
-from .._core.arrays import Array, Floats, Integers, totals
-from .._core.checks import column_name, listed, percent, shown, whole_number
+from .._core.arrays import Array, Floats
+from .._core.checks import whole_number
 from .._core.descriptions import POLICIES_ATTR, NamedPolicy
-from .._core.errors import AccuracyWarning, CoverageWarning, recorded_warnings, warn
+from .._core.errors import AccuracyWarning, CoverageWarning, recorded_warnings
 from .._core.progress import progress
-from .._data.codes import numbered
 from .._data.contexts import Contexts
 from .._data.log import LogData
-from .._data.rows import Rows, in_folds
 from .._factored import advantage_weights, context_values
 from .._policies.baseline import check_baseline, check_objective, named_baselines
 from .._policies.constraints.base import Setting, check_constraints, constraint_attrs
 from .._policies.constraints.feasible import Feasible
+from .._policies.everywhere import listed_rewards
 from .._policies.given import policy_name, table_for
 from .._policies.layers import Layers, Shift
 from .._policies.results import ALL_SWEEPS, ResultBuilder
 from .._policies.rule import Rule, check_policy_class, rule_of
 from .._rewards.model import PAIR_DIMS, Rewards
-from .._rewards.registry import rewards_of, unchecked_rewards
+from .._rewards.registry import unchecked_rewards
 from .._rewards.warnings import warn_of_no_overlap, warn_of_saturation, warn_of_thin_baseline
 from .._sets.kl import KLBall
 from .._worst_case.problem import NO_SHIFT, SetAtRadius
+from .folds import (
+    folds_by_column,
+    levels_as_folds,
+    modelled_log,
+    random_folds,
+    refuse_many_folds,
+    warn_of_absent_actions,
+    warn_of_unseen_levels,
+)
 from .intervals.confidence import Intervals, gain_intervals, given_contrast, inference_for
 from .intervals.estimator import Contrast, Estimate, Estimator
 from .leaves import leaf_figures, stability
-
-
-@dataclass(frozen=True, eq=False)
-class Folds:
-    """A log's merged ``rows`` in folds, with each fold's label for a result and its name for a message."""
-
-    log: LogData
-    rows: Rows
-    labels: Array
-    names: list[str]
-
-    @property
-    def fold(self) -> Integers:
-        """The fold of each row."""
-        assert self.rows.fold is not None
-        return self.rows.fold
-
-    def without(self, fold: int) -> LogData:
-        """The log of all the other folds."""
-        return self.log.subset(self.rows.without_fold(fold))
-
-    def sizes(self) -> Floats:
-        """The number of rows in each fold."""
-        return totals(self.fold, self.rows.count)
-
-
-def _refuse_many(log: LogData, folds: int, remedy: str) -> None:
-    limits.refuse_above(limits.FOLDS, folds, "folds", remedy)
-    limits.refuse_above(limits.CELLS, folds * log.cells.mass.size, "pairs over all folds", remedy)
-
-
-def random_folds(log: LogData, folds: int, seed: int) -> Folds:
-    """Split the log into random folds, in which clusters stay whole and small pairs are divided evenly."""
-    _refuse_many(log, folds, "Use fewer folds.")
-    if (units := log.rows.units) < folds:
-        raise ValueError(f"{folds} folds need at least as many {log.unit_name}, but the log has {units}.")
-    rows = in_folds(log.rows, folds, np.random.default_rng(seed), stratified=True)
-    return Folds(log, rows, np.arange(folds), [f"fold {fold}" for fold in range(folds)])
-
-
-def folds_by_column(log: LogData, by: Any) -> Folds:
-    """One fold for each level of a column."""
-    by = column_name(by, "by")
-    fold, levels = pd.factorize(log.column(by), sort=True, use_na_sentinel=False)
-    if len(levels) < 2:
-        raise ValueError(f"Column {by!r} has a single level, so leaving it out leaves no rows to learn from.")
-    _refuse_many(log, len(levels), f"Each level of {by!r} is one. Group them, or use folds= with cluster=.")
-    cluster = log.rows.cluster
-    if cluster is not None and len(numbered(cluster, fold)[1]) > log.rows.units:
-        warn(
-            f"Some clusters span several levels of {by!r}, so held-out rows are not independent of the rows "
-            "that their policy was learned from, and the held-out value may be optimistic.",
-            AccuracyWarning,
-        )
-    labels = np.asarray(levels)
-    return Folds(
-        log, replace(log.rows, fold=fold).merged(), labels, [f"{by}={shown(label)}" for label in labels]
-    )
-
-
-def warn_of_absent_actions(folds: Folds) -> None:
-    """Name the folds that lack an action, and those that hold all of one."""
-    held = np.zeros((len(folds.names), len(folds.log.actions)), dtype=bool)
-    held[folds.fold, folds.rows.action] = True
-    problems = {
-        "{} holds every row of {}, so its policy was learned without them": held & (held.sum(axis=0) == 1),
-        "{} has no row of {}, so the other folds' rows stand in for them there": ~held,
-    }
-    for text, found in problems.items():
-        if len(odd := np.flatnonzero(found.any(axis=1))):
-            first = text.format(folds.names[odd[0]], f"the action {listed(folds.log.actions[found[odd[0]]])}")
-            more = f" The like holds for {len(odd) - 1} more of the folds." if len(odd) > 1 else ""
-            warn(f"In cross-validation, {first}.{more}", CoverageWarning)
 
 
 def extended_table(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
@@ -124,19 +56,6 @@ def extended_table(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Flo
     if len(known := np.flatnonzero(~unseen)):
         table[known] = rule.probabilities(contexts.take(known))
     return table, unseen
-
-
-def warn_of_unseen_levels(folds: Folds, unseen: Array) -> None:
-    """Say how many held-out rows met a policy with no rule for them. ``unseen`` is (fold, context)."""
-    if (rows := unseen[folds.fold, folds.rows.context]).any():
-        share = percent(np.average(rows, weights=folds.rows.mass))
-        example = folds.log.contexts.describe(int(folds.rows.context[np.argmax(rows)]))
-        warn(
-            f"In cross-validation, {share} of the held-out rows have a level that their "
-            f"fold's policy never saw, such as {example}, and they follow the baseline. Let the policy look at "
-            "fewer or coarser columns.",
-            CoverageWarning,
-        )
 
 
 class Procedure:
@@ -256,8 +175,17 @@ def held_out_result(
         shift = Shift(KLBall(context_radius), shift.reward_set, effect_set)
     seed = procedure.seed
     with recorded_warnings() as warnings, progress("Cross-validating"):
-        split = random_folds(log, folds, seed) if by is None else folds_by_column(log, by)
-        rewards = rewards_of(log, procedure.reward_model)
+        if by is None:
+            refuse_many_folds(log, folds)
+            rewards = listed_rewards(log, procedure.reward_model)
+            inference = inference_for(rewards, log)
+            split = random_folds(inference.scored, folds, seed)
+        else:
+            levels = levels_as_folds(log, by)
+            log = modelled_log(log, levels)
+            rewards = listed_rewards(log, procedure.reward_model)
+            inference = inference_for(rewards, levels.log)
+            split = folds_by_column(inference.scored, by, levels.labels)
         contexts = rewards.layout.contexts
         named = named_baselines(baseline, log.actions)
         baselines = named or {policy_name(baseline): baseline}
@@ -266,18 +194,17 @@ def held_out_result(
         procedure = procedure.against(baselines[first], rewards)
         intervals = Intervals(log, rewards, shift, confidence)
         if fit is None:
-            whole, in_sample = procedure.learn(log, rewards, warn=True)
+            whole, in_sample = procedure.learn(log.listed, rewards, warn=True)
         else:
             whole, in_sample = [rule_of(fit)], _in_sample_values(fit, rewards)
         warn_of_absent_actions(split)
-        inference = inference_for(rewards, log)
         fits = []
         models = []
         for fold, name in enumerate(split.names):
             part = split.without(fold)
             fits.append((part.contexts, *procedure.learn_without(part, name)))
             models.append(inference.nuisance_model(part))
-        estimator = inference.held_out_estimator(split.rows, models)
+        estimator = inference.held_out_estimator(split.log.store, models)
         steps = []
         for number, (context_set, inner) in enumerate(product(shift.context_steps, shift.inner_steps)):
             carried = [
@@ -308,6 +235,7 @@ def held_out_result(
             )
             steps.append(figures | leaf_figures(whole[number], status_quo, estimator, intervals))
     builder = ResultBuilder.of_shift(rewards, shift)
+    builder.attrs = inference.sample_attrs(builder.attrs, "The folds, and so all held-out figures, rest")
     if named:
         builder.coords["baseline"] = list(named)
     _add_figures(builder, steps, confidence is not None)

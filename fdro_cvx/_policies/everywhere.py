@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from .._core.arrays import Array, Floats
+from .._core.arrays import Array, Batch, Floats
+from .._core.pieces import Pieces
+from .._core.solution import Solution
 from .._data.log import LogData
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import Rewards
 from .._sets.kl import KLBall
 from .given import is_logging, policy_table
-from .layers import Layers, Policy, Shift, layers_of
+from .layers import ContextValues, Layers, Policy, Shift, layers_of
 from .rule import rule_of
 
 
@@ -24,6 +28,17 @@ def unshifted_layers(log: LogData, reward_model: Any) -> Layers:
 def listed_rewards(log: LogData, reward_model: Any) -> Rewards:
     """The rewards of the contexts that a log lists. If those are a sample's, the model must serve all others too."""
     return unshifted_layers(log, reward_model).rewards
+
+
+def _solved(radius: float, atoms: ContextValues) -> Solution:
+    from .._dual.kl import solve_kl
+
+    return solve_kl(Batch.dense(atoms.values.ravel(), atoms.mass), np.array([radius]), distribution=False)
+
+
+def kl_worst_mean(atoms: Pieces[ContextValues], radius: float) -> Solution:
+    """The worst mean within a KL ball of one distribution. A store whose pieces are several adapts this."""
+    return atoms.reduce(partial(_solved, radius), itemgetter(0))
 
 
 def logging_model(rewards: Rewards) -> Policy:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import cycle, product
 from operator import itemgetter
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
@@ -25,6 +25,7 @@ from .._core.progress import tracked
 from .._core.solution import Solution
 from .._data.contexts import Contexts
 from .._data.log import LogData
+from .._data.store import constant
 from .._factored import context_advantages, context_values, robust_value
 from .._rewards.layout import Layout
 from .._rewards.model import RewardLayer, Rewards
@@ -37,6 +38,9 @@ from .constraints.base import Amounts
 from .constraints.feasible import Feasible
 from .objective import RobustObjective, context_steps
 from .rule import PolicyClass, Rule
+
+if TYPE_CHECKING:
+    from .proof import Bracket, Term
 
 # A policy as a function from the contexts of a piece of the population to its (context, action) table.
 Policy = Callable[[Contexts], Floats]
@@ -211,11 +215,6 @@ def _savings(policies: list[Policy], amounts: Amounts, shift: Shift, piece: Solv
     return _stacked(piece, steps, values, [piece.mass @ each[0] for each in values])
 
 
-def _constant(table: Floats) -> Policy:
-    """The policy that has this table on the listed contexts, and is applied to no others."""
-    return lambda contexts: table
-
-
 def _advantages(
     policies: list[Policy], baseline: Policy, shift: Shift, piece: SolvedContexts
 ) -> ContextValues:
@@ -295,7 +294,7 @@ class Layers:
 
     def as_function(self, given: Any, table: Floats) -> Policy:
         """A policy for every piece of the population, from what the user gave and its table on the listed contexts."""
-        return _constant(table)
+        return constant(table)
 
     def _solve_listed(self, piece: ContextValues, distribution: bool = True) -> list[Solution]:
         values = np.broadcast_to(piece.values, (len(self.shift.context_steps), *piece.values.shape[1:]))
@@ -314,7 +313,7 @@ class Layers:
         layout = self.layout
         layer = self.listed.worst
         tables = np.array([policy(layout.contexts) for policy in policies])
-        values = policy_values([_constant(table) for table in tables], self.shift, self.listed)
+        values = policy_values([constant(table) for table in tables], self.shift, self.listed)
         worst = self._solve_listed(values)
         means = Means.of(OnePiece(values), worst)
         tables = tables.reshape(len(values.values), -1, *layout.shape)
@@ -360,6 +359,10 @@ class Layers:
         layers.shift = copy(self.shift)
         layers.shift.context_steps = steps * (len(self.shift.context_steps) // len(steps))
         return 0.0 - np.array([step.value for step in layers.worst_means(savings)])
+
+    def whole_bracket(self, listed: "Bracket", terms_of: Callable[[Rewards], list["Term"]]) -> "Bracket":
+        """The proof for the whole population, from that for the ``listed`` contexts and what proves any rewards."""
+        return listed
 
     def objectives(self, baseline: Floats | None = None) -> list[RobustObjective]:
         """The guarantee on the listed contexts at each step, or the advantage over a ``baseline``'s table.

@@ -5,6 +5,8 @@ case is no better. From below, the context layer's bound is taken on the reward 
 """
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -14,11 +16,11 @@ from .._core.progress import tracked
 from .._core.solution import PriceKey, Solution
 from .._factored import advantage_weights, context_values, policy_change
 from .._rewards.layout import Layout
-from .._rewards.model import ProofMethod, RewardProof, Rewards, scatter
+from .._rewards.model import Keep, ProofMethod, RewardProof, Rewards, scatter
 from .._sets.support import Supports
 from .._worst_case.certificate import Certificate
 from .._worst_case.verdict import relative_gap
-from .layers import Shift
+from .layers import Layers, Policy, Shift
 
 
 class PairWitnesses:
@@ -83,34 +85,61 @@ class Bracket:
     context_radii: list[float] | None
 
 
-def _bracket(
-    layout: Layout, terms: list[tuple[Floats, RewardProof]], shift: Shift, prove: ProofMethod
-) -> Bracket:
-    """Prove the worst mean of Σ weight × Q, summed over ``terms`` of (context, action) weights and proved pairs."""
+# The (context, action) weights of one side of the reward layer, and the proof of its pairs.
+Term = tuple[Floats, RewardProof]
 
-    def summed(name: str) -> Floats:
-        """The weighted sum of one of the pairs' tables in each context."""
-        return np.sum([context_values(weights, getattr(pairs, name)) for weights, pairs in terms], axis=0)
 
-    lower_bounds = layout.population.with_rows(summed("dual"))
-    problems = [step.on(lower_bounds) for step in shift.context_steps]
+@dataclass(frozen=True, eq=False)
+class ProvedContexts:
+    """Σ weight × Q in each context, from both sides, with the ``distance`` between those, as (reward step, context).
+
+    By reward step, ``violation`` and ``proved`` cover the pairs that count. ``ends`` is the least and the
+    greatest reward of each term.
+    """
+
+    primal: Floats
+    dual: Floats
+    distance: Floats
+    violation: Floats
+    proved: Array
+    ends: Floats
+
+    @classmethod
+    def of(cls, terms: list[Term]) -> Self:
+        """The sum of some terms."""
+        primal, dual, distance = (
+            np.sum([context_values(weights, getattr(pairs, name)) for weights, pairs in terms], axis=0)
+            for name in ("primal", "dual", "distance")
+        )
+        violation = np.zeros(len(primal))
+        proved = np.ones(len(primal), dtype=bool)
+        for weights, pairs in terms:
+            counts = np.broadcast_to(weights > 0, pairs.primal.shape)
+            violation = np.maximum(violation, np.max(pairs.violation, axis=(1, 2), where=counts, initial=0))
+            proved &= np.all(pairs.proved > 0, axis=(1, 2), where=counts)
+        ends = np.array([[pairs.low.min(), pairs.high.max()] for _, pairs in terms])
+        return cls(primal, dual, distance, violation, proved, ends)
+
+    @property
+    def span(self) -> Floats:
+        """The range of the rewards, against which a gap is measured."""
+        return np.asarray((self.ends[:, 1] - self.ends[:, 0]).max())
+
+
+def _bracket(layout: Layout, terms: list[Term], shift: Shift, prove: ProofMethod) -> Bracket:
+    """Prove the worst mean over a layout's contexts of the sum of the ``terms``."""
+    summed = ProvedContexts.of(terms)
+    problems = [step.on(layout.population.with_rows(summed.dual)) for step in shift.context_steps]
     contexts = [prove(problem) for problem in tracked(problems, "Context radii")]
     sides = [certificate.sides for certificate in contexts]
     population = np.array([step.probability for step in sides]).reshape(len(sides), -1, layout.shape[0])
-    distance = (population * summed("distance")).sum(axis=-1) + [step.distance for step in sides]
-    violation = np.array([step.violation for step in sides])
-    proved = np.array([certificate.proved for certificate in contexts])
-    for weights, pairs in terms:
-        counts = np.broadcast_to(weights > 0, pairs.primal.shape)
-        violation = np.maximum(violation, np.max(pairs.violation, axis=(1, 2), where=counts, initial=0))
-        proved = proved & np.all(pairs.proved > 0, axis=(1, 2), where=counts)
-    span = max(pairs.high.max() - pairs.low.min() for _, pairs in terms)
+    distance = (population * summed.distance).sum(axis=-1) + [step.distance for step in sides]
     return Bracket(
-        primal=(population * summed("primal")).sum(axis=-1),
+        primal=(population * summed.primal).sum(axis=-1),
         dual=np.array([step.bound for step in sides]),
-        gap=relative_gap(distance, np.asarray(span)),
-        violation=violation,
-        proved=proved,
+        gap=relative_gap(distance, summed.span),
+        violation=np.maximum([step.violation for step in sides], summed.violation),
+        proved=np.array([certificate.proved for certificate in contexts]) & summed.proved,
         contexts=contexts,
         context_radii=[each.ball_radius[0] for each in problems if each.ball_radius is not None] or None,
     )
@@ -126,26 +155,43 @@ class PolicyProof:
     witnesses: PairWitnesses
 
 
-def prove_policy(rewards: Rewards, policy: Floats, shift: Shift, prove: ProofMethod) -> PolicyProof:
-    """Prove the worst-case value of a (context, action) table at every step of the sweeps."""
-    limits.refuse_large_sweep(shift.steps, rewards.layout.shape[0], "contexts")
+def _value_terms(
+    policy: Policy, shift: Shift, prove: ProofMethod, rewards: Rewards, keep: Keep | None = None
+) -> list[Term]:
+    return [(policy(rewards.layout.contexts), rewards.proof(shift.reward_set, prove, keep))]
+
+
+def _advantage_terms(
+    policy: Policy, baseline: Policy, shift: Shift, prove: ProofMethod, rewards: Rewards
+) -> list[Term]:
+    change = policy_change(policy(rewards.layout.contexts), baseline(rewards.layout.contexts))
+    negated = rewards.proof(shift.effect_set, prove, direction=-1)
+    worst = rewards.proof(shift.effect_set, prove)
+    return [(advantage_weights(change, 1), worst), (advantage_weights(change, -1), negated)]
+
+
+def prove_policy(layers: Layers, policy: Policy, prove: ProofMethod) -> PolicyProof:
+    """Prove a policy's worst-case value at every step of the sweeps. The pairs are those of the listed contexts."""
+    rewards = layers.rewards
+    shift = layers.shift
     witnesses = PairWitnesses(rewards.layout, len(rewards.steps(shift.reward_set)))
-    pairs = rewards.proof(shift.reward_set, prove, witnesses.keep)
-    value = _bracket(rewards.layout, [(policy, pairs)], shift, prove)
+    terms_of = partial(_value_terms, policy, shift, prove)
+    terms = terms_of(rewards, witnesses.keep)
+    value = layers.whole_bracket(_bracket(rewards.layout, terms, shift, prove), terms_of)
+    ((_, pairs),) = terms
     return PolicyProof(value, pairs, relative_gap(pairs.distance, pairs.high - pairs.low), witnesses)
 
 
 def prove_advantage(
-    rewards: Rewards, policy: Floats, baseline: Floats, shift: Shift, prove: ProofMethod
+    layers: Layers, policy: Policy, baseline: Policy, prove: ProofMethod
 ) -> tuple[Bracket, Floats]:
     """Prove the worst-case advantage at every step of the context set and the effect set.
 
     Also returns the mean rewards that attain it, as (effect step, context, action): low where the policy
     adds an action, high where it gives one up, and NaN where it changes nothing.
     """
-    change = policy_change(policy, baseline)
-    negated = rewards.proof(shift.effect_set, prove, direction=-1)
-    worst = rewards.proof(shift.effect_set, prove)
-    terms = [(advantage_weights(change, 1), worst), (advantage_weights(change, -1), negated)]
-    means = np.select([change > 0, change < 0], [worst.primal, -negated.primal], np.nan)
-    return _bracket(rewards.layout, terms, shift, prove), means
+    terms_of = partial(_advantage_terms, policy, baseline, layers.shift, prove)
+    terms = terms_of(layers.rewards)
+    (more, worst), (less, negated) = terms
+    means = np.select([more > 0, less > 0], [worst.primal, -negated.primal], np.nan)
+    return layers.whole_bracket(_bracket(layers.layout, terms, layers.shift, prove), terms_of), means

@@ -11,12 +11,15 @@ from .._api.log import BanditLog, log_data
 from .._core.arrays import Floats
 from .._core.checks import whole_number
 from .._core.errors import recorded_warnings
+from .._data.log import LogData
 from .._factored import robust_value
 from .._policies.constraints.base import Amounts, Setting, check_constraints
 from .._policies.constraints.feasible import Feasible
 from .._policies.constraints.figures import LimitFigures
 from .._policies.constraints.sweep import over_limits
+from .._policies.everywhere import as_function
 from .._policies.given import is_logging, policy_attrs, policy_table
+from .._policies.layers import Policy
 from .._policies.objective import context_steps
 from .._policies.results import ResultBuilder
 from .._policies.rule import PolicyClass, check_policy_class, fit_attrs
@@ -26,18 +29,55 @@ from .._rewards.overlap import overlap_of
 from .._rewards.registry import chosen_model
 from .._rewards.warnings import warn_of_no_overlap
 from .._sets.base import UncertaintySet
-from ._method import BaselineObjective, Method, Sample, check_method, logging_policy
+from ._method import BaselineObjective, Method, Sample, check_method, logging_policy, models_logging
 
 _DEFAULT_CLASS = Softmax()
 
 
-def _builder(method: Method, estimate: BaselineObjective, policy: Floats) -> ResultBuilder:
-    """The start of a result: a policy with its values by a baseline, and where the propensities came from."""
+def _estimate(
+    method: Method, log: LogData, learning: bool, estimate_propensity: bool = False
+) -> BaselineObjective:
+    return method._objective(Sample(log, estimate_propensity, method._store(log, learning)))
+
+
+def _sample_attrs(
+    attrs: dict[str, Any], sample: Sample, is_gathered: bool, is_learned: bool
+) -> dict[str, Any]:
+    """The attributes, with a note on what rests on the sample of the log's store, if anything does."""
+    log = sample.log
+    parts = {
+        "the value": sample.is_part,
+        "the learning": is_learned,
+        "the estimated propensities": sample.propensities == "estimated" and models_logging(log),
+        "the check of overlap": not is_gathered,
+        "the variables along 'context', and any costs,": log.listed is not log,
+    }
+    if not (names := [name for name in parts if parts[name]]):
+        return attrs
+    subject = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    is_plural = len(names) > 1 or subject.endswith("propensities")
+    return log.store.sample_attrs(attrs, f"T{subject[1:]} {'rest' if is_plural else 'rests'}")
+
+
+def _builder(
+    method: Method,
+    estimate: BaselineObjective,
+    policy: Floats,
+    function: Policy,
+    learned_on_sample: bool = False,
+) -> ResultBuilder:
+    """The start of a result: a policy with its values by a baseline, and where the propensities came from.
+
+    The policy is given as its table on the listed contexts, and as a ``function`` of those of any of the entries.
+    """
     builder = ResultBuilder(estimate.layout, " ".join(repr(method).split()), estimate.reward_model)
-    size = estimate.sample.effective_size(policy)
+    size = estimate.sample.effective_size(function)
     log = estimate.sample.log
-    warn_of_no_overlap(overlap_of(log.rows, log.contexts, log.actions), estimate.layout, policy)
-    for name, number in estimate.variables(policy).items():
+    gathered = log.store.gathered(rewards=False)
+    known = gathered or log.store.sample
+    warn_of_no_overlap(overlap_of(known.rows, known.contexts, log.actions), estimate.layout, policy)
+    builder.attrs = _sample_attrs(builder.attrs, estimate.sample, gathered is not None, learned_on_sample)
+    for name, number in estimate.variables(function).items():
         builder.add(name, number)
     builder.add("effective_sample_size", size)
     builder.add("nominal_context_probability", estimate.layout.context_probability, ("context",))
@@ -88,10 +128,11 @@ def evaluate_policy(log: BanditLog, policy: Any, *, method: Method) -> xr.Datase
     data = log_data(log)
     method = check_method(method)
     with recorded_warnings() as warnings:
-        table = policy_table(policy, data.contexts, data.actions, lambda: logging_policy(data))
+        table = policy_table(policy, data.known_contexts, data.actions, lambda: logging_policy(data)[0])
         # The logging policy is known only as an estimate, and only against that are its weights one.
-        sample = Sample(data, estimate_propensity=is_logging(policy, data.actions))
-        builder = _builder(method, method._objective(sample), table)
+        estimate = _estimate(method, data, False, is_logging(policy, data.actions))
+        function = partial(as_function, policy, data.actions, lambda: logging_policy(data)[1])
+        builder = _builder(method, estimate, table, estimate.sample.store.extended(table, function))
     return builder.dataset(warnings, policy_attrs(policy))
 
 
@@ -138,12 +179,17 @@ def learn_policy(
 
     def fit_within(limits: tuple[Any, ...]) -> xr.Dataset:
         with recorded_warnings() as warnings:
-            estimate = method._objective(Sample(data))
-            layout = estimate.layout
-            feasible = Feasible.of(limits, Setting(layout, data, chosen_model(data, "auto") == "fitted"))
-            rule = policy_class._best(estimate, feasible, seed)
+            training = _estimate(method, data, learning=True)
+            layout = training.layout
+            listed = data.listed
+            feasible = Feasible.of(limits, Setting(layout, listed, chosen_model(listed, "auto") == "fitted"))
+            rule = policy_class._best(training, feasible, seed)
             policy = rule.probabilities(layout.contexts)
-            builder = _builder(method, estimate, policy)
+            on_sample = training.sample.is_part
+            is_same = not on_sample or method._store(data, False) is not data.store
+            estimate = training if is_same else _estimate(method, data, learning=False)
+            function = estimate.sample.store.extended(policy, lambda: rule.probabilities)
+            builder = _builder(method, estimate, policy, function, on_sample)
             builder.add_rules([rule])
             builder.add_limits(LimitFigures.of(feasible, partial(_largest_mean, layout, policy), None))
         return builder.dataset(warnings, fit_attrs(policy_class, rule, limits, seed), rule.long_names)

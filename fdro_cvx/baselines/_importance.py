@@ -2,12 +2,17 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
 from .._core.arrays import Floats
 from .._core.checks import flag, number
-from ._method import BaselineObjective, Method, Sample
+from .._core.pieces import Pieces, added
+from .._data.log import LogData
+from .._data.store import Store, constant
+from .._policies.layers import Policy
+from ._method import BaselineObjective, Entries, Method, Sample, Weighted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,21 +40,41 @@ class ImportanceSampling(Method):
     def _objective(self, sample: Sample) -> BaselineObjective:
         return _Ratio(sample) if self.self_normalized else _Mean(sample)
 
+    def _store(self, log: LogData, learning: bool) -> Store:
+        # One pass gives the tables from which any policy on the listed contexts is valued.
+        return log.listed.store if learning else log.store
+
+
+def _pair_sums(entries: Entries) -> list[Floats]:
+    weight = entries.share / entries.propensity
+    return [entries.by_pair(weight * entries.reward), entries.by_pair(weight)]
+
+
+def _weighted_sums(weighted: Weighted) -> list[float]:
+    weight = weighted.entries.share * weighted.weights
+    return [weight @ weighted.entries.reward, weight.sum()]
+
 
 class _Mean(BaselineObjective):
     """The mean of the importance-weighted rewards, which is linear in the policy."""
 
     is_concave = True
 
-    def __init__(self, sample: Sample) -> None:
-        super().__init__(sample)
-        self.score = sample.by_pair(sample.share * sample.reward / sample.propensity)
+    @cached_property
+    def _tables(self) -> list[Floats]:
+        """What each pair, if always taken, adds to the mean of the weighted rewards and to that of the weights."""
+        return self.sample.total(_pair_sums)
+
+    def _value(self, score: float, weight: float) -> float:
+        return score
 
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
-        return float(np.einsum("xa,xa->", policy, self.score)), self.score
+        score, _ = self._tables
+        return float(np.einsum("xa,xa->", policy, score)), score
 
-    def variables(self, policy: Floats) -> dict[str, float]:
-        return dict.fromkeys(("value", "nominal_value"), self.layout.signed(self(policy)[0]))
+    def variables(self, policy: Policy) -> dict[str, float]:
+        value = self._value(*self.sample.weighted(policy).reduce(_weighted_sums, added))
+        return dict.fromkeys(("value", "nominal_value"), self.layout.signed(value))
 
 
 class _Ratio(_Mean):
@@ -57,15 +82,14 @@ class _Ratio(_Mean):
 
     is_concave = False
 
-    def __init__(self, sample: Sample) -> None:
-        super().__init__(sample)
-        self.weight = sample.by_pair(sample.share / sample.propensity)
+    def _value(self, score: float, weight: float) -> float:
+        return score / weight if weight > 1e-100 else float(self.sample.ends[0])
 
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
-        if not (total := float(np.einsum("xa,xa->", policy, self.weight))) > 1e-100:
-            return float(self.sample.reward.min()), self.scale * self.weight
-        value = super().__call__(policy)[0] / total
-        return value, (self.score - value * self.weight) / total
+        score, weight = self._tables
+        total = float(np.einsum("xa,xa->", policy, weight))
+        value = self._value(super().__call__(policy)[0], total)
+        return value, (score - value * weight) / total if total > 1e-100 else self.scale * weight
 
 
 @dataclass(frozen=True)
@@ -102,6 +126,41 @@ class POEM(Method):
         return _Penalised(sample, self)
 
 
+@dataclass(frozen=True, eq=False)
+class _Clipped:
+    """Some ``entries`` with their z, and the ``slope`` of each z in its pair's probability."""
+
+    entries: Entries
+    z: Floats
+    slope: Floats
+
+
+def _clipped(floor: float, clip: float, weighted: Weighted) -> _Clipped:
+    entries = weighted.entries
+    gain = entries.reward - floor
+    slope = gain * (weighted.weights < clip) / entries.propensity
+    return _Clipped(entries, gain * np.minimum(weighted.weights, clip), slope)
+
+
+def _mean_z(clipped: _Clipped) -> float:
+    return clipped.entries.share @ clipped.z
+
+
+def _residual_sums(mean: float, clipped: _Clipped) -> list[float]:
+    weighted_residual = clipped.entries.square * (clipped.z - mean)
+    return [weighted_residual.sum(), weighted_residual @ (clipped.z - mean)]
+
+
+def _gradient(mean: float, residual: float, price: float, clipped: _Clipped) -> list[Floats]:
+    entries = clipped.entries
+    slope = entries.share - price * (entries.square * (clipped.z - mean) - entries.share * residual)
+    return [entries.by_pair(slope * clipped.slope)]
+
+
+def _least_propensity(entries: Entries) -> float:
+    return entries.propensity.min()
+
+
 class _Penalised(BaselineObjective):
     """The mean of the rewards under clipped weights, less a multiple of its standard error."""
 
@@ -109,31 +168,28 @@ class _Penalised(BaselineObjective):
         super().__init__(sample)
         self.penalty = method.penalty
         self.clip = method.clip
-        self.floor = float(sample.reward.min())
-        self.gain = sample.reward - self.floor
-        rows = sample.count.sum()
-        self.square = sample.square * (rows / (rows - 1) if rows > 1 else 1.0)
-        self.is_concave = method.clip * sample.propensity.min() > 1
-
-    def _terms(self, policy: Floats) -> tuple[float, float, Floats]:
-        """The mean, its standard error, and the gradient of V."""
-        sample = self.sample
-        weights = self.sample.weights(policy)
-        z = self.gain * np.minimum(weights, self.clip)
-        mean = float(sample.share @ z)
-        weighted_residual = self.square * (z - mean)
-        error = math.sqrt(weighted_residual @ (z - mean))
-        slope = sample.share - (self.penalty / error if error else 0.0) * (
-            weighted_residual - sample.share * weighted_residual.sum()
+        self.floor = float(sample.ends[0])
+        rows = sample.store.total_count
+        self.bessel = rows / (rows - 1) if rows > 1 else 1.0
+        self.is_concave = (
+            self.clip == math.inf or self.clip * sample.entries.reduce(_least_propensity, min) > 1
         )
-        gradient = sample.by_pair(slope * self.gain * (weights < self.clip) / sample.propensity)
-        return self.floor + mean, error, gradient
+
+    def _terms(self, policy: Policy) -> tuple[Pieces[_Clipped], float, float, float]:
+        """The entries' z, its mean, its standard error, and the sum of its residuals times their squared shares."""
+        clipped = self.sample.weighted(policy).map(partial(_clipped, self.floor, self.clip))
+        mean = float(clipped.reduce(_mean_z, sum))
+        residual, squares = clipped.reduce(partial(_residual_sums, mean), added)
+        return clipped, mean, math.sqrt(self.bessel * squares), residual
 
     def __call__(self, policy: Floats) -> tuple[float, Floats]:
-        mean, error, gradient = self._terms(policy)
-        return mean - self.penalty * error, gradient
+        clipped, mean, error, residual = self._terms(constant(policy))
+        price = self.bessel * self.penalty / error if error else 0.0
+        (gradient,) = clipped.reduce(partial(_gradient, mean, residual, price), added)
+        return self.floor + mean - self.penalty * error, gradient
 
-    def variables(self, policy: Floats) -> dict[str, float]:
-        mean, error, _ = self._terms(policy)
+    def variables(self, policy: Policy) -> dict[str, float]:
+        _, mean, error, _ = self._terms(policy)
+        nominal = self.floor + mean
         signed = self.layout.signed
-        return {"value": signed(mean - self.penalty * error), "nominal_value": signed(mean)}
+        return {"value": signed(nominal - self.penalty * error), "nominal_value": signed(nominal)}

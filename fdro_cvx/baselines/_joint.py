@@ -4,20 +4,25 @@ One uses importance weights alone (Si et al., 2020). The other is doubly robust 
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Batch, Floats, Integers, totals
+from .._core.arrays import Batch, Floats, Integers
 from .._core.checks import number, whole_number
 from .._core.errors import AccuracyWarning, warn
+from .._core.pieces import joined
 from .._core.progress import tracked
-from .._data.rows import Rows, in_folds
+from .._data.log import LogData
+from .._data.store import Store
+from .._policies.everywhere import kl_worst_mean
+from .._policies.layers import ContextValues, Policy
 from .._rewards.model import Rewards
 from .._rewards.registry import chosen_model, unchecked_rewards
-from ._method import BaselineObjective, Method, Sample
+from ._method import BaselineObjective, Entries, Method, Sample, Weighted
 
 _GROWTH = 1.5
 _LARGEST_EXPONENT = 50.0
@@ -52,9 +57,7 @@ class JointDRO(Method):
         object.__setattr__(self, "radius", number(self.radius, "radius", least=0))
 
     def _objective(self, sample: Sample) -> BaselineObjective:
-        return JointObjective(
-            sample, self.radius, sample.pair, sample.reward, sample.share / sample.propensity
-        )
+        return _WeightedJoint(sample, self.radius)
 
 
 def _signed_dual(rewards: Floats, probability: Floats, radius: float) -> tuple[float, float] | None:
@@ -88,17 +91,40 @@ def _signed_dual(rewards: Floats, probability: Floats, radius: float) -> tuple[f
     return rewards[0] - span * (math.log(probability @ np.exp(-beta * x)) + radius) / beta, span / beta
 
 
+# Parts of a distribution, as (pair, reward, mass). Under a policy π each has the mass π(pair) × mass, normalised.
+Atoms = tuple[Integers, Floats, Floats]
+
+
+def _weighted_atoms(entries: Entries) -> list[Atoms]:
+    return [(entries.pair, entries.reward, entries.share / entries.propensity)]
+
+
 class JointObjective(BaselineObjective):
-    """The worst mean of a distribution of rewards in which entry i has the mass π(pair[i]) mass[i], normalised."""
+    """The worst mean of the rewards under importance weights, with any further atoms as ``corrections``."""
 
-    def __init__(self, sample: Sample, radius: float, pair: Integers, reward: Floats, mass: Floats) -> None:
-        from scipy.sparse import csr_array
-
+    def __init__(self, sample: Sample, radius: float, corrections: Sequence[Atoms] = ()) -> None:
         super().__init__(sample)
         self.radius = radius
-        contexts, actions = self.layout.shape
-        self.rewards, atom = np.unique(reward, return_inverse=True)
-        self.mass = csr_array((mass, (atom, pair)), shape=(len(self.rewards), contexts * actions))
+        self._corrections = corrections
+
+    @cached_property
+    def _distribution(self) -> tuple[Floats, Any]:
+        """The distinct rewards, and the matrix that gives their masses from a policy's table."""
+        from scipy.sparse import csr_array
+
+        atoms = [*self.sample.entries.reduce(_weighted_atoms, joined), *self._corrections]
+        self._corrections = ()
+        pair, reward, mass = map(np.concatenate, zip(*atoms, strict=True))
+        rewards, atom = np.unique(reward, return_inverse=True)
+        return rewards, csr_array((mass, (atom, pair)), shape=(len(rewards), np.prod(self.layout.shape)))
+
+    @property
+    def rewards(self) -> Floats:
+        return self._distribution[0]
+
+    @property
+    def mass(self) -> Any:
+        return self._distribution[1]
 
     def _worst(self, probability: Floats) -> tuple[float, float, Floats]:
         """The worst mean, its multiplier, and the distribution that was solved, less any masses that had to go."""
@@ -132,12 +158,16 @@ class JointObjective(BaselineObjective):
             slope = self.scale * (1 - is_worst / chance)
         return value, (slope @ self.mass).reshape(policy.shape) / total
 
-    def variables(self, policy: Floats) -> dict[str, float]:
-        mass = self.mass @ policy.ravel()
+    def _solved(self, policy: Policy) -> tuple[float, float, float, bool]:
+        """The worst mean, its multiplier, the nominal mean, and whether negative masses had to go."""
+        mass = self.mass @ policy(self.layout.contexts).ravel()
         probability = mass / mass.sum()
         value, alpha, solved = self._worst(probability)
-        nominal = float(probability @ self.rewards)
-        if np.abs(solved - probability).max() > 1e-9:
+        return value, alpha, float(probability @ self.rewards), np.abs(solved - probability).max() > 1e-9
+
+    def variables(self, policy: Policy) -> dict[str, float]:
+        value, alpha, nominal, is_changed = self._solved(policy)
+        if is_changed:
             warn(
                 f"The doubly robust estimate has no valid maximum at radius {self.radius:g}, so its "
                 "negative probabilities were set to zero, and the value may be far off. Use a smaller "
@@ -152,6 +182,21 @@ class JointObjective(BaselineObjective):
             )
         signed = self.layout.signed
         return {"value": signed(value), "nominal_value": signed(nominal), "multiplier": alpha}
+
+
+def _weighted_rewards(weighted: Weighted) -> ContextValues:
+    entries = weighted.entries
+    return ContextValues(entries.share * weighted.weights, entries.reward[None, None], [])
+
+
+class _WeightedJoint(JointObjective):
+    """With no corrections every mass is positive, so a policy is valued without bringing the rows together."""
+
+    def _solved(self, policy: Policy) -> tuple[float, float, float, bool]:
+        atoms = self.sample.weighted(policy).map(_weighted_rewards, keep=True)
+        found = self.sample.store.adapted(kl_worst_mean)(atoms, self.radius)
+        assert found.multiplier is not None
+        return found.value.item(), found.multiplier.item(), found.nominal_value.item(), False
 
 
 @dataclass(frozen=True)
@@ -190,40 +235,42 @@ class DoublyRobustJointDRO(Method):
         object.__setattr__(self, "radius", number(self.radius, "radius", least=0))
         object.__setattr__(self, "folds", whole_number(self.folds, "folds", least=2))
 
+    def _store(self, log: LogData, learning: bool) -> Store:
+        return log.sampled.store
+
     def _objective(self, sample: Sample) -> BaselineObjective:
-        parts = [(sample.pair, sample.reward, sample.share / sample.propensity)]
-        log = sample.log
-        rows = sample.rows
-        if rows.units < 2 * self.folds:
+        log = sample.log.listed
+        if (units := sample.store.rows.units) < 2 * self.folds:
             raise ValueError(
-                f"{self.folds} folds need {2 * self.folds} {log.unit_name}, and the log has {rows.units}. Use JointDRO."
+                f"{self.folds} folds need {2 * self.folds} {log.unit_name}, and the log has {units}. Use JointDRO."
             )
-        rows = in_folds(rows, self.folds, np.random.default_rng(0))
+        folded = sample.store.sample.in_folds(self.folds, 0)
+        rows = folded.rows
         assert rows.fold is not None
         # The weights correct the model, so it need not agree with the log.
         reward_model = chosen_model(log, self.reward_model)
+        corrections: list[Atoms] = []
         for fold in tracked(np.unique(rows.fold), "Fitting the rewards of each fold"):
             # The training log lists every context, so that a model fitted to it predicts for all.
             model = unchecked_rewards(log.with_rows(rows.without_fold(fold)), reward_model)
-            parts.extend(_corrections(sample, rows.in_fold(fold), model))
-        objective = JointObjective(sample, self.radius, *map(np.concatenate, zip(*parts, strict=True)))
+            held_out = sample.entries_of(replace(folded, rows=rows.in_fold(fold)))
+            corrections.extend(_corrections(sample, held_out, model))
+        objective = JointObjective(sample, self.radius, corrections)
         objective.reward_model = model.name
         return objective
 
 
-def _corrections(sample: Sample, held_out: Rows, model: Rewards) -> Iterator[tuple[Integers, Floats, Floats]]:
-    """The model's rewards as (pair, reward, mass): added for a fold's contexts, and taken off for its rows."""
-    contexts, actions = sample.layout.shape
-    share = held_out.mass / sample.rows.mass.sum()
-    weighted = totals(held_out.pair(actions), share / sample.propensity_of(held_out), contexts * actions)
-    factor = np.repeat(totals(held_out.context, share, contexts), actions) - weighted
-    low = sample.reward.min()
-    step = np.ptp(sample.reward) / _REWARD_STEPS
+def _corrections(sample: Sample, held_out: Entries, model: Rewards) -> Iterator[Atoms]:
+    """The model's rewards as atoms: added for a fold's contexts, and taken off for its rows."""
+    weighted = held_out.by_pair(held_out.share / held_out.propensity)
+    factor = (held_out.by_pair(held_out.share).sum(axis=1, keepdims=True) - weighted).ravel()
+    low = sample.ends[0]
+    step = np.ptp(sample.ends) / _REWARD_STEPS
     for block in model.blocks(whole_support=False):
         batch = block.supports.batch
         pair = batch.repeat(block.pairs)
         mass = factor[pair] * batch.nominal
         reward = batch.values[mass != 0]
-        if sample.log.cells.outcomes is None:
+        if sample.store.cells.outcomes is None:
             reward = low + step * np.round((reward - low) / step)
         yield pair[mass != 0], reward, mass[mass != 0]

@@ -161,7 +161,7 @@ class LocalContexts:
         return 8 * len(self._logged) * (2 * len(self._sums) + 4 + len(self.contexts.columns))
 
     def sums(self) -> PairSums:
-        """The tables of the pairs' sums. Only the logged pairs' are kept, since a section may be as long as its rows."""
+        """The tables of the pairs' sums. Only the logged pairs' are kept, since most may be empty."""
         tables = np.zeros((len(self._sums), len(self) * self.actions))
         tables[:, self._logged] = self._sums
         count, *others = tables.reshape(len(tables), -1, self.actions)

@@ -36,7 +36,7 @@ def _pooled(blinded: Integers, local: LocalContexts, table: Floats) -> Floats:
 
 
 def _means_elsewhere(blinded: Integers, groups: Integers, forward: bool, local: LocalContexts) -> Floats:
-    """The pairs' mean rewards in the other groups of sites, or the earlier ones, from a section that is the whole log."""
+    """The pairs' mean rewards in the other groups of sites, or the earlier ones. The section is the whole log."""
     sums = local.sums()
     cost = local.coding.cost
     group = groups[local.site]

@@ -146,7 +146,7 @@ class Population:
 
     @cached_property
     def factor(self) -> Floats:
-        """The table that turns a row's weight into its *importance*, which is its share of its site over its propensity.
+        """The table that turns a row's weight into its *importance*: its share of its site over its propensity.
 
         In a filled pair those add up to its context's share.
         """

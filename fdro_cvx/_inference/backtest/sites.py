@@ -59,7 +59,7 @@ class Sites:
     """The levels of the column ``by``. With ``forward`` they are periods, and ``labels`` is in the order of time.
 
     ``whole`` is the ``given`` log with its levels as folds, and ``local`` has the local contexts of each section of its
-    ``store``. ``log`` lists the contexts of the ``modelled`` log, or its sample's. ``blind`` is that in those folds,
+    compacted ``store``. ``log`` lists the contexts of the ``modelled`` log, or its sample's. ``blind`` is that in those folds,
     with only the other context ``columns``, and ``blinded`` is the number in it of each of the log's contexts.
     """
 
@@ -73,10 +73,10 @@ class Sites:
         self.columns = other_columns(log, by)
         self.given = log
         self.store = levels.log.store.compacted(propensities=True)
-        self.whole = levels.log.with_store(self.store)
+        self.whole = levels.log
         self.modelled = modelled_log(log, levels)
         self.log = self.modelled.listed
-        self.blind, self.blinded = self.whole.listed.with_columns(self.columns)
+        self.blind, self.blinded = self.whole.with_store(self.store).listed.with_columns(self.columns)
         self.coding = Coding(np.argsort(order), log.sign, log.cost, self.log.cells.mass.sum())
         self.local = self.store.sections().map(partial(LocalContexts, self.coding))
         mass, squares = self.local.reduce(_site_sums, added)

@@ -5,7 +5,6 @@ nuisance models that it needs.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from itertools import product
 from typing import Any
@@ -19,7 +18,8 @@ from ..._core.descriptions import LOG_ATTR, RULE_ONLY_ATTR
 from ..._core.errors import AccuracyWarning, CoverageWarning, InSampleWarning, warn
 from ..._core.progress import tracked
 from ..._data.log import LogData
-from ..._data.rows import Rows, in_folds
+from ..._data.rows import Rows
+from ..._data.store import Store
 from ..._policies.given import is_logging, table_for
 from ..._policies.layers import Shift
 from ..._rewards.conditional import Conditional
@@ -52,6 +52,15 @@ class Inference:
         self.rewards = rewards
         self.log = log
 
+    @cached_property
+    def scored(self) -> LogData:
+        """The log of the rows on which an estimate rests."""
+        return self.log
+
+    def sample_attrs(self, attrs: dict[str, Any], what: str) -> dict[str, Any]:
+        """A result's attributes, with a note that ``what`` on a sample if the `scored` rows may be one."""
+        return attrs
+
     def obstacle(self, reward_set: UncertaintySet) -> str | None:
         """Why the log's store cannot give an interval under this set, if it cannot."""
         return None
@@ -68,8 +77,8 @@ class Inference:
         """The model of the rows outside a fold by which the fold's rows are scored, if one is needed."""
         return None
 
-    def held_out_estimator(self, rows: Rows, models: list[Conditional | None]) -> Estimator:
-        """The estimator for one policy in each fold, from the merged rows in folds and each fold's nuisance model."""
+    def held_out_estimator(self, folded: Store, models: list[Conditional | None]) -> Estimator:
+        """The estimator for one policy in each fold, from the `scored` rows compacted in folds, and their models."""
         raise NotImplementedError
 
 
@@ -97,39 +106,36 @@ class _EmpiricalInference(Inference):
     def estimator(self) -> Estimator:
         return EmpiricalEstimator(self.rewards, self._sums)
 
-    def held_out_estimator(self, rows: Rows, models: list[Conditional | None]) -> Estimator:
-        return EmpiricalEstimator(
-            self.rewards, RowSums(self.log, self.log.with_rows(rows).store, len(models))
-        )
+    def held_out_estimator(self, folded: Store, models: list[Conditional | None]) -> Estimator:
+        return EmpiricalEstimator(self.rewards, RowSums(self.log, folded, len(models)))
 
 
 class _CrossFittedInference(Inference):
     """A model that pools contexts is corrected by rows that it has not seen, which are those of the store's sample."""
 
     @cached_property
-    def _sample(self) -> LogData:
-        sample = self.log.store.sample
-        if sample.size < self.log.store.size:
-            # A row's copies were drawn together, so they are not independent in the sample.
-            sample = replace(sample, rows=replace(sample.rows, count=None, weight=sample.rows.mass))
-        return self.log.with_store(sample)
+    def scored(self) -> LogData:
+        return self.log.sampled
+
+    def sample_attrs(self, attrs: dict[str, Any], what: str) -> dict[str, Any]:
+        return self.log.store.sample_attrs(attrs, what)
 
     def units(self) -> int:
-        return self._sample.rows.units
+        return self.scored.rows.units
 
     def estimator(self) -> Estimator:
-        rows = in_folds(self._sample.rows, _FOLDS, np.random.default_rng(0), stratified=True)
+        folded = self.scored.with_store(self.scored.store.in_folds(_FOLDS, 0, stratified=True))
         folds = tracked(range(_FOLDS), "Cross-fitting")
-        models = [self.nuisance_model(self._sample.subset(rows.without_fold(fold))) for fold in folds]
-        return self.held_out_estimator(rows, models)
+        models = [self.nuisance_model(folded.of_folds(np.arange(_FOLDS) != fold)) for fold in folds]
+        return self.held_out_estimator(folded.store, models)
 
     def nuisance_model(self, training: LogData) -> Conditional | None:
         # It is the built-in model whatever the user's is, since a stiff model gives a false interval.
         return fitted_rewards(training).conditional
 
-    def held_out_estimator(self, rows: Rows, models: list[Conditional | None]) -> Estimator:
-        fitted = [FittedRewards.of_conditional(self._sample, model) for model in models if model is not None]
-        return OneStepEstimator(self.rewards, self._sample, rows, fitted)
+    def held_out_estimator(self, folded: Store, models: list[Conditional | None]) -> Estimator:
+        fitted = [FittedRewards.of_conditional(self.scored, model) for model in models if model is not None]
+        return OneStepEstimator(self.rewards, self.scored, folded.rows, fitted)
 
 
 def inference_for(rewards: Rewards, log: LogData) -> Inference:

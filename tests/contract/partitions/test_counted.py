@@ -37,10 +37,6 @@ def test_the_other_calls_take_a_counted_log(trial, cut, same):
     same(*(fd.fit_rewards(log) for log in logs))
     same(*(fd.cross_validate(log, fd.Tree(), folds=2, **SHIFT) for log in logs))
     assert fd.diagnose(logs[0]).effective_rows == 3000
-    with pytest.raises(ValueError, match="column 'site' is not at hand"):
-        fd.cross_validate(
-            fd.BanditLog(cut(trial.assign(site=1), 9), **COLUMNS), fd.Tree(), by="site", **SHIFT
-        )
 
 
 def spoiled(frame, column, rows, value):

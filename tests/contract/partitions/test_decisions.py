@@ -28,10 +28,11 @@ def both(sales, cut):
         random = np.random.default_rng(4)
         frame = sales(rows)
         frame = frame.assign(
+            offer=np.where(frame.index % 3, random.choice(["gift", "coupon"], rows), frame.offer),
             bought=frame.spend > 1,
             site=np.append(random.integers(4, size=rows // 3), random.integers(5, size=rows - rows // 3)),
             home=random.integers(300, size=rows),
-            chance=np.where(frame.offer == "none", 0.87, 0.065) * random.uniform(0.95, 1, rows),
+            chance=random.uniform(0.3, 0.36, rows),
         )
         columns, words = KINDS[kind]
         logs = [
@@ -81,6 +82,7 @@ def test_a_backtest_on_continuous_contexts_equals_that_in_memory_if_its_models_s
 )
 def test_radii_from_counts_equal_those_in_memory(both, kind, options):
     found, expected = (fd.calibrate_radii(log, by="site") for log in both(kind, 2400, **options))
+    assert expected.reward_method == "counts"
     close(found, expected)
     assert found.attrs == expected.attrs
 
@@ -105,3 +107,43 @@ def test_a_diagnosis_counts_every_row(both, monkeypatch, kind, options):
     close(found[names], expected[names])
     assert found.held_out_rmse == pytest.approx(expected.held_out_rmse.item(), rel=0.25)
     assert ("sampled_rows" in found.attrs) == (kind == "sampled")
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("counted", {}), ("paired", {"cluster": "home", "count": "n", **LOSS})]
+)
+def test_leaving_out_each_site_equals_that_in_memory(both, kind, options):
+    how = SHIFT | {"by": "site", "objective": "advantage", "baseline": "none", "effect_set": fd.KLBall(0.001)}
+    found, expected = (fd.cross_validate(log, fd.Table(), **how) for log in both(kind, **options))
+    close(found, expected)
+    assert found.attrs == expected.attrs
+
+
+@pytest.mark.parametrize("kind", ["paired", "sampled"])
+def test_random_folds_agree_within_their_error(both, monkeypatch, kind):
+    monkeypatch.setattr("fdro_cvx._core.limits.SAMPLED_ROWS", 600)
+    found, expected = (fd.cross_validate(log, fd.Table(["area"]), folds=2, **SHIFT) for log in both(kind))
+    assert found.lower < expected.estimate < found.upper
+    assert found.rows == 900
+    assert found.fold_size.sum() == found.attrs.get("sampled_rows", 900)
+    assert ("held-out figures, rest on a sample" in found.attrs.get("notes", "")) == (kind == "sampled")
+
+
+@pytest.mark.parametrize("kind", ["paired", "sampled"])
+def test_the_baselines_sum_every_row(both, monkeypatch, kind):
+    monkeypatch.setattr("fdro_cvx._core.limits.SAMPLED_ROWS", 300)
+    logs = both(kind, propensity="chance", weight="w", **LOSS)
+    methods = fd.baselines
+    for method in (
+        methods.ImportanceSampling(self_normalized=True),
+        methods.POEM(2, clip=3),
+        methods.JointDRO(0.1),
+    ):
+        found, expected = (methods.evaluate_policy(log, by_area, method=method) for log in logs)
+        close(found.drop_dims("context"), expected.drop_dims("context"))
+    fit = methods.learn_policy(logs[0], fd.Table(["area"]), method=method)
+    close(fit.value, methods.evaluate_policy(logs[1], fit, method=method).value)
+    assert fit.notes.startswith("The learning")
+    found = methods.evaluate_policy(logs[0], by_area, method=methods.DoublyRobustJointDRO(0.1, folds=2))
+    assert found.value == pytest.approx(expected.value.item(), rel=0.25)
+    assert found.notes.startswith("The value")

@@ -166,7 +166,25 @@ def test_what_cannot_be_done_by_partition_is_refused(sales, cut):
             log, "gift", **SHIFT | {"context_set": fd.RatioBound(upper=2)}
         ),
         "reward model": lambda: fd.evaluate_policy(log, "gift", **SHIFT, reward_model="empirical"),
-        "This call": lambda: fd.certify_policy(log, "gift", **SHIFT),
+        "This call": lambda: fd.fit_rewards(log),
     }.items():
         with pytest.raises(ValueError, match=f"{message}.* stays in its partitions"):
             call()
+
+
+def test_certificates_and_break_even_radii_cover_every_row(sales, cut, monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLED_ROWS", 300)
+    frame = sales(700)
+    parts = fd.BanditLog(cut(frame, 0, 300), **COLUMNS, weight="w")
+    whole = fd.BanditLog(frame, **COLUMNS, weight="w")
+    gain = {"baseline": "none", "reward_set": fd.KLBall([0, 0.02])}
+    for call, how in [
+        (fd.certify_policy, gain | {"context_set": fd.KLBall([0, 0.1, 50]), "effect_set": fd.KLBall(0.01)}),
+        (fd.break_even_radius, gain),
+    ]:
+        found = call(parts, by_age, **how)
+        expected = call(whole, by_age, **how, reward_model=ModelOf(parts))
+        assert found.sizes["context"] == found.sampled_rows < 700 == found.rows
+        xr.testing.assert_allclose(
+            found.drop_dims("context"), expected.drop_dims("context"), rtol=1e-9, atol=1e-9
+        )

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 import fdro_cvx as fd
+from fdro_cvx._core.pieces import OnePiece
 from fdro_cvx._inference.break_even import erasing_shift
 from fdro_cvx._inference.radius_words import radius_in_words
+from fdro_cvx._policies.layers import ContextValues
 from fdro_cvx._rewards.registry import rewards_of
 
 MEANS = {("a", "old"): 0.3, ("a", "new"): 0.5, ("b", "old"): 0.4, ("b", "new"): 0.3, ("c", "old"): 0.5}
@@ -32,7 +34,7 @@ def test_the_worst_advantage_at_the_radius_is_zero(seed, scale):
         scale * np.append(random.random(9), -(10.0 ** (-3 * seed - 1))),
         random.dirichlet([3] * 10),
     )
-    radius, _ = erasing_shift(advantage, nominal)
+    radius, _ = erasing_shift(OnePiece(ContextValues(nominal, advantage[None], [])), 0)
     before, after = fd.worst_case(
         advantage, fd.KLBall([0.9999 * radius, 1.0001 * radius]), nominal=nominal
     ).value
