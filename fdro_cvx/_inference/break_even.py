@@ -45,7 +45,7 @@ def _ends(step: int, piece: ContextValues) -> Floats:
     return np.array([-gains.min(), gains.max()])
 
 
-def _tilted_sums(step: int, loss: float, beta: float, piece: ContextValues) -> list[float]:
+def _tilted_sums(step: int, loss: float, beta: float, piece: ContextValues) -> list[Any]:
     """With d the gains in units of the largest ``loss``: Σ p0, Σ p0 (e^−βd − 1), Σ p0 e^−βd, and Σ p0 d e^−β(d + 1)."""
     mass = piece.mass
     d = np.where(mass > 0, piece.values[step] / loss, 0.0)
@@ -141,8 +141,10 @@ def erasing_effect(layers: Layers, policy: Policy, baseline: Policy) -> Parting:
         """The gain, and the mean rewards of the decisions that are added and of those that are given up."""
         population = layers.under(Shift(KLBall(0), KLBall(radius))).population
         mass, gain, *sides = population.reduce(partial(_effect_sums, policy, baseline), added)
-        means = (layers.layout.signed(sides[at + 1] / (sides[at] or np.nan)) for at in (0, 2))
-        return float(gain / mass), *means
+        added_mean, given_up_mean = (
+            layers.layout.signed(sides[at + 1] / (sides[at] or np.nan)) for at in (0, 2)
+        )
+        return float(gain / mass), added_mean, given_up_mean
 
     radius = least_radius(lambda radius: figures(radius)[0])
     _, *sides = zip(figures(0.0), figures(min(radius, SATURATING_RADIUS)), strict=True)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def _pair_sums(entries: Entries) -> list[Floats]:
     return [entries.by_pair(weight * entries.reward), entries.by_pair(weight)]
 
 
-def _weighted_sums(weighted: Weighted) -> list[float]:
+def _weighted_sums(weighted: Weighted) -> list[Any]:
     weight = weighted.entries.share * weighted.weights
     return [weight @ weighted.entries.reward, weight.sum()]
 
@@ -142,11 +143,11 @@ def _clipped(floor: float, clip: float, weighted: Weighted) -> _Clipped:
     return _Clipped(entries, gain * np.minimum(weighted.weights, clip), slope)
 
 
-def _mean_z(clipped: _Clipped) -> float:
+def _mean_z(clipped: _Clipped) -> Any:
     return clipped.entries.share @ clipped.z
 
 
-def _residual_sums(mean: float, clipped: _Clipped) -> list[float]:
+def _residual_sums(mean: float, clipped: _Clipped) -> list[Any]:
     weighted_residual = clipped.entries.square * (clipped.z - mean)
     return [weighted_residual.sum(), weighted_residual @ (clipped.z - mean)]
 
@@ -157,7 +158,7 @@ def _gradient(mean: float, residual: float, price: float, clipped: _Clipped) -> 
     return [entries.by_pair(slope * clipped.slope)]
 
 
-def _least_propensity(entries: Entries) -> float:
+def _least_propensity(entries: Entries) -> Any:
     return entries.propensity.min()
 
 
@@ -172,7 +173,7 @@ class _Penalised(BaselineObjective):
         rows = sample.store.total_count
         self.bessel = rows / (rows - 1) if rows > 1 else 1.0
         self.is_concave = (
-            self.clip == math.inf or self.clip * sample.entries.reduce(_least_propensity, min) > 1
+            self.clip == math.inf or self.clip * sample.entries.reduce(_least_propensity, np.min) > 1
         )
 
     def _terms(self, policy: Policy) -> tuple[Pieces[_Clipped], float, float, float]:

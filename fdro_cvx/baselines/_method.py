@@ -104,7 +104,7 @@ class Weighted:
         return cls(entries, entries.weights(policy))
 
 
-def _mass(piece: MemoryStore) -> float:
+def _mass(piece: MemoryStore) -> Any:
     return piece.rows.mass.sum()
 
 
@@ -113,11 +113,11 @@ def _reward_ends(entries: Entries) -> Floats:
     return np.array([-entries.reward.min(), entries.reward.max()])
 
 
-def _reward_mean(entries: Entries) -> float:
+def _reward_mean(entries: Entries) -> Any:
     return entries.share @ entries.reward
 
 
-def _reward_variance(mean: float, entries: Entries) -> float:
+def _reward_variance(mean: float, entries: Entries) -> Any:
     return entries.share @ (entries.reward - mean) ** 2
 
 
@@ -132,7 +132,7 @@ def _merged_range(parts: list[Floats]) -> Floats:
     return np.array([means.sum(), largest.max(), least.min()])
 
 
-def _weight_squares(mean: float, largest: float, weighted: Weighted) -> list[float]:
+def _weight_squares(mean: float, largest: float, weighted: Weighted) -> list[Any]:
     """The squared shares: alone, times the squared weights, and times those about the mean, over the largest."""
     square = weighted.entries.square
     relative = weighted.weights / largest

@@ -53,8 +53,10 @@ class _Residuals:
         of_action = ratio(population.factor, known.importance[population.site])
         return cls(
             np.where(is_own, population.own_mean, population.expected),
-            np.where(is_own, ratio(np.ones(1), sums.weight), of_action),
-            np.where(is_own, ratio(sums.weight_squares, sums.weight**2), known.squares[population.site]),
+            np.where(is_own, ratio(np.ones(sums.weight.shape), sums.weight), of_action),
+            np.where(
+                is_own, ratio(sums.weight_squares, np.square(sums.weight)), known.squares[population.site]
+            ),
         )
 
     def __call__(self, rows: LocalRows) -> tuple[Floats, Array]:
@@ -63,7 +65,7 @@ class _Residuals:
         kept = 1 - 2 * rows.weight * rows.at_pair(self.share) / rows.count + rows.at_pair(self.squares)
         informative = kept > 1e-6
         residual = rows.reward - rows.at_pair(self.centre)
-        return residual * np.sqrt(ratio(1.0 * informative, kept)), informative
+        return residual * np.sqrt(ratio(informative.astype(float), kept)), informative
 
 
 class _ResidualSums(NamedTuple):

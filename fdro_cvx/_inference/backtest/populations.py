@@ -213,7 +213,7 @@ class Populations:
         offset = np.where(importance > 0, ratio(weighted_error, importance), error.sum(axis=1, keepdims=True))
         self._tell(importance=importance, offset=offset, squares=ratio(squares, importance**2))
 
-    def _tell(self, **figures: Floats) -> None:
+    def _tell(self, **figures: Any) -> None:
         self.known = replace(self.known, **figures)
         self.sections = self.sections.map(partial(Population.knowing, known=self.known))
 

@@ -58,9 +58,9 @@ def _site_sums(local: LocalContexts) -> list[Floats]:
 class Sites:
     """The levels of the column ``by``. With ``forward`` they are periods, and ``labels`` is in the order of time.
 
-    ``whole`` is the ``given`` log with its levels as folds, and ``local`` has the local contexts of each section of its
-    compacted ``store``. ``log`` lists the contexts of the ``modelled`` log, or its sample's. ``blind`` is that in those folds,
-    with only the other context ``columns``, and ``blinded`` is the number in it of each of the log's contexts.
+    ``whole`` is the ``given`` log with its levels as folds. ``local`` has the local contexts of each section of its
+    compacted ``store``. ``log`` lists the contexts of the ``modelled`` log, or its sample's. ``blind`` is that in
+    those folds, with only the other context ``columns``, and ``blinded`` is the number in it of each of those contexts.
     """
 
     def __init__(self, log: LogData, by: Any, forward: bool) -> None:

@@ -89,13 +89,12 @@ def by_level(log: LogData, by: Any) -> tuple[Array, Comparisons]:
     columns = other_columns(log, by)
     rows = _InMemory.of(levels.log.with_columns(columns)[0], True)
 
+    def against_rest(log: LogData, place: int, quiet: bool) -> Samples:
+        assert log.rows.fold is not None
+        return level_against_rest(log, log.rows.fold == place, f"{by}={shown(labels[place])}", quiet)
+
     def samples(place: int) -> tuple[Samples, Samples]:
-        name = f"{by}={shown(labels[place])}"
-        people = level_against_rest(rows.people, rows.people.rows.fold == place, name)
-        if rows.is_one:
-            return people, people
-        return people, _with_rows(
-            level_against_rest(rows.rewarded, rows.rewarded.rows.fold == place, name, True)
-        )
+        people = against_rest(rows.people, place, False)
+        return people, people if rows.is_one else _with_rows(against_rest(rows.rewarded, place, True))
 
     return labels, Comparisons(len(labels), map(samples, range(len(labels))), columns, rows.attrs)
