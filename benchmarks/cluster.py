@@ -172,9 +172,8 @@ def backtest(measured, folder, rows):
         mean = SITE_SCALES[:, None] * MEAN.max(axis=1)
         truth = (mean if reward == "spend" else np.exp(-1 / mean)) @ SHARES
         errors = ((found.site_value - truth) / found.site_value_error).values
-        print(
-            f"  value bound {found.value_bound:.5f}, which {(truth >= found.value_bound.item()).sum()} of the sites keep"
-        )
+        kept = (truth >= found.value_bound.item()).sum()
+        print(f"  value bound {found.value_bound:.5f}, which {kept} of the {len(truth)} sites keep")
         print(
             f"  the sites lie {errors.min():.1f} to {errors.max():.1f} standard errors from the best policy's values"
         )
