@@ -9,22 +9,27 @@ import numpy as np
 
 from .._core import limits
 from .._core.arrays import Array, Floats, Integers
-from .._core.pieces import Pieces
+from .._core.pieces import OnePiece, Pieces
 from .._data.codes import code_type
 from .._data.contexts import Contexts
 from .._data.frames import counted
 from .._data.rows import Rows, in_folds
 from .._data.store import EMPTY_PART, MODEL_RESTS, Cells, MemoryStore, Store, constant, merged_contexts
+from .._policies.everywhere import kl_worst_mean
 from .._policies.layers import Layers
 from .._rewards.empirical import EmpiricalRewards
 from .folds import in_random_folds
 from .gathering import gathered_rows
-from .layers import PartitionedLayers
+from .layers import PartitionedLayers, kl_worst_mean_by_passes
+from .partitions import Runs
 from .rewards import PartitionedRewards
 from .rows import Part, PartitionedRows, with_numbered_clusters
 from .sampling import Population, sampled_rows
 
 T = TypeVar("T")
+
+# A section of a log whose contexts are not listed has about this many (row, action) pairs.
+_SECTION_PAIRS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +76,9 @@ class _PartitionedStore:
     def compacted(self, *, propensities: bool = False) -> Self:
         # Merging would sort every partition on every pass, or keep a second copy of the log on the workers.
         return self
+
+    def adapted(self, build: Callable[..., T]) -> Callable[..., T]:
+        return cast(Callable[..., T], kl_worst_mean_by_passes) if build is kl_worst_mean else build
 
 
 def _piece(contexts: Contexts, actions: int, part: Part) -> MemoryStore | None:
@@ -136,6 +144,9 @@ class ListedStore(_PartitionedStore):
         parts = self.partitioned.by_cluster if whole_clusters else self.partitioned.parts
         return parts.map(partial(_piece, self.contexts, self._actions))
 
+    def sections(self) -> Pieces[Store]:
+        return OnePiece(self)
+
     def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:
         return constant(table)
 
@@ -173,7 +184,16 @@ class ListedStore(_PartitionedStore):
         # Where the rewards are few, the cells hold them all, and the model in memory serves.
         if build is EmpiricalRewards.of_log and self.cells.outcomes is None:
             return cast(Callable[..., T], partial(PartitionedRewards, self.partitioned))
-        return build
+        return super().adapted(build)
+
+
+def _runs(piece: MemoryStore) -> list[MemoryStore]:
+    """A piece in which each row is a context, as stores of whole clusters whose tables are small."""
+    rows = piece.rows
+    runs = len(rows) * piece.actions // _SECTION_PAIRS + 1
+    run = np.arange(len(rows)) * runs // len(rows) if rows.cluster is None else rows.cluster % runs
+    chosen = np.split(np.argsort(run, kind="stable"), np.cumsum(np.bincount(run))[:-1])
+    return [piece.subset(rows.take(each)) for each in chosen if len(each)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,6 +229,9 @@ class PopulationStore(_PartitionedStore):
     def pieces(self, *, whole_clusters: bool = False) -> Pieces[MemoryStore]:
         return self.population.by_cluster if whole_clusters else self.population.pieces
 
+    def sections(self) -> Pieces[Store]:
+        return Runs(self.population.by_cluster.map(_runs))
+
     def extended(self, table: T, function: Callable[[], Callable[[Contexts], T]]) -> Callable[[Contexts], T]:
         return function()
 
@@ -231,4 +254,4 @@ class PopulationStore(_PartitionedStore):
             return cast(
                 Callable[..., T], partial(PartitionedLayers, self.partitioned, self.population.pieces)
             )
-        return build
+        return super().adapted(build)
