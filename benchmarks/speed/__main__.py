@@ -6,7 +6,7 @@ from pathlib import Path
 
 import fdro_cvx as fd
 
-from . import certificates, commands, duals, growth, logs, modelling, programs
+from . import certificates, commands, compiling, duals, growth, logs, modelling, programs
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
 parser.add_argument(
@@ -15,12 +15,13 @@ parser.add_argument(
 parser.add_argument(
     "parts",
     nargs="*",
-    help="any of duals, programs, modelling, logs, growth, commands and certificates; by default all",
+    help="any of duals, compiling, programs, modelling, logs, growth, commands and certificates; by default all",
 )
 given = parser.parse_args()
 voting = given.data and given.data / "ggl2008_voting.csv.xz"
 parts = {
     "duals": duals.rows(),
+    "compiling": compiling.rows(),
     "programs": programs.rows(),
     "modelling": modelling.rows(),
     "logs": logs.rows(voting),
