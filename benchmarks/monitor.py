@@ -20,7 +20,6 @@ from scipy.special import ndtri, rel_entr
 import fdro_cvx as fd
 
 PERIODS = 52
-TRIAL_ROWS = 20_000
 RADIUS = 0.02
 SHARES = np.array([0.4, 0.3, 0.2, 0.1])
 
@@ -53,6 +52,7 @@ class Setting:
     cluster: int = 1
     together: float = 0.0
     weighted: bool = False
+    trial_rows: int = 20_000
 
     @property
     def weights(self) -> np.ndarray:
@@ -129,6 +129,7 @@ SETTINGS = [
     Setting("revenue, σ = 1, small periods", 1000, 0.01, 1.0),
     Setting("revenue, σ = 1, large periods", 100_000, 0.01, 1.0),
     Setting("revenue, σ = 1.5", 20_000, 0.01, 1.5),
+    Setting("revenue, σ = 1.5, a trial of 2,000", 20_000, 0.01, 1.5, trial_rows=2000),
     Setting("revenue, σ = 1, weights", 20_000, 0.01, 1.0, weighted=True),
     Setting("revenue, σ = 1, clusters of 4", 10_000, 0.01, 1.0, cluster=4, together=0.1),
     Setting("losses, σ = 1", 10_000, 0.01, 1.0, is_loss=True),
@@ -146,7 +147,7 @@ def value_row(setting: Setting, runs: int, falls: int, random: np.random.Generat
 
     def alarms(rates: np.ndarray) -> np.ndarray:
         """The alarms as (kind, period): of the value, of the population, and by normal limits."""
-        trial = setting.draw(random, TRIAL_ROWS, np.array([setting.rate]), SHARES)
+        trial = setting.draw(random, setting.trial_rows, np.array([setting.rate]), SHARES)
         fit = learned(setting.log(trial), fd.KLBall(RADIUS))
         frame = setting.draw(random, setting.rows, rates, edge)
         result = fd.monitor(fit, setting.log(frame), by="week", guarantee=setting.mean)
@@ -223,7 +224,7 @@ def show(header: list[str], rows: list[Callable[[], list[str]]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400, help="for false alarms; falls get a quarter as many")
+    parser.add_argument("--runs", type=int, default=200, help="for false alarms; falls get half as many")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="", help="run the settings whose names hold this text")
     given = parser.parse_args()
@@ -239,7 +240,7 @@ def main() -> None:
         ["Reward", "Rows", "False alarms", "By normal limits", "Fall of 4 s.e.", *caught, "Cleared in 2"],
         [
             lambda place=place, setting=setting: value_row(
-                setting, given.runs, given.runs // 4, stream(place)
+                setting, given.runs, given.runs // 2, stream(place)
             )
             for place, setting in enumerate(SETTINGS)
             if given.only in setting.name
@@ -248,7 +249,7 @@ def main() -> None:
     show(
         ["Population", "Rows", "Radius", "True divergence", "Estimate", "Periods", "Runs with an alarm"],
         [
-            lambda place=place, case=case: population_row(*case, given.runs // 10, stream(100 + place))
+            lambda place=place, case=case: population_row(*case, given.runs // 5, stream(100 + place))
             for place, case in enumerate(POPULATIONS)
             if given.only in case[0]
         ],

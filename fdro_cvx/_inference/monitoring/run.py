@@ -195,6 +195,12 @@ def monitor_result(
     guarantee, source = guarantee_of(fit, given)
     payoffs = Payoffs.of(fit, log)
     level = payoffs.sign * guarantee
+    if payoffs.ends is not None and level > payoffs.ends[1]:
+        warn(
+            f"The guarantee, {guarantee:g}, is better than any reward in the fit's log. Check its units. "
+            "If better rewards are possible but rare, an alarm may be false.",
+            AccuracyWarning,
+        )
     seen = Contexts.from_coords(fit)
     reading = Reading.of(fit, list(seen.columns), log.roles.context)
     population = _population_test(fit, seen, reading, by)

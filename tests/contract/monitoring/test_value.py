@@ -101,7 +101,8 @@ def test_the_guarantee_is_the_soundest_that_the_fit_holds(fit, weeks, watch):
     assert watch(fit.assign(held_out_value=0.3), frame, None).guarantee == 0.3
     assert watch(fit.assign(held_out_value=0.3, value_bound=0.2), frame, None).guarantee == 0.2
     assert watch(fit, frame, fit.value / 2).guarantee == fit.value / 2
-    assert watch(fit, frame, 5).alarm
+    with pytest.warns(fd.AccuracyWarning, match="better than any reward"):
+        assert watch(fit, frame, 5).alarm
     with pytest.raises(ValueError, match="finite"):
         watch(fit, frame, np.nan)
 
