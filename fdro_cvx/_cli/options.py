@@ -109,6 +109,9 @@ class LiveOptions(FileOptions):
     cluster: Annotated[str | None, option(f"Units whose rows are not independent. {_AS_FIT}", "COLUMN")] = (
         None
     )
+    action_cost: Annotated[
+        list[str] | None, option("Only for a cost that the fit does not record. Repeatable.", "ACTION=COST")
+    ] = None
     drop_missing: DropMissing = False
     scheduler: Scheduler = None
     workers: Workers = None

@@ -149,7 +149,7 @@ COMMANDS = {
     "predict": f"fit! rows! --seed --fallback --out {FILE_FLAGS}",
     "export": "fit! --dialect --action --draw --fallback --rule-only --out",
     "monitor": "fit! log! --by! --guarantee --confidence=0.95 --action --reward --count --weight --cluster "
-    f"--drop-missing --scheduler --workers --out --report --json {FILE_FLAGS}",
+    f"--action-cost... --drop-missing --scheduler --workers --out --report --json {FILE_FLAGS}",
     "calibrate": f"{LOG_FLAGS} --target --by --policy --confidence=0.95",
 }
 CHOICES = {

@@ -60,7 +60,7 @@ def _value_line(result: xr.Dataset, latest: xr.Dataset) -> str:
         return f"The policy is not earning its guarantee. {figures}{pooled}{_since(result, 'value_alarm')}"
     if is_short:
         return f"The value fell short, but the evidence is not enough for an alarm. {figures}"
-    return f"The policy earned its guarantee. {figures}"
+    return f"The observed value met the guarantee. {figures}"
 
 
 def _context_line(result: xr.Dataset, latest: xr.Dataset) -> str:

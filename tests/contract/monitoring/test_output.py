@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -64,6 +65,17 @@ def test_a_backtest_gives_its_bound_and_the_shift_that_it_measured(fdro, trial):
     content = json.loads(fdro("monitor", "fit.nc", "live.csv", "--by", "week", "--json").out)
     assert content["guarantee"] == fd.load("fit.nc").value_bound
     assert 0.1 < content["periods"][0]["context_divergence"] < content["divergence_limit"]
+
+
+def test_a_released_file_is_watched_with_the_live_costs(fdro):
+    fit = fd.load(path := Path(__file__).parents[1] / "output/saved/format_1_table.nc")
+    columns = {name: coord.values[0] for name, coord in fit.coords.items() if "column" in coord.attrs}
+    action = fit.policy[0].idxmax("action").item()
+    pd.DataFrame(columns | {"week": [1], "did": action, "got": 1}).to_csv("live.csv")
+    roles = ["--action", "did", "--reward", "got", "--action-cost", f"{action}=0.25"]
+    printed = fdro("monitor", path, "live.csv", "--by", "week", *roles, "--json")
+    assert json.loads(printed.out)["periods"][0]["observed_value"] == pytest.approx(0.75)
+    assert "does not record its log's costs" in printed.err
 
 
 def test_labels_stay_text_in_the_page_and_the_plots(mailing, weeks, watch, tmp_path):
