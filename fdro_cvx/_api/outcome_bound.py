@@ -4,11 +4,10 @@ from copy import copy
 from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar, Self
 
-from .._core.arrays import Floats
 from .._core.checks import number
 from .._data.log import LogData
 from .._policies.constraints.base import Limit, Mean, Setting
-from .._policies.constraints.outcome import by_row, carried_outcome, mean_outcomes, on_same_contexts
+from .._policies.constraints.outcome import carried_outcome, mean_outcomes, on_same_contexts
 from .log import BanditLog, log_data
 
 
@@ -85,8 +84,8 @@ class OutcomeBound(Limit):
             for name, level in self._levels.items()
         ]
 
-    def _outcome(self, log: LogData) -> Floats:
-        return by_row(log, log_data(self.log), repr(self))
+    def _outcome(self) -> LogData:
+        return log_data(self.log)
 
     def _carried_in(self, column: int) -> Self:
         carried = copy(self)

@@ -20,7 +20,7 @@ from .._data.roles import Roles
 from .._data.store import Store
 from .cluster import require
 from .origin import FolderOrigin, FrameOrigin, Origin
-from .rows import Coder, Part, PartitionedRows, add_up
+from .rows import Coder, Part, PartitionedRows, add_up, outcomes_in
 from .sampling import read_population
 from .store import ListedStore, PopulationStore
 from .summaries import Lookup, Summaries, Summary, merge_summaries, summarize, summarized_columns
@@ -35,19 +35,29 @@ def _not_read(header: list[Any], place: int, labels: bool) -> NoReturn:
 
 @dataclass(frozen=True, eq=False)
 class _Request:
-    """What to read from an origin. With ``by``, each row's fold is its level of that column by the ``numbering``."""
+    """What to read from an origin. With ``by``, each row's fold is its level of that column by the ``numbering``.
+
+    The rows carry the columns ``outcomes`` beside their reward.
+    """
 
     origin: Origin
     roles: Roles
     drop_missing: bool
     by: str | None = None
     numbering: Numbering = as_labels
+    outcomes: tuple[str, ...] = ()
 
     def widened(self, roles: Roles) -> Roles:
-        """The roles by which frames are read and typed, in which the column of levels counts as a context."""
-        if self.by is None or self.by in roles.names:
-            return roles
-        return replace(roles, context=(*roles.context, self.by))
+        """The roles by which frames are read and typed, in which all further columns count as contexts."""
+        further = dict.fromkeys(
+            name for name in (self.by, *self.outcomes) if name and name not in roles.names
+        )
+        return replace(roles, context=(*roles.context, *further))
+
+    def _known_as(self, name: str) -> str:
+        """A column's name. One that the log reads already may go by another spelling there."""
+        places = find_columns(self.origin.header, [*self.widened(self.roles).names, name])
+        return next(known for known, place in places.items() if place == places[name])
 
     def read(self) -> "_Reading":
         """Read the partitions, for a second time if their numbers prove to need the marks of all."""
@@ -59,11 +69,12 @@ class _Request:
 
     def levels(self, name: str, numbering: Numbering) -> Levels:
         """The log read again, with the levels of any column."""
-        places = find_columns(self.origin.header, [*self.roles.names, name])
-        # A column that the log reads already may go by another spelling there.
-        by = next(known for known, place in places.items() if place == places[name])
-        reading = replace(self, by=by, numbering=numbering).read()
+        reading = replace(self, by=self._known_as(name), numbering=numbering).read()
         return replace(reading.levels, log=reading.log)
+
+    def with_outcomes(self, names: list[str]) -> LogData:
+        """The log read again, with rows that carry these columns."""
+        return replace(self, outcomes=tuple(map(self._known_as, names))).read().log
 
     def with_columns(self, names: list[str]) -> Store:
         """The store of the log read again, with only these context columns."""
@@ -82,9 +93,12 @@ class _Reading:
         places, self.marked = origin.find(request.widened(roles))
         self.frames = origin.partitions(request.widened(roles), places)
         self.columns = summarized_columns(roles, request.by)
+        self.columns[0] += request.outcomes
         log = self._log()
         load = partial(_not_read, origin.header)
-        source = Source(origin.header, roles.rebuilt(places), load, read_by=request.levels)
+        source = Source(
+            origin.header, roles.rebuilt(places), load, None, request.levels, request.with_outcomes
+        )
         self.log = replace(log, notes=(*origin.notes, *log.notes), source=source)
 
     def _checked(self, summary: Summary, roles: Roles) -> LogData:
@@ -93,6 +107,13 @@ class _Reading:
         repeats = Repeats(summary.copies, summary.count)
         source = Source.of_frame(frame, {})
         return checked_log(frame, roles, self.marked, self.request.drop_missing, source, repeats)
+
+    def _counted(self, summary: Summary) -> LogData:
+        """The log in memory of the summary of all that a row says."""
+        log = self._checked(summary, self.roles)
+        kept = slice(None) if log.source.kept is None else log.source.kept
+        rows = replace(log.rows, outcomes=outcomes_in(summary.frame.iloc[kept], self.request.outcomes))
+        return replace(log, store=replace(log.store.sample, rows=rows))
 
     def _in_levels(self, log: LogData) -> LogData:
         """A summary's log, with its rows in the levels that were asked for, if any were."""
@@ -127,7 +148,7 @@ class _Reading:
         assert isinstance(summary, Summary)
         fold, strata = self._strata(summaries[-1])
         pair = self._lookup(log, summary, self.columns[number], log.rows.pair(len(log.actions)))
-        coder = Coder(self.roles, pair, fold, self.origin.text)
+        coder = Coder(self.roles, pair, fold, self.origin.text, self.request.outcomes)
         parts = self.frames.map(partial(Part.of, coder), keep=True)
         sums = add_up(parts, log.contexts.size * len(log.actions))
         if sum(sums.partition_rows) != log.store.size:
@@ -144,7 +165,7 @@ class _Reading:
             raise ValueError(NO_ROWS)
         by_row, by_pair, by_action = summaries[:3]
         if isinstance(by_row, Summary):
-            return self._in_levels(self._checked(by_row, roles))
+            return self._in_levels(self._counted(by_row))
         if not isinstance(by_action, Summary):
             raise ValueError(
                 f"Column {roles.single['action']!r} has more than {limits.SUMMARY_VALUES:,} distinct values, so it "

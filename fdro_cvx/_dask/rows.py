@@ -43,6 +43,13 @@ def _cluster_keys(column: pd.Series, from_file: bool) -> Integers:
     return (keys >> np.uint64(1)).astype(np.int64)[codes]
 
 
+def outcomes_in(frame: pd.DataFrame, names: tuple[str, ...]) -> Floats | None:
+    """The named columns as (row, outcome), read as rewards are. None if there are no names."""
+    if not names:
+        return None
+    return np.column_stack([role_floats(frame[name], "reward") if len(frame) else [] for name in names])
+
+
 def with_numbered_clusters(rows: Rows) -> Rows:
     """Rows whose clusters are keys, with those numbered from 0."""
     return rows if rows.cluster is None else replace(rows, cluster=pd.factorize(rows.cluster)[0])
@@ -53,13 +60,15 @@ class Coder:
     """Turns a partition's frame into checked rows, by what the checks decided for a summary of the whole log.
 
     ``pair`` gives a row's pair, or −1 if rows of its kind are left out, and ``fold`` gives its level of a
-    column, if one was asked for. ``text`` names the columns that a file holds as text.
+    column, if one was asked for. ``text`` names the columns that a file holds as text, and ``outcomes`` any
+    further ones that the rows carry.
     """
 
     roles: Roles
     pair: Lookup
     fold: Lookup | None
     text: frozenset[str]
+    outcomes: tuple[str, ...] = ()
 
     def kept(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
         """The rows of a partition that the log keeps, and their pairs."""
@@ -98,12 +107,15 @@ class Part:
     cluster: Integers | None = None
     propensity: Floats | None = None
     fold: Integers | None = None
+    outcomes: Floats | None = None
 
     @classmethod
     def of(cls, coder: Coder, frame: pd.DataFrame) -> Self:
         """The rows of a partition that the log keeps."""
         frame, pair = coder.kept(frame)
-        return cls.of_columns(pair, **coder.columns(frame))
+        part = cls.of_columns(pair, **coder.columns(frame))
+        outcomes = outcomes_in(frame, coder.outcomes)
+        return part if outcomes is None else replace(part, outcomes=outcomes[part.row])
 
     @classmethod
     def of_columns(cls, pair: Integers, **columns: Array) -> Self:
@@ -122,7 +134,7 @@ class Part:
     @property
     def columns(self) -> dict[str, Array]:
         """What it holds of each row besides its pair, by the names of the fields of `Rows`."""
-        columns = {role: getattr(self, role) for role in (*QUANTITIES, "cluster", "fold")}
+        columns = {role: getattr(self, role) for role in (*QUANTITIES, "cluster", "fold", "outcomes")}
         return {role: column for role, column in columns.items() if column is not None}
 
     def take(self, kept: Array) -> Self:
@@ -134,8 +146,8 @@ class Part:
         return type(self)(self.pairs[held], np.append(offsets[held], len(rows)), self.row[rows], **columns)
 
     def frame(self) -> pd.DataFrame:
-        """The rows as a frame of their pair and their `columns`, which Dask can regroup."""
-        return pd.DataFrame({"pair": self.pair, **self.columns}, copy=False)
+        """The rows as a frame of their pair and their `columns`, which Dask can regroup. It has no outcomes."""
+        return pd.DataFrame({"pair": self.pair, **replace(self, outcomes=None).columns}, copy=False)
 
     def rows(self, actions: int) -> Rows | None:
         """The rows, with their clusters numbered from 0. None if there are none."""

@@ -23,7 +23,7 @@ from .._data.rows import Rows
 from .._data.store import MemoryStore
 from .origin import Origin
 from .partitions import Partitions
-from .rows import Coder, Part, PartitionedRows, with_numbered_clusters
+from .rows import Coder, Part, PartitionedRows, outcomes_in, with_numbered_clusters
 from .summaries import first_rows, stacked
 
 # A sample holds about this many rows of each action at each site, or all that there are. Where those strata are
@@ -202,6 +202,7 @@ def read_population(
         log, reader = read(frame)
     action = match(actions, log.actions)[log.rows.action]
     sample = reweighted(replace(log.rows, action=action, fold=coder.folds(frame)), rates)
+    sample = replace(sample, outcomes=outcomes_in(frame, coder.outcomes))
     if missed:
         # A drawn row stands for many, and one that was added only for itself.
         factor = np.where(np.arange(len(action)) < len(drawn), 1.0, _rate(rates, sample.fold, action))

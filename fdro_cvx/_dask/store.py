@@ -14,7 +14,16 @@ from .._data.codes import code_type
 from .._data.contexts import Contexts
 from .._data.frames import counted
 from .._data.rows import Rows, in_folds
-from .._data.store import EMPTY_PART, MODEL_RESTS, Cells, MemoryStore, Store, constant, merged_contexts
+from .._data.store import (
+    EMPTY_PART,
+    MODEL_RESTS,
+    Cells,
+    MemoryStore,
+    Store,
+    constant,
+    merged_contexts,
+    with_outcome,
+)
 from .._policies.everywhere import kl_worst_mean
 from .._policies.layers import Layers
 from .._rewards.empirical import EmpiricalRewards
@@ -167,6 +176,11 @@ class ListedStore(_PartitionedStore):
         change = partial(_rows_recoded, number, chosen)
         return ListedStore(rows, contexts, partial(self._sample_of, change, contexts))
 
+    def of_outcome(self, column: int) -> "ListedStore":
+        change = partial(with_outcome, column)
+        rows = self.partitioned.changed(change, self.cells.mass.size)
+        return ListedStore(rows, self.contexts, partial(self._sample_of, change, self.contexts))
+
     def with_columns(self, names: list[str]) -> tuple["ListedStore", Integers]:
         contexts, merged = merged_contexts(self.contexts, names)
         actions = self._actions
@@ -239,6 +253,9 @@ class PopulationStore(_PartitionedStore):
         raise self._unlisted()
 
     def of_folds(self, chosen: Array) -> Store:
+        raise self._unlisted()
+
+    def of_outcome(self, column: int) -> Store:
         raise self._unlisted()
 
     def with_columns(self, names: list[str]) -> tuple[Store, Integers]:

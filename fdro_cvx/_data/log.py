@@ -43,7 +43,8 @@ class Source:
 
     ``rebuilt`` names the positions that the log can rebuild from its rows, which are never loaded.
     ``kept`` has the positions of the rows that the log kept, or is None if it kept all.
-    Partitions cannot load a whole column. They have ``read_by``, which reads them again for `LogData.by`.
+    Partitions cannot load a whole column. They are read again instead: by ``read_by`` for `LogData.by`, and by
+    ``read_outcomes`` for a log whose rows carry the named columns as their ``outcomes``.
     """
 
     header: list[Any]
@@ -51,6 +52,7 @@ class Source:
     load: Callable[[int, bool], pd.Series]
     kept: Array | None = None
     read_by: Callable[[str, Numbering], "Levels"] | None = None
+    read_outcomes: Callable[[list[str]], "LogData"] | None = None
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, rebuilt: dict[int, str]) -> Self:

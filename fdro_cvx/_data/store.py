@@ -227,6 +227,9 @@ class Store(Protocol):
     def of_folds(self, chosen: Array) -> "Store":
         """The rows of the folds in a mask, which are then in no folds. It lists only their contexts."""
 
+    def of_outcome(self, column: int) -> "Store":
+        """The same rows, with one of the further ``outcomes`` that they carry as their reward."""
+
     def with_columns(self, names: list[str]) -> tuple["Store", Integers]:
         """The same rows with only these context columns, and the number there of each context that is listed here."""
 
@@ -246,6 +249,11 @@ class Store(Protocol):
         answer with a subclass. The constructors that ask are ``EmpiricalRewards.of_log`` and
         ``Layers.of_log``, and so does the function ``kl_worst_mean``.
         """
+
+
+def with_outcome(column: int, rows: Any) -> Any:
+    """Rows in memory or in a partition, with one of their ``outcomes`` in place of their reward."""
+    return replace(rows, reward=rows.outcomes[:, column].copy(), outcomes=None)
 
 
 def merged_contexts(contexts: Contexts, names: list[str]) -> tuple[Contexts, Integers]:
@@ -331,6 +339,9 @@ class MemoryStore:
 
     def of_folds(self, chosen: Array) -> "MemoryStore":
         return self.subset(replace(self.rows, fold=None).take(np.flatnonzero(chosen[self.rows.fold])))
+
+    def of_outcome(self, column: int) -> "MemoryStore":
+        return MemoryStore(with_outcome(column, self.rows), self.contexts, self.actions)
 
     def with_columns(self, names: list[str]) -> tuple["MemoryStore", Integers]:
         contexts, merged = merged_contexts(self.contexts, names)

@@ -168,12 +168,13 @@ def _rewards(sites: Sites, reward_model: Any) -> tuple[Rewards, Rewards]:
 
 def _sample_attrs(populations: Populations, is_gathered: bool, attrs: dict[str, Any]) -> dict[str, Any]:
     """The attributes, with a note on what rests on the store's sample, if anything does."""
-    sampled = ["the models, and what is learned or restated with them,"] * populations.has_models
-    sampled += ["context_radius"] * (not is_gathered)
-    if not sampled:
+    if populations.has_models:
+        sampled = f"the models, any policy learned with them, and the {'restated ' * is_gathered}radii rest"
+    elif not is_gathered:
+        sampled = "context_radius rests"
+    else:
         return attrs
-    verb = "rest" if populations.has_models else "rests"
-    what = f"The sites' figures are sums over all rows, but {' and '.join(sampled)} {verb}"
+    what = f"The sites' figures are sums over all rows, but {sampled}"
     return populations.sites.store.sample_attrs(attrs, what)
 
 

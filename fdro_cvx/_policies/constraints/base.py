@@ -64,8 +64,8 @@ class Limit:
         """If it holds a list of limits, itself at each of them."""
         return {}
 
-    def _outcome(self, log: LogData) -> Floats | None:
-        """A number for each of the log's rows, if a part of the log needs that to lay this limit on itself."""
+    def _outcome(self) -> LogData | None:
+        """The log of a second outcome, if a part of the main log needs its rows to lay this limit on itself."""
         return None
 
     def _carried_in(self, column: int) -> Self:

@@ -1,5 +1,6 @@
 """A second outcome of a log's rows: the check that they are the same, each pair's mean, and its way into folds."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -60,7 +61,7 @@ def by_row(log: LogData, other: LogData, owner: str) -> Floats:
     """The other log's reward for each row of ``log``, which needs both to hold their rows one by one, in one order."""
     why = f"Leaving rows out with {owner} needs both outcomes of each row"
     if held := log.store.held or other.store.held:
-        raise ValueError(f"{why}, but a log here is held {held}. Make both logs from a frame in memory.")
+        raise ValueError(f"{why}, but a log here is held {held}. Make both logs from one frame or folder.")
     rows = log.rows
     others = on_same_contexts(log, other, owner).rows
     if not all(
@@ -75,24 +76,47 @@ def carrying_outcomes(log: LogData, constraints: tuple[Any, ...]) -> tuple[LogDa
 
     So a fold's policy sees the second outcome of no row that was left out.
     """
-    columns: list[Floats] = []
+    others: list[tuple[LogData, str]] = []
     carried = []
     for item in constraints:
-        outcome = item._outcome(log) if isinstance(item, Limit) else None
-        carried.append(item if outcome is None else item._carried_in(len(columns)))
-        columns += [] if outcome is None else [outcome]
-    if not columns:
+        other = item._outcome() if isinstance(item, Limit) else None
+        carried.append(item if other is None else item._carried_in(len(others)))
+        others += [] if other is None else [(other, repr(item))]
+    if not others:
         return log, constraints
-    store = replace(log.store.sample, rows=replace(log.rows, outcomes=np.column_stack(columns)))
-    return replace(log, store=store), tuple(carried)
+    if log.source.read_outcomes is not None:
+        return _read_again(log, others, log.source.read_outcomes), tuple(carried)
+    rows = replace(log.rows, outcomes=np.column_stack([by_row(log, *other) for other in others]))
+    return replace(log, store=replace(log.store.sample, rows=rows)), tuple(carried)
+
+
+def _pair_means(log: LogData) -> Floats:
+    return rewards_of(log.listed, "empirical").worst(KLBall(0)).nominal_q
+
+
+def _read_again(
+    log: LogData, others: list[tuple[LogData, str]], read: Callable[[list[str]], LogData]
+) -> LogData:
+    """A partitioned log that takes the other logs' rewards from its own columns, once those prove to be the same."""
+    others = [(on_same_contexts(log, *other), other[1]) for other in others]
+    again = read([other.roles.single["reward"] for other, _ in others])
+    log = replace(log, store=again.store, source=again.source)
+    for column, (other, owner) in enumerate(others):
+        found = _pair_means(carried_outcome(log.listed, column, other))
+        expected = _pair_means(other)
+        if not np.allclose(found, expected, rtol=0, atol=1e-9 * np.abs(expected).max()):
+            raise ValueError(
+                f"Leaving rows out with {owner} needs both outcomes of each row, but its rewards are not those in "
+                f"the main log's column of that name. {_REMEDY}"
+            )
+    return log
 
 
 def carried_outcome(log: LogData, column: int, like: LogData) -> LogData:
     """The log of an outcome that these rows carry, with the direction and costs of the log that it came from."""
-    assert log.rows.outcomes is not None
-    rows = replace(log.rows, reward=log.rows.outcomes[:, column].copy(), outcomes=None)
     roles = replace(log.roles, single={**log.roles.single, "reward": like.roles.single["reward"]})
-    return replace(log.with_rows(rows), roles=roles, cost=like.cost, higher_is_better=like.higher_is_better)
+    second = log.with_store(log.store.of_outcome(column))
+    return replace(second, roles=roles, cost=like.cost, higher_is_better=like.higher_is_better)
 
 
 def _means(

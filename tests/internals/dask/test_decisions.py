@@ -31,6 +31,9 @@ def both(sales, cut):
             offer=np.where(frame.index % 3, random.choice(["gift", "coupon"], rows), frame.offer),
             bought=frame.spend > 1,
             site=np.append(random.integers(4, size=rows // 3), random.integers(5, size=rows - rows // 3)),
+            adult=frame.age > 30,
+            half=frame.index % 2,
+            quit=lambda frame: (frame.offer != "none") & (frame.n > 0),
             home=random.integers(300, size=rows),
             chance=random.uniform(0.3, 0.36, rows),
         )
@@ -147,3 +150,32 @@ def test_the_baselines_sum_every_row(both, monkeypatch, kind):
     found = methods.evaluate_policy(logs[0], by_area, method=methods.DoublyRobustJointDRO(0.1, folds=2))
     assert found.value == pytest.approx(expected.value.item(), rel=0.25)
     assert found.notes.startswith("The value")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_limits_hold_in_every_fold_as_in_memory(both, kind):
+    context = [*KINDS[kind][0]["context"], "adult"]
+    found, expected = (
+        fd.cross_validate(
+            log,
+            fd.Table(["area", "adult"]),
+            by="half",
+            confidence=None,
+            constraints=[
+                fd.Budget({"gift": 1}, 0.4, under=fd.KLBall(0.05)),
+                fd.OutcomeBound(second, upper=0.2),
+                fd.Allowed({"gift": "adult"}),
+            ],
+            **SHIFT,
+        )
+        for log, second in zip(
+            *(both(kind, 400, context=context, **each) for each in ({}, {"reward": "quit"})), strict=True
+        )
+    )
+    xr.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-7)
+
+
+def test_a_monitor_sees_in_a_counted_log_what_it_sees_in_memory(both):
+    logs = both("counted", 500)
+    fit = fd.learn_policy(logs[1], fd.Tree(max_depth=1), **SHIFT)
+    close(*(fd.monitor(fit, log, by="site", guarantee=0.3) for log in logs))
