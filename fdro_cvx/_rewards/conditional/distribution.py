@@ -29,6 +29,8 @@ from .shapes import ExponentialTilt, LocationScale, RewardRange
 _LEAST_SCALE = 1e-9
 # A scale matters less to the worst case than a mean does, so it gets fewer boosted trees.
 _SCALE_TREES = 30
+# The residuals of a label with fewer rows are made of each other, so they say nothing of its scale.
+_SCALE_LABEL_ROWS = 5
 # A pair with this many rows is too large for a regression to memorise.
 _FULL_PAIR = 20
 
@@ -203,7 +205,9 @@ class _Fit:
         scale_model = None
         scale = np.ones(len(sample))
         if np.ptp(np.abs(residual)) > _LEAST_SCALE:
-            scale_model, scale = self._additive(np.abs(residual), link="log", max_trees=_SCALE_TREES)
+            scale_model, scale = self._additive(
+                np.abs(residual), link="log", max_trees=_SCALE_TREES, min_category_rows=_SCALE_LABEL_ROWS
+            )
         features = _shape_features(self.positions, sample.action, self.actions, fitted, scale)
         reward_mass = np.bincount(np.unique(sample.reward, return_inverse=True)[1], sample.mass)
         shape: LocationScale | ExponentialTilt

@@ -17,6 +17,8 @@ _VALIDATION_SHARE = 0.25
 _LEAST_ROWS = 200
 # With more rows than this, the validation rows are not worth a second fit, nor are small steps.
 _MOST_REFITTED = 100_000
+# With this many rows of a category and an action, one of them hardly moves their random effect.
+FULL_PAIR = 50
 
 
 class Correction(Protocol):
@@ -41,14 +43,32 @@ class RandomEffects:
     by_pair: Floats
 
     @classmethod
-    def fit(cls, column: int, rows: Training, mean: Floats) -> Self:
-        """Fit the effects of one column to what the ``mean`` so far leaves of the target."""
-        residual = rows.target - mean
+    def fit(cls, column: int, rows: Training, mean: Floats, least: int) -> tuple[Self, Floats]:
+        """Fit the effects of one column to what the ``mean`` so far leaves of the target. Return each row's too.
+
+        A row of a small pair gets the effect that the other rows give. One that held its own target would leave
+        too small a residual, and would let the shape read that target from the mean. A category with fewer
+        than ``least`` rows gets no effect.
+        """
+        weight = rows.weight
         category = rows.positions[column].astype(np.int64)
-        by_category = shrunken_means(category, residual, rows.weight)
+        residual = (rows.target - mean) * (np.bincount(category, rows.count) >= least)[category]
         pairs, pair = np.unique(category * rows.actions + rows.action, return_inverse=True)
-        by_pair = shrunken_means(pair, residual - by_category[category], rows.weight)
-        return cls(column, rows.actions, np.append(by_category, 0.0), pairs, by_pair)
+        by_category = shrunken_means(category, residual, weight)
+        rest = residual - by_category[category]
+        by_pair = shrunken_means(pair, rest, weight)
+
+        own = np.where(np.bincount(pair, weight)[pair] < FULL_PAIR, weight / np.ceil(rows.count), 0.0)
+
+        def of_others(group: Integers) -> tuple[Floats, Floats]:
+            total = np.bincount(group, weight * residual)[group] - own * residual
+            return total, np.bincount(group, weight)[group] - own
+
+        total, size = of_others(category)
+        effect = total / (size + _prior_rows(category, residual, weight))
+        total, size = of_others(pair)
+        effect += (total - size * effect) / (size + _prior_rows(pair, rest, weight))
+        return cls(column, rows.actions, np.append(by_category, 0.0), pairs, by_pair), effect
 
     def at(self, positions: Floats, action: Integers, mean: Floats) -> Floats:
         category = positions[self.column].astype(np.int64)
@@ -58,7 +78,13 @@ class RandomEffects:
 
 
 def shrunken_means(group: Integers, residual: Floats, weight: Floats) -> Floats:
-    """Each group's random effect, or zeros if the groups do not clearly differ.
+    """Each group's random effect, or zeros if the groups do not clearly differ."""
+    prior = _prior_rows(group, residual, weight)
+    return np.bincount(group, weight * residual) / (np.bincount(group, weight) + prior)
+
+
+def _prior_rows(group: Integers, residual: Floats, weight: Floats) -> float:
+    """How many rows of zeros shrink each group's mean to its random effect: infinity unless the groups clearly differ.
 
     The variance between groups is estimated as the mean product of two residuals of one group.
     """
@@ -70,9 +96,9 @@ def shrunken_means(group: Integers, residual: Floats, weight: Floats) -> Floats:
     products = (total**2 - np.bincount(group, diagonal * residual**2)).sum()
     pairs = (size**2 - np.bincount(group, diagonal)).sum()
     if pairs < 10 or products <= variance * np.sqrt(2 * pairs):
-        return np.zeros(len(size))
+        return np.inf
     between = products / pairs
-    return total / (size + max(variance / between - 1, 0.01))
+    return max(variance / between - 1, 0.01)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ...._core.arrays import Floats, Integers
 from .basis import Basis
-from .corrections import BoostedTrees, Correction, RandomEffects
+from .corrections import FULL_PAIR, BoostedTrees, Correction, RandomEffects
 from .links import LINKS
 from .smooth import fit_smooth
 from .training import Training
@@ -34,6 +34,8 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         The number of actions, if the last ones may have no rows. Those get what the others share.
     max_trees : int
         The most boosted trees that may correct the smooth model.
+    min_category_rows : int
+        The fewest rows with which one of a column's many categories gets a random effect.
     """
 
     def __init__(
@@ -42,11 +44,13 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         categorical_features: Collection[int] = (),
         actions: int | None = None,
         max_trees: int = 120,
+        min_category_rows: int = 0,
     ) -> None:
         self.link = link
         self.categorical_features = categorical_features
         self.actions = actions
         self.max_trees = max_trees
+        self.min_category_rows = min_category_rows
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -63,7 +67,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def fit_predict(self, X: Any, y: Any, sample_weight: Any = None, count: Any = None) -> Floats:
-        """Fit as ``fit`` does, and return the fitted mean of each row."""
+        """Fit as ``fit`` does, and return the fitted mean of each row, which a rare category gives without it."""
         X, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan", y_numeric=True)
         action = _action(X, self.actions)
         order = np.argsort(action, kind="stable")
@@ -92,17 +96,23 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
     def _fit_corrections(self, rows: Training, mean: Floats) -> Floats:
         """Fit each correction to what the ones before it leave, and return the corrected means."""
         self.corrections_: list[Correction] = []
+        link = self.smooth_.link
 
-        def add(correction: Correction) -> Floats:
-            self.corrections_.append(correction)
-            return self.smooth_.link.corrected(mean, correction.at(rows.positions, rows.action, mean))
+        def with_effects(mean: Floats, thin: bool) -> Floats:
+            for column, axis in enumerate(self.basis_.axes):
+                is_thin = rows.weight.sum() < FULL_PAIR * len(axis.points) * rows.actions
+                if axis.high_cardinality and is_thin == thin:
+                    effects, of_rows = RandomEffects.fit(column, rows, mean, self.min_category_rows)
+                    self.corrections_.append(effects)
+                    mean = link.corrected(mean, of_rows)
+            return mean
 
-        for column, axis in enumerate(self.basis_.axes):
-            if axis.high_cardinality:
-                mean = add(RandomEffects.fit(column, rows, mean))
+        mean = with_effects(mean, thin=False)
         if trees := BoostedTrees.fit(self.basis_, rows, mean, self.max_trees):
-            mean = add(trees)
-        return mean
+            self.corrections_.append(trees)
+            mean = link.corrected(mean, trees.at(rows.positions, rows.action, mean))
+        # The effect of a category with few rows betrays their targets, which trees would learn to read from the mean.
+        return with_effects(mean, thin=True)
 
     def predict(self, X: Any) -> Floats:
         """The mean of each row's context under its action."""
