@@ -48,7 +48,7 @@ def _merged(alpha: float, parts: list[_Sums]) -> _Sums:
 
 def _sums(family: Parametrization, weights: Floats, alpha: float, step: int, part: SolvedContexts) -> _Sums:
     blocks = []
-    size = _FEATURE_ENTRIES // weights.shape[1] + 1
+    size = _FEATURE_ENTRIES // family.entries + 1
     for rows in slices(len(part.mass), size):
         mass = part.mass[rows]
         values, gradient = family.values(weights, part.contexts.take(rows), part.worst.q[step, rows])

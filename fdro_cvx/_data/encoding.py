@@ -110,10 +110,6 @@ class Encoder:
                 next(free_codes)[:] = self._codes(name, contexts.columns[name])
         return FeatureMatrix(numbers, np.array(filled, dtype=np.intp), codes, len(self.features))
 
-    def transform(self, contexts: Contexts) -> Floats:
-        """The matrix (context, feature), written out."""
-        return self.encode(contexts).dense()
-
     def _numbers(self, name: str, column: Array) -> list[Array]:
         """A numeric column's standardised numbers and, if it had gaps when it was fitted, their indicator."""
         feature = self.features[self.places[name][0]]

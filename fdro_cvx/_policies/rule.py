@@ -173,6 +173,8 @@ class Parametrization:
 
     start: Floats
     penalties: Floats
+    # About how many numbers `values` holds for each context.
+    entries = 100
 
     def values(
         self, weights: Floats, contexts: Contexts, q: Floats

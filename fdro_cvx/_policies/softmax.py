@@ -12,12 +12,13 @@ import numpy as np
 import xarray as xr
 
 from .._core import limits
-from .._core.arrays import Array, Floats, Integers
+from .._core.arrays import Array, Floats, Integers, slices
 from .._core.checks import number, whole_number
 from .._core.progress import progress
 from .._data.columns import match
 from .._data.contexts import Contexts
 from .._data.encoding import Encoder, Feature, as_numbers
+from .._data.features import FeatureMatrix
 from .._data.tails import Tails
 from .._factored import context_values
 from .constraints.conflicts import inner_table
@@ -50,6 +51,7 @@ _SURROGATE_TOLERANCE = 1e-6
 _SAMPLED_FOR_EACH_FEATURE = 200
 _SMALLEST_SAMPLE = 4_000
 _BUDGET_TOLERANCE = 1e-11
+_ENTRIES_AT_ONCE = 10_000_000
 # The most Newton steps that take the last weights inside the bounds, and the largest change of a weight in one.
 _REPAIR_STEPS = 100
 _LONGEST_REPAIR = 2.0
@@ -96,13 +98,21 @@ class Softmax(PolicyClass):
         level, example = self._told_apart(objective, feasible).levels()
         inner_table(feasible, level)
         encoder = Encoder.fit(contexts, layout.context_probability)
+        remedy = "Leave out or group some columns, with Softmax(columns=[...])."
         limits.refuse_above(
             limits.FEATURE_ENTRIES,
-            len(example) * len(encoder.features),
-            "entries in the softmax's matrix of contexts and features",
-            "Leave out or group the columns that have many labels, with Softmax(columns=[...]).",
+            len(example) * encoder.depth,
+            "entries (contexts × columns) for a softmax",
+            remedy,
         )
-        search = _search(objective, encoder.transform(contexts.take(example)), level, feasible)
+        limits.refuse_above(
+            limits.SOFTMAX_WEIGHTS,
+            len(layout.actions) * len(encoder.features),
+            "weights (actions × features, with one feature for each label) for a softmax",
+            remedy,
+        )
+        features = encoder.encode(contexts.take(example)).with_intercept()
+        search = _search(objective, features, level, feasible)
         weights = search.best(self.penalty, self.restarts, random)
         return SoftmaxRule.from_weights(encoder, weights)
 
@@ -132,17 +142,17 @@ class SoftmaxRule(Rule, name="softmax"):
     def probabilities(self, contexts: Contexts) -> Floats:
         table = np.empty((contexts.size, len(self.intercept)))
         allowed = self.eligibility.mask(contexts) if self.eligibility else None
+        weights = np.ascontiguousarray(self.coefficient.T)
         # The features are made for a block of contexts at a time, to bound the memory.
-        step = 10**7 // (len(self.coefficient) + 1)
-        for rows in (slice(first, first + step) for first in range(0, contexts.size, step)):
-            scores = self.encoder.transform(contexts.take(rows)) @ np.ascontiguousarray(self.coefficient)
-            table[rows] = softmax((scores + self.intercept).T, None if allowed is None else allowed[rows].T).T
+        for rows in slices(contexts.size, _ENTRIES_AT_ONCE // (self.encoder.depth + len(self.intercept)) + 1):
+            scores = self.encoder.encode(contexts.take(rows)).scores(weights) + self.intercept[:, None]
+            table[rows] = softmax(scores, None if allowed is None else allowed[rows].T).T
         return table
 
     def undecided(self, contexts: Contexts) -> Array:
         undecided = np.zeros(contexts.size, dtype=bool)
-        for name in self.encoder.columns:
-            features = [feature for feature in self.encoder.features if feature.column == name]
+        for name, places in self.encoder.places.items():
+            features = [self.encoder.features[place] for place in places]
             column = contexts.columns[name]
             if not features[0].scale:
                 undecided |= match(np.array([feature.level for feature in features], object), column) < 0
@@ -192,15 +202,16 @@ class _SoftmaxWeights(Parametrization):
     def __init__(self, rule: SoftmaxRule, penalty: float) -> None:
         self.encoder = rule.encoder
         self.start = np.vstack([rule.intercept, rule.coefficient]).T
+        self.entries = 1 + rule.encoder.depth + len(rule.intercept)
         self.penalties = np.where(np.arange(self.start.shape[1]) > 0, penalty, 0.0)
 
     def values(
         self, weights: Floats, contexts: Contexts, q: Floats
     ) -> tuple[Floats, Callable[[Floats], Floats]]:
-        features = np.vstack([np.ones(contexts.size), self.encoder.transform(contexts).T])
-        policy = softmax(weights @ features)
+        features = self.encoder.encode(contexts).with_intercept()
+        policy = softmax(features.scores(weights))
         values = context_values(policy.T, q)
-        return values, lambda coefficients: (coefficients * policy * (q.T - values)) @ features.T
+        return values, lambda coefficients: features.sums(coefficients * policy * (q.T - values))
 
     def rule(self, weights: Floats) -> Rule:
         return SoftmaxRule.from_weights(self.encoder, weights)
@@ -223,7 +234,7 @@ class Search:
     """The search for the softmax weights with the best objective.
 
     ``features`` has a row for each distinct combination of the policy's columns, and ``level`` is
-    each context's row. Weights are (action, 1 + feature), with the intercept first. ``budgets`` are
+    each context's row. Weights are (action, feature), and the first feature is the intercept. ``budgets`` are
     the costs (budget, action) and their limits. ``allowed`` is an (action, level) mask, and goes with no budgets.
 
     The budgets hold at every step: a Lagrange multiplier times each action's cost is taken off its
@@ -234,7 +245,7 @@ class Search:
     def __init__(
         self,
         objective: Objective,
-        features: Floats,
+        features: FeatureMatrix,
         level: Integers,
         budgets: tuple[Floats, Floats],
         allowed: Array | None = None,
@@ -243,10 +254,10 @@ class Search:
         self.objective = objective.for_climbing()
         self.level = level
         self.costs, self.limits = budgets
-        self.features = np.vstack([np.ones(len(features)), features.T])
+        self.features = features
         self.share = np.bincount(level, objective.layout.context_probability)
         self.is_one_to_one = np.array_equal(level, np.arange(len(level)))
-        self.shape = (len(objective.layout.actions), len(self.features))
+        self.shape = (len(objective.layout.actions), features.width)
 
     def _multiplier(self, scores: Floats, budget: int) -> float:
         """The smallest multiplier of one budget at which the policy with these scores meets it."""
@@ -286,12 +297,12 @@ class Search:
 
     def _within_budgets(self, weights: Floats) -> Floats:
         """The weights with the budgets' multipliers folded into the intercepts."""
-        charges = self._multipliers(weights @ self.features) @ self.costs
+        charges = self._multipliers(self.features.scores(weights)) @ self.costs
         return weights - np.outer(charges, np.eye(1, self.shape[1]))
 
     def _policy(self, weights: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
         """The (context, action) table of these weights, and a function from a gradient in it to one in them."""
-        scores = weights @ self.features
+        scores = self.features.scores(weights)
         multipliers = self._multipliers(scores)
         policy = softmax(self._charged(scores, multipliers) if multipliers.any() else scores, self.allowed)
 
@@ -307,7 +318,7 @@ class Search:
                 spending = np.array([in_scores(cost[:, None] * self.share) for cost in binding])
                 response = np.linalg.lstsq(spending.sum(axis=2) @ binding.T, binding @ slope.sum(axis=1))[0]
                 slope -= np.tensordot(response, spending, 1)
-            return slope @ self.features.T
+            return self.features.sums(slope)
 
         return policy.T if self.is_one_to_one else policy.T[self.level], in_weights
 
@@ -356,7 +367,7 @@ class Search:
         drawn = random.choice(len(self.level), size, p=self.objective.layout.context_probability)
         if (objective := self.objective.on_sample(drawn)) is None:
             return self
-        features = self.features[1:, self.level[drawn]].T
+        features = self.features.take(self.level[drawn])
         allowed = None if self.allowed is None else self.allowed[:, self.level[drawn]]
         return type(self)(objective, features, np.arange(size), (self.costs, self.limits), allowed)
 
@@ -368,7 +379,7 @@ class Search:
         screening_penalty[0] = _SCREENING_PENALTY
         final_penalty = np.where(np.arange(self.shape[1]) > 0, penalty, 0.0)
         # At this standard deviation of the weights, a typical score has one of 2.
-        deviation = 2 / np.sqrt(self.share @ np.einsum("fl,fl->l", self.features, self.features))
+        deviation = 2 / np.sqrt(self.share @ self.features.squared_norms())
         starts = [np.zeros(self.shape), *random.normal(0, deviation, (restarts - 1, *self.shape))]
         # The products are too thin for BLAS threads, which would only fight the dual kernel's.
         with progress("Learning the policy", restarts + 2) as advance, threadpool_limits(1, "blas"):
@@ -426,7 +437,7 @@ class _BoundedSearch(Search):
         return self._within_budgets(weights)
 
 
-def _search(objective: Objective, features: Floats, level: Integers, feasible: Feasible) -> Search:
+def _search(objective: Objective, features: FeatureMatrix, level: Integers, feasible: Feasible) -> Search:
     """The search that suits the constraints. The intercepts keep the plain bounds, if there is no mask."""
     allowed = feasible.allowed_by_level(level)
     plain = [bound for bound in feasible.bounds if bound.is_plain and allowed is None]

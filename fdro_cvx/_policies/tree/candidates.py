@@ -8,30 +8,11 @@ of scores, of which a tree collects the entries of the actions that it takes.
 import numpy as np
 
 from ..._core.arrays import Array, Floats, Integers
-from ..._core.compiled import compiled
+from .answers import Answers
 from .splits import BinnedColumn, Fork, Split, Subtree
 
 _MOST_CANDIDATES = 600_000
 _ACTIONS_TRIED = 4
-
-
-@compiled()
-def _joint_sums(codes: Array, table: Floats, size: int) -> Floats:
-    """The sum of the table's rows in every pair of bins, as (bin, bin, action). ``codes`` is (row, column).
-
-    Each pair of columns is counted in one order only, and a column with itself counts half, so that
-    the result plus its transpose is the whole histogram.
-    """
-    sums = np.zeros((size, size, table.shape[1]))
-    for row in range(codes.shape[0]):
-        for first in range(codes.shape[1]):
-            line = sums[codes[row, first]]
-            for second in range(first, codes.shape[1]):
-                place = codes[row, second]
-                part = 0.5 if first == second else 1.0
-                for action in range(table.shape[1]):
-                    line[place, action] += part * table[row, action]
-    return sums
 
 
 class Leaves:
@@ -52,24 +33,8 @@ class Leaves:
     ) -> None:
         self.rows = rows
         self.splits = [Split(column, mask) for column, column_masks in masks.items() for mask in column_masks]
-        blocks: list[Floats] = []
-        codes = []
-        first_bin = 0
-        first_split = 1
-        for column, column_masks in masks.items():
-            # Bins that no split tells apart are merged.
-            merged, code = np.unique(column_masks.T, axis=0, return_inverse=True)
-            block = np.zeros((len(merged), 1 + len(self.splits)))
-            # Everybody is in one bin of the first column, so its bins together make up split 0.
-            block[:, 0] = not blocks
-            block[:, first_split : first_split + len(column_masks)] = merged
-            codes.append((first_bin + code.ravel()).astype(np.int32)[column.code[rows]])
-            blocks.append(block)
-            first_bin += len(merged)
-            first_split += len(column_masks)
-        self.codes = np.column_stack(codes)
-        # Whether each bin answers yes to each split.
-        self.member = np.vstack(blocks)
+        self.columns = len(masks)
+        self.answers = Answers(masks, rows)
         self.mass = self.sums(share[:, None])[0]
         self.allowed = (self.mass >= min_leaf_share).all(axis=-1)
         self.allowed[:, :, 0] = True
@@ -77,8 +42,7 @@ class Leaves:
 
     def sums(self, table: Floats) -> Floats:
         """A (context, action) table summed over each leaf, with the action as the first axis."""
-        joint = _joint_sums(self.codes, table[self.rows], len(self.member)).transpose(2, 0, 1)
-        both_yes = self.member.T @ (joint + joint.transpose(0, 2, 1)) @ self.member
+        both_yes = self.answers.both_yes(table)
         sums = np.empty((len(both_yes), 2, *both_yes.shape[1:], 2))
         sums[:, 0, ..., 0] = both_yes
         sums[:, 1, ..., 0] = both_yes[:, :1] - both_yes
@@ -116,15 +80,18 @@ class Candidates:
     def __init__(self, leaves: Leaves, sums: Floats) -> None:
         self.leaves = leaves
         roots = leaves.roots
-        sums = sums[:, :, roots]
+        sums = sums.take(roots, axis=2)
         # Each leaf tries its best few actions, which are all of them in most problems.
-        action = np.argsort(-sums, axis=0, kind="stable")[:_ACTIONS_TRIED]
-        top = np.take_along_axis(sums, action, axis=0)
+        action = np.broadcast_to(np.arange(len(sums)).reshape(-1, 1, 1, 1, 1), sums.shape)
+        top = sums
+        if len(sums) > _ACTIONS_TRIED:
+            action = np.argsort(-sums, axis=0, kind="stable")[:_ACTIONS_TRIED]
+            top = np.take_along_axis(sums, action, axis=0)
         score = top[:, None, ..., 0] + top[None, ..., 1]
         # A stump with one action on both sides is listed once, under split 0.
         needed = action[:, None, ..., 0] != action[None, ..., 1]
         needed[..., 0] = (np.arange(len(action)) == 0)[:, None, None]
-        score[~(needed & leaves.allowed[:, roots])] = -np.inf
+        score = np.where(needed & leaves.allowed[:, roots], score, -np.inf)
         score = np.moveaxis(score, (0, 1), (3, 4))
         flat = score.reshape(2, len(roots), -1)
         stumps = int(np.isfinite(flat).sum(axis=-1).max())

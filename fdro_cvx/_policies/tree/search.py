@@ -18,7 +18,7 @@ from ..._core.progress import progress
 from ..constraints.feasible import Bound, NotFoundError
 from ..objective import Objective
 from .candidates import Candidates, Leaves
-from .splits import BinnedColumn, Fork, Split, Subtree, actions_taken
+from .splits import BinnedColumn, Fork, Split, Subtree, actions_taken, distinct_rows
 
 _ROUNDS = 5
 _MOST_COLUMNS = 20
@@ -48,9 +48,9 @@ def _nodes(tree: Subtree, rows: Integers, path: Path = ()) -> Iterator[tuple[Pat
     """Every node of a tree, parents first, with its path and those of the contexts ``rows`` that reach it."""
     yield path, tree, rows
     if isinstance(tree, Fork):
-        yes = tree.split.answers(rows)
-        yield from _nodes(tree.yes, rows[yes], (*path, "yes"))
-        yield from _nodes(tree.no, rows[~yes], (*path, "no"))
+        yes, no = tree.split.sides(rows)
+        yield from _nodes(tree.yes, rows.take(yes), (*path, "yes"))
+        yield from _nodes(tree.no, rows.take(no), (*path, "no"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,14 +106,19 @@ class Search:
         q = objective.action_values()
         self.q = (q - q.min()) / (np.ptp(q) or 1.0)
         self.tiebreak = _NOMINAL_WEIGHT * self.is_robust * self.share[:, None] * self.q
+        self._latest: _EvaluatedTree | None = None
         order = np.argsort(-self.share @ self.q, kind="stable")
         constant_trees = (self._evaluate(int(action)) for action in order)
         self.incumbent = max(constant_trees, key=lambda evaluated: (evaluated.value, -evaluated.excess))
 
     def _evaluate(self, tree: Subtree) -> _EvaluatedTree:
         action = actions_taken(tree, self.everybody)
-        value, gradient = self.objective(np.eye(self.actions)[action])
-        value = value / self.objective.scale + self.tiebreak[self.everybody, action].sum()
+        # The same decisions often come up several times running. Under bounds, each time moves the tangents.
+        if self._latest and not self.bounds and np.array_equal(action, self._latest.action):
+            return replace(self._latest, tree=tree)
+        table = np.eye(self.actions).take(action, axis=0)
+        value, gradient = self.objective(table)
+        value = value / self.objective.scale + float(np.vdot(self.tiebreak, table))
         excess = 0.0
         broken = []
         for place, bound in enumerate(self.bounds):
@@ -129,7 +134,8 @@ class Search:
             value = -np.inf
         gradient = gradient / self.objective.scale + self.tiebreak
         gradient = gradient if np.isfinite(gradient).all() else self.uniform_gradient
-        return _EvaluatedTree(tree, action, value, gradient, excess, broken)
+        self._latest = _EvaluatedTree(tree, action, value, gradient, excess, broken)
+        return self._latest
 
     def _try(self, path: Path, subtree: Subtree, slack: float = -_TOLERANCE) -> _EvaluatedTree:
         """Evaluate the incumbent with ``subtree`` at ``path``, and keep that if it loses less than ``slack``."""
@@ -146,8 +152,9 @@ class Search:
         """
         for path, node, reached in _nodes(subtree, rows):
             if len(path) < 2:
-                favoured = np.bincount(scores[reached].argmax(axis=1), self.share[reached], self.actions)
-                yield reached, scores[reached][:, np.argsort(-favoured, kind="stable")[:4]]
+                table = scores.take(reached, axis=0)
+                favoured = np.bincount(table.argmax(axis=1), self.share.take(reached), self.actions)
+                yield reached, table[:, np.argsort(-favoured, kind="stable")[:4]]
             if not path and isinstance(node, Fork):
                 sides = [scores[reached, actions_taken(side, reached)] for side in (node.yes, node.no)]
                 yield reached, np.column_stack(sides)
@@ -162,7 +169,7 @@ class Search:
             options = np.ascontiguousarray(table.T)
             found = []
             for column in self.columns:
-                code = column.code[reached].astype(np.intp)
+                code = column.code.take(reached).astype(np.intp)
                 mass, *sums = (
                     np.bincount(code, each, column.size).astype(float) for each in (share, *options)
                 )
@@ -187,11 +194,11 @@ class Search:
         for split in splits:
             masks[split.column].append(split.mask)
         for place, column in enumerate(sorted(masks, key=lambda column: column.size)):
-            mass = np.bincount(column.code[rows], self.share[rows], column.size)
+            mass = np.bincount(column.code.take(rows), self.share.take(rows), column.size)
             grid = column.grid(mass, max(room // (len(masks) - place), 1))  # type: ignore[arg-type]
             masks[column] += list(grid)
             room -= len(grid)
-        return {column: np.unique(listed, axis=0) for column, listed in masks.items() if listed}
+        return {column: distinct_rows(np.array(listed))[0] for column, listed in masks.items() if listed}
 
     def _leaves(self, path: Path, rows: Integers, depth: int, scores: Floats) -> Leaves | None:
         """The leaves of the splits that are worth trying at ``path``, or None if there are no such splits."""
@@ -265,7 +272,7 @@ class Search:
         bound = np.where(np.isfinite(candidates.score), np.inf, -np.inf)
         number = int(candidates.score.argmax())
         # Work is counted, not timed, so that the search repeats exactly.
-        work_for_action = leaves.codes.size * leaves.codes.shape[1] / 2 + 2 * leaves.mass.size
+        work_for_action = len(leaves.rows) * leaves.columns**2 / 2 + 2 * leaves.mass.size
         evaluations = int(np.clip(1e8 / (work_for_action * self.actions + bound.size / 4), 12, 1_000))
         mean_gradient = self.incumbent.gradient.copy()
         for count in range(2, evaluations + 2):
@@ -318,7 +325,7 @@ class Search:
             if rounds_without_gain >= (1 if is_proved else 2):
                 break
         # Several trees may make the same decisions, and the one with the fewest splits reads best.
-        agreement = self.share[:, None] * np.eye(self.actions)[self.incumbent.action]
+        agreement = self.share[:, None] * np.eye(self.actions).take(self.incumbent.action, axis=0)
         if leaves := self._leaves(path, rows, depth, agreement):
             simplest = leaves.best(leaves.sums(agreement), split_penalty=_TOLERANCE)[0]
             self._try(path, simplest, slack=_TOLERANCE)

@@ -20,6 +20,16 @@ _MOST_BINS = 256
 _MOST_EXACT = 1024
 
 
+def distinct_rows(masks: Array) -> tuple[Array, Integers]:
+    """The distinct rows of a boolean matrix in order, and the place of each row among them.
+
+    ``np.unique`` with an axis gives the same, but makes a field of every column, which is slow for many labels.
+    """
+    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
+    _, first, place = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
+    return masks[first], place
+
+
 def _roundest(low: float, high: float, date: bool) -> float:
     """A short threshold with low ≤ threshold < high, far enough from both that rounding is safe."""
     middle = low / 2 + high / 2
@@ -143,7 +153,12 @@ class Split:
 
     def answers(self, rows: Integers) -> Array:
         """Whether each of the contexts ``rows`` answers yes."""
-        return self.mask[self.column.code[rows]]
+        return self.mask.take(self.column.code.take(rows))
+
+    def sides(self, rows: Integers) -> tuple[Integers, Integers]:
+        """The places among the contexts ``rows`` of those that answer yes, and of those that answer no."""
+        yes = self.answers(rows)
+        return np.flatnonzero(yes), np.flatnonzero(~yes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,10 +178,11 @@ def actions_taken(tree: Subtree, rows: Integers) -> Integers:
     """The number of the action that a tree takes in each of the contexts ``rows``."""
     if not isinstance(tree, Fork):
         return np.full(len(rows), tree)
-    yes = tree.split.answers(rows)
+    if not isinstance(tree.yes, Fork) and not isinstance(tree.no, Fork):
+        return np.where(tree.split.mask, tree.yes, tree.no).take(tree.split.column.code.take(rows))
     action = np.empty(len(rows), dtype=np.int64)
-    action[yes] = actions_taken(tree.yes, rows[yes])
-    action[~yes] = actions_taken(tree.no, rows[~yes])
+    for subtree, side in zip((tree.yes, tree.no), tree.split.sides(rows), strict=True):
+        action[side] = actions_taken(subtree, rows.take(side))
     return action
 
 

@@ -87,3 +87,30 @@ def test_memory_does_not_grow_as_rows_times_labels(model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6000 * 3000 * 8 / 3
+
+
+def test_the_built_in_model_does_not_memorise_rare_labels():
+    frame, truth = postcodes(4000, 1000, spread=0.5)
+    found, code = means(log_of(frame), "fitted")
+    # Two rows of a pair leave an error of 0.41 at best. Their own mean has one of 0.7.
+    assert np.sqrt(np.mean((found - truth[code]) ** 2)) < 0.46
+
+
+def test_a_softmax_learns_and_acts_without_a_matrix_of_labels():
+    frame, truth = postcodes(6000, 3000)
+    log = log_of(frame)
+    fd.learn_policy(log_of(postcodes(300, 5)[0]), fd.Softmax(restarts=1), **NO_SHIFT)
+    tracemalloc.start()
+    fit = fd.learn_policy(log, fd.Softmax(restarts=1, penalty=1e-5), **NO_SHIFT)
+    chosen = np.asarray(fd.action_probabilities(fit, frame[:3000])).argmax(axis=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6000 * 3000 * 8 / 3
+    assert np.mean(chosen == truth.argmax(axis=1)) > 0.65
+
+
+def test_held_out_rows_with_new_labels_follow_the_baseline_and_promise_no_gain_from_noise():
+    frame = postcodes(1500, 600, spread=0)[0]
+    with pytest.warns(fd.CoverageWarning, match="never saw, such as postcode=.* follow the baseline"):
+        held_out = fd.cross_validate(log_of(frame), fd.Softmax(restarts=1), folds=2, **NO_SHIFT)
+    assert held_out.lower < 0 < held_out.upper

@@ -112,14 +112,14 @@ def test_new_rows_find_their_training_contexts_whatever_read_them(reader, tmp_pa
     expected = context[[2, 0, 1]]
     np.testing.assert_array_equal(trained.locate(new), expected)
     encoder = Encoder.fit(trained, np.ones(3))
-    np.testing.assert_array_equal(encoder.transform(new), encoder.transform(trained)[expected])
+    np.testing.assert_array_equal(encoder.encode(new).dense(), encoder.encode(trained).dense()[expected])
 
 
 def test_no_new_rows_give_no_contexts():
     trained, _ = Contexts.distinct(TRAINING)
     new = Contexts.like(TRAINING.iloc[:0], trained.columns, trained.numeric)
     assert trained.locate(new).shape == (0,)
-    assert len(Encoder.fit(trained, np.ones(3)).transform(new)) == 0
+    assert len(Encoder.fit(trained, np.ones(3)).encode(new)) == 0
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fdro_cvx as fd
+from fdro_cvx._data.features import FeatureMatrix
 from fdro_cvx._policies import table as table_search
 from fdro_cvx._policies.objective import RobustObjective, context_steps
 from fdro_cvx._policies.softmax import Search
@@ -51,9 +52,10 @@ def test_a_table_that_is_not_proved_optimal_says_so(monkeypatch, table):
 def test_the_gradient_equals_finite_differences(table, limits):
     random, ball = np.random.default_rng(2), fd.KLBall(0.2)
     objective = RobustObjective(table_layout(table), random.random((12, 3)), context_steps(ball)[0])
-    search = Search(
-        objective, random.normal(size=(3, 2)), LEVEL, (np.eye(3)[: len(limits)], np.array(limits))
-    )
-    weights, direction = random.normal(0, 0.3, (2, 3, 3))
+    features = FeatureMatrix(
+        random.normal(size=(1, 3)), np.array([1]), np.array([[0, 2, 0]]), 3
+    ).with_intercept()
+    search = Search(objective, features, LEVEL, (np.eye(3)[: len(limits)], np.array(limits)))
+    weights, direction = random.normal(0, 0.3, (2, 3, 4))
     rise = search._value(weights + 1e-4 * direction)[0] - search._value(weights - 1e-4 * direction)[0]
     assert np.sum(search._value(weights)[1] * direction) == pytest.approx(rise / 2e-4, abs=1e-5)
