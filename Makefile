@@ -38,9 +38,9 @@ clean:
 	rm -rf $(VENV) .venv-peers build dist site
 
 # Peers are measured in an environment of their own, and are never dependencies.
-.venv-peers/installed:
+.venv-peers/installed: Makefile
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet rsome ecos
+	.venv-peers/bin/python -m pip install --quiet rsome ecos econml
 	touch $@
 
 $(BIN)/python:

@@ -1,9 +1,20 @@
 """Logs of the shapes that users have: a trial with mixed columns and revenue, and a column of many postcodes."""
 
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 import fdro_cvx as fd
+
+from .commands import RADII, run
+from .measure import Row, at_most, megabytes, timed, under
 
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.001)}
 CUSTOMER = ["recency", "history", "mens", "womens", "area", "newbie", "channel"]
@@ -43,3 +54,54 @@ def postcode_frame(rows: int, postcodes: int, seed: int = 0) -> pd.DataFrame:
     bought = random.logistic(size=rows) < score
     names = np.array([f"P{code:05}" for code in range(postcodes)])
     return pd.DataFrame({"postcode": names[postcode], "age": age, "offer": offer, "bought": bought * 1})
+
+
+def suited(frame: pd.DataFrame, actions: object) -> float:
+    """The share of customers who get a mail that suits them, which is the best that any policy can do for them."""
+    return float(np.mean((actions == "mens") * frame.mens + (actions == "womens") * frame.womens))
+
+
+def trees(name: str, buyers: float, folder: Path) -> Iterator[Row]:
+    frame = email_trial(64_000, buyers)
+
+    def on_new_log(call):
+        # A log remembers its fitted model, so every run starts from the frame.
+        return call(fd.BanditLog(frame, context=CUSTOMER, action="mail", reward="spend"), fd.Tree(), **SHIFT)
+
+    work = f"a tree of depth 2 on 64,000 rows of {name}, with its model"
+    one_fit, fit = timed(partial(on_new_log, fd.learn_policy), 3)
+    if python := os.environ.get("PEERS_PYTHON"):
+        ours = suited(frame, fit.action.values[np.asarray(fd.action_probabilities(fit, frame)).argmax(axis=1)])
+        frame.to_csv(folder / "trial.csv", index=False)
+        for propensities in ("boosted", "constant"):
+            command = [python, Path(__file__).with_name("with_econml.py"), folder / "trial.csv", propensities]
+            seconds, actions = json.loads(subprocess.check_output(command).splitlines()[-1])
+            yield at_most(
+                f"{work} ({ours:.0%} get their best mail)",
+                f"EconML, boosted rewards and {propensities} propensities ({suited(frame, np.array(actions)):.0%})",
+                one_fit,
+                seconds,
+                1,
+            )
+    held_out = timed(partial(on_new_log, fd.cross_validate), 2)[0]
+    yield at_most(f"`cross_validate` of the tree on {name}", "one fit", held_out, one_fit, 7)
+
+
+def postcodes(folder: Path) -> Iterator[Row]:
+    def learn(frame):
+        log = fd.BanditLog(frame, context=["postcode", "age"], action="offer", reward="bought")
+        return fd.learn_policy(log, fd.Softmax(), **SHIFT)
+
+    few, many = (timed(partial(learn, postcode_frame(100_000, size)), 2)[0] for size in (1_000, 10_000))
+    yield at_most("`Softmax` on 100,000 rows, 10,000 postcodes and an age", "1,000 postcodes", many, few, 10)
+    postcode_frame(50_000, 10_000).to_csv(folder / "postcodes.csv", index=False)
+    columns = ["--context", "postcode,age", "--action", "offer", "--reward", "bought"]
+    peak = run("learn", folder / "postcodes.csv", *columns, *RADII)[1]
+    yield under("peak memory of `fdro learn` on 50,000 rows, 10,000 postcodes and an age", peak, 1e9, megabytes)
+
+
+def rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        yield from trees("revenue with 1% buyers", 0.01, Path(name))
+        yield from trees("dense revenue", 1, Path(name))
+        yield from postcodes(Path(name))

@@ -97,16 +97,18 @@ def test_the_built_in_model_does_not_memorise_rare_labels():
 
 
 def test_a_softmax_learns_and_acts_without_a_matrix_of_labels():
-    frame, truth = postcodes(6000, 3000)
-    log = log_of(frame)
-    fd.learn_policy(log_of(postcodes(300, 5)[0]), fd.Softmax(restarts=1), **NO_SHIFT)
+    best = np.random.default_rng(0).integers(0, 2, 3000)
+    frame = pd.DataFrame({"postcode": [f"P{each}" for each in range(3000)] * 2, "a": np.r_[best, 1 - best]})
+    frame = frame.assign(r=np.repeat([1, 0], 3000), n=20)
+    softmax = fd.Softmax(restarts=1, penalty=1e-6)
+    fd.learn_policy(log_of(frame[::1000], ["postcode"], count="n"), softmax, **NO_SHIFT)
     tracemalloc.start()
-    fit = fd.learn_policy(log, fd.Softmax(restarts=1, penalty=1e-5), **NO_SHIFT)
-    chosen = np.asarray(fd.action_probabilities(fit, frame[:3000])).argmax(axis=1)
+    fit = fd.learn_policy(log_of(frame, ["postcode"], count="n"), softmax, **NO_SHIFT)
+    chances = np.asarray(fd.action_probabilities(fit, frame[:3000]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 6000 * 3000 * 8 / 3
-    assert np.mean(chosen == truth.argmax(axis=1)) > 0.65
+    assert peak < 3000 * 3000 * 8 / 3
+    assert chances[np.arange(3000), best].min() > 0.95
 
 
 def test_held_out_rows_with_new_labels_follow_the_baseline_and_promise_no_gain_from_noise():
