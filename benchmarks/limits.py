@@ -24,6 +24,8 @@ COLUMNS = ["age", "size", "town"]
 RADIUS = 0.1
 BUDGET_RADIUS = 0.2
 LEAST_LEAF = 0.05
+# A problem counts as solved within this of the best value. The rewards lie between 0 and 1.
+TOLERANCES = {"Table": 2e-6, "Tree": 2e-6, "Softmax": 1e-3}
 
 
 def least_mean(values, share, radius):
@@ -67,6 +69,8 @@ class Problem:
         self.q, self.share = table.reward.values[..., 0], table.nominal_context_probability.values
         self.people = people = pd.DataFrame({name: table[name].values for name in COLUMNS})
         people["price"], people["consent"] = random.uniform(0.2, 2, contexts), random.random(contexts) < 0.6
+        # With one indicator for each of these groups, a softmax can come as close as it likes to any table.
+        people["group"] = people.town + np.where(people.consent, " yes", " no")
         visits = random.random((contexts, 3)) + np.array([0, 0, 0.3])
         frame = people.iloc[np.repeat(np.arange(contexts), 3)].assign(
             action=[0, 1, 2] * contexts, spend=self.q.ravel(), visits=visits.ravel(), n=10
@@ -163,7 +167,7 @@ def outcome(problem, policy_class, best):
 
 
 def measure(runs):
-    print(f"Of {runs} problems: how many were solved to 2e-6, or rightly refused, and the largest shortfall")
+    print(f"Of {runs} problems: how many were solved or rightly refused, and the largest shortfall")
     totals, furthest = np.zeros(3, dtype=int), np.zeros(3)
     for kinds in CASES:
         found = []
@@ -174,15 +178,15 @@ def measure(runs):
                 [
                     outcome(problem, fd.Table(columns), problem.best_table(columns)),
                     outcome(problem, fd.Tree(COLUMNS, min_leaf_share=LEAST_LEAF), problem.best_tree()),
-                    outcome(problem, fd.Softmax(["town"], penalty=1e-6), problem.best_table(["town"])),
+                    outcome(problem, fd.Softmax(["group"], penalty=1e-6), problem.best_table(["group"])),
                 ]
             )
         shortfall, excess = np.transpose(found)
-        exact = (~(np.abs(shortfall) > 2e-6)).sum(axis=1)
+        exact = (~(np.abs(shortfall) > np.c_[list(TOLERANCES.values())])).sum(axis=1)
         totals, furthest = totals + exact, np.maximum(furthest, excess.max(axis=1))
         cells = (
             f"{name} {count:>2} ({np.isnan(gaps).sum():>2} refused) {np.nanmax([0, *gaps]):.0e}"
-            for name, count, gaps in zip(("Table", "Tree", "Softmax"), exact, shortfall, strict=True)
+            for name, count, gaps in zip(TOLERANCES, exact, shortfall, strict=True)
         )
         print(f"  {' and '.join(kinds):<26}", *cells, sep="  ", flush=True)
     print(f"In all, of {runs * len(CASES)}: {totals}. Furthest past a limit: {furthest}")

@@ -198,11 +198,13 @@ class _ProgramSearch:
     def consider(self, candidate: "Candidate", slack: float = 0.0) -> None:
         """Take a candidate's bound if that is lower, and its table if that loses less than ``slack``."""
         self.ceiling = min(self.ceiling, candidate.ceiling)
-        table = None if candidate.table is None else self.constraints.admitted(candidate.table)
+        for table in self.constraints.admitted(candidate):
+            if (value := self.evaluate(table)) > self.value - slack:
+                self.table = table
+                self.value = value
+            if self.ceiling - self.value <= _AIM:
+                break
         self.program.form = self.constraints.form
-        if table is not None and (value := self.evaluate(table)) > self.value - slack:
-            self.table = table
-            self.value = value
 
     def whole(self, formulation: Any, blend: float = 0.0) -> "Candidate":
         """Solve one convex program over the whole context set, with this ``blend`` of the nominal value."""
@@ -216,7 +218,8 @@ class _ProgramSearch:
         if candidate.table is not None and self.table is not None and self.objective.shortfall:
             # A shortfall has a kink for every context, and plain cutting planes zigzag among them.
             for share in _STEADYING_SHARES:
-                self.consider(replace(candidate, table=self.table + share * (candidate.table - self.table)))
+                between = self.table + share * (candidate.table - self.table)
+                self.consider(replace(candidate, table=between, rough=None))
         return candidate
 
     def run(self) -> None:
@@ -230,6 +233,9 @@ class _ProgramSearch:
         whole = whole if entries <= limits.PRIMAL_ATOMS else []
         cuts = [self.cut] * _MOST_CUTS
         few = _FEW_ENTRIES_WITH_SHORTFALL if shortfall else _FEW_ENTRIES
+        if whole and self.constraints.has_duals and np.prod(self.program.shape) > _FEW_ENTRIES:
+            # Each round would cost about as much as the whole program, and hundreds would be needed.
+            cuts = []
         is_large = entries > _MANY_CONTEXTS and np.prod(self.program.shape) <= few
         for attempt in cuts + whole if is_large else whole + cuts:
             self.consider(attempt())

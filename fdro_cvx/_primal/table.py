@@ -33,10 +33,14 @@ from .shortfall import Shortfall
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A table that meets the constraints, if one was found, and a bound on the value of every such table."""
+    """A table that meets the constraints, if one was found, and a bound on the value of every such table.
+
+    ``rough`` is the solver's table before any repair, which may break the constraints by the solver's error.
+    """
 
     table: Floats | None = None
     ceiling: float = np.inf
+    rough: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +167,9 @@ class TableProgram:
             gains = gains - relaxation.slope
             paid = paid + relaxation.total
         best = np.where(self.allowed, gains.reshape(self.shape), -np.inf).max(axis=1)
-        return Candidate(self._feasible_table(raw, extra), best.sum() + paid)
+        return Candidate(
+            self._feasible_table(raw, extra), best.sum() + paid, raw / raw.sum(axis=1, keepdims=True)
+        )
 
     def over_set(
         self,

@@ -1,7 +1,7 @@
 """Vowpal Wabbit's ``--cb`` text: ``action:cost:probability [tag]|namespace features ...``."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from os import PathLike
@@ -13,7 +13,7 @@ import pandas as pd
 from .._api.log import BanditLog
 from .._core import limits
 from .._core.arrays import Array
-from .._core.checks import column_names, listed
+from .._core.checks import column_names, flag, listed
 from .._core.errors import CoverageWarning, warn
 from .._core.progress import progress
 from .._data.frames import counted, find_columns
@@ -27,6 +27,8 @@ _ONLY_CB = (
 
 # A feature's name and, if its value is a word, that word; and its total in each row that has it.
 Features = Mapping[tuple[str, str | None], Mapping[int, float]]
+# Each list of allowed actions, and the rows that have it.
+Lists = Mapping[frozenset[int], list[int]]
 
 
 def _number(text: str) -> float | None:
@@ -103,24 +105,32 @@ def _refuse_adf(labels: pd.DataFrame, name: str) -> None:
         )
 
 
-def _warn_of_allowed_actions(lists: Counter[frozenset[int]], labels: pd.DataFrame) -> None:
+def _warn_of_allowed_actions(lists: Lists, actions: list[int]) -> None:
     """Warn if some lines' lists of allowed actions leave out an action that a policy could choose."""
-    actions = set(labels["action"].dropna().astype(int))
-    if narrower := [allowed for allowed in lists if actions - allowed]:
-        lines = sum(lists[allowed] for allowed in narrower)
+    if narrower := [allowed for allowed in lists if not allowed.issuperset(actions)]:
+        lines = sum(len(lists[allowed]) for allowed in narrower)
         warn(
             f"On {counted(lines, 'line')} only some actions are allowed, such as {listed(sorted(narrower[0]))}. "
             "The log does not keep these lists, so a policy may choose an action where it is not allowed. "
-            "Split the file by its lists, or check the policy's choices against them.",
+            "Read it with keep_allowed=True, and learn with Allowed({1: 'allowed_1', 2: 'allowed_2', ...}).",
             CoverageWarning,
         )
 
 
-def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features]:
-    """Parse a file into a frame of its labels, indexed by line number, and its features."""
+def _allowed_columns(lists: Lists, actions: list[int], rows: int) -> dict[str, Array]:
+    """For each action, the yes/no column of the rows on which it is allowed."""
+    columns = {f"allowed_{action}": np.ones(rows, dtype=bool) for action in actions}
+    for allowed, places in lists.items():
+        for action in set(actions) - allowed:
+            columns[f"allowed_{action}"][places] = False
+    return columns
+
+
+def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features, Lists]:
+    """Parse a file into a frame of its labels, indexed by line number, its features and its lists of actions."""
     labels: dict[int, tuple[float, float, float]] = {}
     features: dict[tuple[str, str | None], dict[int, float]] = defaultdict(dict)
-    lists: Counter[frozenset[int]] = Counter()
+    lists: dict[frozenset[int], list[int]] = defaultdict(list)
     with file.text(encoding) as stream:
         for number, line in enumerate(stream, 1):
             if not (line := line.lstrip("\ufeff")).strip():
@@ -132,7 +142,7 @@ def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features]:
                 labels[number], actions = _labels(head, bool(sections))
                 # A single label says what was done, and leaves every action allowed.
                 if len(actions) > 1:
-                    lists[actions] += 1
+                    lists[actions].append(row)
                 for section in sections:
                     for name, word, value in _features(section):
                         totals = features[f"{name}_" if name in _ROLES else name, word]
@@ -141,8 +151,7 @@ def _parse(file: File, encoding: str) -> tuple[pd.DataFrame, Features]:
                 raise ValueError(f"Row {number} of {file.name!r} cannot be read: {error}.") from None
     frame = pd.DataFrame(list(labels.values()), list(labels), _ROLES, dtype=float)
     _refuse_adf(frame, file.name)
-    _warn_of_allowed_actions(lists, frame)
-    return frame, features
+    return frame, features, lists
 
 
 def _layout(features: Features) -> dict[str, dict[str | None, Mapping[int, float]]]:
@@ -175,12 +184,13 @@ def read_vowpal_wabbit(
     action_cost: Mapping[Any, float] | None = None,
     drop_missing: bool = False,
     encoding: str = "utf-8",
+    keep_allowed: bool = False,
 ) -> BanditLog:
     """Read a log in Vowpal Wabbit's ``--cb`` format, compressed or not.
 
     Actions keep their numbers, from 1, and the reward is minus the cost. Of several labels on a
     line, the logged one is that with a probability. Tags are ignored. Such a line allows only the
-    actions that it lists, which the log does not keep, and a warning says so. ``--cb_adf``, JSON and
+    actions that it lists, and a warning says so unless ``keep_allowed`` is set. ``--cb_adf``, JSON and
     DSJSON are refused.
 
     Each feature is a context column, named ``feature`` or ``namespace^feature``. It is 1 if it has
@@ -200,6 +210,9 @@ def read_vowpal_wabbit(
         Leave out lines on which no action has a probability. Otherwise they are refused.
     encoding : str
         The text encoding.
+    keep_allowed : bool
+        Add the yes/no context columns ``allowed_1``, ``allowed_2`` and so on, one for each logged action.
+        A policy keeps to them if it is learned with :class:`fdro_cvx.Allowed`.
 
     Returns
     -------
@@ -221,15 +234,25 @@ def read_vowpal_wabbit(
       Read user^age as numbers and user^new as numbers.
     """
     with progress("Reading the log"):
-        labels, features = _parse(File(path), encoding)
+        labels, features, lists = _parse(File(path), encoding)
+    actions = sorted(labels["action"].dropna().astype(int).unique().tolist())
+    if not flag(keep_allowed, "keep_allowed"):
+        _warn_of_allowed_actions(lists, actions)
     layout = _layout(features)
     if context is not None:
         parts = list(layout.values())
         places = find_columns(layout, column_names(context, "context"))
         layout = {name: parts[place] for name, place in places.items()}
     remedy = "Name the features to keep with context."
-    limits.refuse_above(limits.PADDED_ENTRIES, len(labels) * len(layout), "feature values", remedy)
+    width = len(layout) + keep_allowed * len(actions)
+    limits.refuse_above(limits.PADDED_ENTRIES, len(labels) * width, "feature values", remedy)
     columns = {name: _column(words, len(labels)) for name, words in layout.items()}
+    allowed = _allowed_columns(lists, actions, len(labels)) if keep_allowed else {}
+    if taken := [name for name in allowed if name in columns]:
+        raise ValueError(
+            f"keep_allowed adds a column {taken[0]!r}, but a feature has that name. Leave it out of context."
+        )
+    columns |= allowed
     action = labels["action"].astype("Int64")
     return BanditLog(
         pd.DataFrame({**columns, **labels, "action": action}, labels.index, copy=False),

@@ -87,12 +87,14 @@ SIGNATURES = {
     "score_reward_radius=0.0, reward_model='auto', constraints=(), action_cost=None, higher_is_better=True, "
     "categorical=(), fallback=None, seed=0",
     "interop.to_action_dist": "fit, feedback",
-    "interop.read_vowpal_wabbit": "path, *, context=None, action_cost=None, drop_missing=False, encoding='utf-8'",
+    "interop.read_vowpal_wabbit": "path, *, context=None, action_cost=None, drop_missing=False, encoding='utf-8', "
+    "keep_allowed=False",
     "plots.comparison": "result, *, advantage=False, ax=None",
     "plots.distribution_shift": "result, by=None, *, ax=None",
     "plots.dual_curve": "result, values=None, *, ax=None",
     "plots.policy": "result, by=None, *, ax=None",
     "plots.q_values": "result, by=None, *, ax=None",
+    "plots.value_by_budget": "result, *, nominal=False, ax=None",
     "plots.value_by_radius": "result, *, ax=None",
 }
 LOGGED = "self, X, y, *, action=None, propensity=None, cluster=None, sample_weight=None"

@@ -1,6 +1,6 @@
 """The constraints on a table, written in CVXPY for its convex program."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..._primal.conic_form import ConicForm
 from ..._primal.expressions import named_constraints
 from ..._primal.program import LADDER, run
 from ..._primal.region import FEASIBILITY
-from ..._primal.table import least_cost
+from ..._primal.table import Candidate, least_cost
 from ..._rewards.layout import Layout
 from ..._sets.base import function_name
 from ..._sets.support import Support
@@ -106,32 +106,56 @@ class TableConstraints:
     """
 
     def __init__(self, feasible: Feasible, level: Integers, inner: Floats | None, most_atoms: int) -> None:
+        self.feasible = feasible
         self.level = level
         self.inner = inner
         self.allowed = feasible.allowed_by_level(level)
+        self.has_duals = False
         self._table, self._constraints = _written(feasible, level)
-        self._shifting = [bound for bound in feasible.bounds if bound.under is not None]
+        self._relaxed: list[Bound] = []
         for bound in feasible.bounds:
-            dual = [] if bound.under is None else _under_shift(bound, self._table, level, most_atoms)
-            assert inner is not None
-            self._constraints += dual or [
-                _linear(bound.tangent(bound.costs(inner[level])), self._table, level)
-            ]
+            if dual := bound.under is not None and _under_shift(bound, self._table, level, most_atoms):
+                self.has_duals = True
+                self._constraints += dual
+            else:
+                self._relaxed += [] if bound.under is None else [bound]
+                self._constraints.append(_linear(self._tangent(bound, inner), self._table, level))
         self.form = _form(self._table, self._constraints)
 
-    def admitted(self, table: Floats) -> Floats | None:
-        """A table that meets the form, moved toward the inner one until it keeps the bounds under their sets too."""
+    def _tangent(self, bound: Bound, table: Floats | None) -> Bound:
+        assert table is not None
+        return bound.tangent(bound.costs(table[self.level]))
+
+    def _moved_inside(self, table: Floats, bounds: Sequence[Bound]) -> Floats | None:
+        """The table, moved toward the inner one until it keeps these bounds, or None if even that does not."""
         way = 0.0
-        for bound in self._shifting:
+        for bound in bounds:
             assert self.inner is not None
-            costs = bound.costs(table[self.level])
-            tangent = bound.tangent(costs)
-            if (excess := tangent.excess(costs)) > EXCESS:
-                self._constraints = [*self._constraints, _linear(tangent, self._table, self.level)]
-                self.form = _form(self._table, self._constraints)
-                room = -bound.excess(bound.costs(self.inner[self.level]))
+            if (excess := bound.excess(bound.costs(table[self.level]))) <= 0:
+                continue
+            room = -bound.excess(bound.costs(self.inner[self.level]))
+            if room > EXCESS:
                 # The excess is convex, so along the way it lies below the straight line between its ends.
-                way = max(way, excess / (excess + max(room, 0.0)) if room >= -EXCESS else np.inf)
-        if way > 1:
-            return None
+                way = max(way, excess / (excess + room))
+            elif excess > EXCESS:
+                return None
         return table + way * (self.inner - table) if way and self.inner is not None else table
+
+    def admitted(self, candidate: Candidate) -> list[Floats]:
+        """The tables that can be made of a candidate and meet all constraints. The form gains the tangents it breaks."""
+        tables = []
+        if candidate.table is not None:
+            tangents = [self._tangent(bound, candidate.table) for bound in self._relaxed]
+            policy = candidate.table[self.level]
+            if broken := [each for each in tangents if each.excess(each.costs(policy)) > EXCESS]:
+                self._constraints = [
+                    *self._constraints,
+                    *(_linear(each, self._table, self.level) for each in broken),
+                ]
+                self.form = _form(self._table, self._constraints)
+            shifting = [bound for bound in self.feasible.bounds if bound.under is not None]
+            tables.append(self._moved_inside(candidate.table, shifting))
+        if self.has_duals and candidate.rough is not None and not self.feasible.functions:
+            # To repair a large dual's own variables takes the table further than its bound needs.
+            tables.append(self._moved_inside(candidate.rough, self.feasible.bounds))
+        return [table for table in tables if table is not None]

@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+import fdro_cvx as fd
 from fdro_cvx import interop
 
 
@@ -25,6 +26,21 @@ def test_the_logged_label_is_the_one_with_a_probability(read, contents):
     assert contents(log).column("action").tolist() == [1, 3, 2, 2]
     assert contents(log).rewards.tolist() == [-2, 0.5, 0, -1]
     assert contents(log).propensities.tolist() == [0.4, 0.2, 1, 0.5]
+
+
+def test_a_policy_can_keep_to_the_actions_that_a_line_lists(read):
+    # Action 3 is the best and 1 the worst, but half of the lines do not list 3.
+    lines = ["1:2:0.3 | a", "2:1:0.3 | a", "1 2 3:0:0.4 | a", "1:2:0.5 2 | a", "1 2:1:0.5 | a"]
+    log = read("\n".join(lines * 6), keep_allowed=True)
+    assert log.context == ("a", "allowed_1", "allowed_2", "allowed_3")
+    allowed = fd.Allowed({action: f"allowed_{action}" for action in (1, 2, 3)})
+    shift = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0)}
+    fit = fd.learn_policy(log, fd.Tree([]), constraints=allowed, **shift)
+    assert fit.value.item() == pytest.approx(-0.4)
+    people = {"allowed_1": [1, 1, 1], "allowed_2": [1, 1, 0], "allowed_3": [1, 0, 0]}
+    assert fd.action_probabilities(fit, people).idxmax("action").values.tolist() == [3, 2, 1]
+    with pytest.raises(ValueError, match="a feature has that name"):
+        read("1:0:1 | allowed_1", keep_allowed=True)
 
 
 def test_features_follow_the_format(read, columns):
