@@ -5,6 +5,7 @@ from ._budget import value_by_budget
 from ._comparison import comparison
 from ._contexts import distribution_shift, policy, q_values
 from ._dual import dual_curve
+from ._periods import periods
 from ._radius import value_by_radius
 from ._sites import sites
 
@@ -12,6 +13,7 @@ __all__ = [
     "comparison",
     "distribution_shift",
     "dual_curve",
+    "periods",
     "policy",
     "q_values",
     "sites",

@@ -142,7 +142,7 @@ class TableConstraints:
         return table + way * (self.inner - table) if way and self.inner is not None else table
 
     def admitted(self, candidate: Candidate) -> list[Floats]:
-        """The tables that can be made of a candidate and meet all constraints. The form gains the tangents it breaks."""
+        """The feasible tables that can be made of a candidate. The form gains any tangents that it breaks."""
         tables = []
         if candidate.table is not None:
             tangents = [self._tangent(bound, candidate.table) for bound in self._relaxed]
