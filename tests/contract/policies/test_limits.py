@@ -2,6 +2,7 @@
 
 import html
 import json
+import shlex
 import warnings
 
 import cvxpy as cp
@@ -291,30 +292,10 @@ def test_a_bad_limit_is_refused(frame, limit, words):
 @pytest.mark.usefixtures("no_figures")
 def test_the_command_takes_every_limit_and_says_what_a_shift_could_cost(fdro, frame, tmp_path):
     frame.to_csv("log.csv", index=False)
-    words = [
-        "learn",
-        "log.csv",
-        "--context",
-        "age,phone,fee",
-        "--action",
-        "sent",
-        "--reward",
-        "spend",
-        "--context-radius",
-        "0.05",
-        "--reward-radius",
-        "0",
-        "--policy-class",
-        "table",
-        "--budget",
-        "0.3",
-        "--budget-cost",
-        "call=fee",
-        "--allowed",
-        "call=phone",
-        "--outcome-bound",
-        "visit=0.45:",
-    ]
+    words = shlex.split(
+        "learn log.csv --context age,phone,fee --action sent --reward spend --context-radius 0.05 --reward-radius 0 "
+        "--policy-class table --budget 0.3 --budget-cost call=fee --allowed call=phone --outcome-bound visit=0.45:"
+    )
     limits = [fd.Budget({"call": "fee"}, 0.3), fd.OutcomeBound(make_log(frame, "visit"), lower=0.45), PHONE]
     fit = fd.learn_policy(make_log(frame), fd.Table(), constraints=limits, **SHIFT)
     text = " ".join(fdro(*words, "--folds", 2, "--report", "page.html").out.split())
