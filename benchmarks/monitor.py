@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.optimize import brentq
 from scipy.special import ndtri, rel_entr
 
@@ -137,23 +138,25 @@ SETTINGS = [
 ]
 
 
-def learned(log: fd.BanditLog, context_set: object) -> object:
-    return fd.learn_policy(log, fd.Table([]), context_set=context_set, reward_set=fd.KLBall(0))
+def learned(log: fd.BanditLog, radius: float) -> xr.Dataset:
+    """The fit of a trial. It has one action, so the quickest class will do."""
+    sets = {"context_set": fd.KLBall(radius), "reward_set": fd.KLBall(0)}
+    return fd.learn_policy(log, fd.Tree([], max_depth=0), **sets, reward_model="empirical")
 
 
 def value_row(setting: Setting, runs: int, falls: int, random: np.random.Generator) -> list[str]:
     """The shares of runs with a false alarm, and with a fall caught in time, by the monitor and by normal limits."""
     edge = tilted(RADIUS)
+    trials = (setting.draw(random, setting.trial_rows, np.array([setting.rate]), SHARES) for _ in range(runs))
+    fits = [learned(setting.log(trial), RADIUS) for trial in trials]
 
-    def alarms(rates: np.ndarray) -> np.ndarray:
+    def alarms(fit: xr.Dataset, rates: np.ndarray) -> np.ndarray:
         """The alarms as (kind, period): of the value, of the population, and by normal limits."""
-        trial = setting.draw(random, setting.trial_rows, np.array([setting.rate]), SHARES)
-        fit = learned(setting.log(trial), fd.KLBall(RADIUS))
         frame = setting.draw(random, setting.rows, rates, edge)
         result = fd.monitor(fit, setting.log(frame), by="week", guarantee=setting.mean)
         return np.array([result.value_alarm, result.context_alarm, setting.normal_alarms(frame)])
 
-    steady = np.array([alarms(np.full(PERIODS, setting.rate)) for _ in range(runs)]).any(axis=2)
+    steady = np.array([alarms(fit, np.full(PERIODS, setting.rate)) for fit in fits]).any(axis=2)
     row = [
         setting.name,
         f"{setting.rows:,}",
@@ -169,7 +172,7 @@ def value_row(setting: Setting, runs: int, falls: int, random: np.random.Generat
     for before in (0, 25):
         # The fall lasts eight periods, and the value is then one standard error better than the guarantee for two.
         rates = np.repeat([setting.rate, fallen, recovered], [before, 8, 2])
-        found = np.array([alarms(rates)[0, before:] for _ in range(falls)])
+        found = np.array([alarms(fit, rates)[0, before:] for fit in fits[:falls]])
         row.append(f"{found[:, :4].any(axis=1).mean():.0%} ({found[:, :8].any(axis=1).mean():.0%})")
     return [*row, f"{1 - found[found[:, 7], -1].mean():.0%}" if found[:, 7].any() else ""]
 
@@ -187,11 +190,10 @@ def population_row(
 ) -> list[str]:
     """How often the population's alarm is raised in any period and in the latest, for continuous contexts."""
     columns = {"context": [*"abcde", "town"], "categorical": ["town"], "action": "sent", "reward": "reward"}
-    sets = {"context_set": fd.KLBall(radius), "reward_set": fd.KLBall(0), "reward_model": "empirical"}
     periods = PERIODS if divergence <= radius else 4
     alarms, estimates = [], []
     for _ in range(runs):
-        fit = fd.learn_policy(fd.BanditLog(people(random, 5000, 1, 0), **columns), fd.Table([]), **sets)
+        fit = learned(fd.BanditLog(people(random, 5000, 1, 0), **columns), radius)
         log = fd.BanditLog(people(random, rows, periods, np.sqrt(2 * divergence)), **columns)
         result = fd.monitor(fit, log, by="week", guarantee=0)
         alarms.append(result.context_alarm.values.any())
@@ -226,7 +228,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200, help="for false alarms; falls get half as many")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", default="", help="run the settings whose names hold this text")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="run the settings whose names hold these texts"
+    )
     given = parser.parse_args()
     # One action, and a row for each continuous context, make the fits warn of things that do not matter here.
     warnings.simplefilter("ignore", UserWarning)
@@ -243,7 +247,7 @@ def main() -> None:
                 setting, given.runs, given.runs // 2, stream(place)
             )
             for place, setting in enumerate(SETTINGS)
-            if given.only in setting.name
+            if any(text in setting.name for text in given.only)
         ],
     )
     show(
@@ -251,7 +255,7 @@ def main() -> None:
         [
             lambda place=place, case=case: population_row(*case, given.runs // 5, stream(100 + place))
             for place, case in enumerate(POPULATIONS)
-            if given.only in case[0]
+            if any(text in case[0] for text in given.only)
         ],
     )
     print(f"\n{time.process_time() - start:.0f} CPU seconds")
