@@ -100,7 +100,8 @@ class Payoffs:
         if LOG_ATTR not in fit.attrs:
             warn(
                 "The fit does not record its log's costs and range of rewards, so both are taken from the live "
-                "log. Give it any action_cost (--action-cost). Rare large rewards can raise a false alarm until some are seen.",
+                "log. Give it any action_cost (--action-cost). Rare large rewards can raise a false alarm "
+                "until some are seen.",
                 AccuracyWarning,
             )
             return cls(sign, log.cost, place, None)
