@@ -1,6 +1,7 @@
 """Plots of results. Each function takes a result and an optional ``ax``, and returns the axes."""
 
 # Read _canvas first: it holds what all plots share. _levels groups contexts into a plot's rows.
+from ._budget import value_by_budget
 from ._comparison import comparison
 from ._contexts import distribution_shift, policy, q_values
 from ._dual import dual_curve
@@ -16,5 +17,6 @@ __all__ = [
     "policy",
     "q_values",
     "sites",
+    "value_by_budget",
     "value_by_radius",
 ]
