@@ -6,7 +6,7 @@ from pathlib import Path
 
 import fdro_cvx as fd
 
-from . import certificates, commands, compiling, duals, growth, logs, modelling, programs
+from . import certificates, commands, compiling, duals, growth, logs, modelling, programs, shapes
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
 parser.add_argument(
@@ -15,7 +15,8 @@ parser.add_argument(
 parser.add_argument(
     "parts",
     nargs="*",
-    help="any of duals, compiling, programs, modelling, logs, growth, commands and certificates; by default all",
+    help="any of duals, compiling, programs, modelling, logs, growth, commands, shapes and certificates; "
+    "by default all",
 )
 given = parser.parse_args()
 voting = given.data and given.data / "ggl2008_voting.csv.xz"
@@ -27,6 +28,7 @@ parts = {
     "logs": logs.rows(voting),
     "growth": growth.rows(),
     "commands": commands.rows(voting),
+    "shapes": shapes.rows(),
     "certificates": certificates.rows(given.data),
 }
 warnings.simplefilter("ignore", fd.CoverageWarning)

@@ -71,7 +71,9 @@ def trees(name: str, buyers: float, folder: Path) -> Iterator[Row]:
     work = f"a tree of depth 2 on 64,000 rows of {name}, with its model"
     one_fit, fit = timed(partial(on_new_log, fd.learn_policy), 3)
     if python := os.environ.get("PEERS_PYTHON"):
-        ours = suited(frame, fit.action.values[np.asarray(fd.action_probabilities(fit, frame)).argmax(axis=1)])
+        ours = suited(
+            frame, fit.action.values[np.asarray(fd.action_probabilities(fit, frame)).argmax(axis=1)]
+        )
         frame.to_csv(folder / "trial.csv", index=False)
         for propensities in ("boosted", "constant"):
             command = [python, Path(__file__).with_name("with_econml.py"), folder / "trial.csv", propensities]
@@ -97,7 +99,9 @@ def postcodes(folder: Path) -> Iterator[Row]:
     postcode_frame(50_000, 10_000).to_csv(folder / "postcodes.csv", index=False)
     columns = ["--context", "postcode,age", "--action", "offer", "--reward", "bought"]
     peak = run("learn", folder / "postcodes.csv", *columns, *RADII)[1]
-    yield under("peak memory of `fdro learn` on 50,000 rows, 10,000 postcodes and an age", peak, 1e9, megabytes)
+    yield under(
+        "peak memory of `fdro learn` on 50,000 rows, 10,000 postcodes and an age", peak, 1e9, megabytes
+    )
 
 
 def rows() -> Iterator[Row]:

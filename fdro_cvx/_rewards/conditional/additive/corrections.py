@@ -9,7 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from ...._core.arrays import Floats, Integers
+from ...._core.arrays import Floats, Integers, totals
 from .basis import Basis
 from .training import Training
 
@@ -61,8 +61,8 @@ class RandomEffects:
         own = np.where(np.bincount(pair, weight)[pair] < FULL_PAIR, weight / np.ceil(rows.count), 0.0)
 
         def of_others(group: Integers) -> tuple[Floats, Floats]:
-            total = np.bincount(group, weight * residual)[group] - own * residual
-            return total, np.bincount(group, weight)[group] - own
+            total = totals(group, weight * residual)[group] - own * residual
+            return total, totals(group, weight)[group] - own
 
         total, size = of_others(category)
         effect = total / (size + _prior_rows(category, residual, weight))
