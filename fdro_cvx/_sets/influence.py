@@ -40,6 +40,8 @@ class Influence:
 
     # Whether `anchors` reads the worst-case distribution.
     needs_distribution = False
+    # Whether the integrand has the nominal mean 0 at a solution, so that no pass is needed to centre it.
+    is_centred = False
 
     def of_cells(self, cells: Integers) -> "Influence":
         """The form whose `anchors` are for these cells of the whole problem."""
@@ -100,6 +102,8 @@ class InfluenceFunction:
             batch.values if batch.mass.all() else np.where(batch.atom_mass > 0, batch.values, np.inf)
         )
         raw = cls(form, form.anchors(solution, radius, lowest, batch))
+        if form.is_centred:
+            return raw
         return replace(raw, anchors=raw.anchors._replace(center=raw.means(batch)))
 
     @classmethod

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 
 class _KLInfluence(BallInfluence):
+    # At the pivot, exp((pivot − v) / α) is p* / p0, whose nominal mean is 1.
+    is_centred = True
+
     def binding_integrand(self, values: Floats, at: Anchors) -> Floats:
         """α (1 − exp((pivot − v) / α)). Far below all atoms it would grow too fast, so there it goes on straight."""
         exponent = at.pivot - values
