@@ -27,7 +27,7 @@ def action_probabilities(fit: xr.Dataset, frame: Any, *, fallback: Any = None) -
         dates must hold dates or ISO text, and one that held numbers must not.
     fallback
         The action for rows with a label or a gap that the policy never saw. By default they are refused,
-        by their labels in the frame's index.
+        by their labels in the frame's index. So are those that may not get it under :class:`Allowed`.
 
     Returns
     -------

@@ -1,12 +1,13 @@
 """A rule on new rows, some of which it may have no answer for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._core.arrays import Array, Floats
-from .._core.checks import listed
+from .._core.checks import listed, shown
 from .._data.contexts import Contexts
 from .._data.frames import counted
 from .._rewards.layout import action_places
@@ -20,15 +21,23 @@ def with_fallback(
 
     If that is None, such contexts are refused under their names in ``rows``.
     """
-    table = np.zeros((contexts.size, len(actions)))
     place = None if fallback is None else action_places(actions, [fallback], "fallback")[0]
+    eligibility = rule.eligibility
+    _refuse(eligibility.mask, contexts, eligibility.refused(contexts), rows)
     undecided = rule.undecided(contexts)
-    if place is None and undecided.any():
-        _refuse(rule, contexts, undecided, rows)
+    table = np.zeros((contexts.size, len(actions)))
+    if place is None:
+        remedy = " Or name an action for such rows as fallback (--fallback)."
+        _refuse(rule.probabilities, contexts, undecided, rows, remedy)
+    else:
+        if eligibility and (barred := undecided & ~eligibility.mask(contexts)[:, place]).any():
+            raise ValueError(
+                f"The policy cannot decide {named_rows(rows, barred)}, where {eligibility.columns[place]!r} does "
+                f"not allow the fallback {shown(actions[place])}. Choose a fallback that everybody may get."
+            )
+        table[undecided, place] = 1.0
     if len(decided := np.flatnonzero(~undecided)):
         table[decided] = rule.probabilities(contexts.take(decided) if undecided.any() else contexts)
-    if place is not None:
-        table[undecided, place] = 1.0
     return table, undecided
 
 
@@ -37,12 +46,12 @@ def named_rows(rows: pd.Index, mask: Array) -> str:
     return f"{counted(mask.sum(), 'row')} ({listed(rows[mask])})"
 
 
-def _refuse(rule: Rule, contexts: Contexts, undecided: Array, rows: pd.Index) -> None:
-    """Raise the rule's own error, with the rows that it is about."""
-    try:
-        rule.probabilities(contexts.take(np.flatnonzero(undecided)))
-    except ValueError as error:
-        raise ValueError(
-            f"The policy cannot decide {named_rows(rows, undecided)}. {error} "
-            "Or name an action for such rows as fallback (--fallback)."
-        ) from None
+def _refuse(
+    step: Callable[[Contexts], Any], contexts: Contexts, mask: Array, rows: pd.Index, remedy: str = ""
+) -> None:
+    """Raise the error that a step gives for the contexts in a mask, if there are any, and name their rows."""
+    if mask.any():
+        try:
+            step(contexts.take(np.flatnonzero(mask)))
+        except ValueError as error:
+            raise ValueError(f"The policy cannot decide {named_rows(rows, mask)}. {error}{remedy}") from None

@@ -21,7 +21,7 @@ def column_coords(fit: xr.Dataset) -> dict[str, Hashable]:
     """The name of the coordinate that holds each of a fit's context columns."""
     return {
         str(coord.attrs.get("column", name)): name
-        for name, coord in fit.coords.items()
+        for name, coord in fit.coords.variables.items()
         if coord.dims == ("context",) and coord.attrs.get("kind") != "position"
     }
 
@@ -57,11 +57,12 @@ def without_contexts(fit: xr.Dataset) -> xr.Dataset:
             UserWarning,
         )
     coords: dict[Hashable, xr.Variable] = {"context": keys.coords()["context"]}
+    date_names = date_columns(fit)
     for column, name in column_coords(fit).items():
         if column in keys.columns:
             # A file does not keep the type of an empty column of dates.
-            dates = {"spelled": "M"} if column in date_columns(fit) and not keys.size else {}
-            coords[name] = xr.Variable("context", keys.columns[column], fit[name].attrs | dates)
+            dates = {"spelled": "M"} if column in date_names and not keys.size else {}
+            coords[name] = xr.Variable("context", keys.columns[column], fit.variables[name].attrs | dates)
     policy = fit["policy"].variable.isel(context=needed)
     kept = fit.drop_dims(_PRIVATE_DIMS, errors="ignore").drop_attrs(deep=False)
     return kept.assign(policy=policy).assign_coords(coords).assign_attrs(_attrs(fit))

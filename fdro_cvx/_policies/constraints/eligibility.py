@@ -20,10 +20,15 @@ NO = ("0", "false", "no", "n", "f")
 ALLOWED_COLUMN = "allowed_column"
 
 
+def _words(column: Array) -> tuple[Array, Array, list[str]]:
+    """Each row's code, the distinct values, and their spellings in lower case."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    return codes, values, [label(value).lower() for value in values]
+
+
 def _answers(name: str, column: Array) -> Array:
     """Where a yes/no column says yes. A gap or any other value is refused."""
-    codes, values = pd.factorize(column, use_na_sentinel=False)
-    words = [label(value).lower() for value in values]
+    codes, values, words = _words(column)
     for value, word in zip(values, words, strict=True):
         if word == MISSING:
             raise ValueError(
@@ -67,6 +72,16 @@ class Eligibility:
                 f"{listed(self.names)} says no. Leave such people out, or allow them an action, such as doing nothing."
             )
         return mask
+
+    def refused(self, contexts: Contexts) -> Array:
+        """Which of the contexts `mask` would refuse."""
+        unclear = np.zeros(contexts.size, dtype=bool)
+        served = np.full(contexts.size, not (self.columns and all(self.columns)))
+        for column in contexts.select(self.names, "Allowed").columns.values():
+            codes, _, words = _words(column)
+            unclear |= ~np.isin(words, YES + NO)[codes]
+            served |= np.isin(words, YES)[codes]
+        return unclear | ~served
 
     def obeyed(self, table: Floats, contexts: Contexts) -> Floats:
         """Any policy's table with its allowed actions scaled up to one or, where it takes none of them, made equal."""

@@ -172,13 +172,13 @@ class TreeRule(Rule, name="tree"):
     def write(self, writer: Writer[Written]) -> Written:
         def below(node: Node) -> Written:
             if "action" in node:
-                return writer.fixed(np.eye(len(self.actions))[self._places(node)[0]])
+                return writer.first_allowed(self._places(node).tolist())
             yes, no = below(node["yes"]), below(node["no"])
             if "labels" in node:
                 return writer.by_label(node["column"], [(node["labels"], yes), (node["other_labels"], no)])
             return writer.by_threshold(node["column"], node["at_most"], node["missing"], yes, no)
 
-        return super().write(writer) if self.eligibility else below(self.root)
+        return below(self.root)
 
     def questions(self) -> set[str]:
         return {_question(node) for path, _ in paths(self.root) for node, _ in path}

@@ -52,6 +52,15 @@ class Column:
             return [real(value) for value in dict.fromkeys([float(text), float(np.float32(text))])]
         return [whole(int(text)) if re.fullmatch(r"-?\d{1,20}", text) else real(float(text))]
 
+    def says(self, words: Sequence[str]) -> Sql:
+        """The test whether the value, of any type, is spelled as one of some lower-case words or whole numbers."""
+        words = [*words, *(f"{word}.0" for word in words if word.isdigit())]
+        return one_of(call("LOWER", self.trimmed()), [self.dialect.text(word) for word in words])
+
+    def trimmed(self) -> Sql:
+        """The value as text, without spaces around it."""
+        return call("TRIM", cast(self.raw, self.dialect.text_type))
+
     def is_among(self, labels: Sequence[Any]) -> Sql:
         """The test whether the value is one of some labels, among which there may be a gap."""
         spellings = [self.spellings(label(each)) for each in labels]
@@ -100,8 +109,7 @@ class _Texts(Column):
 
     def __init__(self, name: str, dialect: Dialect, dtype: Any) -> None:
         super().__init__(name, dialect, dtype)
-        trimmed = call("TRIM", cast(self.raw, dialect.text_type))
-        self._key = call("COALESCE", call("NULLIF", trimmed, dialect.text("")), dialect.text(MISSING))
+        self._key = call("COALESCE", call("NULLIF", self.trimmed(), dialect.text("")), dialect.text(MISSING))
         self._folded: dict[str, str] = {}
 
     def key(self) -> Sql:
@@ -125,7 +133,7 @@ _BY_KIND: dict[str, type[Column]] = dict.fromkeys("iufm", Column) | {"b": _Boole
 
 def columns_of(fit: xr.Dataset, names: Sequence[str], dialect: Dialect) -> dict[str, Column]:
     """The named context columns of a fit, each with the type that it had in the log."""
-    coords = {name: fit[alias] for name, alias in column_coords(fit).items()}
+    coords = {name: fit.variables[alias] for name, alias in column_coords(fit).items()}
     columns = {}
     for name in names:
         if name not in coords:

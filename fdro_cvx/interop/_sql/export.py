@@ -5,16 +5,28 @@ from typing import Any
 import xarray as xr
 
 from ..._core.checks import column_name
+from ..._policies.constraints.eligibility import NO, YES, Eligibility
 from ..._policies.rule import rule_of
 from ..._rewards.layout import action_places
 from .answers import Action, Answer, Probability
-from .columns import columns_of
+from .columns import Column, columns_of
 from .dialects import dialect_named
-from .syntax import call, size
+from .syntax import Sql, any_of, call, provided, size
 from .writer import SqlWriter
 
 # An expression with more nodes is for no human reader, and is written on one line.
 _LARGEST_INDENTED = 2_000
+
+
+def _eligibility(
+    eligibility: Eligibility, columns: dict[str, Column], actions: int
+) -> tuple[list[Sql], list[Sql]]:
+    """Each action's test of who may get it, or None if all may, and the tests that a row must pass to get any."""
+    allowed = [columns[name].says(YES) if name else None for name in eligibility.columns or [""] * actions]
+    conditions = [columns[name].says(YES + NO) for name in eligibility.names]
+    if all(test is not None for test in allowed):
+        conditions.append(any_of(allowed))
+    return allowed, conditions
 
 
 def to_sql(
@@ -43,7 +55,8 @@ def to_sql(
         SQLGlot's name for the database, such as ``"postgres"``, ``"duckdb"`` or ``"sqlite"``. By
         default, standard SQL.
     fallback
-        The action for the rows that the policy cannot decide, in place of NULL.
+        The action for the rows that the policy cannot decide, in place of NULL. A row that may not
+        get it under :class:`~fdro_cvx.Allowed` stays NULL.
 
     Examples
     --------
@@ -73,12 +86,13 @@ def to_sql(
     else:
         answer = Probability(int(action_places(actions, [action], "action")[0]))
     columns = columns_of(fit, rule.columns, target)
-    writer = SqlWriter(answer, columns, target, [None] * len(actions), taken)
+    allowed, conditions = _eligibility(rule.eligibility, columns, len(actions))
+    writer = SqlWriter(answer, columns, target, allowed, taken)
     expression = rule.write(writer)
     if fallback is not None:
         place = int(action_places(actions, [fallback], "fallback")[0])
         expression = call("COALESCE", expression, writer.first_allowed([place]))
-    expression = answer.finished(expression)
+    expression = answer.finished(provided(conditions, expression))
     return str(
         expression.sql(target.sqlglot, pretty=target.may_indent and size(expression) <= _LARGEST_INDENTED)
     )

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import duckdb
@@ -231,6 +232,44 @@ def test_a_stray_value_is_no_number(fits, run, kind):
         "mail",
         *[None] * 3,
     ]
+
+
+@pytest.mark.parametrize(
+    "kind", [fd.Table("area"), fd.Tree("area"), fd.Softmax("area", restarts=1)], ids=repr
+)
+def test_the_sql_the_small_file_and_the_fallback_obey_allowed(run, check, kind, tmp_path):
+    rows = product("ab", [True, False], ["Yes", "no"], ["call", "mail", "none"])
+    frame = pd.DataFrame(rows, columns=["area", "phone", "post", "sent"])
+    frame["gain"] = frame.sent.map({"call": 1, "mail": 2, "none": 0}) + 2 * frame.eval(
+        "area == 'a' and sent == 'call'"
+    )
+    log = fd.BanditLog(frame, context=["area", "phone", "post"], action="sent", reward="gain")
+    fit = fd.learn_policy(log, kind, constraints=[fd.Allowed({"call": "phone", "mail": "post"})], **SHIFT)
+    fd.save(fit, tmp_path / "rule.nc", rule_only=True)
+    fit = fd.load(tmp_path / "rule.nc")
+    found = fd.action_probabilities(fit, frame).to_pandas()
+    assert not found.call[~frame.phone].any()
+    assert not found.mail[frame.post == "no"].any()
+    check(fit, frame, actions=slice(1))
+
+    people = pd.DataFrame(
+        {"area": list("azzaa"), "phone": False, "post": ["Yes", "Yes", "no", None, "maybe"]}
+    )
+    sql = fd.interop.to_sql(fit, draw="u", fallback="mail", dialect="sqlite")
+    assert run("sqlite", people.assign(u=0.5), [sql])[0].tolist() == ["mail", "mail", None, None, None]
+    assert fd.action_probabilities(fit, people[:2], fallback="mail").is_fallback.values.tolist() == [
+        False,
+        True,
+    ]
+    with pytest.raises(ValueError, match=r"1 row \(2\), where 'post' does not allow the fallback"):
+        fd.action_probabilities(fit, people[:3], fallback="mail")
+    with pytest.raises(ValueError, match=r"2 rows \(3, 4\). Column 'post' says who may"):
+        fd.action_probabilities(fit, people, fallback="none")
+    if "softmax_intercept" in fit:
+        # The barred actions' scores dwarf the allowed one's.
+        check(
+            fit.assign(softmax_intercept=fit.softmax_intercept + np.array([5e3, 2e3, 0])), frame, ["sqlite"]
+        )
 
 
 def test_only_a_randomised_policy_needs_a_draw_and_it_must_be_uniform(fits, run):
