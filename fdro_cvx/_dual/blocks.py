@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from .._core.arrays import Array, Floats
 from .._core.compiled import compiled, on_all_cores
+from .._core.linking import alias
 from .elementary import of_rank, rank
 
 _BLOCK = 1 << 17
@@ -49,7 +49,8 @@ def by_block(kernel: Callable[..., Any], *arguments: Any) -> Floats:
 def _part(argument: Any, span: slice) -> Any:
     if not isinstance(argument, np.ndarray):
         return argument
-    return argument[span] if argument.flags.writeable else contiguous_input(argument[span])
+    part = argument[span]
+    return part if part.flags.writeable or part.flags.c_contiguous else contiguous_input(part)
 
 
 def blockwise(kernel: Any, merge: Callable[[Floats], Any] = np.add.reduce) -> Callable[..., Any]:
@@ -62,12 +63,11 @@ def blockwise(kernel: Any, merge: Callable[[Floats], Any] = np.add.reduce) -> Ca
     def on_blocks(*arguments: Any) -> Any:
         return merge(by_block(kernel, *arguments))
 
-    options = {key: kernel.targetoptions[key] for key in ("fastmath", "error_model")}
-    overload(on_blocks, jit_options=options | {"forceinline": True}, strict=False)(lambda *_: kernel.py_func)
+    alias(on_blocks, kernel)
     return on_blocks
 
 
-@compiled()
+@compiled(wide=True)
 def _extremes(values: Floats) -> tuple[float, float]:
     least = most = rank(values[0])
     for i in range(len(values)):
