@@ -142,7 +142,7 @@ class Rule:
         contexts = Contexts.from_coords(fit)
         if not set(self.columns) <= set(contexts.columns):
             return
-        table = fit["policy"].transpose("context", "action")
+        table = fit.variables["policy"].transpose("context", "action")
         if not np.allclose(self.probabilities(contexts), table, atol=1e-6):
             raise ValueError(
                 "This fit's 'policy' is not what its parameters give, so one of them was edited. To evaluate an "
@@ -285,14 +285,18 @@ def rule_of(fit: Any) -> Rule:
 
 def numeric_columns(fit: xr.Dataset) -> list[str]:
     """The context columns that a fit takes as numbers, and not as labels."""
-    return [coord.attrs["column"] for coord in fit.coords.values() if coord.attrs.get("kind") == "number"]
+    return [
+        coord.attrs["column"]
+        for coord in fit.coords.variables.values()
+        if coord.attrs.get("kind") == "number"
+    ]
 
 
 def date_columns(fit: xr.Dataset) -> list[str]:
     """The context columns that held dates when a fit was learned. Its coordinates keep that type."""
     return [
         coord.attrs["column"]
-        for coord in fit.coords.values()
+        for coord in fit.coords.variables.values()
         if "column" in coord.attrs and coord.attrs.get("spelled", coord.dtype.kind) == "M"
     ]
 

@@ -9,7 +9,7 @@ from .._core.descriptions import RULE_ONLY_ATTR, WARNING_KINDS_ATTR
 from .._core.errors import warn
 from .._data.contexts import Contexts
 from .._saved.format_1 import migrated
-from .rule import date_columns, rule_of
+from .rule import rule_of
 
 # A constraint of the context set may be named after the context or the group that it binds.
 _PRIVATE_DIMS = ("context", "constraint")
@@ -57,12 +57,9 @@ def without_contexts(fit: xr.Dataset) -> xr.Dataset:
             UserWarning,
         )
     coords: dict[Hashable, xr.Variable] = {"context": keys.coords()["context"]}
-    date_names = date_columns(fit)
     for column, name in column_coords(fit).items():
         if column in keys.columns:
-            # A file does not keep the type of an empty column of dates.
-            dates = {"spelled": "M"} if column in date_names and not keys.size else {}
-            coords[name] = xr.Variable("context", keys.columns[column], fit.variables[name].attrs | dates)
+            coords[name] = xr.Variable("context", keys.columns[column], fit.variables[name].attrs)
     policy = fit["policy"].variable.isel(context=needed)
     kept = fit.drop_dims(_PRIVATE_DIMS, errors="ignore").drop_attrs(deep=False)
     return kept.assign(policy=policy).assign_coords(coords).assign_attrs(_attrs(fit))

@@ -161,8 +161,6 @@ class SoftmaxRule(Rule, name="softmax"):
         return undecided
 
     def write(self, writer: Writer[Written]) -> Written:
-        if self.eligibility:
-            return super().write(writer)
         return writer.softmax(self.encoder.features, self.coefficient, self.intercept)
 
     def parameters(self) -> dict[str, tuple[tuple[str, ...], Any]]:

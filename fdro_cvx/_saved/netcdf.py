@@ -40,6 +40,36 @@ def _safe_names(result: xr.Dataset) -> dict[Any, str]:
     return {name: f"fdro_cvx_name_{index}" for index, name in enumerate(odd)}
 
 
+def _empty_contexts(result: xr.Dataset) -> dict[str, Any]:
+    """The variables along ``context`` as JSON can hold them, if there is no context.
+
+    In netCDF a dimension of length 0 is an unlimited one, and its variables take quadratic time to write and read.
+    """
+    if result.sizes.get("context") != 0:
+        return {}
+    return {
+        str(name): {
+            "dims": variable.dims,
+            "shape": variable.shape,
+            "dtype": variable.dtype.str if isinstance(variable.dtype, np.dtype) else "O",
+            "attrs": variable.attrs,
+            "is_coord": name in result.coords,
+        }
+        for name, variable in result.variables.items()
+        if "context" in variable.dims
+    }
+
+
+def _with_empty_contexts(stored: xr.Dataset, empty: dict[str, Any]) -> xr.Dataset:
+    """The Dataset with the variables that `_empty_contexts` described."""
+    variables = {
+        name: xr.Variable(each["dims"], np.empty(each["shape"], each["dtype"]), each["attrs"])
+        for name, each in empty.items()
+    }
+    coords = {name: variables.pop(name) for name, each in empty.items() if each["is_coord"]}
+    return stored.assign_coords(coords).assign(variables)
+
+
 def _as_netcdf(stored: xr.Dataset) -> memoryview:
     """The bytes of a netCDF file. They are made in memory, since HDF5 crashes the process if a write to disk fails."""
     import h5netcdf
@@ -64,12 +94,15 @@ def write(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
         if index.nlevels > 1 and dim in result.dims
     }
     flat = result.reset_index(list(nested)) if nested else result
+    empty = _empty_contexts(flat)
+    flat = flat.drop_vars(empty)
     names = _safe_names(flat)
     parts = [
         {name: _storable(flat.variables[name], name) for name in part}
         for part in (flat.data_vars, flat.coords)
     ]
     layout = {"names": {safe: name for name, safe in names.items()}, "nested": nested}
+    layout |= {"empty": empty} if empty else {}
     attrs = {**flat.attrs, _VERSION_KEY: FORMAT_VERSION, _LAYOUT_KEY: json.dumps(layout)}
     with replacing(path) as draft:
         draft.write_bytes(_as_netcdf(xr.Dataset(parts[0], parts[1], attrs).rename(names)))
@@ -118,6 +151,8 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     stored.attrs = {
         key: value.item() if isinstance(value, np.generic) else value for key, value in stored.attrs.items()
     }
+    if "empty" in layout:
+        stored = _with_empty_contexts(stored, layout["empty"])
     if layout["nested"]:
         stored = stored.set_index(layout["nested"])
     return migrated(stored) if version == 1 else stored
