@@ -9,7 +9,7 @@ from .._core.descriptions import RULE_ONLY_ATTR, WARNING_KINDS_ATTR
 from .._core.errors import warn
 from .._data.contexts import Contexts
 from .._saved.format_1 import migrated
-from .rule import date_columns, rule_of
+from .rule import rule_of
 
 # A constraint of the context set may be named after the context or the group that it binds.
 _PRIVATE_DIMS = ("context", "constraint")
@@ -21,7 +21,7 @@ def column_coords(fit: xr.Dataset) -> dict[str, Hashable]:
     """The name of the coordinate that holds each of a fit's context columns."""
     return {
         str(coord.attrs.get("column", name)): name
-        for name, coord in fit.coords.items()
+        for name, coord in fit.coords.variables.items()
         if coord.dims == ("context",) and coord.attrs.get("kind") != "position"
     }
 
@@ -59,9 +59,7 @@ def without_contexts(fit: xr.Dataset) -> xr.Dataset:
     coords: dict[Hashable, xr.Variable] = {"context": keys.coords()["context"]}
     for column, name in column_coords(fit).items():
         if column in keys.columns:
-            # A file does not keep the type of an empty column of dates.
-            dates = {"spelled": "M"} if column in date_columns(fit) and not keys.size else {}
-            coords[name] = xr.Variable("context", keys.columns[column], fit[name].attrs | dates)
+            coords[name] = xr.Variable("context", keys.columns[column], fit.variables[name].attrs)
     policy = fit["policy"].variable.isel(context=needed)
     kept = fit.drop_dims(_PRIVATE_DIMS, errors="ignore").drop_attrs(deep=False)
     return kept.assign(policy=policy).assign_coords(coords).assign_attrs(_attrs(fit))
