@@ -32,6 +32,7 @@ def both(sales, cut):
             bought=frame.spend > 1,
             site=np.append(random.integers(4, size=rows // 3), random.integers(5, size=rows - rows // 3)),
             adult=frame.age > 30,
+            third=random.integers(3, size=rows),
             half=frame.index % 2,
             quit=lambda frame: (frame.offer != "none") & (frame.n > 0),
             home=random.integers(300, size=rows),
@@ -72,10 +73,10 @@ def test_a_backtest_equals_that_in_memory(both, kind, options, policy, how):
 def test_a_backtest_on_continuous_contexts_equals_that_in_memory_if_its_models_see_every_row(
     both, monkeypatch
 ):
-    monkeypatch.setattr("fdro_cvx._dask.store._SECTION_PAIRS", 1000)
-    found, expected = (
-        fd.backtest(log, fd.Tree(max_depth=1), by="site") for log in both("sampled", 600, cluster="home")
-    )
+    monkeypatch.setattr("fdro_cvx._dask.store._SECTION_PAIRS", 300)
+    monkeypatch.setattr("fdro_cvx._inference.backtest.run.measured_context_radius", lambda *_: (0.0, []))
+    logs = both("sampled", 330, cluster="home", propensity="chance")
+    found, expected = (fd.backtest(log, fd.Table(["area"]), by="third", baseline="none") for log in logs)
     close(found, expected)
     assert "sums over all rows, but the models" in found.in_words
 

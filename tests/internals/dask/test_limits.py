@@ -28,8 +28,9 @@ def test_listed_contexts_give_the_fit_of_a_log_in_memory(logs):
         fits.append(fd.learn_policy(log, fd.Table(["area"]), constraints=bounds, **SHIFT))
     for name in ("value", "worst_cost", "guaranteed_cost", "mean_outcome"):
         np.testing.assert_allclose(fits[0][name], fits[1][name], atol=1e-6)
-    with pytest.raises(ValueError, match="both outcomes of each row, but a log here is held in 6 partitions"):
-        fd.cross_validate(spend[0], fd.Table(), constraints=fd.OutcomeBound(visits[0], upper=1.3), **SHIFT)
+    other = logs(lambda frame: with_limits(frame).assign(w=frame.w / 2), context=context, reward="w")[0]
+    with pytest.raises(ValueError, match="its rewards are not those in the main log's column"):
+        fd.cross_validate(spend[0], fd.Table(), constraints=fd.OutcomeBound(other, upper=1.3), **SHIFT)
 
 
 def test_limits_that_are_met_on_a_sample_are_measured_on_all_rows(sales, cut, monkeypatch):
