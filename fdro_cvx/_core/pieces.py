@@ -45,6 +45,11 @@ def added(results: Sequence[Sequence[Any]]) -> Any:
     return [sum(entries) for entries in zip(*results, strict=True)]
 
 
+def summed(results: list[Any]) -> Any:
+    """The merge for a function that returns one sum."""
+    return sum(results)
+
+
 def joined(lists: list[list[U]]) -> list[U]:
     """The merge that puts the pieces' lists end to end."""
     return [item for each in lists for item in each]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.checks import flag, number
-from .._core.pieces import Pieces, added
+from .._core.pieces import Pieces, added, summed
 from .._data.log import LogData
 from .._data.store import Store, constant
 from .._policies.layers import Policy
@@ -179,7 +179,7 @@ class _Penalised(BaselineObjective):
     def _terms(self, policy: Policy) -> tuple[Pieces[_Clipped], float, float, float]:
         """The entries' z, its mean, its standard error, and the sum of its residuals times their squared shares."""
         clipped = self.sample.weighted(policy).map(partial(_clipped, self.floor, self.clip))
-        mean = float(clipped.reduce(_mean_z, sum))
+        mean = float(clipped.reduce(_mean_z, summed))
         residual, squares = clipped.reduce(partial(_residual_sums, mean), added)
         return clipped, mean, math.sqrt(self.bessel * squares), residual
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import Floats, Integers, totals
 from .._core.errors import CoverageWarning, warn
-from .._core.pieces import Pieces, added
+from .._core.pieces import Pieces, added, summed
 from .._data.log import LogData
 from .._data.rows import kish_size
 from .._data.store import MemoryStore, Store, constant
@@ -156,7 +156,9 @@ class Sample:
             table, function = logging_policy(log)
             logging = self.store.extended(table, lambda: function)
         pieces = self.store.pieces()
-        self.entries_of = partial(Entries, _Reading(log.sign, log.cost, pieces.reduce(_mass, sum), logging))
+        self.entries_of = partial(
+            Entries, _Reading(log.sign, log.cost, pieces.reduce(_mass, summed), logging)
+        )
         self.entries = pieces.map(self.entries_of)
 
     @cached_property
@@ -167,8 +169,8 @@ class Sample:
     @cached_property
     def scale(self) -> float:
         """The rewards' unit. Their range would let one outlier set the strength of a policy's penalty."""
-        variance = partial(_reward_variance, self.entries.reduce(_reward_mean, sum))
-        return 2 * float(np.sqrt(self.entries.reduce(variance, sum))) if np.ptp(self.ends) else 1.0
+        variance = partial(_reward_variance, self.entries.reduce(_reward_mean, summed))
+        return 2 * float(np.sqrt(self.entries.reduce(variance, summed))) if np.ptp(self.ends) else 1.0
 
     def total(self, function: Callable[[Entries], list[Any]]) -> list[Any]:
         """The sums that a function returns, added over all entries."""

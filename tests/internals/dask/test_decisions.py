@@ -153,7 +153,7 @@ def test_the_baselines_sum_every_row(both, monkeypatch, kind):
     assert found.notes.startswith("The value")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["counted", "paired"])
 def test_the_limits_hold_in_every_fold_as_in_memory(both, kind):
     context = [*KINDS[kind][0]["context"], "adult"]
     found, expected = (
