@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._core.arrays import Array, Floats, Integers, totals
-from .columns import GAP_WORDS, ISO_DATE, MISSING, gaps
+from .codes import blocks
+from .columns import GAP_WORDS, ISO_DATE, MISSING, factorize, gaps, is_coded
 from .contexts import MOST_DISCRETE_VALUES, Contexts
 from .frames import counted, first_row, option
 from .reading.dates import WRITTEN_DATE
@@ -167,6 +168,10 @@ def check_context(
     numeric = name in contexts.numeric
     if numeric and (values.dtype.kind == "M" or not _whole(values)):
         return []
+    context = rows.context
+    if is_coded(column):
+        # That is quicker than comparing the texts of as many contexts as there are rows.
+        context, values = factorize(column, True, narrow=True)
     levels = pd.unique(values)
     notes = check_digits(name, levels)
     if numeric and _DATE_NAME.search(name) and pd.Series(levels).dropna().between(*_DAY_NUMBERS).all():
@@ -174,7 +179,7 @@ def check_context(
             f"Column {name!r} counts as numbers. If they are a spreadsheet's days, format them as dates."
         )
     if values.dtype == object and not marked and not isinstance(column.dtype, pd.CategoricalDtype):
-        notes = _check_text(column, values, rows.context, copies)
+        notes = _check_text(column, values, context, copies)
         if not _mostly_distinct(name, len(levels), total):
             _refuse_near_duplicates(name, (level for level in levels if level != MISSING))
             if spellings := _two_spellings(name, levels):
@@ -194,7 +199,8 @@ def check_context(
 
 
 def _whole(values: Array) -> bool:
-    return values.dtype.kind in "iu" or not (values > np.floor(values)).any()
+    parts = (values[block] for block in blocks(len(values)))
+    return values.dtype.kind in "iu" or not any((part > np.floor(part)).any() for part in parts)
 
 
 def missing_notes(contexts: Contexts, rows: Rows) -> list[str]:

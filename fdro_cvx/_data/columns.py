@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 
 from .._core.arrays import Array, Integers
-from .codes import BLOCK, code_type, recode, renumber
+from .codes import BLOCK, code_type, gathered, ranks, recode, renumber
 
 MISSING = "(missing)"
 
@@ -154,7 +154,8 @@ def gaps(column: Array) -> Array:
 def _dates(column: pd.Series) -> Array:
     """Moments in UTC. Those without a time zone are taken as they stand."""
     try:
-        moments = pd.DatetimeIndex(pd.to_datetime(column.to_numpy(), utc=True))
+        given = column.to_numpy()
+        moments = pd.DatetimeIndex(given if given.dtype.kind == "M" else pd.to_datetime(given, utc=True))
         return moments.tz_localize(None).as_unit("ns").to_numpy(copy=True)
     except pd.errors.OutOfBoundsDatetime:
         raise ValueError(
@@ -191,14 +192,22 @@ def arrow_text(column: pd.Series) -> pa.ChunkedArray:
     return texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts])
 
 
+def is_coded(column: pd.Series) -> bool:
+    """Whether a column is stored as Arrow's codes into a list of texts, as the labels of a CSV file are."""
+    stored = getattr(column.dtype, "pyarrow_dtype", pa.null())
+    return pa.types.is_dictionary(stored) and pa.types.is_large_string(stored.value_type)
+
+
 def _hashed(column: pd.Series) -> tuple[Integers, int]:
     """A code for each row, which is -1 if the value is missing, and a bound on the codes."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.array.codes, len(column.cat.categories)
-    if len(column) and isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python":
+    in_arrow = isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python"
+    if len(column) and (in_arrow or is_coded(column)):
         encoded = arrow_text(column).dictionary_encode().combine_chunks()
         size = len(encoded.dictionary)
-        return encoded.indices.fill_null(-1).to_numpy().astype(code_type(size)), size
+        codes = encoded.indices.cast(pa.int64()).fill_null(-1) if encoded.null_count else encoded.indices
+        return codes.to_numpy().astype(code_type(size)), size
     try:
         codes, uniques = pd.factorize(column.to_numpy() if column.dtype == object else column)
     except (TypeError, NotImplementedError):
@@ -270,9 +279,17 @@ def factorize(column: pd.Series, categorical: bool, *, narrow: bool = False) -> 
     return codes.astype(codes.dtype if narrow else np.int64, copy=not codes.flags.writeable), levels
 
 
+def ordered_codes(column: pd.Series, categorical: bool, rows: Integers | None) -> Integers:
+    """Codes in the order of a column's levels, for some rows or, given None, for all."""
+    if not categorical and isinstance(column.dtype, np.dtype) and column.dtype.kind in "fM":
+        return ranks(column.to_numpy() if rows is None else column.to_numpy()[rows])
+    codes = factorize(column, categorical, narrow=True)[0]
+    return codes if rows is None else codes[rows]
+
+
 def standard(column: pd.Series, categorical: bool) -> Array:
     """A copy of the column in standard form."""
     if not categorical and is_numeric(column):
         return _numbers(column)
     codes, levels = factorize(column, categorical, narrow=True)
-    return levels[codes]
+    return gathered(levels, codes)

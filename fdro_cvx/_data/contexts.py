@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,8 @@ import xarray as xr
 from .._core.arrays import Array, Integers
 from .._core.checks import listed, shown, suggestion
 from .._core.results import coordinate_names
-from .codes import combine
-from .columns import MISSING, factorize, is_numeric, kind, match, standard, values_at
+from .codes import combine, combine_on_demand, each_column
+from .columns import MISSING, distinct, is_numeric, kind, match, ordered_codes, standard, values_at
 from .frames import as_frame, find_columns, first_row, pick
 from .reading.text import Texts, measurement
 
@@ -98,17 +99,19 @@ class Contexts:
     ) -> tuple[Self, Integers]:
         """The distinct combinations of some columns of ``rows`` rows, in order, and the context of each row."""
         numeric = frozenset(name for name, column in given.items() if is_numeric(column)) - set(categorical)
-        codes = (factorize(column, name not in numeric, narrow=True)[0] for name, column in given.items())
-        context, example = combine(codes, rows, narrow=True)
-        columns = {}
-        spelled = {}
-        for name, column in given.items():
-            values = values_at(column, example)
-            columns[name] = standard(values, name not in numeric)
-            _refuse_infinite(column, columns[name], context, name in numeric)
-            if columns[name].dtype == object and (letter := kind(values.astype(object))) != "O":
-                spelled[name] = letter
-        return cls(columns, numeric, len(example), spelled), context
+        codes = (partial(ordered_codes, column, name not in numeric) for name, column in given.items())
+        context, example = combine_on_demand(codes, rows)
+
+        def listed_values(name: str) -> tuple[Array, str]:
+            """A column's value in each context, and what kind they were if they became text, or else "O"."""
+            values = values_at(given[name], example)
+            column = standard(values, name not in numeric)
+            _refuse_infinite(given[name], column, context, name in numeric)
+            return column, kind(distinct(values)[1].astype(object)) if column.dtype == object else "O"
+
+        found = each_column(listed_values, given, len(example))
+        spelled = {name: letter for name, (_, letter) in found.items() if letter != "O"}
+        return cls({name: found[name][0] for name in given}, numeric, len(example), spelled), context
 
     @classmethod
     def like(

@@ -6,8 +6,9 @@ an unquoted 1,200 as 1.
 
 import csv
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO
@@ -20,10 +21,11 @@ import pyarrow.csv as arrow_csv
 
 from ..._core.arrays import Array, Integers
 from ..._core.limits import refuse_long
+from ..codes import threads
 from .files import File
 from .formulas import unescape_formulas
 from .tables import ROWS_SEARCHED, ReadOptions, Table
-from .text import TEXT
+from .text import TEXT, may_hold
 
 _SEPARATORS = ",;\t|"
 # Excel takes the separator from a first line such as sep=;
@@ -31,7 +33,7 @@ _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\s*', re.IGNORECASE)
 # The line that closes a table which was copied with its Markdown code fence.
 _CLOSING_FENCE = re.compile("^```\n", re.MULTILINE)
 # Text is split in blocks of this many characters, so that only the wanted columns are ever held whole.
-_BLOCK_LENGTH = 1 << 22
+_BLOCK_LENGTH = 1 << 21
 # A row of more characters than this is taken for an unclosed quotation mark.
 _LONGEST_ROW = 1 << 27
 # PyArrow 18 overlooks separators that follow a NUL, so a Unicode noncharacter stands in for it.
@@ -132,21 +134,54 @@ class _Rows:
         return [pa.repeat(pa.scalar("", pa.large_string()), len(self.numbers))]
 
 
-def _split_block(text: str, sep: str, width: int, rows_above: int) -> tuple[list[_Rows], str]:
-    """Split text into its whole rows, grouped by their number of fields, and the text that is left over."""
+@dataclass(frozen=True)
+class _Block:
+    """The ``size`` whole rows of some text, and the ``unfinished`` row that it ends in.
+
+    The rows that are not blank are in ``groups`` by their number of fields, and are numbered from 1.
+    """
+
+    groups: list[_Rows]
+    size: int
+    unfinished: str
+
+
+def _split_block(text: str, sep: str, width: int) -> _Block:
+    """Split text that begins with a row."""
     # The text may stop anywhere, even inside quotation marks. In either case this ending makes the
     # unfinished row too long, so that Arrow hands it back as it was written.
     ending = f'{sep * width}"{sep * width}'
     table, (*ragged, unfinished) = _split(text + ending, sep, width)
-    numbers = np.delete(np.arange(1, unfinished.number), [row.number - 1 for row in ragged])
-    groups = [_Rows(table, rows_above + numbers)]
+    numbers = np.arange(1, unfinished.number)
+    numbers = np.delete(numbers, [row.number - 1 for row in ragged]) if ragged else numbers
+    groups = [_Rows(table, numbers)]
     by_width = defaultdict(list)
     for row in ragged:
         by_width[row.actual_columns].append(row)
     for other_width, rows in by_width.items():
         table, _ = _split("".join(row.text + "\n" for row in rows), sep, other_width)
-        groups.append(_Rows(table, rows_above + np.array([row.number for row in rows])))
-    return groups, unfinished.text.removesuffix(ending)
+        groups.append(_Rows(table, np.array([row.number for row in rows])))
+    groups = [rows for rows in map(_Rows.without_blanks, groups) if len(rows.numbers)]
+    return _Block(groups, unfinished.number - 1, unfinished.text.removesuffix(ending))
+
+
+def _pieces(stream: IO[str]) -> Iterator[str]:
+    """Yield a file's text in blocks that end with a line, unless that is very long."""
+    while text := stream.read(_BLOCK_LENGTH):
+        yield text + stream.readline(_BLOCK_LENGTH)
+
+
+def _worked_ahead(
+    work: Callable[[str], _Block], texts: Iterable[str]
+) -> Iterator[tuple[str, Future[_Block]]]:
+    """Yield each text with the work on it, which other threads have begun for the next few as well."""
+    begun: deque[tuple[str, Future[_Block]]] = deque()
+    with ThreadPoolExecutor(threads()) as pool:
+        for text in texts:
+            begun.append((text, pool.submit(work, text)))
+            if len(begun) > threads():
+                yield begun.popleft()
+        yield from begun
 
 
 class DelimitedTable(Table):
@@ -188,27 +223,45 @@ class DelimitedTable(Table):
                 return number, [line, *islice(stream, ROWS_SEARCHED - 1)], sep
         raise self._empty_error()
 
+    def _split_text(self, text: str) -> _Block:
+        if self._fenced:
+            text = _CLOSING_FENCE.sub("\n", text)
+        if self._spaced:
+            text = _skip_initial_spaces(text, self._sep)
+        return _split_block(text, self._sep, len(self.header))
+
+    def _split_all(self, stream: IO[str]) -> Iterator[_Block]:
+        """Split the rest of a file. If the last block has an unfinished row, its quotation mark is not closed.
+
+        Each piece is split as if it began with a row. Where a quoted line end proves that wrong, it is split again.
+        """
+        unfinished = ""
+        waiting = ""
+        for text, guess in _worked_ahead(self._split_text, _pieces(stream)):
+            waiting += text
+            # A very long row is split again only when it has doubled.
+            if len(waiting) >= len(unfinished):
+                block = self._split_text(unfinished + waiting) if unfinished else guess.result()
+                yield block
+                unfinished = block.unfinished
+                waiting = ""
+                if len(unfinished) > _LONGEST_ROW:
+                    return
+        if unfinished:
+            yield self._split_text(unfinished + waiting + "\n" * (not waiting.endswith("\n")))
+
     def _blocks(self, stream: IO[str]) -> Iterator[list[_Rows]]:
         """Yield the rows below the header that are not blank, a block of the file at a time."""
         for _ in range(self._lines_above_body):
             stream.readline()
         last_row = self._header_row
         unfinished = ""
-        at_end = False
-        while not at_end and len(unfinished) <= _LONGEST_ROW:
-            more = stream.read(max(_BLOCK_LENGTH, len(unfinished)))
-            at_end = not more
-            if at_end and not unfinished:
-                return
-            text = unfinished + (more or "\n")
-            if self._fenced:
-                text = _CLOSING_FENCE.sub("\n", text)
-            if self._spaced:
-                text = _skip_initial_spaces(text, self._sep)
-            groups, unfinished = _split_block(text, self._sep, len(self.header), last_row)
-            last_row += sum(len(rows.numbers) for rows in groups)
+        for block in self._split_all(stream):
+            groups = [_Rows(rows.fields, last_row + rows.numbers) for rows in block.groups]
+            last_row += block.size
+            unfinished = block.unfinished
             refuse_long(last_row - self._header_row)
-            yield [rows for rows in map(_Rows.without_blanks, groups) if len(rows.numbers)]
+            yield groups
         if unfinished:
             raise self._unclosed_quote_error(last_row + 1)
 
@@ -237,12 +290,15 @@ class DelimitedTable(Table):
                     for place in places:
                         chunks[place] += rows.column(place)
                 self._refuse_long_rows(block, first_row_of_width)
-        index = pd.Index(np.concatenate(numbers))
+        index = pd.Index(np.concatenate(numbers), copy=False)
         columns = {}
         for place in places:
-            text = pa.chunked_array(chunks.pop(place), pa.large_string()).combine_chunks()
-            columns[place] = unescape_formulas(pd.Series(pd.arrays.ArrowStringArray(text), index))
-        return pd.DataFrame(columns, index, copy=False).sort_index()
+            text = pa.chunked_array(chunks.pop(place), pa.large_string())
+            column = pd.Series(pd.arrays.ArrowStringArray(text), index, copy=False)
+            escaped = any(may_hold(chunk, b"'") for chunk in text.chunks)
+            columns[place] = unescape_formulas(column) if escaped else column
+        frame = pd.DataFrame(columns, index, copy=False)
+        return frame.sort_index() if len(first_row_of_width) > 1 else frame
 
     def _default_decimal(self) -> str | None:
         # Semicolons separate the fields where commas mark decimals, but they do so elsewhere too.

@@ -19,7 +19,7 @@ from .files import File
 from .json_lines import JsonLinesTable
 from .parquet import ParquetTable
 from .tables import ReadOptions, Table
-from .text import Parser, infer_type, infer_type_or_keep, quantity
+from .text import Notation, Parser, Texts, infer_type, infer_type_or_keep, quantity
 from .workbook import WorkbookTable
 
 # A file with any other extension is read as CSV.
@@ -69,12 +69,23 @@ def column_parsers(roles: Roles, marked: set[str]) -> dict[str, Parser]:
     return inferred | quantity_parsers(roles)
 
 
+def _labels_coded(parser: Parser) -> Parser:
+    """Make a parser that gives a column which stays text as the codes that parsing has already found."""
+
+    def parse(texts: Texts, notation: Notation) -> pd.Series:
+        column = parser(texts, notation)
+        return texts.coded() if column is texts.column else column
+
+    return parse
+
+
 def read_file(path: str | PathLike[str], options: ReadOptions, roles: Roles, drop_missing: bool) -> LogData:
     """The log in one file. Its notes begin with those of the file's reader."""
     with progress("Reading the log"):
         table = open_table(path, options, roles.names)
         places, marked = roles.find(table.header, table.hint(roles.names))
-        frame = table.parse(table.read(places), column_parsers(roles, marked))
+        parsers = {name: _labels_coded(parser) for name, parser in column_parsers(roles, marked).items()}
+        frame = table.parse(table.read(places), parsers)
         source = Source(table.header, roles.rebuilt(places), partial(_unused_column, table))
         log = checked_log(frame, roles, marked, drop_missing, source)
     return replace(log, notes=(*table.notes, *log.notes))

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from ..._core.checks import whole_number
+from ..codes import each_column
 from ..columns import decoded
 from ..frames import Header, counted
 from .files import File
@@ -142,10 +143,13 @@ class Table(ABC):
 
     def parse(self, frame: pd.DataFrame, parsers: Mapping[str, Parser]) -> pd.DataFrame:
         """Convert columns that `read` gave, each by its parser. A column without one stays as it is."""
-        texts = {name: Texts.of(frame[name]) for name in frame}
+        columns = {str(name): column for name, column in frame.items()}
+        texts = each_column(lambda name: Texts.of(columns[name]), columns, len(frame))
+        # Each column remembers its mark, which can take a pass over its values to find.
+        each_column(lambda name: self.options.decimal or texts[name].shown_mark, texts, len(frame))
         notations = self.notations(texts)
-        parsed = {name: parser(texts[name], notations[name]) for name, parser in parsers.items()}
-        return pd.DataFrame({name: parsed.get(name, frame[name]) for name in frame}, frame.index, copy=False)
+        parsed = each_column(lambda name: parsers[name](texts[name], notations[name]), parsers, len(frame))
+        return pd.DataFrame(columns | parsed, frame.index, copy=False)
 
     def as_written(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Give columns that `read` gave as text, with "" for a missing value."""

@@ -1,9 +1,10 @@
 """Numbers, truth values and dates from text, with a refusal where text has two readings."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._core.arrays import Array, Floats, Integers
+from ..codes import code_type, gathered
 from ..columns import GAP_WORDS, ISO_DATE, arrow_text, distinct, label
 from ..frames import first_row, option
 from .dates import WRITTEN_DATE, WrittenDates
@@ -18,11 +20,14 @@ from .dates import WRITTEN_DATE, WrittenDates
 TEXT = pd.StringDtype("pyarrow")
 _TRUE = "yes|true|y|t"
 _FALSE = "no|false|n|f"
-# If this many rows at the top of a column all differ, its equal values are not merged.
+# This many values at the top of a column settle most questions about it, which spares a pass over the rest.
 _SAMPLE = 1000
+# If this share of them differ, the column's equal values are not merged.
+_MOSTLY_DISTINCT = 0.98
 _THOUSANDS_MARKS = ("[ \u00a0\u2009\u202f]", "['\u2019]")
-# More digits than a float holds.
-_LONG = r"[-+]?\d{16,}(?:[.,]0*)?"
+# A float holds so many digits.
+_MOST_DIGITS = 15
+_LONG = rf"[-+]?\d{{{_MOST_DIGITS + 1},}}(?:[.,]0*)?"
 PADDED = r"0\d+"
 # Digits that a number would not keep.
 CODE = f"{PADDED}|{_LONG}"
@@ -83,6 +88,22 @@ def _matches(values: pa.Array, pattern: str) -> Array:
     return found.to_numpy(zero_copy_only=False)
 
 
+def _bytes(values: pa.Array) -> Array:
+    """Give the bytes behind some text, as signed numbers."""
+    return np.frombuffer(values.buffers()[2] or b"", np.int8)
+
+
+def may_hold(values: pa.Array, sign: bytes) -> bool:
+    """Search the bytes behind some text for a sign, which is far quicker than a look at each value."""
+    return bool((_bytes(values) == ord(sign)).any())
+
+
+def _have_minutes(moments: pa.Array) -> bool:
+    """Say whether each of these ISO dates either has no time of day, or has a colon after its hour."""
+    after_hour = pc.binary_slice(moments.cast(pa.large_binary()), 13, 14)
+    return bool(pc.all(pc.or_(pc.equal(pc.binary_length(moments), 10), pc.equal(after_hour, b":"))).as_py())
+
+
 def _plain_signs(values: pa.Array) -> pa.Array:
     """Write full-width digits as plain ones, and each way to mark a negative number as a leading hyphen."""
     wide = _matches(values, ".*[\uff10-\uff19].*")
@@ -108,35 +129,54 @@ def _shown_mark(values: pa.Array) -> str:
 class Texts:
     """A dictionary-encoded column of text, so that a value which repeats is parsed once.
 
-    ``values`` have no spaces around them, and ``codes`` give each row's position among them.
+    ``codes`` give each row's position among the ``written`` values.
     """
 
     column: pd.Series
     codes: Integers
-    values: pa.Array
+    written: pa.Array
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
         """Encode a column of any type as text."""
-        codes: Integers
-        if (
-            len(column) > _SAMPLE
-            and isinstance(column.dtype, pd.StringDtype)
-            and column.iloc[:_SAMPLE].is_unique
-        ):
-            codes = np.arange(len(column))
-            values = column
-        else:
+        if not (len(column) and isinstance(column.dtype, pd.StringDtype)):
             codes, values = distinct(column)
-        if isinstance(values.dtype, pd.StringDtype):
-            texts = arrow_text(values).combine_chunks().fill_null("")
-        else:
-            texts = pa.array([label(value) for value in values], pa.large_string())
-        return cls(column, codes, pc.utf8_trim_whitespace(texts))
+            return cls(column, codes, pa.array([label(value) for value in values], pa.large_string()))
+        text = arrow_text(column)
+        text = text.fill_null("") if text.null_count else text
+        if len(text) > _SAMPLE and len(text[:_SAMPLE].unique()) >= _MOSTLY_DISTINCT * _SAMPLE:
+            return cls(column, np.arange(len(text)), text.combine_chunks())
+        encoded = text.dictionary_encode()
+        written = encoded.chunk(0).dictionary
+        parts = [chunk.indices.to_numpy() for chunk in encoded.chunks]
+        return cls(column, np.concatenate(parts, dtype=code_type(len(written))), written)
 
-    def matches(self, pattern: str) -> Array:
-        """Mark the values that are wholly of this pattern, in any letter case."""
-        return _matches(self.values, pattern)
+    @cached_property
+    def values(self) -> pa.Array:
+        """The values without the spaces around them."""
+        data = _bytes(self.written)
+        # As signed bytes, all that could be part of a space of any kind are at most the plain one.
+        return pc.utf8_trim_whitespace(self.written) if data.min(initial=127) <= ord(" ") else self.written
+
+    def coded(self) -> pd.Series:
+        """Give the column as codes into its values, so that nobody has to compare its rows again."""
+        encoded = pa.DictionaryArray.from_arrays(self.codes, self.written, safe=False)
+        return pd.Series(pd.arrays.ArrowExtensionArray(encoded), self.column.index, name=self.column.name)
+
+    def matches(self, pattern: str, among: Array | None = None) -> Array:
+        """Mark the values that are wholly of this pattern, in any letter case. Only those ``among`` are tried."""
+        if among is None or among.all():
+            return _matches(self.values, pattern)
+        found = among.copy()
+        if among.any():
+            found[among] = _matches(self.values.filter(among), pattern)
+        return found
+
+    def all_match(self, pattern: str) -> bool:
+        """Say whether all values that are not missing are of this pattern."""
+        if not _matches(self._known(_SAMPLE), pattern).all():
+            return False
+        return len(self.values) <= _SAMPLE or bool(_matches(self._known(), pattern).all())
 
     @cached_property
     def gap(self) -> Array:
@@ -152,7 +192,47 @@ class Texts:
 
     def decode(self, per_value: Array) -> pd.Series:
         """Make a column in which each row has its value's entry of ``per_value``."""
-        return pd.Series(per_value.take(self.codes), self.column.index, name=self.column.name, copy=False)
+        per_row = (
+            gathered(per_value, self.codes) if isinstance(per_value, np.ndarray) else per_value[self.codes]
+        )
+        return pd.Series(per_row, self.column.index, name=self.column.name, copy=False)
+
+    def _spread(self, known: Array, missing: Any) -> Array:
+        """Put entries for the values that are not missing in their places among all values."""
+        spread = np.full(len(self.values), missing, known.dtype)
+        spread[~self.gap] = known
+        return spread
+
+    def _converted(self, pattern: str, *types: pa.DataType) -> Array | None:
+        """Have Arrow convert the values that are not missing to the first type that fits them all, if any does.
+
+        That is several times quicker than matching a pattern, but slow where it fails. So it is tried only if
+        the first few values are of the pattern.
+        """
+        if _matches(self._known(_SAMPLE), pattern).all():
+            for to in types:
+                with suppress(pa.ArrowInvalid):
+                    self._known(_SAMPLE).cast(to)
+                    return self._known().cast(to).to_numpy()
+        return None
+
+    @cached_property
+    def _plain_numbers(self) -> Floats | None:
+        """Each value as a number or NaN, if all that are not missing are plain numbers with a decimal point."""
+        known = self._converted(number_pattern("."), pa.float64())
+        # Arrow also reads text such as -nan.
+        return None if known is None or np.isnan(known).any() else self._spread(known, np.nan)
+
+    @cached_property
+    def _plain_moments(self) -> Array | None:
+        """Each value as a moment in UTC or NaT, if there are many, and all are missing or plain ISO dates."""
+        if len(self.values) <= _SAMPLE:
+            return None
+        known = self._converted(ISO_DATE, pa.timestamp("us"), pa.timestamp("us", "UTC"))
+        # Arrow also reads an hour without its minutes.
+        if known is None or not _have_minutes(self._known()):
+            return None
+        return self._spread(known, "NaT")
 
     def _known(self, stop: int | None = None) -> pa.Array:
         """Give the values that are not missing, among all or among the first few."""
@@ -162,7 +242,10 @@ class Texts:
     @cached_property
     def shown_mark(self) -> str:
         """The decimal mark that these numbers show beyond doubt, or "". The first few usually settle it."""
-        return _shown_mark(self._known(_SAMPLE)) or _shown_mark(self._known())
+        if (mark := _shown_mark(self._known(_SAMPLE))) or len(self.values) <= _SAMPLE:
+            return mark
+        has_marks = may_hold(self.values, b".") or may_hold(self.values, b",")
+        return _shown_mark(self._known()) if has_marks and self._plain_moments is None else ""
 
     @property
     def has_two_readings(self) -> bool:
@@ -174,17 +257,17 @@ class Texts:
         """The values that are not missing, if all look like dates and not all are in ISO form."""
         if self.gap.all() or not _matches(self._known(_SAMPLE), WRITTEN_DATE).all():
             return None
-        if self.are_iso_dates or not _matches(known := self._known(), WRITTEN_DATE).all():
-            return None
-        return WrittenDates(known)
+        return None if self.are_iso_dates or not self.all_match(WRITTEN_DATE) else WrittenDates(self._known())
 
     @cached_property
     def are_iso_dates(self) -> bool:
         """Whether all values that are not missing look like dates in ISO form."""
-        return bool((self.matches(ISO_DATE) | self.gap).all())
+        return self._plain_moments is not None or self.all_match(ISO_DATE)
 
     def iso_moments(self) -> Array:
         """Give each value as a moment in UTC, or NaT if it is no valid date in ISO form."""
+        if self._plain_moments is not None:
+            return self._plain_moments
         written = np.where(self.matches(ISO_DATE), self.values.to_numpy(zero_copy_only=False), None)
         return (
             pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce").tz_localize(None).to_numpy()
@@ -196,6 +279,10 @@ class Texts:
         A ``plain`` number has no sign but a leading one, and thousands apart only if the notation says so.
         """
         mark = notation.mark
+        if mark == "." and self._plain_numbers is not None:
+            return self._plain_numbers.copy(), np.zeros(len(self.values), dtype=bool)
+        if self._plain_moments is not None:
+            return np.full(len(self.values), np.nan), ~self.gap
         values = self.values
         valid = self.matches(number_pattern(mark))
         others = ~valid & ~self.gap
@@ -345,9 +432,16 @@ def measurement(texts: Texts, notation: Notation | None = None) -> pd.Series:
     return quantity(texts, notation)
 
 
-def _are_codes(texts: Texts) -> bool:
+def _spelled_as_codes(texts: Texts, numbers: Floats) -> Array:
+    """Mark the values with digits that their ``numbers`` do not keep. Only whole ones can have such."""
+    padded = pc.starts_with(texts.values, "0").to_numpy(zero_copy_only=False)
+    long = pc.binary_length(texts.values).to_numpy() > _MOST_DIGITS
+    return texts.matches(CODE, (padded | long) & ~(numbers > np.floor(numbers)))
+
+
+def _are_codes(texts: Texts, numbers: Floats) -> bool:
     """Say whether digits are codes, such as 02134, and not numbers of which one was typed as 07."""
-    if not (code := texts.matches(CODE)).any():
+    if not (code := _spelled_as_codes(texts, numbers)).any():
         return False
     if (code & ~texts.matches(r"0\d")).any():
         return True
@@ -380,20 +474,22 @@ def infer_type(
     ``labels`` keep any spelling that a number would lose. Without ``gap_words``, NA is a label.
     """
     gap = texts.gap
-    if (gap.all() or not gap_words) and (gap & ~texts.matches("")).any():
+    if (gap.all() or not gap_words) and texts.matches("(?s).+", gap).any():
         return texts.column
     if labels:
         numbers, invalid = texts.numbers(notation.of_labels or notation, plain=True)
     else:
         numbers, invalid = texts.numbers(notation, plain=_are_grades(texts))
     if not invalid.any():
-        if (texts.matches(CODE).any() or _respelled(texts, numbers)) if labels else _are_codes(texts):
+        if labels and (_spelled_as_codes(texts, numbers).any() or _respelled(texts, numbers)):
+            return texts.column
+        if not labels and _are_codes(texts, numbers):
             return texts.column
         whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
         return texts.decode(numbers.astype(np.int64) if whole else numbers)
-    if not labels and (texts.matches(_ANY_NUMBER) | gap).all():
+    if not labels and texts.all_match(_ANY_NUMBER):
         raise MaybeLabelsError(str(_not_a_number(texts, invalid)), texts.column.name)
-    if (texts.matches("true|false") | gap).all():
+    if texts.all_match("true|false"):
         return texts.decode(pd.arrays.BooleanArray(texts.matches("true"), gap))
     dates = None if labels else _dates(texts, notation)
     return texts.column if dates is None else dates
