@@ -46,13 +46,16 @@ class Divergence:
         return max(self.value, 0.0) + z * float(np.sqrt(self.variance))
 
 
+def _small_sample_factor(rows: Rows) -> float:
+    if rows.cluster is None:
+        return 1.0
+    clusters = int(np.count_nonzero(np.bincount(rows.cluster)))
+    return clusters / max(clusters - 1, 1)
+
+
 def variance(rows: Rows, influence: Floats) -> float:
     """The variance of Σ mass × influence, for an influence with mean zero."""
-    squares = rows.moment(rows.mass * influence)
-    if rows.cluster is None:
-        return squares
-    clusters = int(np.count_nonzero(np.bincount(rows.cluster)))
-    return squares * clusters / max(clusters - 1, 1)
+    return rows.moment(rows.mass * influence) * _small_sample_factor(rows)
 
 
 def quantile_bins(values: Floats, mass: Floats, bins: Array | int, group: Integers | None = None) -> Integers:
@@ -115,12 +118,16 @@ class _Side:
         known = np.log(share * self.whole / count) + digamma(count + extra)
         return np.where(held, known, digamma(1.0)) - digamma(self.whole + extra)
 
-    def variance(self, score: Floats, weight: Floats) -> float:
-        """The variance of Σ weight × (the cell's mean ``score``)."""
+    def variances(self, score: Floats, weight: Floats, group: Integers, groups: int) -> Floats:
+        """For each group of cells, the variance of Σ weight × (the cell's mean ``score``)."""
+        rows = self.rows
         scores = score[self.atom]
         total = self.total[self.cell]
-        centred = scores - np.bincount(self.cell, self.rows.mass * scores)[self.cell] / total
-        return variance(self.rows, weight[self.cell] * centred / total)
+        centred = scores - np.bincount(self.cell, rows.mass * scores)[self.cell] / total
+        influence = weight[self.cell] * centred / total
+        if groups == 1:
+            return np.array([variance(rows, influence)])
+        return rows.squares_by(rows.mass * influence, group[self.cell], groups) * _small_sample_factor(rows)
 
 
 class Divergences:
@@ -141,14 +148,19 @@ class Divergences:
         self.value = np.bincount(cell_of, terms, cells)
         self.rows = np.minimum(self.source.size, self.target.size)
 
-    def mean(self, weight: Floats) -> Divergence:
-        """The weighted mean over the cells, or NaN if there is no weight."""
-        if not weight.any():
-            return Divergence(np.nan, np.nan)
-        weight = weight / weight.sum()
+    def by_group(self, weight: Floats, group: Integers, groups: int) -> list[Divergence]:
+        """For each group of cells, their weighted mean, or NaN if they have no weight."""
+        total = totals(group, weight, groups)
+        weight = weight / np.where(total > 0, total, 1.0)[group]
         ratio = self.target.smoothed / self.source.smoothed
-        noise = self.target.variance(np.log(ratio), weight) + self.source.variance(ratio, weight)
-        return Divergence(float(weight @ self.value), noise)
+        noise = self.target.variances(np.log(ratio), weight, group, groups)
+        noise += self.source.variances(ratio, weight, group, groups)
+        found = np.where(total > 0, [totals(group, weight * self.value, groups), noise], np.nan)
+        return [Divergence(*each) for each in found.T.tolist()]
+
+    def mean(self, weight: Floats) -> Divergence:
+        """The weighted mean over all cells, or NaN if there is no weight."""
+        return self.by_group(weight, np.zeros(len(weight), dtype=np.int64), 1)[0]
 
 
 def divergence(source: Rows, target: Rows, outcome: Integers) -> Divergence:

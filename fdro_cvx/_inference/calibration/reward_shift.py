@@ -23,6 +23,9 @@ _LEAST_ROWS = 5
 _MOST_THIN_SHARE = 0.2
 _MOST_CHANGES = 8
 _MOST_MEANS = 5
+_FEW_ACTIONS = 10
+_LEAST_PLACED = 5000
+_NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,29 +76,67 @@ def _expected(samples: Samples, fold: Integers, actions: int) -> Floats:
     return moments
 
 
-def _strata(samples: Samples, room: Floats, is_smooth: bool) -> tuple[Samples, Integers, Floats]:
-    """Group the rows by what models expect of them, into about ``room`` strata for each action.
+def _standing_for_all(samples: Samples, actions: int) -> Floats:
+    """Masses under which some rows stand for all, each side's adding up to about a half.
 
-    Returns the samples in folds, the stratum of each (row, action), and the values to compare within
-    strata: the rewards or, if they are smooth, their standardised residuals.
+    Every row counts while the actions are few. With many, rows are taken at even steps of mass, so that
+    placing them in each action's strata takes time in proportion to the rows alone.
     """
-    if room.max() < 2:
-        reward = samples.both("reward")
-        return samples, np.zeros((len(reward), len(room)), dtype=np.int64), reward
-    samples, fold = folded(samples)
-    mean, deviation, later = _expected(samples, fold, len(room))
-    deviation = np.maximum(deviation, 0.05 * deviation.mean() or 1.0)
-    stratum = np.empty(mean.shape, dtype=np.int64)
-    reward = samples.both("reward")
-    for action, strata in enumerate(room):
-        # A residual is already free of the mean, so all the room goes to the change.
-        changes = int(np.clip(strata if is_smooth else np.sqrt(strata), 1, _MOST_CHANGES))
-        means = 1 if is_smooth else int(np.clip(strata // changes, 1, _MOST_MEANS))
-        level = quantile_bins(mean[:, action], samples.balanced, means)
-        change = (later[:, action] - mean[:, action]) / deviation[:, action]
-        stratum[:, action] = level * changes + quantile_bins(change, samples.balanced, changes, level)
-    taken = np.arange(len(reward)), samples.both("action")
-    return samples, stratum, (reward - mean[taken]) / deviation[taken] if is_smooth else reward
+    mass = samples.balanced
+    size = max(_LEAST_PLACED, _FEW_ACTIONS * len(mass) // actions)
+    return mass if size >= len(mass) else np.diff(np.round(np.cumsum(mass) * size), prepend=0) / size
+
+
+@dataclass(frozen=True, eq=False)
+class _Strata:
+    """The ``stratum`` of each row under its own action, and the ``values`` to compare within strata.
+
+    ``context`` and ``mass`` describe rows that stand for the target, and ``targets`` has their stratum
+    under every action.
+    """
+
+    stratum: Integers
+    values: Floats
+    context: Integers
+    mass: Floats
+    targets: Integers
+
+
+def _strata(samples: Samples, room: Floats, is_smooth: bool) -> tuple[Samples, _Strata]:
+    """Put the samples in folds, and group the rows by what models expect, into about ``room`` strata for each action.
+
+    The values to compare are the rewards or, if they are smooth, their standardised residuals.
+    """
+    if has_room := room.max() >= 2:
+        samples, fold = folded(samples)
+    values = samples.both("reward")
+    mass = _standing_for_all(samples, len(room))
+    standing = np.flatnonzero(mass)
+    stratum = np.zeros(len(values), dtype=np.int64)
+    table = np.zeros((len(standing), len(room)), dtype=np.int64)
+    if has_room:
+        mean, deviation, later = _expected(samples, fold, len(room))
+        np.maximum(deviation, 0.05 * deviation.mean() or 1.0, out=deviation)
+        taken = samples.both("action")
+        for action, strata in enumerate(room):
+            own = np.flatnonzero(taken == action)
+            rows = np.append(standing, own[mass[own] == 0])
+            # The action's other rows get their strata without moving the borders.
+            weight = np.where(mass[rows] > 0, mass[rows], _NEGLIGIBLE)
+            # A residual is already free of the mean, so all the room goes to the change.
+            changes = int(np.clip(strata if is_smooth else np.sqrt(strata), 1, _MOST_CHANGES))
+            means = 1 if is_smooth else int(np.clip(strata // changes, 1, _MOST_MEANS))
+            level = quantile_bins(mean[rows, action], weight, means)
+            change = (later[rows, action] - mean[rows, action]) / deviation[rows, action]
+            found = level * changes + quantile_bins(change, weight, changes, level)
+            table[:, action] = found[: len(standing)]
+            stratum[rows[taken[rows] == action]] = found[taken[rows] == action]
+        if is_smooth:
+            logged = np.arange(len(values)), taken
+            values = (values - mean[logged]) / deviation[logged]
+    in_target = standing >= len(samples.source)
+    chosen = standing[in_target]
+    return samples, _Strata(stratum, values, samples.both("context")[chosen], mass[chosen], table[in_target])
 
 
 def _bins(samples: Samples, values: Floats, cell: Integers, cells: int) -> Integers:
@@ -116,7 +157,6 @@ def reward_shift(samples: Samples, policy: Floats, sign: float) -> RewardShift:
     ``sign`` are better when higher.
     """
     actions = policy.shape[1]
-    split = len(samples.source)
     distinct, index = np.unique(samples.both("reward"), return_inverse=True)
     least = max(10, 3 * min(len(distinct), _DECILES))
     by_action = _rows(samples, samples.both("action"), actions)
@@ -135,12 +175,12 @@ def reward_shift(samples: Samples, policy: Floats, sign: float) -> RewardShift:
         is_smooth = len(distinct) > MOST_OUTCOMES and not len(
             point_masses(np.bincount(index, samples.both("mass")))
         )
-        samples, table, values = _strata(samples, by_action // (5 * least), is_smooth)
-        split = len(samples.source)
-        stratum = table[np.arange(len(table)), samples.both("action")]
-        targets = table[split:]
-        mass = samples.target.mass
-        chance = policy[samples.target.context]
+        samples, strata = _strata(samples, by_action // (5 * least), is_smooth)
+        stratum = strata.stratum
+        values = strata.values
+        targets = strata.targets
+        mass = strata.mass
+        chance = policy[strata.context]
     cell = stratum * actions + samples.both("action")
     cells = (max(stratum.max(), targets.max()) + 1) * actions
     is_few = len(distinct) <= _DECILES
@@ -155,10 +195,7 @@ def reward_shift(samples: Samples, policy: Floats, sign: float) -> RewardShift:
     moves = [means.mean(weight * covered), *means.by_group(population * covered, action, actions)]
     return RewardShift(
         Largest(found.mean(weight * covered), moves[0]),
-        [
-            Largest(found.mean(population * covered * (action == each)), move)
-            for each, move in enumerate(moves[1:])
-        ],
+        list(map(Largest, found.by_group(population * covered, action, actions), moves[1:])),
         [move.out_of_reach for move in moves],
         np.bincount(action, weight * ~covered).astype(float),
         "model" if pairs is None else "counts",
