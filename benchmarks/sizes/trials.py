@@ -1,4 +1,4 @@
-"""The trials of ``benchmarks/limits.py``. Each makes its inputs at some size, and returns the call to measure."""
+"""The trials. Each makes its inputs at some size, and returns the call to measure."""
 
 from collections.abc import Callable
 from functools import partial
@@ -72,6 +72,14 @@ def table(contexts: int) -> Call:
     return partial(fd.learn_policy, log, fd.Table(), constraints=[budget], reward_model="empirical", **SHIFT)
 
 
+def reward_table(outcomes: int) -> Call:
+    """One of 2,000 pairs has this many distinct rewards, to which all the others are padded."""
+    pair = np.append(np.arange(1, 2000), np.zeros(outcomes, dtype=int))
+    frame = {"group": pair // 2, "action": pair % 2, "reward": values(len(pair))}
+    log = fd.BanditLog(frame, context=["group"], action="action", reward="reward")
+    return partial(fd.fit_rewards, log, reward_model="empirical")
+
+
 def worst_mean(atoms: int) -> Call:
     import cvxpy as cp
 
@@ -130,11 +138,7 @@ AT_LIMITS = {
     "transport-atoms": at_limit(limits.TRANSPORT_ATOMS, partial(transport, call=fd.worst_case)),
     "transport-primal-atoms": at_limit(limits.TRANSPORT_PRIMAL_ATOMS, partial(transport, call=fd.certify)),
     "table-entries": at_limit(limits.TABLE_ENTRIES, table, 10),
-    "reward-table": at_limit(
-        limits.PADDED_ENTRIES,
-        lambda size: partial(fd.fit_rewards, log_of(size, actions=1000, columns=1)),
-        2000,
-    ),
+    "reward-table": at_limit(limits.PADDED_ENTRIES, reward_table, 2000),
 }
 CALLS: dict[str, tuple[Any, tuple[Any, ...], dict[str, Any]]] = {
     "evaluate": (fd.evaluate_policy, (0,), SHIFT),
