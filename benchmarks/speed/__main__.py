@@ -6,7 +6,19 @@ from pathlib import Path
 
 import fdro_cvx as fd
 
-from . import calibration, certificates, commands, compiling, duals, files, growth, logs, modelling, programs
+from . import (
+    calibration,
+    certificates,
+    commands,
+    compiling,
+    duals,
+    files,
+    growth,
+    logs,
+    modelling,
+    programs,
+    shapes,
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
 parser.add_argument(
@@ -15,8 +27,8 @@ parser.add_argument(
 parser.add_argument(
     "parts",
     nargs="*",
-    help="any of duals, compiling, programs, modelling, logs, files, calibration, growth, commands and "
-    "certificates; by default all",
+    help="any of duals, compiling, programs, modelling, logs, files, calibration, growth, commands, shapes "
+    "and certificates; by default all",
 )
 given = parser.parse_args()
 voting = given.data and given.data / "ggl2008_voting.csv.xz"
@@ -30,6 +42,7 @@ parts = {
     "calibration": calibration.rows(),
     "growth": growth.rows(),
     "commands": commands.rows(voting),
+    "shapes": shapes.rows(),
     "certificates": certificates.rows(given.data),
 }
 warnings.simplefilter("ignore", fd.CoverageWarning)
