@@ -1,0 +1,1 @@
+"""The stated limits on size, tried under caps on memory and time."""
