@@ -26,6 +26,7 @@ from .options import LiveOptions, LogOptions
 from .terminal import say, say_json, section, summary_of, tell
 
 _MOST_PERIODS = 12
+_SAMPLING_ROLES = ("count", "weight", "cluster")
 
 
 def _header(live: LiveOptions, roles: Roles) -> list[Any]:
@@ -49,7 +50,14 @@ def _log_options(fit: xr.Dataset, live: LiveOptions) -> LogOptions:
         if given[role] is None:
             raise ValueError(f"The fit does not name its {role} column. Name the live log's with --{role}.")
     header = _header(live, Roles.of([], [], action=given["action"], reward=given["reward"]))
-    for role, name in Sampling.of_fit(fit).columns.items():
+    sampling = Sampling.of_fit(fit)
+    if sampling.draws is None and all(given[role] is None for role in _SAMPLING_ROLES):
+        tell(
+            "warning",
+            "The fit does not say whether its log had a count, a weight or a cluster, so each live row is taken "
+            "as one independent person. Name any with --count, --weight or --cluster, or say --count ''.",
+        )
+    for role, name in sampling.columns.items():
         if given[role] is None and candidates(header, name):
             given[role] = name
             tell("note", f"Took {name!r} as the {role}, as in the fit.")
@@ -57,7 +65,7 @@ def _log_options(fit: xr.Dataset, live: LiveOptions) -> LogOptions:
             tell(
                 "warning", f"The fit's {role} was {name!r}, which the live log lacks. Name any with --{role}."
             )
-    given |= {role: given[role] or None for role in ("count", "weight", "cluster")}
+    given |= {role: given[role] or None for role in _SAMPLING_ROLES}
     contexts = Contexts.from_coords(fit)
     context = [name for name in contexts.columns if candidates(header, name)]
     # Numbers that the fit took as labels must stay labels, with any leading zeros.

@@ -46,12 +46,12 @@ from .intervals.estimator import Contrast, Estimate, Estimator
 from .leaves import leaf_figures, stability
 
 
-def extended_table(rule: Rule, seen: Contexts, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
+def extended_table(rule: Rule, contexts: Contexts, baseline: Floats) -> tuple[Floats, Array]:
     """The rule's table on all contexts, and the mask of those that it cannot place, which follow the baseline.
 
     Even those get no action that they are not allowed.
     """
-    unseen = rule.unseen(seen, contexts)
+    unseen = rule.undecided(contexts)
     table = rule.eligibility.obeyed(baseline, contexts).copy()
     if len(known := np.flatnonzero(~unseen)):
         table[known] = rule.probabilities(contexts.take(known))
@@ -202,14 +202,12 @@ def held_out_result(
         models = []
         for fold, name in enumerate(split.names):
             part = split.without(fold)
-            fits.append((part.contexts, *procedure.learn_without(part, name)))
+            fits.append(procedure.learn_without(part, name))
             models.append(inference.nuisance_model(part))
         estimator = inference.held_out_estimator(split.log.store, models)
         steps = []
         for number, (context_set, inner) in enumerate(product(shift.context_steps, shift.inner_steps)):
-            carried = [
-                extended_table(rules[number], seen, contexts, status_quo.tables[0]) for seen, rules, _ in fits
-            ]
+            carried = [extended_table(rules[number], contexts, status_quo.tables[0]) for rules, _ in fits]
             tables, unseen = map(np.array, zip(*carried, strict=True))
             warn_of_unseen_levels(split, unseen)
             new = Contrast(tables)
@@ -229,10 +227,8 @@ def held_out_result(
             )
             figures |= {name: [gain[name] for gain in gains] for name in gains[0]} if named else gains[0]
             figures["in_sample_value"], figures["in_sample_nominal_value"] = in_sample[number]
-            figures["fold_in_sample_value"] = [values[number, 0] for *_, values in fits]
-            figures |= stability(
-                whole[number], [rules[number] for _, rules, _ in fits], tables, rewards.layout
-            )
+            figures["fold_in_sample_value"] = [values[number, 0] for _, values in fits]
+            figures |= stability(whole[number], [rules[number] for rules, _ in fits], tables, rewards.layout)
             steps.append(figures | leaf_figures(whole[number], status_quo, estimator, intervals))
     builder = ResultBuilder.of_shift(rewards, shift)
     builder.attrs = inference.sample_attrs(builder.attrs, "The folds, and so all held-out figures, rest")

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from .._core.arrays import Array, Floats, Integers
@@ -49,8 +48,6 @@ class Rule:
     long_names: ClassVar[Mapping[str, str]] = {}
     columns: list[str]
     eligibility = Eligibility()
-    # The yes/no columns that are read only to see who may get an action. Any answer will do there, seen or not.
-    _only_for_eligibility: tuple[str, ...] = ()
 
     def __init_subclass__(cls, *, name: str) -> None:
         if name in _registered and _registered[name].__module__ != cls.__module__:
@@ -64,8 +61,7 @@ class Rule:
     def obeying(self, eligibility: Eligibility) -> Self:
         """Set who may get each action, add the columns that say so to the rule's own, and return the rule."""
         self.eligibility = eligibility
-        self._only_for_eligibility = tuple(name for name in eligibility.names if name not in self.columns)
-        self.columns = [*self.columns, *self._only_for_eligibility]
+        self.columns = list(dict.fromkeys([*self.columns, *eligibility.names]))
         return self
 
     def probabilities(self, contexts: Contexts) -> Floats:
@@ -107,16 +103,6 @@ class Rule:
     def attrs(self) -> dict[str, str]:
         """The attributes by which a fit names its rule and the columns that the rule reads."""
         return {"policy_columns": json.dumps(self.columns), RULE_ATTR: self.name}
-
-    def unseen(self, seen: Contexts, contexts: Contexts) -> Array:
-        """Which ``contexts`` the rule cannot decide, because they have a label or a gap that ``seen`` lacks."""
-        unseen = np.zeros(contexts.size, dtype=bool)
-        for name in (name for name in self.columns if name not in self._only_for_eligibility):
-            if name not in contexts.numeric:
-                unseen |= seen.select([name], "The policy").locate(contexts) < 0
-            elif not pd.isna(seen.columns[name]).any():
-                unseen |= pd.isna(contexts.columns[name])
-        return unseen
 
     def undecided(self, contexts: Contexts) -> Array:
         """Which of the contexts `probabilities` would refuse, for a label or a gap that the rule has no answer for."""

@@ -128,10 +128,6 @@ class TableRule(Rule, name=TABLE_RULE):
             )
         return self.table[places]
 
-    def unseen(self, seen: Contexts, contexts: Contexts) -> Array:
-        """Which ``contexts`` have no row in the table."""
-        return self.levels.locate(contexts) < 0
-
     def undecided(self, contexts: Contexts) -> Array:
         return self.levels.locate(contexts) < 0
 

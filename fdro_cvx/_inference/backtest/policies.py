@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ..._core.arrays import Array, Floats, Integers
@@ -46,32 +45,32 @@ def _fixed(policy: Policy, population: Population) -> LocalPolicy:
 
 @dataclass(frozen=True, eq=False)
 class _Learned:
-    """By group of sites, the ``rules`` on these ``columns``, each with the contexts that it has seen."""
+    """By group of sites, the ``rules`` on these ``columns``."""
 
-    rules: dict[int, tuple[Rule, Contexts]]
+    rules: dict[int, Rule]
     groups: Integers
     columns: list[str]
     baseline: SitePolicy
 
-    def _held(self, population: Population) -> Iterator[tuple[Array, Rule, Contexts, Contexts]]:
-        """Each group's mask of local contexts, its rule with what that has seen, and the contexts in the mask."""
+    def _held(self, population: Population) -> Iterator[tuple[Array, Rule, Contexts]]:
+        """Each group's mask of local contexts, its rule, and the contexts in the mask."""
         contexts = population.local.contexts.select(self.columns, "The log")
-        for group, (rule, seen) in self.rules.items():
+        for group, rule in self.rules.items():
             if (held := self.groups[population.site] == group).any():
-                yield held, rule, seen, contexts.take(population.local.context[held])
+                yield held, rule, contexts.take(population.local.context[held])
 
     def __call__(self, population: Population) -> LocalPolicy:
         baseline = population.policy(self.baseline)
         table = baseline.table + baseline.logging * population.smooth_logging
-        for held, rule, seen, contexts in self._held(population):
-            table[held], _ = extended_table(rule, seen, contexts, table[held])
+        for held, rule, contexts in self._held(population):
+            table[held], _ = extended_table(rule, contexts, table[held])
         return LocalPolicy(table)
 
     def unseen(self, population: Population) -> tuple[float, str]:
         """The sum over the sites of the share that their rule cannot decide, and one such context in words."""
         found = [(0.0, "")]
-        for held, rule, seen, contexts in self._held(population):
-            if (unseen := rule.unseen(seen, contexts)).any():
+        for held, rule, contexts in self._held(population):
+            if (unseen := rule.undecided(contexts)).any():
                 found.append((population.share[held][unseen].sum(), contexts.describe(int(unseen.argmax()))))
         return _merged_unseen(found)
 
@@ -79,15 +78,6 @@ class _Learned:
 def _merged_unseen(found: list[tuple[float, str]]) -> tuple[float, str]:
     shares, examples = zip(*found, strict=True)
     return sum(shares), next(filter(None, examples), "")
-
-
-def _examples(contexts: Contexts) -> Contexts:
-    """Enough of the contexts to show every label and gap that they have."""
-    rows = [np.zeros(1, dtype=np.int64)]
-    for name, column in contexts.columns.items():
-        values = pd.Series(pd.isna(column) if name in contexts.numeric else column)
-        rows.append(np.flatnonzero(~values.duplicated()))
-    return contexts.take(np.unique(np.concatenate(rows)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +174,7 @@ def learned_policy(procedure: Procedure, populations: Populations, baseline: Sco
         part = log.of_folds(sites.training(groups, group))
         name = sites.name(int(np.argmax(groups == group))) + (" and later periods" if sites.forward else "")
         (rule,), _ = procedure.learn_without(part, name)
-        rules[group] = rule, _examples(part.contexts)
+        rules[group] = rule
     learned = _Learned(rules, groups, sites.columns, baseline.local)
     unseen, example = populations.sections.reduce(learned.unseen, _merged_unseen)
     if (share := unseen / len(sites)) >= 0.01:

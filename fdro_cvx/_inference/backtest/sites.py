@@ -9,6 +9,7 @@ import numpy as np
 from ..._core import limits
 from ..._core.arrays import Array, Floats, Integers, totals
 from ..._core.checks import listed, shown
+from ..._core.errors import AccuracyWarning, warn
 from ..._core.pieces import added
 from ..._data.columns import MISSING, match
 from ..._data.log import Levels, LogData
@@ -17,6 +18,9 @@ from ..calibration.radii import levels_of_column, other_columns
 from ..folds import clusters_span_folds, modelled_log
 from ..intervals.estimator import reward_ends
 from .local import Coding, LocalContexts
+
+# So many weeks or months in a row may just be absent from a year's log.
+_LONGEST_PAUSE = 4
 
 
 def _numbers_in(labels: Array) -> Array | None:
@@ -33,10 +37,29 @@ def _numbers_in(labels: Array) -> Array | None:
     return numbers if is_clear and len(np.unique(numbers, axis=0)) == len(labels) else None
 
 
+def _check_one_year(numbers: Array, by: str) -> None:
+    """Object to sorted numbers that look like the weeks or months on both sides of a new year, such as 1, 2, 51, 52."""
+    if numbers[0] not in (0, 1) or numbers[-1] not in (12, 52, 53) or (numbers % 1).any():
+        return
+    steps = np.diff(numbers)
+    place = int(steps.argmax())
+    message = (
+        f"{by!r} runs from {numbers[0]:g} to {numbers[place]:g} and from {numbers[place + 1]:g} to {numbers[-1]:g}. "
+        "If it starts again each year, the periods are out of order and the latest is not the last. "
+        "Give them as dates, or with the year, as in '2024-W09'."
+    )
+    if steps[place] > _LONGEST_PAUSE + 1:
+        raise ValueError(message)
+    if steps[place] > 1:
+        warn(message, AccuracyWarning)
+
+
 def time_order(levels: Levels, by: str) -> Integers:
     """The places of a column's sorted levels, from the earliest period to the latest."""
     labels = levels.labels
     if labels.dtype != object:
+        if labels.dtype.kind in "iuf":
+            _check_one_year(labels, by)
         return np.arange(len(labels))
     if MISSING in labels:
         raise ValueError(f"Every row needs its period, but {by!r} has gaps. Leave those rows out.")
@@ -49,6 +72,8 @@ def time_order(levels: Levels, by: str) -> Integers:
             f"The periods need a clear order, but {by!r} holds {listed(labels, 4)}. "
             "Give them as numbers, as dates, or as labels such as '2024-03' or 'week 2'."
         )
+    if numbers.shape[1] == 1:
+        _check_one_year(np.sort(numbers[:, 0]), by)
     return np.lexsort(numbers.T[::-1])
 
 

@@ -5,13 +5,11 @@ set against the share that the policy would give it, so that a randomised policy
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import rel_entr
 
-from ..._core.arrays import Array, Floats, Integers
+from ..._core.arrays import Floats, Integers
 from ..._data.contexts import Contexts
 from ..._policies.rule import Rule
 from .betting import period_shares
@@ -26,36 +24,17 @@ _ERROR = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class DecisionCheck:
-    """The fit's ``rule`` over so many ``actions``. ``place`` is each live action's place among those, or −1.
-
-    ``seen`` are the fit's contexts, unless it was saved without them.
-    """
+    """The fit's ``rule`` over so many ``actions``. ``place`` is each live action's place among those, or −1."""
 
     rule: Rule
-    seen: Contexts | None
     actions: int
     place: Integers
-
-    @classmethod
-    def of(cls, rule: Rule, seen: Contexts | None, actions: int, place: Integers) -> Self:
-        """The check, which keeps only as many of the fit's contexts as show each label and gap, to send to a worker."""
-        if seen is not None:
-            seen = seen.select(rule.columns, "The policy")
-            kinds = (
-                pd.isna(column) if name in seen.numeric else column for name, column in seen.columns.items()
-            )
-            examples = [np.flatnonzero(~pd.Index(kind).duplicated()) for kind in kinds]
-            seen = seen.take(np.unique(np.concatenate([[0], *examples])))
-        return cls(rule, seen, actions, place)
-
-    def _unseen(self, contexts: Contexts) -> Array:
-        return self.rule.undecided(contexts) if self.seen is None else self.rule.unseen(self.seen, contexts)
 
     def sums(self, live: Live, contexts: Contexts) -> dict[str, Floats]:
         """Each period's mass of unseen people and, for all others, the mass of each cell as taken and as expected."""
         context = live.rows.context
         contexts = contexts.select(self.rule.columns, "The policy")
-        unseen = self._unseen(contexts)
+        unseen = self.rule.undecided(contexts) | self.rule.eligibility.refused(contexts)
         # One more column, of zeros, stands for the actions that the fit does not know.
         table = np.zeros((contexts.size, self.actions + 1))
         if len(known := np.flatnonzero(~unseen)):

@@ -45,7 +45,7 @@ _LONG_NAMES = {
     "context_alarm": "whether the population has surely left the context set",
     "context_divergence_by_column": "estimated divergence in the column alone",
     "context_alarm_by_column": "whether the column alone shows that the population has left the context set",
-    "unseen_share": "share of people of a kind that the policy never saw",
+    "unseen_share": "share of people whom the policy cannot decide, since it never saw their kind",
     "off_policy_share": "least share of the decisions that were not the policy's",
 }
 
@@ -129,9 +129,7 @@ def _population_test(fit: xr.Dataset, seen: Contexts, reading: Reading, by: str)
     return test
 
 
-def _decision_check(
-    fit: xr.Dataset, rule: Rule, seen: Contexts, reading: Reading, place: Integers
-) -> DecisionCheck | None:
+def _decision_check(fit: xr.Dataset, rule: Rule, reading: Reading, place: Integers) -> DecisionCheck | None:
     """The check of the live actions, unless the live log lacks a column that the policy reads."""
     if absent := [name for name in rule.columns if name not in reading.names]:
         warn(
@@ -140,8 +138,7 @@ def _decision_check(
             AccuracyWarning,
         )
         return None
-    has_contexts = "nominal_context_probability" in fit
-    return DecisionCheck.of(rule, seen if has_contexts else None, fit.sizes["action"], place)
+    return DecisionCheck(rule, fit.sizes["action"], place)
 
 
 def _value(
@@ -204,7 +201,7 @@ def monitor_result(
     seen = Contexts.from_coords(fit)
     reading = Reading.of(fit, list(seen.columns), log.roles.context)
     population = _population_test(fit, seen, reading, by)
-    decisions = _decision_check(fit, rule, seen, reading, payoffs.place)
+    decisions = _decision_check(fit, rule, reading, payoffs.place)
 
     pieces = levels.log.store.pieces(whole_clusters=True)
     each = _Pass(np.argsort(order), reading, payoffs, level)
@@ -268,6 +265,7 @@ def monitor_result(
         "reward_column": log.roles.single["reward"],
         "rows": round(scales["rows"].sum()),
     }
+    attrs |= {"after_costs": 1} if payoffs.cost.any() else {}
     attrs |= {"notes": "\n".join(log.notes)} if log.notes else {}
     watched = result(variables, coords, warnings=warnings, long_names=_LONG_NAMES, **attrs)
     return watched.assign_attrs(in_words="\n".join(monitor_in_words(watched)))

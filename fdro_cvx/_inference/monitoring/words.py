@@ -22,7 +22,7 @@ def _figure_writer(result: xr.Dataset) -> Callable[[float], str]:
     size = max(abs(result["guarantee"].item()), np.abs(result["observed_value"]).max().item())
     width = max((result["upper"] - result["lower"]).min().item(), 1e-5 * size)
     decimals = int(max(0, 1 - np.floor(np.log10(min(width, size) or 1.0))))
-    return lambda value: f"{value:,.{decimals}f}" if decimals < 10 else f"{value:.3g}"
+    return lambda value: f"{value:z,.{decimals}f}" if decimals < 10 else f"{value:.3g}"
 
 
 def moved_columns(period: xr.Dataset) -> list[str]:
@@ -50,8 +50,9 @@ def _value_line(result: xr.Dataset, latest: xr.Dataset) -> str:
     value, lower, upper, guarantee = (
         latest[name].item() for name in ("observed_value", "lower", "upper", "guarantee")
     )
+    net = " after the actions' costs" if result.attrs.get("after_costs") else ""
     figures = (
-        f"Mean {result.attrs['reward_column']} was {written(value)} ({written(lower)} to {written(upper)}), "
+        f"Mean {result.attrs['reward_column']}{net} was {written(value)} ({written(lower)} to {written(upper)}), "
         f"against a guarantee of {written(guarantee)} ({guarantee_words(result.attrs['guarantee_source'])})."
     )
     is_short = value < guarantee if result["higher_is_better"] else value > guarantee
