@@ -20,7 +20,7 @@ from .._policies.stored_value import is_refuted
 from .._report.page import write_page
 from .._report.parts import Parts
 from .._sets.kl import KLBall
-from .limits import rivals
+from .limits import overspending, rivals
 from .options import OutputOptions
 from .terminal import tell
 
@@ -113,6 +113,16 @@ class Decision:
         }
         self.check("break_even", "break-even radius", lambda: break_even_radius(self.log, policy, **settings))
 
+    def _check_budget(self, result: xr.Dataset, limits: list[Any]) -> None:
+        """Say if the shift that a backtest measured may break the budget. A stated shift gives ``worst_cost``."""
+        backtest = self.parts.get("backtest")
+        if backtest is None or "mean_cost" not in result or self.shift["context_set"] != KLBall(0):
+            return
+        if (radius := backtest["context_radius"].item()) > 0:
+            for line in overspending(self.log, result, limits, radius):
+                self._missed.append(line)
+                tell("warning", line)
+
     def finish(
         self, result: xr.Dataset, policy: Any, limits: list[Any], show: Callable[[Parts], None]
     ) -> bool:
@@ -122,6 +132,7 @@ class Decision:
         for note in result.attrs.get("notes", "").splitlines():
             if note not in log_data(log).notes:
                 tell("note", note)
+        self._check_budget(result, limits)
         rewards = {name: self.shift[name] for name in ("reward_set", "reward_model")}
         self.check("diagnosis", "diagnosis", lambda: diagnose(log, policy, **rewards))
         needs_gain = output.report is not None or (self.shows_gain and "backtest" not in self.parts)

@@ -10,13 +10,17 @@ import xarray as xr
 from .._api.learn import learn_policy
 from .._api.log import BanditLog, log_data
 from .._api.outcome_bound import OutcomeBound
+from .._api.worst_case import worst_case
 from .._core.checks import number
+from .._data.contexts import Contexts
+from .._factored import context_values
 from .._policies.constraints.allowed import Allowed
 from .._policies.constraints.base import Setting
 from .._policies.constraints.budget import Budget
 from .._policies.constraints.feasible import Feasible
 from .._policies.random_choice import has_random_choice
 from .._policies.table import Table
+from .._report.costs import budgets_of
 from .._report.summary import action_name, action_shares
 from .._rewards.layout import Layout
 from .._sets.base import UncertaintySet
@@ -77,6 +81,27 @@ def constraints_of(
         *(_outcome_bound(text, source) for text in options.outcome_bound or []),
         *([Allowed(columns)] if columns else []),
     ]
+
+
+def overspending(log: BanditLog, fit: xr.Dataset, limits: list[Any], radius: float) -> list[str]:
+    """A sentence for each budget that the fit may pass if the population shifts by a ``radius`` that was measured."""
+    data = log_data(log)
+    costs = tuple(limit for limit in limits if isinstance(limit, Budget | Allowed))
+    bounds = Feasible.of(costs, Setting(Layout.of_log(data.listed), data, False)).bounds
+    policy = fit["policy"].transpose("context", "action").values
+    share = fit["nominal_context_probability"].values
+    lines = []
+    for budget, bound in zip(budgets_of(fit), bounds, strict=True):
+        amounts = np.broadcast_to(bound.mean.amounts(Contexts.from_coords(fit)), policy.shape)
+        spent = context_values(policy, amounts)
+        worst = worst_case(spent, KLBall(radius), nominal=share, higher_is_better=False)["value"].item()
+        if replace(budget, worst=worst).may_overspend:
+            lines.append(
+                f"If the population shifts as far as the backtest measured, the mean cost could be {worst:.4g}, which "
+                f"is over the budget of {budget.limit:g}. To keep within it, add --context-radius {radius:.3g} "
+                "--budget-under-shift."
+            )
+    return lines
 
 
 def rivals(log: BanditLog, shift: dict[str, Any], result: xr.Dataset, limits: list[Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The results that a report is made of, checked and taken at one pair of radii."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import xarray as xr
 
 from .._core.checks import whole_number
 from .._core.descriptions import GIVEN_POLICY, read_descriptions, refuse_rule_only, set_text
+from .._core.errors import AccuracyWarning, warn
 from .._core.origin import other_log, other_outcome
 from .._inference.diagnosis import Finding, findings
 from .._policies.constraints.sweep import LIMIT_SWEEP
@@ -17,6 +19,9 @@ from .._saved.format_1 import migrated
 from ..plots._canvas import digits_for, number_text
 from .summary import at_largest_radii
 from .wording import effect_layer, set_in_words
+
+# A budget's list of limits, which follows its costs in the text of the constraints.
+_LIST_OF_LIMITS = re.compile(r"(?<=[]}], )\[[-+.\de, ]+\](?=\)|, under=)")
 
 # For each argument, the call that makes it and the variables by which its result is known.
 _SOURCES = {
@@ -56,6 +61,10 @@ def _check(name: str, given: Any) -> None:
         raise ValueError(
             f"A report is for one limit of a budget, but {name} has a list. Choose, as in {choice}."
         )
+    if LIMIT_SWEEP not in given.coords and _LIST_OF_LIMITS.search(given.attrs.get("constraints", "")):
+        raise ValueError(
+            f"{name} no longer says which limit it is for. Choose its {LIMIT_SWEEP} without drop=True."
+        )
     if name == "comparison" and given.attrs["baseline"] not in given.indexes.get("policy_name", ()):
         raise ValueError("comparison must keep its dimension policy_name, with the baseline in it.")
     if name == "backtest" and "site" not in given.dims:
@@ -94,6 +103,24 @@ def _check_policy(name: str, part: xr.Dataset, result: xr.Dataset) -> None:
             "Cross-validate the same class" if name == "held_out" else "Backtest the same policy or class"
         )
         raise ValueError(f"{name} is for {theirs}, but the result is for {ours}. {remedy}.")
+
+
+def _constraints(part: xr.Dataset) -> str:
+    """The constraints under which a part learned, with the limit that was chosen in place of a list."""
+    text = part.attrs.get("constraints", "no constraints")
+    return _LIST_OF_LIMITS.sub(lambda _: repr(float(part[LIMIT_SWEEP])), text)
+
+
+def _other_constraints(name: str, part: xr.Dataset, result: xr.Dataset) -> list[str]:
+    """A sentence, if a part tests a class that was learned under other constraints than the result, in any order."""
+    ours, theirs = _constraints(result), _constraints(part)
+    both_learned = "policy_class" in result.attrs and "policy_class" in part.attrs
+    if not both_learned or sorted(ours.split(", ")) == sorted(theirs.split(", ")):
+        return []
+    return [
+        f"{name} was learned under {theirs}, but the result under {ours}, so its figures are those of another "
+        f"policy. Give {_SOURCES[name][0]} the same constraints."
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +177,9 @@ class Parts:
             )
         for name in sorted({"held_out", "backtest"} & set(optional)):
             _check_policy(name, optional[name], result)
+            for line in _other_constraints(name, optional[name], result):
+                warn(line, AccuracyWarning)
+                result = result.assign_attrs(warnings=f"{result.attrs.get('warnings', '')}\n{line}".strip())
         if isinstance(population, float) and population.is_integer():
             population = int(population)
         size = None if population is None else whole_number(population, "population", least=1)
