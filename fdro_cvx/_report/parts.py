@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from .._core.checks import whole_number
-from .._core.descriptions import GIVEN_POLICY, read_descriptions, refuse_rule_only, set_text
+from .._core.descriptions import GIVEN_POLICY, LOG_ATTR, read_descriptions, refuse_rule_only, set_text
 from .._core.errors import AccuracyWarning, warn
 from .._core.origin import other_log, other_outcome
 from .._inference.diagnosis import Finding, findings
@@ -114,8 +114,9 @@ def _constraints(part: xr.Dataset) -> str:
 def _other_constraints(name: str, part: xr.Dataset, result: xr.Dataset) -> list[str]:
     """A sentence, if a part tests a class that was learned under other constraints than the result, in any order."""
     ours, theirs = _constraints(result), _constraints(part)
-    both_learned = "policy_class" in result.attrs and "policy_class" in part.attrs
-    if not both_learned or sorted(ours.split(", ")) == sorted(theirs.split(", ")):
+    # A result of format 1, which does not describe its log, may not name its constraints either.
+    are_known = all({"policy_class", LOG_ATTR} <= set(each.attrs) for each in (result, part))
+    if not are_known or sorted(ours.split(", ")) == sorted(theirs.split(", ")):
         return []
     return [
         f"{name} was learned under {theirs}, but the result under {ours}, so its figures are those of another "
