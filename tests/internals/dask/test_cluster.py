@@ -1,16 +1,19 @@
 """Worker processes on loopback. They do not see patched limits, so these logs are past the real ones."""
 
+import gc
 import os
 import signal
 import socket
 import time
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import psutil
 import pytest
 import xarray as xr
 from distributed import default_client, futures_of, get_worker
+from distributed.utils import get_mp_context
 
 import fdro_cvx as fd
 from fdro_cvx._core import limits
@@ -27,6 +30,9 @@ pytestmark = [
 
 COLUMNS = {"context": ["area"], "action": "offer", "reward": "spend"}
 WORKERS = 4
+# Workers are forked from a server that has imported these once. Each still imports the package for itself.
+LIBRARIES = ["distributed", "dask.dataframe", "xarray", "numba", "scipy.stats", "sklearn.ensemble"]
+SETTINGS = {"multiprocessing-method": "forkserver", "profile.enabled": False}
 SHIFT = {"context_set": fd.KLBall(0.1), "reward_set": fd.KLBall(0.05)}
 
 
@@ -37,10 +43,14 @@ def client():
     A restart cannot be relied on. Fifteen seconds after a worker is lost, a ``LocalCluster`` closes its nanny for
     good unless a worker of that name is up at that moment, and it is not if it starts slowly or was killed again.
     """
-    with connected(None, WORKERS):
-        for nanny in default_client().cluster.workers.values():
-            nanny.close_gracefully()
-        yield default_client()
+    with dask.config.set({f"distributed.worker.{name}": each for name, each in SETTINGS.items()}):
+        get_mp_context().set_forkserver_preload(LIBRARIES)
+        with connected(None, WORKERS):
+            for nanny in default_client().cluster.workers.values():
+                nanny.close_gracefully()
+            default_client().run(gc.freeze)
+            default_client().run(gc.set_threshold, 100_000)
+            yield default_client()
 
 
 @pytest.fixture(scope="module")

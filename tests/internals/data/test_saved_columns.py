@@ -1,4 +1,5 @@
 import datetime
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -20,15 +21,18 @@ COLUMNS = {
     "bands": pd.cut([1, 7, 99], [0, 5, 10]),
     "coded labels": pd.Categorical([3, 10, None]),
 }
+CLASSES = {"softmax": fd.Softmax(restarts=1), "table": fd.Table()}
 
 
-@pytest.mark.parametrize("policy_class", [fd.Softmax(restarts=1), fd.Table()], ids=["softmax", "table"])
-@pytest.mark.parametrize("kind", COLUMNS)
+# Each class meets all kinds of column in one log, and every other kind alone.
+@pytest.mark.parametrize(
+    ("kind", "policy_class"), [*zip(COLUMNS, cycle(CLASSES)), *(("all", name) for name in CLASSES)]
+)
 def test_a_saved_fit_predicts_the_same(kind, policy_class, tmp_path):
-    people = pd.DataFrame({"x": COLUMNS[kind]})
+    people = pd.DataFrame(COLUMNS if kind == "all" else {"x": COLUMNS[kind]})
     frame = people.iloc[[0, 0, 1, 1, 2, 2]].assign(a=["p", "q"] * 3, r=[1, 0, 0, 1, 0, 1], n=100)
-    log = fd.BanditLog(frame, context=["x"], action="a", reward="r", count="n")
-    fit = fd.learn_policy(log, policy_class, context_set=fd.KLBall(0.01), reward_set=fd.KLBall(0))
+    log = fd.BanditLog(frame, context=list(people), action="a", reward="r", count="n")
+    fit = fd.learn_policy(log, CLASSES[policy_class], context_set=fd.KLBall(0.01), reward_set=fd.KLBall(0))
     expected = fd.action_probabilities(fit, people)
     assert expected.idxmax("action").values.tolist() == ["p", "q", "q"]
 

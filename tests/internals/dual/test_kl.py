@@ -47,19 +47,26 @@ def test_the_distribution_lies_in_the_ball_and_attains_the_value(hard_problem):
         assert p.min() >= 0
         assert p.sum() == pytest.approx(1, abs=1e-13)
         assert kl_div(p, nominal).sum() <= radius * (1 + 1e-9) + 1e-14
-        assert abs(p @ (values - values.min()) - (result.value - values.min())) <= 1e-10 * np.ptp(values)
+        assert abs(p @ (values - values.min()) - (result.value.item() - values.min())) <= 1e-10 * np.ptp(
+            values
+        )
 
 
 def test_the_value_falls_with_the_radius_and_follows_the_values(hard_problem):
     random = np.random.default_rng(1)
     for _ in range(300):
         values, nominal, radius = hard_problem(random)
-        span, base, order = np.ptp(values), value(values, nominal, radius), random.permutation(len(values))
+        span, order = np.ptp(values), random.permutation(len(values))
+        base, moved, scaled, shuffled = value(
+            np.array([values, values + 5 * span, values * 37.0, values[order]]),
+            np.array([nominal, nominal, nominal, nominal[order]]),
+            radius,
+        )
         assert np.diff(value(values, nominal, list(np.geomspace(1e-12, 40, 25)))).max() <= 1e-12 * span
         near = {"abs": 1e-10 * span, "rel": 1e-15}
-        assert value(values + 5 * span, nominal, radius) == pytest.approx(base + 5 * span, **near)
-        assert value(values * 37.0, nominal, radius) / 37 == pytest.approx(base, **near)
-        assert value(values[order], nominal[order], radius) == pytest.approx(base, **near)
+        assert moved == pytest.approx(base + 5 * span, **near)
+        assert scaled / 37 == pytest.approx(base, **near)
+        assert shuffled == pytest.approx(base, **near)
         assert -value(-values, nominal, radius, higher_is_better=False) == pytest.approx(base, **near)
 
 

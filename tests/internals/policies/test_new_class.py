@@ -129,7 +129,7 @@ def test_a_name_cannot_be_registered_twice():
 
 def test_a_new_program_finds_the_packages_rules_and_refuses_this_one(trial, tmp_path):
     log = make_log(trial)
-    for policy_class in (fd.Softmax("age"), fd.Table("age"), fd.Tree("age"), Threshold("age")):
+    for policy_class in (fd.Softmax("age", restarts=1), fd.Table("age"), fd.Tree("age"), Threshold("age")):
         fd.save(fd.learn_policy(log, policy_class, **SHIFT), tmp_path / f"{type(policy_class).__name__}.nc")
     code = (
         "import fdro_cvx as fd, pandas as pd\n"

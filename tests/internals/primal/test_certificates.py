@@ -7,7 +7,7 @@ from scipy.special import rel_entr
 
 import fdro_cvx as fd
 from fdro_cvx._dual import kl, moments
-from fdro_cvx._primal import canonical, conic_form, decision, program
+from fdro_cvx._primal import canonical, conic_form, decision, ladder, program
 
 FIVE = [0, 1, 2, 3, 4]
 
@@ -63,6 +63,9 @@ def test_a_wrong_dual_is_refused(monkeypatch, field, error):
 @pytest.mark.parametrize("claimed", [[0.2] * 5, [1, 0, 0, 0, 0]], ids=["not optimal", "not feasible"])
 @pytest.mark.parametrize("limit", [fd.KLBall(0.1), fd.Constraints(lambda p, _: [p <= 0.4])], ids=repr)
 def test_a_wrong_primal_is_refused(monkeypatch, claimed, limit):
+    if isinstance(limit, fd.Constraints) and 0 in claimed:
+        # Every formulation is given the same point, whose slow repair fails in the same way each time.
+        monkeypatch.setattr(ladder, "LADDER", ladder.LADDER[:1])
     monkeypatch.setattr(decision.Decision, "solved", lambda _: np.array(claimed, dtype=float))
     with pytest.warns(fd.AccuracyWarning, match="could not be certified"):
         assert not fd.certify(FIVE, limit).certified

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.polynomial.polynomial import polyval
 from scipy.optimize import brentq
 from scipy.special import factorial, rel_entr
 
@@ -54,9 +55,10 @@ def test_it_takes_the_first_local_minimum_and_else_the_gaussian_answer(order, ra
         np.array([(chances * values**power).sum(axis=1) for power in range(1, order + 1)])
     )
     q, _, fell_back = expand(moments, radius, lowest=-np.inf)
+    grid, powers = np.geomspace(1e-3, 30, 20_000), np.arange(2, order + 1)
     for cell, (mean, *central) in enumerate(moments.T):
-        tilt, powers = np.geomspace(1e-3, 30, 20_000) / np.sqrt(central[0]), np.arange(2, order + 1)
-        series = 1 + (-tilt[:, None]) ** powers @ (central / factorial(powers))
+        tilt = grid / np.sqrt(central[0])
+        series = polyval(-tilt, [1, 0, *(central / factorial(powers))])
         series = series[np.logical_and.accumulate(series > 1)]
         objective = (np.log(series) + radius) / tilt[: len(series)]
         rises = np.flatnonzero(np.diff(objective) > 0)
