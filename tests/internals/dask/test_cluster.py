@@ -1,4 +1,4 @@
-"""Worker processes on loopback. They do not see patched limits, so these logs are past the real ones."""
+"""Worker processes on loopback. They do not see patched limits, so most logs are past the real ones."""
 
 import gc
 import os
@@ -66,6 +66,22 @@ def folder(frame, tmp_path_factory):
         part = frame[first:last]
         part.assign(area=part.area.cat.remove_unused_categories()).to_parquet(path / f"{number}.parquet")
     return path
+
+
+@pytest.fixture
+def tenth(client, frame, monkeypatch):
+    """A tenth of the rows, under a tenth of the limit on distinct values, in the workers too."""
+
+    def limit_to(values):
+        from fdro_cvx._core import limits
+
+        limits.SUMMARY_VALUES = values
+
+    real = limits.SUMMARY_VALUES
+    monkeypatch.setattr(limits, "SUMMARY_VALUES", real // 10)
+    client.run(limit_to, real // 10)
+    yield frame[::10].reset_index(drop=True)
+    client.run(limit_to, real)
 
 
 def kill_a_holder(client, parts):
@@ -142,10 +158,11 @@ def test_continuous_contexts(client, frame, folder, monkeypatch):
     assert fit.value.item() == pytest.approx(expected.value.item(), rel=1e-9)
 
 
-def test_rows_are_regrouped_by_cluster_and_by_pair_though_a_worker_dies(client, frame, same, monkeypatch):
-    monkeypatch.setattr("fdro_cvx._dask.rows._ROWS", 50_000)
-    homes, shift = frame.assign(home=frame.index % 40_000), SHIFT | {"reward_set": fd.ChiSquareBall(0.1)}
+def test_rows_are_regrouped_by_cluster_and_by_pair_though_a_worker_dies(client, tenth, same, monkeypatch):
+    monkeypatch.setattr("fdro_cvx._dask.rows._ROWS", 5000)
+    homes, shift = tenth.assign(home=tenth.index % 4000), SHIFT | {"reward_set": fd.ChiSquareBall(0.1)}
     logs = [fd.BanditLog(rows, **COLUMNS, cluster="home") for rows in (dd.from_pandas(homes, 3), homes)]
+    assert "in 3 partitions" in repr(logs[0])
     expected = fd.evaluate_policy(logs[1], "logging", **shift, confidence=0.95)
     same(fd.evaluate_policy(logs[0], "logging", **shift, confidence=0.95), expected)
     before = set(client.nthreads())

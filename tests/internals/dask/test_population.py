@@ -173,9 +173,9 @@ def test_what_cannot_be_done_by_partition_is_refused(sales, cut):
 
 
 def test_certificates_and_break_even_radii_cover_every_row(sales, cut, monkeypatch):
-    monkeypatch.setattr(limits, "SAMPLED_ROWS", 300)
-    frame = sales(700)
-    parts = fd.BanditLog(cut(frame, 0, 300), **COLUMNS, weight="w")
+    monkeypatch.setattr(limits, "SAMPLED_ROWS", 200)
+    frame = sales(400)
+    parts = fd.BanditLog(cut(frame, 0, 250), **COLUMNS, weight="w")
     whole = fd.BanditLog(frame, **COLUMNS, weight="w")
     gain = {"baseline": "none", "reward_set": fd.KLBall([0, 0.02])}
     for call, how in [
@@ -184,7 +184,7 @@ def test_certificates_and_break_even_radii_cover_every_row(sales, cut, monkeypat
     ]:
         found = call(parts, by_age, **how)
         expected = call(whole, by_age, **how, reward_model=ModelOf(parts))
-        assert found.sizes["context"] == found.sampled_rows < 700 == found.rows
+        assert found.sizes["context"] == found.sampled_rows < 400 == found.rows
         xr.testing.assert_allclose(
             found.drop_dims("context"), expected.drop_dims("context"), rtol=1e-9, atol=1e-9
         )
