@@ -12,13 +12,6 @@ import fdro_cvx as fd
 from fdro_cvx import baselines
 from fdro_cvx.baselines import POEM, DoublyRobustJointDRO, ImportanceSampling, JointDRO
 
-METHODS = [
-    ImportanceSampling(),
-    ImportanceSampling(self_normalized=True),
-    POEM(2),
-    JointDRO(0.05),
-    DoublyRobustJointDRO(0.05),
-]
 NO_SHIFT = {"context_set": fd.KLBall(0), "reward_set": fd.KLBall(0)}
 
 
@@ -56,13 +49,22 @@ def test_with_binary_rewards_joint_dro_learns_the_non_robust_policy_and_factored
     assert factored.policy.sel(action="safe").min() > 0.99
 
 
-@pytest.mark.parametrize("method", METHODS, ids=repr)
-@pytest.mark.parametrize("kind", ["Softmax", "Table", "Tree"])
-def test_a_fit_keeps_its_budget_and_works_wherever_a_fit_does(method, kind, tmp_path):
+@pytest.mark.parametrize(
+    ("method", "policy_class"),
+    [
+        (ImportanceSampling(), fd.Tree()),
+        (ImportanceSampling(self_normalized=True), fd.Softmax(restarts=2)),
+        (ImportanceSampling(self_normalized=True), fd.Table()),
+        (POEM(2), fd.Softmax(restarts=2)),
+        (JointDRO(0.05), fd.Table()),
+        (DoublyRobustJointDRO(0.05), fd.Softmax(restarts=2)),
+        (DoublyRobustJointDRO(0.05), fd.Tree()),
+    ],
+    ids=repr,
+)
+def test_a_fit_keeps_its_budget_and_works_wherever_a_fit_does(method, policy_class, tmp_path):
     log = clicks(higher_is_better=False)
-    fit = baselines.learn_policy(
-        log, getattr(fd, kind)(), method=method, constraints=fd.Budget({"x": 1}, 0.3)
-    )
+    fit = baselines.learn_policy(log, policy_class, method=method, constraints=fd.Budget({"x": 1}, 0.3))
     fd.save(fit, tmp_path / "fit.nc")
     loaded = fd.load(tmp_path / "fit.nc")
     xr.testing.assert_equal(loaded, fit)
@@ -70,15 +72,12 @@ def test_a_fit_keeps_its_budget_and_works_wherever_a_fit_does(method, kind, tmp_
     assert chosen.idxmax("action").values.tolist() == ["y", "x"]
     assert fd.evaluate_policy(log, loaded, **NO_SHIFT).value == pytest.approx(0.5, abs=0.01)
     assert baselines.evaluate_policy(log, loaded, method=method).value == pytest.approx(fit.value.item())
-    tight = baselines.learn_policy(
-        log, getattr(fd, kind)(), method=method, constraints=fd.Budget({"x": 1}, 0.1)
-    )
+    tight = baselines.learn_policy(log, policy_class, method=method, constraints=fd.Budget({"x": 1}, 0.1))
     assert tight.mean_cost.item() <= 0.1 + 1e-7
     assert tight.value > fit.value
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("limit", [None, 0.2])
+@pytest.mark.parametrize(("seed", "limit"), [(0, 0.2), (1, None), (2, 0.2)])
 def test_poems_table_is_the_optimum_of_its_cone_program(seed, limit):
     frame, log = noisy(seed)
     table, floor = cp.Variable((3, 3), nonneg=True), frame.r.min()

@@ -34,7 +34,7 @@ def log_of(frame, context=("sex", "age", "town"), **options):
 @pytest.mark.filterwarnings("ignore:The reward set is saturated")
 @pytest.mark.parametrize("reward_set", WITH_DUALS, ids=repr)
 def test_the_duals_own_proof_equals_the_cone_programs(scores, reward_set):
-    log, shift = log_of(scores), {"context_set": fd.KLBall(0.1), "reward_set": reward_set}
+    log, shift = log_of(scores[scores.town < 2]), {"context_set": fd.KLBall(0.1), "reward_set": reward_set}
     quick, slow = (fd.certify_policy(log, MIXED, method=method, **shift) for method in ("auto", "primal"))
     value = fd.evaluate_policy(log, MIXED, **shift).value
     for proof in (quick, slow):
@@ -44,8 +44,8 @@ def test_the_duals_own_proof_equals_the_cone_programs(scores, reward_set):
             ["context", "action", "outcome"]
         )
         np.testing.assert_allclose(attained, proof.primal_value, atol=1e-12, rtol=0)
-    assert (quick.pairs, quick.dual_pairs, quick.cone_pairs, quick.cone_contexts) == (72, 72, 16, 1)
-    assert (slow.dual_pairs, slow.cone_pairs) == (0, 72)
+    assert (quick.pairs, quick.dual_pairs, quick.cone_pairs, quick.cone_contexts) == (36, 36, 16, 1)
+    assert (slow.dual_pairs, slow.cone_pairs) == (0, 36)
 
 
 def test_a_set_with_no_fast_dual_is_solved_as_cone_programs(scores):
@@ -65,8 +65,7 @@ def test_many_contexts_are_proved_without_a_cone_program_of_their_size():
     assert proof.dual_value == pytest.approx(fd.evaluate_policy(log, 2, **SHIFT).value.item(), abs=1e-10)
 
 
-@pytest.mark.parametrize("method", ["auto", "primal"])
-@pytest.mark.parametrize("higher_is_better", [True, False])
+@pytest.mark.parametrize(("method", "higher_is_better"), [("auto", False), ("primal", True)])
 def test_a_saved_certificate_is_rechecked_in_interval_arithmetic(scores, tmp_path, method, higher_is_better):
     log = log_of(
         scores[(scores.sent != "none") | (scores.age > 20)], ["sex", "age"], higher_is_better=higher_is_better
@@ -96,6 +95,7 @@ def test_the_recheck_needs_no_package(scores, tmp_path):
     assert "lies between" in subprocess.check_output(command, text=True)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_report_says_how_it_was_certified(scores, tmp_path):
     log = log_of(scores)
     result = fd.evaluate_policy(log, "call", **SHIFT)

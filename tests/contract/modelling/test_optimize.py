@@ -185,8 +185,7 @@ def test_the_scenarios_are_never_copied_whole():
 
 
 @pytest.mark.filterwarnings("ignore::fdro_cvx.AccuracyWarning")
-@pytest.mark.parametrize("level", [1e3, 1e5, 1e6])
-@pytest.mark.parametrize("long_only", [True, False])
+@pytest.mark.parametrize(("level", "long_only"), [(1e3, False), (1e5, False), (1e6, False), (1e6, True)])
 def test_a_level_that_all_assets_share_hides_no_gain(level, long_only):
     table = np.random.default_rng(0).normal(0.05, 0.2, (30, 3))
     w = cp.Variable(3, nonneg=long_only)

@@ -90,9 +90,10 @@ def test_the_workers_solve_the_primal_programs(logs):
 
 
 def test_an_empty_set_names_its_pair(logs):
+    parts, _ = logs(lambda frame: frame[::2])
     with pytest.raises(fd.EmptySetError, match="action 'coupon' at area='city'"):
         fd.evaluate_policy(
-            logs()[0], "none", **SHIFT | {"reward_set": fd.KLBall(0.01) & fd.Moment("value", lower=3)}
+            parts, "none", **SHIFT | {"reward_set": fd.KLBall(0.01) & fd.Moment("value", lower=3)}
         )
 
 

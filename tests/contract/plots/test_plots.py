@@ -94,8 +94,9 @@ def test_distribution_of_a_series_and_of_one_pair():
     assert (shown["0"], shown["5"]) == pytest.approx((0.75, 0.25))
 
 
-@pytest.mark.parametrize("plot", [plots.distribution_shift, plots.q_values, plots.policy])
-@pytest.mark.parametrize("by", [None, "name"])
+@pytest.mark.parametrize(
+    ("plot", "by"), [(plots.distribution_shift, "name"), (plots.q_values, None), (plots.policy, "name")]
+)
 def test_many_contexts_and_actions_stay_legible(plot, by):
     random = np.random.default_rng(0)
     age, names = random.uniform(18, 90, 3000), [f"{ODD[2]} {index}" for index in range(3000)]

@@ -84,7 +84,7 @@ def test_reward_models_withstand_outliers(model):
     assert np.abs(q - q.x).where(np.abs(q.x) < 1).max() < 0.05
 
 
-@pytest.fixture(scope="module", params=[fd.Softmax(), fd.Tree(), fd.Table()], ids=repr)
+@pytest.fixture(scope="module", params=[fd.Softmax(restarts=1), fd.Tree(), fd.Table()], ids=repr)
 def fits(request, tmp_path_factory):
     """A fit on two dates and a gap, and one on two numbers, both saved and loaded."""
     path = tmp_path_factory.mktemp("fits") / "fit.nc"

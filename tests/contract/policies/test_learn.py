@@ -55,7 +55,8 @@ def test_reference_values(bernoulli_table, context_set, value, policy_class):
 @pytest.mark.parametrize("context_set", CONTEXT_SETS, ids=repr)
 def test_no_softmax_or_sampled_table_beats_the_learned_table(table, context_set):
     shift, random = {"context_set": context_set, **EXACT}, np.random.default_rng(1)
-    best, soft = (fd.learn_policy(table, kind("town"), **shift) for kind in (fd.Table, fd.Softmax))
+    best = fd.learn_policy(table, fd.Table("town"), **shift)
+    soft = fd.learn_policy(table, fd.Softmax("town", restarts=2), **shift)
     assert best.optimality_gap <= 1e-6
     assert best.value - 0.005 <= soft.value <= best.value + 1e-6
     for share in (1, 1, 0.1, 0.1, 0.01, 0.01):
@@ -112,7 +113,8 @@ def test_functions_constrain_a_table(log):
 )
 def test_a_softmax_keeps_its_budgets_and_comes_close_to_the_table(log, trial, budgets):
     soft, best = (
-        fd.learn_policy(log, kind(), constraints=budgets, **SHIFT) for kind in (fd.Softmax, fd.Table)
+        fd.learn_policy(log, kind, constraints=budgets, **SHIFT)
+        for kind in (fd.Softmax(restarts=2), fd.Table())
     )
     limits = [budget.limit for budget in budgets]
     assert (soft.mean_cost <= np.array(limits) + 1e-8).all()

@@ -76,6 +76,7 @@ def test_a_bound_by_action_gives_each_action_its_own_value_and_interval(reward_m
     xr.testing.assert_allclose(found[names], known[names], atol=1e-12)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_bounds_by_context_are_learned_under_certified_saved_and_reported(log, tmp_path):
     shift = {"context_set": fd.RatioBound(upper=by("sex", m=1.5, f=1.1)), "reward_set": NONE}
     written = fd.Constraints(lambda p, s: p <= np.where(s["sex"] == "m", 1.5, 1.1) * s.nominal)

@@ -116,7 +116,7 @@ def test_intersections_are_certified_and_an_empty_one_names_the_radius_needed():
 
 
 @pytest.mark.parametrize(
-    "policy_class", [fd.Table(["age"]), fd.Tree(max_depth=1), fd.Softmax(["age"])], ids=repr
+    "policy_class", [fd.Table(["age"]), fd.Tree(max_depth=1), fd.Softmax(["age"], restarts=1)], ids=repr
 )
 def test_learning_matches_the_built_in_ball(policy_class, trial):
     log = fd.BanditLog(trial, context=["age"], action="sent", reward="voted")

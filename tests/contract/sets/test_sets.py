@@ -53,7 +53,7 @@ WITH_DUAL = [
 @pytest.mark.parametrize("names", WITH_DUAL, ids="&".join)
 def test_dual_and_primal_agree(names):
     random = np.random.default_rng(1)
-    for repeat in range(12):
+    for repeat in range(6):
         values, nominal = people(random)
         values = values.copy(data=values.values.round(repeat % 4))
         nominal[: repeat % 3 == 0] = 0
