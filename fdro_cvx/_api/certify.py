@@ -10,9 +10,10 @@ from .._core.checks import number, suggestion
 from .._core.errors import AccuracyWarning, recorded_warnings, warn
 from .._factored import advantage_weights
 from .._policies.baseline import check_baseline
+from .._policies.bracket import Bracket
 from .._policies.given import policy_attrs, policy_name, table_for
 from .._policies.layers import Shift, layers_of
-from .._policies.proof import Bracket, PolicyProof, prove_advantage, prove_policy
+from .._policies.proof import PolicyProof, prove_advantage, prove_policy
 from .._policies.results import BOTH_SWEEPS, CONTEXT_SWEEP, REWARD_SWEEP, ResultBuilder, advantage_sweeps
 from .._policies.stored_value import stored_value_mismatch
 from .._rewards.model import PAIR_DIMS, ProofMethod

@@ -19,6 +19,7 @@ from .._core.progress import progress
 from .._core.solution import Solution
 from .._data.log import LogData
 from .._data.store import MemoryStore
+from .._policies.bracket import Bracket, Term
 from .._policies.constraints.feasible import Feasible
 from .._policies.everywhere import as_function, logging_model
 from .._policies.layers import (
@@ -31,7 +32,6 @@ from .._policies.layers import (
     SolvedContexts,
     policy_values,
 )
-from .._policies.proof import Bracket, Term
 from .._policies.rule import PolicyClass, Rule
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import RewardLayer, Rewards

@@ -13,7 +13,7 @@ import numpy as np
 from .._core.arrays import Batch, Floats, Integers, slices
 from .._core.pieces import added
 from .._data.store import MemoryStore
-from .._policies.proof import Bracket, ProvedContexts, Term
+from .._policies.bracket import Bracket, ProvedContexts, Term
 from .._rewards.fitted import ModelledRewards
 from .._rewards.model import Rewards
 from .._worst_case.verdict import relative_gap

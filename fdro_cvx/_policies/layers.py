@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import cycle, product
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -34,13 +34,11 @@ from .._rewards.warnings import warn_of_saturation, warn_of_thin_pairs
 from .._sets.base import UncertaintySet, check_set
 from .._worst_case.problem import count_steps
 from .advantage import AdvantageObjective
+from .bracket import Bracket, Term
 from .constraints.base import Amounts
 from .constraints.feasible import Feasible
 from .objective import RobustObjective, context_steps
 from .rule import PolicyClass, Rule
-
-if TYPE_CHECKING:
-    from .proof import Bracket, Term
 
 # A policy as a function from the contexts of a piece of the population to its (context, action) table.
 Policy = Callable[[Contexts], Floats]
@@ -360,7 +358,7 @@ class Layers:
         layers.shift.context_steps = steps * (len(self.shift.context_steps) // len(steps))
         return 0.0 - np.array([step.value for step in layers.worst_means(savings)])
 
-    def whole_bracket(self, listed: "Bracket", terms_of: Callable[[Rewards], list["Term"]]) -> "Bracket":
+    def whole_bracket(self, listed: Bracket, terms_of: Callable[[Rewards], list[Term]]) -> Bracket:
         """The proof for the whole population, from that for the ``listed`` contexts and what proves any rewards."""
         return listed
 

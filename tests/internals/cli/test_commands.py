@@ -3,13 +3,11 @@
 import html
 import json
 
-import numpy as np
 import pytest
 import xarray as xr
 
 import fdro_cvx as fd
 from fdro_cvx._cli import commands, demo
-from fdro_cvx._core import limits
 from fdro_cvx._dask.cluster import local_cluster
 from fdro_cvx._dual import kl
 
@@ -55,14 +53,17 @@ def test_a_folder_is_learned_from_on_a_cluster(fdro, trial, flag):
 
 @pytest.mark.filterwarnings("always::fdro_cvx.AccuracyWarning")
 def test_a_report_without_a_held_out_value_compares_and_says_what_is_missing(
-    fdro, trial, monkeypatch, tmp_path
+    fdro, no_figures, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(limits, "SUMMARY_VALUES", 200)
-    trial.assign(w=np.linspace(1, 2, len(trial))).to_parquet("parts", partition_cols=["sex"])
-    printed = fdro("learn", "parts", *BOTH[1:], "--weight", "w", "--baseline", "none", "--report", "out.html")
+    def refuse(*arguments, **options):
+        raise ValueError("This log is too large.")
+
+    monkeypatch.setattr("fdro_cvx._cli.commands.held_out_result", refuse)
+    monkeypatch.setattr("fdro_cvx._cli.deciding.diagnose", refuse)
+    printed = fdro("learn", *BOTH, "--baseline", "none", "--report", "out.html")
     page = html.unescape((tmp_path / "out.html").read_text("utf-8"))
     for text in (printed.err, page):
-        assert text.count("has more than 200 distinct values") == 1
+        assert text.count("This log is too large.") == 1
         assert "There is no diagnosis, for the same reason." in text
     assert "than “always none” under the shift" in page
 

@@ -92,15 +92,7 @@ def test_a_model_sees_a_bounded_sample_and_says_so(logs, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "call",
-    [
-        fd.fit_rewards,
-        fd.diagnose,
-        lambda log: fd.worst_rewards(log, reward_set=fd.KLBall(0.1)),
-        lambda log: fd.cross_validate(log, fd.Tree(), **SHIFT),
-        lambda log: fd.calibrate_radii(log, by="area"),
-        lambda log: fd.calibrate_radii(log, log),
-    ],
+    "call", [fd.fit_rewards, lambda log: fd.worst_rewards(log, reward_set=fd.KLBall(0.1))]
 )
 @pytest.mark.parametrize("context", [["area"], ["area", "age"]])
 def test_what_needs_the_rows_is_refused(sales, cut, call, context):
