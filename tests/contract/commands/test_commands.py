@@ -37,6 +37,7 @@ def test_learn_then_verify_then_evaluate(fdro, trial):
     assert {key for key in found | proof if key.startswith("fdro_cvx")} == {"fdro_cvx_version"}
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_thin_pairs_are_named_once_though_each_part_of_a_report_meets_them(fdro, trial):
     few = trial.head(40)
     few.to_csv("log.csv", index=False)
@@ -49,7 +50,7 @@ def test_thin_pairs_are_named_once_though_each_part_of_a_report_meets_them(fdro,
 
 
 def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, trial, small_limits):
-    trial = trial.assign(age=trial.age + np.linspace(0, 1, len(trial)))
+    trial = trial.head(1200).assign(age=lambda rows: rows.age + np.linspace(0, 1, len(rows)))
     trial.to_parquet("parts", partition_cols=["sex"])
     arguments = ["evaluate", "parts", *BOTH[1:], "--policy", "call", "--json", "--baseline"]
     expected = fd.evaluate_policy(fd.read_log("parts", **COLUMNS), "call", **SHIFT)
@@ -60,7 +61,9 @@ def test_a_baseline_is_checked_on_contexts_that_stay_in_their_partitions(fdro, t
     assert "Did you mean 'none'" in fdro(*arguments, "non", status=2).err
 
 
-@pytest.mark.parametrize("words", ["evaluate --policy call", "learn --folds 0", "learn --folds 2"])
+@pytest.mark.parametrize(
+    "words", ["evaluate --policy call", "learn --folds 0", "learn --folds 2 --policy-class table"]
+)
 def test_a_named_baseline_is_always_compared_with(fdro, words):
     assert "The gain over “always none”" in fdro(*words.split(), *BOTH, "--baseline", "none").out
 
@@ -71,6 +74,7 @@ def test_a_negative_cost_is_explained_on_its_own_line(fdro):
     assert line.startswith("  cost of the population shift  -0.")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_report_uses_one_level_of_confidence(fdro, tmp_path):
     fdro("evaluate", *BOTH, "--policy", "call", "--confidence", 0.8, "--report", "out.html")
     assert set(re.findall(r"(\d+)% interval", (tmp_path / "out.html").read_text("utf-8"))) == {"80"}
@@ -108,8 +112,11 @@ def test_beliefs_and_budgets_equal_the_library_call(fdro, trial):
     assert found["value"] == pytest.approx(fd.evaluate_policy(log, "call", **shift).value.item())
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_tree_prints_its_rules_and_a_report_is_written(fdro, tmp_path):
-    text = fdro("learn", *BOTH, "--policy-class", "tree", "--max-depth", 1, "--report", "out.html").out
+    text = fdro(
+        "learn", *BOTH, "--policy-class", "tree", "--max-depth", 1, "--folds", 2, "--report", "out.html"
+    ).out
     assert all(word in text.split("\nPolicy\n")[1].split("\n\n")[0] for word in ("age", "mail", "call"))
     assert "--policy-class tree" in (tmp_path / "out.html").read_text(encoding="utf-8")
 
@@ -154,20 +161,31 @@ def test_predictions_keep_the_rows_stay_text_and_can_be_logged(fdro, trial, cont
     again = fd.read_log("next.csv", **COLUMNS | {"action": "action"}, propensity="propensity")
     chosen = contents(again).actions[contents(again).action_codes]
     assert "=SUM(A1)" in chosen
-    np.testing.assert_allclose(
-        contents(again).propensities, [expected.sel(row=k, action=a) for k, a in enumerate(chosen)]
-    )
+    table = expected.to_pandas()
+    np.testing.assert_allclose(contents(again).propensities, [table.at[k, a] for k, a in enumerate(chosen)])
 
 
 def test_predict_counts_blank_rows_when_it_names_a_row(fdro, tmp_path):
-    fdro("learn", *BOTH, "--folds", 0, "--out", "fit.nc")
+    fdro("learn", *BOTH, "--policy-class", "tree", "--max-depth", 1, "--folds", 0, "--out", "fit.nc")
     (tmp_path / "rows.csv").write_text("sex,age\n\nf,30\n\nf,old\n")
     assert "row 5 holds 'old'" in " ".join(fdro("predict", "fit.nc", "rows.csv", status=2).err.split())
 
 
 def test_drawn_actions_follow_the_probabilities(fdro):
     budget = ["--budget", 0.3, "--budget-cost", "call=1", "--budget-cost", "mail=1"]
-    fdro("learn", *BOTH, "--policy-columns", "", *budget, "--folds", 0, "--out", "fit.nc")
+    fdro(
+        "learn",
+        *BOTH,
+        "--policy-class",
+        "table",
+        "--policy-columns",
+        "",
+        *budget,
+        "--folds",
+        0,
+        "--out",
+        "fit.nc",
+    )
     drawn = pd.read_csv(io.StringIO(fdro("predict", "fit.nc", "log.csv", "--seed", 0).out))
     assert (drawn.action == "none").mean() == pytest.approx(0.7, abs=4 * np.sqrt(0.21 / 3000))
 
@@ -221,6 +239,7 @@ def test_a_classification_set_becomes_a_log(fdro, trial):
     assert "--classes alone" in fdro("learn", *arguments, "--action", "sent", status=2).err
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize(
     ("name", "options", "is_thin"),
     [

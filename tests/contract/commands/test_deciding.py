@@ -38,8 +38,10 @@ def test_evaluate_and_verify_agree_with_the_library_on_the_gain(fdro, log):
 
 def test_learning_for_the_gain_saves_its_held_out_figures(fdro, log, tmp_path):
     words = [*BOTH, *GAIN, *TREE, "--objective", "advantage", "--out", "fit.nc", "--report", "out.html"]
-    found = json.loads(fdro("learn", *words, "--json").out)
-    expected = fd.cross_validate(log, fd.Tree(max_depth=1), baseline="none", objective="advantage", **SHIFT)
+    found = json.loads(fdro("learn", *words, "--folds", 2, "--json").out)
+    expected = fd.cross_validate(
+        log, fd.Tree(max_depth=1), baseline="none", objective="advantage", folds=2, **SHIFT
+    )
     fit = fd.load("fit.nc")
     for name in ("value", "advantage", "advantage_lower"):
         assert (
@@ -132,7 +134,9 @@ def test_a_study_with_no_effect_is_not_adopted_and_the_neighbors_letter_is(fdro,
     labs[labs.study == "bigot"].to_csv("bigot.csv", index=False)
     words = "bigot.csv --context gender --action condition --reward rating --by lab --baseline lower"
     assert "Recommendation: not enough" in fdro("backtest", *words.split(), "--policy", "higher").out
-    voters = pd.read_csv(public_data("ggl2008_voting.csv.xz"))
+    voters = pd.read_csv(
+        public_data("ggl2008_voting.csv.xz"), usecols=["sex", "treatment", "voted", "cluster", "hh_id"]
+    )
     voters.assign(site=(voters.cluster - 1) // 500).to_parquet("voting.parquet")
     words = "voting.parquet --context sex --action treatment --reward voted --cluster hh_id --by site"
     printed = fdro("backtest", *words.split(), "--policy", "Neighbors", "--baseline", "Control")

@@ -50,7 +50,8 @@ def test_a_command_says_once_how_it_read_the_columns(fdro, trial, words):
 )
 def test_a_write_that_fails_half_way_names_the_file_and_keeps_the_old_one(fdro, words):
     resource = pytest.importorskip("resource")
-    fdro(*LEARN, "--out", "fit.nc")
+    if "fit.nc" in words:
+        fdro(*LEARN, "--out", "fit.nc")
     fdro(*words, "output")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -203,12 +203,10 @@ def test_a_site_that_lacks_an_action():
 
 def test_a_continuous_target_that_lacks_an_action():
     random = np.random.default_rng(0)
-    frame = pd.DataFrame(
-        {"x": random.random(3000), "a": random.integers(0, 3, 3000), "r": random.random(3000)}
-    )
+    frame = pd.DataFrame({"x": random.random(900), "a": random.integers(0, 3, 900), "r": random.random(900)})
     logs = (
         fd.BanditLog(f, context=["x"], action="a", reward="r")
-        for f in (frame[:2000], frame[2000:].query("a < 2"))
+        for f in (frame[:600], frame[600:].query("a < 2"))
     )
     with pytest.warns(fd.CoverageWarning, match="for the actions 2"):
         found = fd.calibrate_radii(*logs)

@@ -78,9 +78,7 @@ def test_an_action_that_falls_below_all_its_own_rewards_has_no_radius():
 
 @pytest.mark.parametrize(("before", "after"), [(BASKETS, BASKETS / 10), (SKEWED, np.minimum(SKEWED, 20))])
 def test_a_shift_in_the_tail_of_a_context_column_is_covered(before, after):
-    log = fd.BanditLog(
-        pd.DataFrame({"x": before, "a": 0, "y": before}), context=["x"], action="a", reward="y"
-    )
+    log = fd.BanditLog(pd.DataFrame({"x": before, "a": 0, "y": 0}), context=["x"], action="a", reward="y")
     found = fd.calibrate_radii(log, pd.DataFrame({"x": after}))
     assert found.context_radius_by_column > 0.005
     assert fd.worst_case(before, fd.KLBall(found.context_radius_upper.item())).value <= after.mean()

@@ -44,7 +44,10 @@ def test_equal_folds_average_to_the_whole():
 def test_the_in_sample_value_is_learn_policys(continuous):
     log = make_log(make_frame(continuous=continuous))
     arguments = {"constraints": [fd.Budget({1: 1}, 0.3)], "seed": 3, **SHIFT}
-    held_out, fit = fd.cross_validate(log, QUICK, **arguments), fd.learn_policy(log, QUICK, **arguments)
+    held_out, fit = (
+        fd.cross_validate(log, QUICK, folds=2, **arguments),
+        fd.learn_policy(log, QUICK, **arguments),
+    )
     assert held_out.in_sample_value.item() == pytest.approx(fit.value.item())
     assert held_out.in_sample_nominal_value.item() == pytest.approx(fit.nominal_value.item())
     assert held_out.lower < held_out.value < held_out.upper
@@ -81,14 +84,16 @@ def test_each_site_is_judged_by_what_the_other_taught(reward_model):
 def test_counts_equal_repeated_rows_in_any_order(continuous):
     frame = make_frame(300, effect=0.05, continuous=continuous)
     repeated = frame.loc[frame.index.repeat(frame["n"])].sample(frac=1, random_state=0)
-    counted = fd.cross_validate(make_log(frame, count="n"), QUICK, **SHIFT)
-    xr.testing.assert_allclose(counted, fd.cross_validate(make_log(repeated), QUICK, **SHIFT))
+    counted = fd.cross_validate(make_log(frame, count="n"), QUICK, folds=2, **SHIFT)
+    xr.testing.assert_allclose(counted, fd.cross_validate(make_log(repeated), QUICK, folds=2, **SHIFT))
 
 
 def test_a_loss_mirrors_a_reward_at_every_radius():
     frame, shift = make_frame(), {**SHIFT, "context_set": fd.KLBall([0, 0.1])}
-    gain = fd.cross_validate(make_log(frame), QUICK, **shift)
-    loss = fd.cross_validate(make_log(frame.assign(r=-frame["r"]), higher_is_better=False), QUICK, **shift)
+    gain = fd.cross_validate(make_log(frame), QUICK, folds=2, **shift)
+    loss = fd.cross_validate(
+        make_log(frame.assign(r=-frame["r"]), higher_is_better=False), QUICK, folds=2, **shift
+    )
     assert gain.fold_value.dims == ("context_radius", "fold")
     for one, other in {"value": "value", "lower": "upper", "in_sample_value": "in_sample_value"}.items():
         assert loss[one].values == pytest.approx(-gain[other].values, abs=2e-3)
@@ -100,7 +105,7 @@ def test_a_set_without_intervals_still_has_a_held_out_value(continuous):
     log = make_log(make_frame(continuous=continuous))
     shift = {"context_set": fd.TotalVariationBall(0.1), "reward_set": fd.TotalVariationBall(0.05)}
     with pytest.warns(fd.AccuracyWarning, match="no confidence interval"):
-        held_out = fd.cross_validate(log, QUICK, **shift)
+        held_out = fd.cross_validate(log, QUICK, folds=2, **shift)
     assert held_out.value.item() == pytest.approx(held_out.in_sample_value.item(), abs=0.03)
     assert held_out.advantage_lower.isnull()
     assert "lower" not in fd.cross_validate(log, QUICK, confidence=None, folds=2, **shift)

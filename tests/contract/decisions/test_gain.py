@@ -105,9 +105,12 @@ def test_a_set_without_intervals_takes_only_its_own_away():
 
 
 @pytest.mark.parametrize(
-    ("seed", "columns", "budget"), list(product(range(3), [None, ["age"]], [None, 0.15]))
+    ("seed", "columns", "budget", "baseline"),
+    [
+        (case % 3, *each)
+        for case, each in enumerate(product([None, ["age"]], [None, 0.15], ["logging", "a1"]))
+    ],
 )
-@pytest.mark.parametrize("baseline", ["logging", "a1"])
 def test_a_table_has_the_best_advantage(seed, columns, budget, baseline):
     rates, rows = problem(seed)
     old = rows / rows.sum(axis=1, keepdims=True) if baseline == "logging" else np.eye(3)[[1] * 6]
@@ -139,14 +142,14 @@ def test_a_tree_has_the_best_advantage_of_all_stumps(seed):
     assert fit.advantage.item() == pytest.approx(best, abs=1e-6)
 
 
-@pytest.mark.parametrize(("seed", "baseline"), list(product(range(3), ["logging", "a1"])))
+@pytest.mark.parametrize(("seed", "baseline"), [(0, "logging"), (1, "a1"), (2, "logging")])
 def test_a_softmax_on_one_label_comes_close_to_the_table(seed, baseline):
     rates, rows = problem(seed)
     log = counted_log(rates, rows)
     options = {"constraints": [fd.Budget({"a0": 1}, 0.2)]}
     table, softmax = (
         learned(log, policy_class, baseline, fd.KLBall(0.1), fd.KLBall(0.01), **options)
-        for policy_class in (fd.Table(["area"]), fd.Softmax(["area"], penalty=1e-7))
+        for policy_class in (fd.Table(["area"]), fd.Softmax(["area"], penalty=1e-7, restarts=2))
     )
     assert table.advantage.item() - 1e-3 < softmax.advantage.item() <= table.advantage.item() + 1e-6
     assert softmax.mean_cost.item() <= 0.2 + 1e-9

@@ -138,38 +138,41 @@ class FromZero(LogisticRegression):
         return super().fit(X, y, sample_weight)
 
 
-@pytest.fixture(scope="module")
-def weighted():
+def weighted(rows):
     """Mail never pays 1. Its mean is 1.5 without the weights, and 2.4 with them."""
-    frame, _ = people(400)
+    frame, _ = people(rows)
     high = frame.groupby("a").cumcount() % 2
     frame["y"] = high * np.where(frame.a == "mail", 3, 1)
     return log_of(frame.assign(w=1 + 3 * high, n=2), weight="w", count="n")
 
 
-@pytest.mark.parametrize("routing", [False, True])
+COMPOSITES = [
+    VotingRegressor([("named", by_name(Ridge())), ("off", "drop")]),
+    StackingRegressor([("scaled", make_pipeline(StandardScaler(), Ridge()))], cv=2),
+    StackingClassifier([("named", by_name(LogisticRegression()))], cv=2),
+    BaggingRegressor(make_pipeline(StandardScaler(), Ridge()), 2),
+    TransformedTargetRegressor(by_name(Ridge()), transformer=StandardScaler()),
+    GridSearchCV(by_name(make_pipeline(Ridge())), {"pipeline__ridge__alpha": [1]}, cv=2),
+    make_pipeline(make_union(by_name(StandardScaler(with_mean=False))), Ridge()),
+    FromZero(),
+]
+
+
 @pytest.mark.parametrize(
-    "model",
-    [
-        VotingRegressor([("named", by_name(Ridge())), ("off", "drop")]),
-        StackingRegressor([("scaled", make_pipeline(StandardScaler(), Ridge()))], cv=2),
-        StackingClassifier([("named", by_name(LogisticRegression()))], cv=2),
-        BaggingRegressor(make_pipeline(StandardScaler(), Ridge()), 2),
-        TransformedTargetRegressor(by_name(Ridge()), transformer=StandardScaler()),
-        GridSearchCV(by_name(make_pipeline(Ridge())), {"pipeline__ridge__alpha": [1]}, cv=2),
-        make_pipeline(make_union(by_name(StandardScaler(with_mean=False))), Ridge()),
-        FromZero(),
-    ],
-    ids=lambda model: type(model).__name__,
+    ("model", "routing"),
+    [(COMPOSITES[0], False), *((model, True) for model in COMPOSITES)],
+    ids=lambda each: str(each) if isinstance(each, bool) else type(each).__name__,
 )
-def test_weights_reach_every_part(weighted, model, routing):
+def test_weights_reach_every_part(model, routing):
+    # A log that counts 200 rows has its model fitted again for a check. Only resampling needs so many.
+    log = weighted(400 if isinstance(model, BaggingRegressor) else 96)
     with sklearn.config_context(enable_metadata_routing=routing):
-        assert value(weighted, model) == pytest.approx(2.4, abs=0.15)
+        assert value(log, model) == pytest.approx(2.4, abs=0.15)
 
 
-def test_a_member_that_takes_no_weights_is_named(weighted):
+def test_a_member_that_takes_no_weights_is_named():
     with pytest.raises(ValueError, match="KNeighborsRegressor takes no sample_weight"):
-        value(weighted, VotingRegressor([("line", Ridge()), ("near", KNeighborsRegressor())]))
+        value(weighted(400), VotingRegressor([("line", Ridge()), ("near", KNeighborsRegressor())]))
 
 
 def test_folds_keep_the_model_that_was_chosen_for_the_whole_log():

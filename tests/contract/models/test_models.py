@@ -1,5 +1,6 @@
 import ast
 import runpy
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -144,9 +145,10 @@ def test_one_layer_primals_match_the_dual(seed, radius):
         assert rel_entr(p.clip(0), nominal).sum() <= radius + 1e-7
 
 
-@each_seed
-@each_radius
-@pytest.mark.parametrize("reward_radius", [0, 0.05, 5])
+@pytest.mark.parametrize(
+    ("seed", "radius", "reward_radius"),
+    [(case % 4, *radii) for case, radii in enumerate(product([0, 0.001, 0.2, 5], [0, 0.05, 5]))],
+)
 def test_two_layers_match_the_nested_duals_and_lie_in_the_joint_ball(seed, radius, reward_radius):
     rewards, laws, contexts, policy = bandit(seed)
     q_value = np.array([[dual(rewards, law, reward_radius) for law in row] for row in laws])

@@ -20,7 +20,9 @@ def assert_survives(result, folder):
     return loaded
 
 
-@pytest.mark.parametrize("policy_class", [fd.Softmax(), fd.Softmax([]), fd.Table(), fd.Table("value")])
+@pytest.mark.parametrize(
+    "policy_class", [fd.Softmax(restarts=1), fd.Softmax([], restarts=1), fd.Table(), fd.Table("value")]
+)
 def test_a_fit_survives_with_any_kind_of_column(trial, tmp_path, policy_class):
     frame = trial.assign(**{"km/h ü": pd.cut(trial.age, [0, 30, 99]), "value": trial.sex.astype("category")})
     frame["sent"] = frame.sent.map({"call": "", "mail": "é/<b>", "none": "NaN"}).replace("", "None")

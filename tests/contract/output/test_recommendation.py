@@ -110,7 +110,7 @@ def test_a_held_out_gain_over_a_named_status_quo_is_adopted(page, fit, held_out)
 
 def test_nothing_else_is_adopted(page, log, fit, held_out):
     def validated(baseline="none", **changes):
-        return {"held_out": fd.cross_validate(log, fd.Tree(), baseline=baseline, **SHIFT | changes)}
+        return {"held_out": fd.cross_validate(log, fd.Tree(), baseline=baseline, folds=2, **SHIFT | changes)}
 
     failed = fd.certify_policy(log, fit, **VALUE_SHIFT).assign(certified=False, gap=0.1)
     cases = {

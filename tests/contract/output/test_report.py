@@ -106,6 +106,7 @@ def test_a_win_on_the_rows_learned_from_is_not_proven(report, log, fit):
         assert "optimistic" in page.answers[GUARANTEE]
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize(
     ("size", "higher_is_better", "options", "start"),
     [
@@ -125,6 +126,7 @@ def test_verdict_on_the_status_quo(report, size, higher_is_better, options, star
     assert "optimistic" not in page.source
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_intervals_are_shown_or_missed(report, log, mail):
     result = fd.evaluate_policy(log, "mail", confidence=0.9, **SHIFT)
     assert (
