@@ -290,7 +290,6 @@ def test_a_bad_limit_is_refused(frame, limit, words):
 
 
 @pytest.mark.usefixtures("no_figures")
-@pytest.mark.usefixtures("no_figures")
 def test_the_command_takes_every_limit_and_says_what_a_shift_could_cost(fdro, frame, tmp_path):
     frame.to_csv("log.csv", index=False)
     words = shlex.split(
