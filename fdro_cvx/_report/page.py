@@ -1,6 +1,7 @@
 """``write_report``: one self-contained page about a policy."""
 
 import os
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -10,11 +11,12 @@ from .._saved.writing import replacing
 from .parts import Parts
 
 
-def _write(template: str, content: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    """Fill a template of this folder, and write it as HTML."""
+@cache
+def _environment() -> Any:
+    """Jinja's environment, which compiles each template of this folder once."""
     import jinja2
 
-    environment = jinja2.Environment(
+    return jinja2.Environment(
         loader=jinja2.FunctionLoader(
             lambda name: resources.files(__package__).joinpath(name).read_text("utf-8")
         ),
@@ -23,9 +25,13 @@ def _write(template: str, content: dict[str, Any], path: str | os.PathLike[str])
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+def _write(template: str, content: dict[str, Any], path: str | os.PathLike[str]) -> None:
+    """Fill a template of this folder, and write it as HTML."""
     with replacing(path) as draft:
         # A command line may hold a file name that is not valid Unicode.
-        draft.write_text(environment.get_template(template).render(content), "utf-8", errors="replace")
+        draft.write_text(_environment().get_template(template).render(content), "utf-8", errors="replace")
 
 
 def write_page(parts: Parts, path: str | os.PathLike[str], command: str | None) -> None:

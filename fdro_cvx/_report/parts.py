@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -217,7 +218,7 @@ class Parts:
         policies = read_descriptions(self.result.attrs, "policy_name")
         return self.learned_here or any(policy.kind != GIVEN_POLICY for policy in policies)
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """The size of the values, against which rounding is measured."""
         return float(np.abs(self.result["q_value" if self.has_guarantee else "nominal_value"]).max())
