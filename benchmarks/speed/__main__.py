@@ -11,6 +11,7 @@ from . import (
     certificates,
     commands,
     compiling,
+    cressie_read,
     duals,
     files,
     growth,
@@ -25,15 +26,13 @@ parser.add_argument(
     "--data", type=Path, help="the folder with ggl2008_voting.csv.xz and star_kindergarten.csv.xz"
 )
 parser.add_argument(
-    "parts",
-    nargs="*",
-    help="any of duals, compiling, programs, modelling, logs, files, calibration, growth, commands, shapes "
-    "and certificates; by default all",
+    "parts", nargs="*", help="any of this folder's modules, such as duals or files; by default all"
 )
 given = parser.parse_args()
 voting = given.data and given.data / "ggl2008_voting.csv.xz"
 parts = {
     "duals": duals.rows(),
+    "cressie_read": cressie_read.rows(),
     "compiling": compiling.rows(),
     "programs": programs.rows(),
     "modelling": modelling.rows(),
