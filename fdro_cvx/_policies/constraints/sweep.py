@@ -12,13 +12,14 @@ from ..._core.errors import recorded_warnings
 from ..._core.progress import tracked
 from ..._core.results import joined_coords, result
 from .base import Limit, constraint_attrs
+from .eligibility import ALLOWED_COLUMN
 
 LIMIT_SWEEP = "budget_limit"
 
 # The variables that do not depend on the policy.
 _SHARED = frozenset(
     {
-        "allowed_column",
+        ALLOWED_COLUMN,
         "fold_size",
         "higher_is_better",
         "nominal_context_probability",

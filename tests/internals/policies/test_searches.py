@@ -7,7 +7,7 @@ import fdro_cvx as fd
 from fdro_cvx._data.features import FeatureMatrix
 from fdro_cvx._policies import table as table_search
 from fdro_cvx._policies.objective import RobustObjective, context_steps
-from fdro_cvx._policies.softmax import Search
+from fdro_cvx._policies.softmax_search import Search
 from fdro_cvx._rewards.table import table_layout
 from models import robust_policy
 
